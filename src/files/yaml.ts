@@ -1,0 +1,66 @@
+import { Composer, type Document, Lexer, LineCounter, Parser, type CST, type SchemaOptions } from 'yaml';
+import { KdevproxyError } from '../errors.js';
+import { type FileKind, readTextFile } from './text.js';
+
+const MAX_DEPTH = 200;
+
+export interface YamlFileKind extends FileKind {
+  /** kubectl lets the last of two equal keys win. Our own files treat them as a mistake. */
+  readonly allowDuplicateKeys?: boolean;
+  readonly schema?: SchemaOptions['schema'];
+}
+
+function invalid(path: string, kind: FileKind, reason: string): KdevproxyError {
+  return new KdevproxyError(kind.code, `the ${kind.noun} ${path} is not valid YAML or JSON: ${reason}`, {
+    hint: 'Correct the file and try again.',
+  });
+}
+
+function* boundedTokens(text: string, lines: LineCounter, tooDeep: () => Error): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    if (parser.stack.length > MAX_DEPTH) throw tooDeep();
+  }
+  yield* parser.end();
+}
+
+/** Documents with their comments, for editing. Errors give a position and never quote the text. */
+export function parseYamlDocuments(text: string, path: string, kind: YamlFileKind): Document.Parsed[] {
+  const lines = new LineCounter();
+  const tooDeep = () => invalid(path, kind, `it is nested deeper than the limit of ${MAX_DEPTH} levels`);
+  const composer = new Composer({
+    uniqueKeys: !kind.allowDuplicateKeys,
+    merge: true,
+    logLevel: 'silent',
+    ...(kind.schema && { schema: kind.schema }),
+  });
+  const documents = [...composer.compose(boundedTokens(text, lines, tooDeep), true, text.length)];
+  const [error] = documents.flatMap((document) => document.errors);
+  if (error) {
+    const { line, col } = lines.linePos(error.pos[0]);
+    // The library's message can quote a token; its code cannot.
+    throw invalid(
+      path,
+      kind,
+      `${error.code.toLowerCase().replaceAll('_', ' ')} at line ${line}, column ${col}`,
+    );
+  }
+  return documents;
+}
+
+/** One value for each document; an empty document is `null`. */
+export function parseYaml(text: string, path: string, kind: YamlFileKind): unknown[] {
+  return parseYamlDocuments(text, path, kind).map((document): unknown => {
+    try {
+      return document.toJS({ maxAliasCount: 10_000 });
+    } catch {
+      throw invalid(path, kind, 'an alias (*name) is undefined, or aliases expand too far');
+    }
+  });
+}
+
+export async function readYamlFile(path: string, kind: YamlFileKind): Promise<unknown[]> {
+  return parseYaml(await readTextFile(path, kind), path, kind);
+}

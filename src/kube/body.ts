@@ -1,0 +1,63 @@
+import { Readable } from 'node:stream';
+import { gunzipSync } from 'node:zlib';
+import { KdevproxyError } from '../errors.js';
+import type { ApiResponse, Body } from './handler.js';
+import { headerValue, withoutHeaders } from './headers.js';
+
+export const EMPTY_BODY = Buffer.alloc(0);
+
+/** The most that we hold of one object. The API server itself accepts 3 MiB. */
+export const MAX_OBJECT_BYTES = 8 * 1024 * 1024;
+
+/**
+ * The one bounded reader. Gives a Buffer if the body ends within `limit` bytes, otherwise a stream
+ * that still yields every byte.
+ */
+export async function bufferIfSmall(body: Body, limit: number): Promise<Body> {
+  if (Buffer.isBuffer(body)) return body;
+  const rest: AsyncIterable<Buffer> = {
+    [Symbol.asyncIterator]: () => body.iterator({ destroyOnReturn: false }),
+  };
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of rest) {
+    chunks.push(chunk);
+    length += chunk.length;
+    if (length > limit) break;
+  }
+  if (length <= limit) return Buffer.concat(chunks, length);
+  const whole = async function* () {
+    yield* chunks.splice(0);
+    yield* rest;
+  };
+  // Whoever reads on learns of a failure from the stream's state.
+  body.on('error', () => {});
+  return Readable.from(whole(), { objectMode: false }).on('close', () => body.destroy());
+}
+
+/** The whole body, or a `BODY_TOO_LARGE` error, which the listener answers with 413. */
+export async function readBody(body: Body | undefined, limit = MAX_OBJECT_BYTES): Promise<Buffer> {
+  const read = await bufferIfSmall(body ?? EMPTY_BODY, limit);
+  if (Buffer.isBuffer(read) && read.length <= limit) return read;
+  discard(read);
+  throw new KdevproxyError('BODY_TOO_LARGE', `the body is larger than the limit of ${limit / 2 ** 20} MiB`, {
+    hint: 'Send a smaller object.',
+  });
+}
+
+export function discard(body: Body): void {
+  if (!Buffer.isBuffer(body)) body.destroy();
+}
+
+/** The bytes of a response body that was read, without the gzip that clients may have asked for. */
+export function decompressed({ headers }: ApiResponse, bytes: Buffer, limit = MAX_OBJECT_BYTES): Buffer {
+  return headerValue(headers, 'content-encoding') === 'gzip'
+    ? gunzipSync(bytes, { maxOutputLength: limit })
+    : bytes;
+}
+
+/** The response with another, uncompressed body. */
+export function withBody(response: ApiResponse, body: Buffer): ApiResponse {
+  const headers = withoutHeaders(response.headers, (name) => /^content-(length|encoding)$/.test(name));
+  return { ...response, headers: [...headers, 'Content-Length', String(body.length)], body };
+}

@@ -1,0 +1,124 @@
+import * as v from 'valibot';
+import { abortedError, KdevproxyError } from '../errors.js';
+import { readBody } from './body.js';
+import type { ApiResponse, Handler } from './handler.js';
+import { Hangup } from './hangup.js';
+import { parseRequestInfo } from './request-info.js';
+
+const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
+
+export interface CallOptions {
+  /** Sent as JSON. */
+  readonly body?: unknown;
+  readonly contentType?: string;
+  readonly accept?: string;
+  /** Counts from when the login is done, so that a prompt does not use it up. */
+  readonly timeoutMs?: number;
+}
+
+export interface Answer extends ApiResponse {
+  readonly body: Buffer;
+}
+
+export interface ClientOptions {
+  /** Aborts calls that are under way. */
+  readonly signal?: AbortSignal | undefined;
+  /** Awaited before each call's clock starts. */
+  readonly login?: (() => Promise<unknown>) | undefined;
+}
+
+function parseJson(bytes: Buffer): unknown {
+  try {
+    return JSON.parse(bytes.toString());
+  } catch {
+    return undefined;
+  }
+}
+
+const Message = v.object({ message: v.string() });
+
+/** The `API_ERROR` for a failed call, in the server's words. */
+export function apiError(call: string, answer: Answer): KdevproxyError {
+  const json = parseJson(answer.body);
+  const reason = v.is(Message, json) ? json.message : answer.body.toString('utf8', 0, 200).trim();
+  return new KdevproxyError(
+    'API_ERROR',
+    `${call} failed with status ${answer.status}${reason && `: ${reason}`}`,
+    {
+      status: answer.status,
+    },
+  );
+}
+
+/** Makes our own calls. They go through a Handler like any other, so they keep the prefix too. */
+export class KubeClient {
+  readonly #handler: Handler;
+  readonly #options: ClientOptions;
+
+  constructor(handler: Handler, options: ClientOptions = {}) {
+    this.#handler = handler;
+    this.#options = options;
+  }
+
+  /** Gives any answer, whatever its status. */
+  async send(method: string, target: string, options: CallOptions = {}): Promise<Answer> {
+    const { signal, login } = this.#options;
+    const { timeoutMs = 60_000 } = options;
+    await login?.();
+    if (signal?.aborted) throw abortedError(signal);
+
+    const hangup = new Hangup();
+    const left = new Promise<never>((_, reject) => {
+      const late = `${method} ${target} got no answer within ${timeoutMs / 1000} s`;
+      const hint = 'Check your network or VPN, or run `kdevproxy doctor`.';
+      hangup.subscribe(() =>
+        reject(signal?.aborted ? abortedError(signal) : new KdevproxyError('UNREACHABLE', late, { hint })),
+      );
+    });
+    const leave = () => hangup.trigger();
+    const timer = setTimeout(leave, timeoutMs);
+    signal?.addEventListener('abort', leave);
+    try {
+      return await Promise.race([left, this.#exchange(method, target, options, hangup)]);
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', leave);
+    }
+  }
+
+  /** Gives the checked JSON of a 2xx answer. Any other is an `API_ERROR` that has the `status`. */
+  async json<T>(
+    method: string,
+    target: string,
+    schema: v.GenericSchema<unknown, T>,
+    options?: CallOptions,
+  ): Promise<T> {
+    const answer = await this.send(method, target, options);
+    if (answer.status >= 300) throw apiError(`${method} ${target}`, answer);
+    const parsed = v.safeParse(schema, parseJson(answer.body));
+    if (parsed.success) return parsed.output;
+    throw new KdevproxyError('API_ERROR', `the answer to ${method} ${target} is not what Kubernetes sends`, {
+      hint: "Check the kubeconfig's server URL.",
+      status: answer.status,
+    });
+  }
+
+  /** A GET that gives nothing for 404. */
+  async find<T>(target: string, schema: v.GenericSchema<unknown, T>): Promise<T | undefined> {
+    try {
+      return await this.json('GET', target, schema);
+    } catch (error) {
+      if (error instanceof KdevproxyError && error.status === 404) return undefined;
+      throw error;
+    }
+  }
+
+  async #exchange(method: string, target: string, options: CallOptions, hangup: Hangup): Promise<Answer> {
+    const headers = ['Accept', options.accept ?? 'application/json', 'User-Agent', 'kdevproxy'];
+    const body = options.body === undefined ? undefined : Buffer.from(JSON.stringify(options.body));
+    if (body) headers.push('Content-Type', options.contentType ?? 'application/json');
+    const info = parseRequestInfo(method, target);
+    const response = await this.#handler({ method, target, headers, body, info, hangup });
+    return { ...response, body: await readBody(response.body, MAX_ANSWER_BYTES) };
+  }
+}

@@ -1,0 +1,54 @@
+/** Name, value, name, value: order, case and repeats survive. Values are latin1, as on the wire. */
+export type RawHeaders = readonly string[];
+
+/** Every value of a header. `name` is in lower case, here and below. */
+export function headerValues(headers: RawHeaders, name: string): string[] {
+  const values: string[] = [];
+  for (let index = 0; index < headers.length; index += 2) {
+    const candidate = headers[index]!;
+    if (candidate.length === name.length && candidate.toLowerCase() === name)
+      values.push(headers[index + 1]!);
+  }
+  return values;
+}
+
+/** The first value, which is the one that Go servers read. */
+export function headerValue(headers: RawHeaders, name: string): string | undefined {
+  return headerValues(headers, name)[0];
+}
+
+export function withoutHeaders(headers: RawHeaders, isUnwanted: (name: string) => boolean): string[] {
+  const kept: string[] = [];
+  for (let index = 0; index < headers.length; index += 2) {
+    if (!isUnwanted(headers[index]!.toLowerCase())) kept.push(headers[index]!, headers[index + 1]!);
+  }
+  return kept;
+}
+
+export function withHeader(headers: RawHeaders, name: string, value: string): string[] {
+  return [...withoutHeaders(headers, (candidate) => candidate === name), name, value];
+}
+
+/** `Content-Type` in lower case and without parameters; empty if there is none. */
+export function mediaType(headers: RawHeaders): string {
+  return (headerValue(headers, 'content-type') ?? '').split(';', 1)[0]!.trim().toLowerCase();
+}
+
+const HOP_BY_HOP = new Set([
+  'connection',
+  'keep-alive',
+  'proxy-authenticate',
+  'proxy-authorization',
+  'proxy-connection',
+  'te',
+  'trailer',
+  'transfer-encoding',
+  'upgrade',
+]);
+
+/** Drops the headers that describe one connection, and those in `alsoDrop`. */
+export function endToEndHeaders(headers: RawHeaders, alsoDrop?: ReadonlySet<string>): string[] {
+  const connection = headerValues(headers, 'connection').join(',').toLowerCase();
+  const named = new Set(connection === 'keep-alive' || !connection ? undefined : connection.split(/\s*,\s*/));
+  return withoutHeaders(headers, (name) => HOP_BY_HOP.has(name) || !!alsoDrop?.has(name) || named.has(name));
+}

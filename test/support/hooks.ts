@@ -1,0 +1,3 @@
+import { endRun, endTest } from './cleanup.js';
+
+export const mochaHooks = { afterEach: endTest, afterAll: endRun };
