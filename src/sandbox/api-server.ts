@@ -1,0 +1,87 @@
+import { Agent, get } from 'node:https';
+import { explain } from '../errors.js';
+import { CREDENTIAL_FLAGS, type Credentials } from './credentials.js';
+import { ETCD_URL } from './etcd.js';
+import { freePort } from './loopback.js';
+import { type Program, type ProgramOptions, startProgram, untilReady } from './program.js';
+
+const MAX_ATTEMPTS = 5;
+const PROBE_TIMEOUT_MS = 5000;
+
+// `/readyz` covers the RBAC bootstrap but not the namespaces, which a controller creates beside it.
+const READY_PATHS = ['/readyz', '/api/v1/namespaces/default', '/api/v1/namespaces/kube-system'];
+
+export interface ApiServerOptions extends ProgramOptions {
+  readonly credentials: Credentials;
+  /** Sets this server's data apart in the etcd that all share. */
+  readonly index: number;
+  readonly extraFlags: readonly string[];
+  readonly signal: AbortSignal;
+}
+
+export interface ApiServer {
+  readonly url: string;
+  readonly program: Program;
+}
+
+function flags(port: number, { index, extraFlags }: ApiServerOptions): string[] {
+  return [
+    `--etcd-servers=${ETCD_URL}`,
+    `--etcd-prefix=/cluster-${index}`,
+    `--secure-port=${port}`,
+    '--bind-address=127.0.0.1',
+    '--advertise-address=127.0.0.1',
+    '--endpoint-reconciler-type=none',
+    '--authorization-mode=RBAC',
+    '--service-cluster-ip-range=10.43.0.0/16',
+    '--service-account-issuer=https://kubernetes.default.svc',
+    '--allow-privileged=true',
+    // No controller manager creates the `default` accounts that this plugin wants for every Pod.
+    '--disable-admission-plugins=ServiceAccount',
+    ...CREDENTIAL_FLAGS,
+    ...extraFlags,
+  ];
+}
+
+async function untilServing({ url, program }: ApiServer, { credentials, signal }: ApiServerOptions) {
+  // Our own CA also tells this server from a stranger that took its port.
+  const agent = new Agent({ ca: credentials.ca, keepAlive: true, timeout: PROBE_TIMEOUT_MS });
+  const headers = { authorization: `Bearer ${credentials.adminToken}` };
+  const answers = (path: string) =>
+    new Promise<boolean>((resolve) => {
+      const request = get(url + path, { agent, headers }, (answer) =>
+        resolve(answer.resume().statusCode === 200),
+      );
+      request.on('error', () => resolve(false)).on('timeout', () => request.destroy());
+    });
+  const stopAsking = () => agent.destroy();
+  signal.addEventListener('abort', stopAsking);
+  void program.ended.then(stopAsking);
+  try {
+    for (const path of READY_PATHS) await untilReady(program, () => answers(path), signal);
+  } finally {
+    signal.removeEventListener('abort', stopAsking);
+    stopAsking();
+  }
+}
+
+/** Resolves when the server is ready. A failed start leaves no process. */
+export async function startApiServer(path: string, options: ApiServerOptions): Promise<ApiServer> {
+  // With WatchList, etcd 3.4 fails a watch that has no resourceVersion. Not every version has the gate.
+  let gates = ['--feature-gates=WatchList=false'];
+  for (let attempt = 1; ; attempt++) {
+    const port = await freePort();
+    const program = startProgram(path, [...flags(port, options), ...gates], options);
+    const server = { url: `https://127.0.0.1:${port}`, program };
+    try {
+      await untilServing(server, options);
+      return server;
+    } catch (error) {
+      await program.close();
+      const reason = explain(error);
+      if (gates.length > 0 && /feature gate:? WatchList/.test(reason)) gates = [];
+      // The port was free when we looked, but anyone could take it before the server did.
+      else if (!reason.includes('address already in use') || attempt >= MAX_ATTEMPTS) throw error;
+    }
+  }
+}

@@ -1,0 +1,34 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { type Program, type ProgramOptions, startProgram, untilReady } from './program.js';
+
+// Unix sockets in the sandbox's private folder: etcd has no login, and they need no free port.
+// etcd 3.4 wants their names in the form host:port, and relative names escape the limit on a socket's path.
+const CLIENT_SOCKET = 'etcd:2379';
+const PEER_URL = 'unix://etcd:2380';
+
+/** For programs that run in the same folder. */
+export const ETCD_URL = `unix://${CLIENT_SOCKET}`;
+
+export function startEtcd(path: string, options: ProgramOptions): Program {
+  const args = [
+    '--name=sandbox',
+    '--data-dir=etcd',
+    `--listen-client-urls=${ETCD_URL}`,
+    `--advertise-client-urls=${ETCD_URL}`,
+    `--listen-peer-urls=${PEER_URL}`,
+    `--initial-advertise-peer-urls=${PEER_URL}`,
+    `--initial-cluster=sandbox=${PEER_URL}`,
+    // A single member has nobody to wait for before it elects itself.
+    '--heartbeat-interval=20',
+    '--election-timeout=100',
+  ];
+  // As variables, because a version that lacks one of these ignores it, while an unknown flag is fatal.
+  const env = { ...options.env, ETCD_UNSAFE_NO_FSYNC: 'true', ETCD_UNSUPPORTED_ARCH: process.arch };
+  return startProgram(path, args, { ...options, env });
+}
+
+/** An API server that finds no socket backs off for a whole second. */
+export function untilEtcdListens(etcd: Program, folder: string, signal: AbortSignal): Promise<void> {
+  return untilReady(etcd, async () => existsSync(join(folder, CLIENT_SOCKET)), signal);
+}

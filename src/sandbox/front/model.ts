@@ -1,0 +1,31 @@
+import { randomBytes } from 'node:crypto';
+
+export interface Backend {
+  readonly url: string;
+  readonly ca: string;
+  readonly token: string;
+}
+
+export interface FrontCluster {
+  /** The display name, which need not be unique. */
+  name: string;
+  state: 'active' | 'agent-disconnected' | 'not-provisioned';
+  backend: Backend;
+  dropsImpersonation: boolean;
+}
+
+/** All that the front knows. It is read anew for each request, so a change takes effect at once. */
+export interface FrontModel {
+  /** By id. */
+  readonly clusters: Map<string, FrontCluster>;
+  /** A token that is deleted here has expired. One with a `scope` is good for that cluster only. */
+  readonly tokens: Map<string, { readonly scope: string | undefined }>;
+  /** Of `/v3/clusters`. */
+  pageSize: number;
+}
+
+export function mintToken(model: FrontModel, scope?: string): string {
+  const token = `kubeconfig-${randomBytes(4).toString('hex')}:${randomBytes(27).toString('hex')}`;
+  model.tokens.set(token, { scope });
+  return token;
+}

@@ -1,0 +1,16 @@
+import { once } from 'node:events';
+import { createServer, type Server } from 'node:net';
+
+/** Listens on loopback, on a free port unless one is given, and gives the port. */
+export async function listenOnLoopback(server: Server, port = 0): Promise<number> {
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  const address = server.address();
+  return typeof address === 'object' && address ? address.port : port;
+}
+
+export async function freePort(): Promise<number> {
+  const server = createServer();
+  const port = await listenOnLoopback(server);
+  server.close();
+  return port;
+}

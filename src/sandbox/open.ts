@@ -1,0 +1,102 @@
+import { mkdtemp, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { CleanupStack } from '../cleanup.js';
+import { abortedError, KdevproxyError } from '../errors.js';
+import { systemReason } from '../files/text.js';
+import { silentLogger } from '../logger.js';
+import type { CommonOptions } from '../options/options.js';
+import { startWatchdog } from '../processes/watchdog.js';
+import { clusterPath, MANAGEMENT_ID } from '../rancher/cluster-id.js';
+import { findBinaries } from './binaries/binaries.js';
+import { downstreamIds } from './cluster-ids.js';
+import { type ControlPlanes, startControlPlanes } from './control-planes.js';
+import { type Front, startFront } from './front/front.js';
+import { type FrontModel, mintToken } from './front/model.js';
+
+export interface OpenOptions extends CommonOptions {
+  readonly clusters?: readonly string[] | undefined;
+  /** Further flags for a cluster's kube-apiserver. */
+  readonly apiServerFlags?: (id: string) => readonly string[];
+}
+
+/** A sandbox with its insides showing, for this project's own tests. */
+export interface OpenSandbox {
+  readonly kubeconfigPath: string;
+  readonly clusters: readonly { readonly context: string; readonly server: string }[];
+  readonly ca: string;
+  readonly token: string;
+  readonly front: Front;
+  readonly model: FrontModel;
+  readonly close: () => Promise<void>;
+}
+
+async function createFolder(): Promise<string> {
+  try {
+    return await mkdtemp(resolve(tmpdir(), 'kdevproxy-sandbox-'));
+  } catch (cause) {
+    const message = `cannot create the sandbox's folder in ${tmpdir()}: ${systemReason(cause)}`;
+    const hint = 'Set TMPDIR to a folder that you can write to.';
+    throw new KdevproxyError('SANDBOX_FAILED', message, { hint, cause });
+  }
+}
+
+function modelOf({ urls, credentials: { ca, adminToken } }: ControlPlanes): FrontModel {
+  const model: FrontModel = { clusters: new Map(), tokens: new Map(), pageSize: 1000 };
+  for (const [id, url] of urls) {
+    const backend = { url, ca, token: adminToken };
+    model.clusters.set(id, { name: id, state: 'active', backend, dropsImpersonation: false });
+  }
+  return model;
+}
+
+function renderKubeconfig(clusters: OpenSandbox['clusters'], ca: string, token: string): string {
+  const trust = { 'certificate-authority-data': Buffer.from(ca).toString('base64') };
+  const kubeconfig = {
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: clusters.map(({ context: name, server }) => ({ name, cluster: { server, ...trust } })),
+    users: [{ name: 'sandbox', user: { token } }],
+    contexts: clusters.map(({ context: name }) => ({ name, context: { cluster: name, user: 'sandbox' } })),
+    'current-context': clusters.find(({ context }) => context !== MANAGEMENT_ID)?.context,
+  };
+  return `${JSON.stringify(kubeconfig, undefined, 2)}\n`;
+}
+
+async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<OpenSandbox> {
+  const { logger = silentLogger, signal, apiServerFlags } = options;
+  const ids = [MANAGEMENT_ID, ...downstreamIds(options.clusters)];
+  signal?.throwIfAborted();
+  // Closed last, it is also what removes the folder after an orderly stop.
+  const watchdog = cleanup.use(startWatchdog());
+  const folder = await createFolder();
+  watchdog.guardFolder(folder);
+
+  const shared = { watchdog, logger, signal };
+  const binaries = await findBinaries({ ...shared, env: process.env });
+  logger.debug(`the sandbox runs ${binaries.etcd} and ${binaries.apiServer} in ${folder}`);
+  const planes = await startControlPlanes({ ...shared, ids, binaries, folder, apiServerFlags }, cleanup);
+  const { ca, serving } = planes.credentials;
+  const model = modelOf(planes);
+  const token = mintToken(model);
+  const front = cleanup.use(await startFront(model, serving));
+
+  const clusters = ids.map((id) => ({ context: id, server: front.origin + clusterPath(id) }));
+  const kubeconfigPath = join(folder, 'kubeconfig.json');
+  await writeFile(kubeconfigPath, renderKubeconfig(clusters, ca, token), { mode: 0o600 });
+
+  signal?.throwIfAborted();
+  const close = () => cleanup.close();
+  const closeOnAbort = () => void close().catch(() => {});
+  signal?.addEventListener('abort', closeOnAbort);
+  cleanup.defer(() => signal?.removeEventListener('abort', closeOnAbort));
+  return { kubeconfigPath, clusters, ca, token, front, model, close };
+}
+
+export async function openSandbox(options: OpenOptions = {}): Promise<OpenSandbox> {
+  try {
+    return await CleanupStack.guard((cleanup) => assemble(options, cleanup));
+  } catch (error) {
+    throw options.signal?.aborted ? abortedError(options.signal) : error;
+  }
+}
