@@ -1,0 +1,47 @@
+import { KdevproxyError } from '../errors.js';
+import { MIB, readTextFile } from '../files/text.js';
+import { checkKeyPair, describePem, readPem } from '../kubeconfig/pem.js';
+import type { Login, Target } from '../kubeconfig/target.js';
+import { Secret } from '../secret.js';
+import { bearer, type ClientCertificate, type Credential } from './credential.js';
+
+function checkedBearer(token: string, place: string): Secret {
+  const header = bearer(token);
+  if (header) return header;
+  const problem = token.trim() ? 'has a line break or a control character inside' : 'is empty';
+  throw new KdevproxyError('INVALID_KUBECONFIG', `${place} ${problem}`, {
+    hint: 'It has to be the token alone, on one line.',
+  });
+}
+
+async function readAuthorization({ login, source }: Target): Promise<Secret | undefined> {
+  const { token, tokenFile, basic } = login;
+  if (basic) return new Secret(`Basic ${Buffer.from(basic.reveal()).toString('base64')}`);
+  if (tokenFile) {
+    try {
+      const text = await readTextFile(tokenFile, { noun: 'token file', code: 'INVALID_FILE', maxBytes: MIB });
+      return checkedBearer(text, `the token file ${tokenFile}`);
+    } catch (error) {
+      if (!token) throw error;
+    }
+  }
+  const { user, overrides } = source;
+  const place = user && !overrides.token ? `the token of the user "${user.name}" in ${user.file}` : '--token';
+  return token && checkedBearer(token.reveal(), place);
+}
+
+async function readCertificate({ certificate }: Login): Promise<ClientCertificate | undefined> {
+  if (!certificate) return undefined;
+  const { cert, key } = certificate;
+  const pair = checkKeyPair(await readPem(cert, 'client certificate'), await readPem(key, 'client key'));
+  if (typeof pair !== 'string') return { cert: pair.cert, key: new Secret(pair.key) };
+  const places = `${describePem(cert, 'client certificate')} with ${describePem(key, 'client key')}`;
+  throw new KdevproxyError('INVALID_FILE', `cannot use ${places}: ${pair}`, {
+    hint: 'Use a PEM certificate and its own key, without a passphrase.',
+  });
+}
+
+/** The part of a login that is written down, in the kubeconfig or in files that it names. */
+export async function readStoredCredential(target: Target): Promise<Credential> {
+  return { authorization: await readAuthorization(target), certificate: await readCertificate(target.login) };
+}

@@ -1,0 +1,41 @@
+import type { Socket } from 'node:net';
+import { abortedError } from '../errors.js';
+import type { Attempt } from './dial.js';
+
+const STEP_TIMEOUT_MS = 10_000;
+
+const ignore = (): void => {};
+
+/** Each step, such as a TCP connect or a handshake, gets its own time, so the error names the slow hop. */
+export function startAttempt(signal: AbortSignal): Attempt {
+  const step = <T>(socket: Socket, work: Promise<T>) =>
+    new Promise<T>((resolve, reject) => {
+      const finish = () => {
+        clearTimeout(timer);
+        signal.removeEventListener('abort', abort);
+        // An error between two steps, or before the transport listens, must not be an uncaught one.
+        socket.off('error', fail).off('close', closed).on('error', ignore);
+      };
+      const fail = (error: unknown) => {
+        finish();
+        socket.destroy();
+        reject(error);
+      };
+      const abort = () => fail(abortedError(signal));
+      const closed = () =>
+        fail(Object.assign(new Error('the connection was closed'), { code: 'ECONNRESET' }));
+      const timer = setTimeout(
+        () => fail(new Error(`no answer within ${STEP_TIMEOUT_MS / 1000} s`)),
+        STEP_TIMEOUT_MS,
+      );
+      signal.addEventListener('abort', abort);
+      socket.on('error', fail).on('close', closed);
+      work.then((value) => {
+        finish();
+        resolve(value);
+      }, fail);
+      if (signal.aborted) abort();
+      else if (socket.destroyed) closed();
+    });
+  return { step };
+}
