@@ -52,3 +52,6 @@ export function endToEndHeaders(headers: RawHeaders, alsoDrop?: ReadonlySet<stri
   const named = new Set(connection === 'keep-alive' || !connection ? undefined : connection.split(/\s*,\s*/));
   return withoutHeaders(headers, (name) => HOP_BY_HOP.has(name) || !!alsoDrop?.has(name) || named.has(name));
 }
+
+/** Go's servers take heads of 1 MiB and a little more, and so do we. */
+export const MAX_HEAD_BYTES = 1024 * 1024 + 4096;

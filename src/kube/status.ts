@@ -48,3 +48,11 @@ export function statusResponse(code: number, message: string, extras: StatusExtr
     body,
   };
 }
+
+/** The answer to a target that `whyUnsafe` objects to. */
+export function unsafeTargetResponse(reason: string): ApiResponse {
+  return statusResponse(
+    400,
+    `refused the request target because ${reason}, so it could leave the cluster's prefix. Send a plain path.`,
+  );
+}

@@ -1,0 +1,84 @@
+import type { Dispatcher } from 'undici';
+import { codeOf, explain, KdevproxyError } from '../errors.js';
+import type { ApiRequest, ApiResponse, Handler } from '../kube/handler.js';
+import { headerValue, withHeader } from '../kube/headers.js';
+import { whyUnsafe } from '../kube/request-target.js';
+import { unsafeTargetResponse } from '../kube/status.js';
+import { type ServerUrl, serverOf } from '../kubeconfig/target.js';
+import { cutOverdueWatches, headTimeoutMs } from './deadlines.js';
+import { exchange } from './exchange.js';
+import { localiseLinks } from './links.js';
+import { type Connect, Pool } from './pool.js';
+
+/** Speaks HTTP to one server, and is the only place where its prefix meets a request. */
+export interface Transport {
+  readonly handler: Handler;
+  /** Grows whenever something else could have taken the server's place at its address. */
+  readonly losses: number;
+  /** Connections made so far take no new request. */
+  retire(): void;
+  close(): Promise<void>;
+}
+
+function dispatchOptions(request: ApiRequest, { origin, basePath }: ServerUrl): Dispatcher.DispatchOptions {
+  const { method, body, streamLength, upgrade } = request;
+  // Rancher refuses a WebSocket whose Origin differs from its Host.
+  const hasOrigin = headerValue(request.headers, 'origin') !== undefined;
+  const headers = hasOrigin ? withHeader(request.headers, 'origin', origin) : [...request.headers];
+  if (body && !Buffer.isBuffer(body) && streamLength !== undefined) {
+    headers.push('content-length', String(streamLength));
+  }
+  return {
+    // Raw strings are joined: a URL parser would drop the prefix or respell the path.
+    path: basePath + request.target,
+    method,
+    headers,
+    body,
+    upgrade,
+    headersTimeout: headTimeoutMs(request),
+    // undici would close the connection after a DELETE with a body, which client-go always sends.
+    reset: method === 'DELETE' && !upgrade ? false : undefined,
+  };
+}
+
+/** The server may close an idle connection just as we use it. Only a read is safe to send again. */
+function mayResend({ method, body, upgrade }: ApiRequest, error: unknown): boolean {
+  const wasClosed = /^(UND_ERR_SOCKET|ECONNRESET|EPIPE)$/.test(codeOf(error) ?? '');
+  return wasClosed && (method === 'GET' || method === 'HEAD') && !body && !upgrade;
+}
+
+function noAnswer(cause: unknown, server: ServerUrl): KdevproxyError {
+  if (cause instanceof KdevproxyError) return cause;
+  return new KdevproxyError('UNREACHABLE', `no answer from ${serverOf(server)}: ${explain(cause)}`, {
+    hint: 'Try again. If it keeps failing, run `kdevproxy doctor`.',
+    cause,
+  });
+}
+
+export function createTransport(server: ServerUrl, connect: Connect): Transport {
+  const pool = new Pool(server.origin, connect);
+
+  async function send(request: ApiRequest, line = pool.take()): Promise<ApiResponse> {
+    const wasIdle = line.socket !== undefined;
+    try {
+      const response = await exchange(pool, line, dispatchOptions(request, server), request.hangup);
+      return await localiseLinks(request, response, server);
+    } catch (error) {
+      if (wasIdle && mayResend(request, error)) return send(request, pool.takeNew());
+      throw noAnswer(error, server);
+    }
+  }
+
+  return {
+    // The listener has refused such targets already. This covers the calls that we make ourselves.
+    handler: cutOverdueWatches((request) => {
+      const reason = whyUnsafe(request.target);
+      return reason ? Promise.resolve(unsafeTargetResponse(reason)) : send(request);
+    }),
+    get losses() {
+      return pool.losses;
+    },
+    retire: () => pool.retire(),
+    close: async () => pool.close(),
+  };
+}
