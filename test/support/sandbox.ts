@@ -59,7 +59,7 @@ async function startShared() {
     /** Until the test ends: how many clusters a page of `/v3/clusters` holds. */
     setPageSize: (pageSize: number) => changeForTest(model, { pageSize }),
     /** Cuts every connection and refuses new ones, until `startFront` or the end of the test. */
-    async stopFront() {
+    stopFront: async () => {
       afterTest(() => front.reopen());
       await front.close();
     },
@@ -74,7 +74,10 @@ async function startShared() {
         .map((line) => JSON.parse(line)),
 
     /** Writes a kubeconfig with one context, `test`, and gives its path. */
-    kubeconfigWith({ cluster = {}, user = { token } }: { cluster?: object; user?: object }): string {
+    kubeconfigWith: ({
+      cluster = {},
+      user = { token },
+    }: { cluster?: object; user?: object } = {}): string => {
       const east = { server: server('c-m-east'), 'certificate-authority-data': btoa(ca) };
       const config = {
         apiVersion: 'v1',
