@@ -26,7 +26,7 @@ export const v3Error = (status: number, message: string): Reply =>
 
 /** The form that errors have under `/k8s/clusters`: JSON that is labelled as text. */
 export const routerError = (status: number, code: string, message: string): Reply =>
-  textReply(status, JSON.stringify({ Code: { Code: code, Status: status }, Message: message }));
+  textReply(status, `${JSON.stringify({ Code: { Code: code, Status: status }, Message: message })}\n`);
 
 export const unauthenticated = (id: string): Reply =>
   routerError(

@@ -16,9 +16,8 @@ export interface Route {
   readonly action: Reply | Relay;
 }
 
-function outage(id: string, { state }: FrontCluster): Reply | undefined {
-  if (state === 'not-provisioned')
-    return routerError(503, 'ClusterUnavailable', `cluster ${id} is not ready`);
+function outage({ state }: FrontCluster): Reply | undefined {
+  if (state === 'not-provisioned') return routerError(503, 'ClusterUnavailable', 'cluster not provisioned');
   if (state === 'agent-disconnected')
     return textReply(500, 'error trying to reach service: cluster agent disconnected');
   return undefined;
@@ -52,7 +51,7 @@ function routeCluster(model: FrontModel, id: string, target: string, token: stri
     target,
     dropsImpersonation: isManagement || cluster.dropsImpersonation,
   };
-  return { authenticated: true, action: outage(id, cluster) ?? relay };
+  return { authenticated: true, action: outage(cluster) ?? relay };
 }
 
 /** Decides what Rancher would do with a request. The target is cut, never decoded. */
