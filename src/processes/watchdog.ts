@@ -3,6 +3,7 @@ import { spawn } from 'node:child_process';
 // `command -p` finds the system's tools whatever PATH holds. A killed program can still finish a
 // write while its folder is being removed, hence the second attempt.
 const SCRIPT = `
+trap '' HUP INT TERM
 groups=
 while read -r kind value; do
   case $kind in

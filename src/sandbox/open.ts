@@ -9,6 +9,7 @@ import type { CommonOptions } from '../options/options.js';
 import { startWatchdog } from '../processes/watchdog.js';
 import { clusterPath, MANAGEMENT_ID } from '../rancher/cluster-id.js';
 import { findBinaries } from './binaries/binaries.js';
+import { envtestArchive } from './binaries/envtest-release.js';
 import { downstreamIds } from './cluster-ids.js';
 import { type ControlPlanes, startControlPlanes } from './control-planes.js';
 import { type Front, startFront } from './front/front.js';
@@ -73,7 +74,8 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   watchdog.guardFolder(folder);
 
   const shared = { watchdog, logger, signal };
-  const binaries = await findBinaries({ ...shared, env: process.env });
+  const archive = envtestArchive(process.platform, process.arch);
+  const binaries = await findBinaries({ ...shared, env: process.env }, archive);
   logger.debug(`the sandbox runs ${binaries.etcd} and ${binaries.apiServer} in ${folder}`);
   const planes = await startControlPlanes({ ...shared, ids, binaries, folder, apiServerFlags }, cleanup);
   const { ca, serving } = planes.credentials;

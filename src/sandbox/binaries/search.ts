@@ -1,0 +1,10 @@
+import type { Logger } from '../../logger.js';
+import type { Watchdog } from '../../processes/watchdog.js';
+
+/** What every source of the programs works with. */
+export interface Search {
+  readonly env: NodeJS.ProcessEnv;
+  readonly logger: Logger;
+  readonly signal: AbortSignal | undefined;
+  readonly watchdog: Watchdog;
+}

@@ -1,0 +1,182 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { readdirSync, readFileSync } from 'node:fs';
+import { createServer, type RequestListener } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { join, relative } from 'node:path';
+import { expect } from 'chai';
+import { create } from 'tar';
+import { explain } from '../../src/errors.js';
+import { startWatchdog } from '../../src/processes/watchdog.js';
+import { findBinaries } from '../../src/sandbox/binaries/binaries.js';
+import { type Archive, envtestArchive } from '../../src/sandbox/binaries/envtest-release.js';
+import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+
+const CACHED = 'kdevproxy/kubernetes-1.34';
+
+const programs = (origin: string, folder = '.') => ({
+  [`${folder}/etcd`]: `#!${origin}`,
+  [`${folder}/kube-apiserver`]: `#!${origin}`,
+});
+
+/** A machine that has only what `env` gives it. It never sees the real archive's address. */
+function machine(env: NodeJS.ProcessEnv = {}, signal?: AbortSignal) {
+  const cacheHome = env.XDG_CACHE_HOME ?? tempFolder();
+  const lines: string[] = [];
+  const log = (line: string) => void lines.push(line);
+  const search = {
+    env: { XDG_CACHE_HOME: cacheHome, ...env },
+    logger: { debug() {}, info: log, warn: log, error: log },
+    signal,
+    watchdog: closeAfterTest(startWatchdog()),
+  };
+  const find = (archive?: Archive) => findBinaries(search, archive);
+  return {
+    lines,
+    find,
+    cached: () => readdirSync(join(cacheHome, 'kdevproxy'), { recursive: true, encoding: 'utf8' }).toSorted(),
+    failure: (archive?: Archive) => find(archive).then(() => expect.fail('it found them'), explain),
+    /** Where the programs that it found came from. */
+    origin: async (archive?: Archive) => {
+      const [etcd, apiServer] = Object.values(await find(archive)).map((path) => readFileSync(path, 'utf8'));
+      expect(etcd).to.equal(apiServer);
+      return etcd!.slice(2);
+    },
+  };
+}
+
+const WHOLE_CACHE = ['kubernetes-1.34', 'kubernetes-1.34/etcd', 'kubernetes-1.34/kube-apiserver'];
+
+function tarball(files: Record<string, string | Buffer>): Buffer {
+  return create({ gzip: true, sync: true, cwd: tempFolder(files) }, ['controller-tools']).read() as Buffer;
+}
+
+async function serve(bytes: Buffer, listener: RequestListener = (_, response) => response.end(bytes)) {
+  const server = createServer(listener);
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  afterTest(() => server.close().closeAllConnections());
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/envtest.tar.gz`;
+  return { url, sha512: createHash('sha512').update(bytes).digest('hex') };
+}
+
+const withMicromamba = (script: string) => ({ PATH: tempFolder({ micromamba: `#!/bin/sh\n${script}` }) });
+
+describe("the sandbox's programs", () => {
+  let release: Buffer;
+  before(() => {
+    const padding = { 'controller-tools/envtest/kubectl': randomBytes(2 ** 21) };
+    release = tarball({ ...programs('archive', 'controller-tools/envtest'), ...padding });
+  });
+
+  it('come from KUBEBUILDER_ASSETS, then the cache, then PATH', async () => {
+    const onPath = { PATH: `/nonexistent:${tempFolder(programs('path'))}` };
+    const cached = { ...onPath, XDG_CACHE_HOME: tempFolder(programs('cache', CACHED)) };
+    const assets = tempFolder(programs('assets'));
+    expect(await machine({ ...cached, KUBEBUILDER_ASSETS: assets }).origin()).to.equal('assets');
+    expect(await machine(cached).origin()).to.equal('cache');
+    expect(await machine(onPath).origin()).to.equal('path');
+    const home = { XDG_CACHE_HOME: '', HOME: tempFolder(programs('home', `.cache/${CACHED}`)) };
+    expect(await machine(home).origin()).to.equal('home');
+    const found = await machine({ KUBEBUILDER_ASSETS: relative('.', assets) }).find();
+    expect(found.etcd).to.equal(join(assets, 'etcd'));
+  });
+
+  it('warns of a KUBEBUILDER_ASSETS that lacks one, and goes on', async () => {
+    const assets = tempFolder({ etcd: '#!assets', 'kube-apiserver': 'not executable' });
+    const { origin, lines } = machine({ KUBEBUILDER_ASSETS: assets, PATH: tempFolder(programs('path')) });
+    expect(await origin()).to.equal('path');
+    expect(lines.join()).to.include(`ignoring KUBEBUILDER_ASSETS: ${assets}`);
+  });
+
+  it('asks micromamba for conda-forge alone, before the archive, and keeps just the two', async () => {
+    const environment = tempFolder({ ...programs('conda', 'bin'), 'bin/kubelet': '#!conda' });
+    const notes = tempFolder();
+    const { origin, cached } = machine(
+      withMicromamba(`echo "$*" > ${notes}/args; /bin/cp -R ${environment} "$5"`),
+    );
+    expect(await origin(await serve(release))).to.equal('conda');
+    expect(readFileSync(`${notes}/args`, 'utf8')).to.include('-c conda-forge --override-channels');
+    expect(cached()).to.deep.equal(WHOLE_CACHE);
+  });
+
+  it('downloads the archive through a redirect, with progress, and only once', async () => {
+    const asked: string[] = [];
+    const archive = await serve(release, ({ url }, response) => {
+      asked.push(url!);
+      if (url === '/moved') response.end(release);
+      else response.writeHead(302, { location: '/moved' }).end();
+    });
+    const { origin, lines, cached } = machine(withMicromamba('exit 1'));
+    expect([await origin(archive), await origin(archive)]).to.deep.equal(['archive', 'archive']);
+    expect(asked).to.deep.equal(['/envtest.tar.gz', '/moved']);
+    expect(lines.filter((line) => line.startsWith('downloaded')).length).to.be.within(2, 11);
+    expect(lines.at(-1)).to.equal('downloaded 2.0 of 2.0 MiB (100%)');
+    expect(cached()).to.deep.equal(WHOLE_CACHE);
+  });
+
+  it('lets several first starts fill the cache at once', async () => {
+    const waiting: (() => void)[] = [];
+    const archive = await serve(release, (_, response) => {
+      if (waiting.push(() => response.end(release)) === 4) for (const answer of waiting) answer();
+    });
+    const { origin, cached } = machine();
+    expect(await Promise.all([1, 2, 3, 4].map(() => origin(archive)))).to.deep.equal(
+      Array(4).fill('archive'),
+    );
+    expect(cached()).to.deep.equal(WHOLE_CACHE);
+  });
+
+  it('replaces a cache that lost a program', async () => {
+    const { origin, cached } = machine({ XDG_CACHE_HOME: tempFolder({ [`${CACHED}/etcd`]: '#!old' }) });
+    expect(await origin(await serve(release))).to.equal('archive');
+    expect(cached()).to.deep.equal(WHOLE_CACHE);
+  });
+
+  const brokenServers: Record<string, RequestListener> = {
+    'does not have the published SHA-512': (_, response) =>
+      response.end(tarball(programs('tampered', 'controller-tools/envtest'))),
+    'answered with status 404': (_, response) => response.writeHead(404).end('no'),
+    'cannot download': (_, response) =>
+      response.writeHead(200, { 'content-length': 100 }).write('part', () => response.destroy()),
+  };
+  for (const [reason, listener] of Object.entries(brokenServers)) {
+    it(`caches nothing and says "${reason}"`, async () => {
+      const { failure, cached } = machine();
+      expect(await failure(await serve(release, listener))).to.include(reason);
+      expect(cached()).to.deep.equal([]);
+    });
+  }
+
+  it('stops a download or micromamba when aborted, and leaves nothing', async () => {
+    for (const env of [{}, withMicromamba(`exec ${process.execPath} -e "fetch('$URL')"`)]) {
+      const abort = new AbortController();
+      let requests = 0;
+      const archive = await serve(release, (_, response) => {
+        requests++;
+        response.write('part', () => abort.abort());
+      });
+      const { failure, cached } = machine({ ...env, URL: archive.url }, abort.signal);
+      expect(await failure(archive)).to.include('aborted');
+      expect(requests).to.equal(1);
+      expect(cached()).to.deep.equal([]);
+    }
+  });
+
+  it('says why each source failed, and what to install', async () => {
+    const message = await machine(withMicromamba('echo nothing provides etcd >&2; exit 1')).failure();
+    expect(message).to.match(/conda-forge: micromamba .* exited with status 1: nothing provides etcd/);
+    expect(message).to.include('The envtest archive: there is none for');
+    expect(message).to.include('Install both on PATH').and.include('KUBEBUILDER_ASSETS');
+  });
+
+  it('names a cache that cannot be written', async () => {
+    const blocked = machine({ XDG_CACHE_HOME: tempFolder({ kdevproxy: 'a file' }) });
+    expect(await blocked.failure(await serve(release))).to.match(/cannot write to .*XDG_CACHE_HOME/);
+  });
+
+  it("maps Node's names of systems to the official archives", () => {
+    expect(envtestArchive('linux', 'x64')?.url).to.match(/\/envtest-v1\.34\.1-linux-amd64\.tar\.gz$/);
+    expect(envtestArchive('darwin', 'arm64')?.url).to.match(/-darwin-arm64\.tar\.gz$/);
+    expect(envtestArchive('freebsd', 'x64')).to.equal(undefined);
+  });
+});
