@@ -2,7 +2,7 @@ import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { CleanupStack } from '../cleanup.js';
-import { abortedError, KdevproxyError } from '../errors.js';
+import { abortedError, explain, KdevproxyError } from '../errors.js';
 import { systemReason } from '../files/text.js';
 import { silentLogger } from '../logger.js';
 import type { CommonOptions } from '../options/options.js';
@@ -14,6 +14,7 @@ import { downstreamIds } from './cluster-ids.js';
 import { type ControlPlanes, startControlPlanes } from './control-planes.js';
 import { type Front, startFront } from './front/front.js';
 import { type FrontModel, mintToken } from './front/model.js';
+import { sandboxFailure } from './program.js';
 
 export interface OpenOptions extends CommonOptions {
   readonly clusters?: readonly string[] | undefined;
@@ -99,6 +100,7 @@ export async function openSandbox(options: OpenOptions = {}): Promise<OpenSandbo
   try {
     return await CleanupStack.guard((cleanup) => assemble(options, cleanup));
   } catch (error) {
-    throw options.signal?.aborted ? abortedError(options.signal) : error;
+    if (options.signal?.aborted) throw abortedError(options.signal);
+    throw error instanceof KdevproxyError ? error : sandboxFailure(explain(error));
   }
 }

@@ -118,10 +118,8 @@ export function jsonClient(where: Backend | Promise<Backend>) {
   ): Promise<IncomingMessage> {
     const { url, ca, token } = await where;
     const payload = body === undefined ? '' : JSON.stringify(body);
-    const content = payload && {
-      'content-type': 'application/json',
-      'content-length': Buffer.byteLength(payload),
-    };
+    const length = !extra?.['transfer-encoding'] && { 'content-length': Buffer.byteLength(payload) };
+    const content = payload && { 'content-type': 'application/json', ...length };
     const headers = { authorization: `Bearer ${token}`, 'user-agent': 'test-client', ...content, ...extra };
     const prefix = new URL(url).pathname.replace(/\/$/, '');
     const call = request(url, { method, path: prefix + path, ca, headers, agent: false });

@@ -30,7 +30,8 @@ function responseOnSocket(request: IncomingMessage, early: Buffer): ServerRespon
  * proxy, so that a test of one against the other cannot hide a fault that both have.
  */
 export async function startFront(model: FrontModel, serving: KeyPair): Promise<Front> {
-  const agent = new Agent({ keepAlive: true });
+  // The time-out drops only unused connections, before the API server does so after 90 s.
+  const agent = new Agent({ keepAlive: true, timeout: 60_000 });
   function serve(request: IncomingMessage, response: ServerResponse, isUpgrade = false): void {
     const { authenticated, action } = route(model, request);
     const exchange = { request, response, isUpgrade, stamp: ['X-API-Cattle-Auth', String(authenticated)] };

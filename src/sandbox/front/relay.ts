@@ -35,7 +35,10 @@ function headersFor({ request, isUpgrade }: Exchange, { backend, dropsImpersonat
   const headers = withoutHeaders(passed, (name) => dropsImpersonation && name.startsWith('impersonate-'));
   headers.push('Host', new URL(backend.url).host, 'Authorization', `Bearer ${backend.token}`);
   if (isUpgrade) headers.push('Connection', 'Upgrade', 'Upgrade', request.headers.upgrade ?? '');
-  else if (request.headers['transfer-encoding']) headers.push('Transfer-Encoding', 'chunked');
+  if (request.headers['transfer-encoding']) headers.push('Transfer-Encoding', 'chunked');
+  // Node would make up a chunked body, whose last chunk would end up in an upgraded stream.
+  else if (request.method !== 'GET' && !request.headers['content-length'])
+    headers.push('Content-Length', '0');
   return headers;
 }
 
