@@ -1,8 +1,26 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { KdevproxyError } from '../errors.js';
+import { codeOf, KdevproxyError } from '../errors.js';
 import { systemReason } from './text.js';
+
+const draftOf = (path: string) => `${path}.${randomUUID()}.tmp`;
+
+function unwritable(path: string, cause: unknown): KdevproxyError {
+  return new KdevproxyError('INVALID_FILE', `cannot write ${path}: ${systemReason(cause)}`, {
+    hint: 'Choose a path in a folder that you can write to.',
+    cause,
+  });
+}
+
+/** Node's recursive mkdir never returns for a path under /proc. */
+async function makeFolder(folder: string): Promise<void> {
+  if (await stat(folder).catch(() => undefined)) return;
+  await makeFolder(dirname(folder));
+  await mkdir(folder).catch((error: unknown) => {
+    if (codeOf(error) !== 'EEXIST') throw error;
+  });
+}
 
 /**
  * Readers see the old file or the new one, never a part. Folders are created and a symbolic link is
@@ -11,18 +29,30 @@ import { systemReason } from './text.js';
 export async function writeFileAtomically(path: string, content: string, mode?: number): Promise<void> {
   const destination = await realpath(path).catch(() => path);
   const existing = await stat(destination).catch(() => undefined);
-  const draft = `${destination}.${randomUUID()}.tmp`;
+  const draft = draftOf(destination);
   try {
     // Renaming over a device such as /dev/stdout would replace it.
     if (existing && !existing.isFile()) return await writeFile(path, content);
-    await mkdir(dirname(destination), { recursive: true });
+    await makeFolder(dirname(destination));
     await writeFile(draft, content, { mode: mode ?? existing?.mode, flag: 'wx' });
     await rename(draft, destination);
   } catch (cause) {
     await rm(draft, { force: true }).catch(() => {});
-    throw new KdevproxyError('INVALID_FILE', `cannot write ${path}: ${systemReason(cause)}`, {
-      hint: 'Choose a path in a folder that you can write to.',
-      cause,
-    });
+    throw unwritable(path, cause);
+  }
+}
+
+/** Fails now if writing `path` would fail later. Only a real write tells that for every file system. */
+export async function checkWritable(path: string): Promise<void> {
+  const existing = await stat(path).catch(() => undefined);
+  if (existing?.isDirectory()) throw unwritable(path, new Error('it is a folder'));
+  if (existing && !existing.isFile()) return;
+  const probe = draftOf(path);
+  try {
+    await makeFolder(dirname(path));
+    await writeFile(probe, '', { flag: 'wx' });
+    await rm(probe);
+  } catch (cause) {
+    throw unwritable(path, cause);
   }
 }

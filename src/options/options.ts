@@ -75,12 +75,17 @@ export interface FilterOptions {
   readonly wwwPrefix?: string | undefined;
 }
 
+export interface Pin {
+  readonly server?: string | undefined;
+  readonly uid: string;
+}
+
 export interface GuardOptions {
   readonly allowManagement?: boolean | undefined;
   /** The UID that the `kube-system` namespace must have. */
   readonly expectUid?: string | undefined;
-  /** Such a UID for each of several clusters, by server URL, as `pin` stores them. */
-  readonly pins?: Readonly<Record<string, string>> | undefined;
+  /** Such a UID for each of several clusters, by context name, as `pin` stores them. */
+  readonly pins?: Readonly<Record<string, Pin>> | undefined;
   readonly readOnly?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
   readonly writeNamespace?: OneOrMany | undefined;

@@ -1,0 +1,85 @@
+import { rm, stat } from 'node:fs/promises';
+import * as v from 'valibot';
+import { KdevproxyError } from '../errors.js';
+import { checkWritable, writeFileAtomically } from '../files/atomic.js';
+import { MIB } from '../files/text.js';
+import { readYamlFile } from '../files/yaml.js';
+import type { Secret } from '../secret.js';
+
+const Names = v.array(v.looseObject({ name: v.string() }));
+export const NamedEntries = v.looseObject({ clusters: Names, users: Names, contexts: Names });
+type Kubeconfig = v.InferOutput<typeof NamedEntries>;
+
+/** The extension that marks a file as ours. kubectl keeps it when it rewrites the file. */
+const Mark = v.object({
+  name: v.literal('kdevproxy'),
+  extension: v.object({ entries: v.array(v.string()) }),
+});
+const Marked = v.object({ ...NamedEntries.entries, extensions: v.array(v.unknown()) });
+
+const entryNames = ({ clusters, users, contexts }: Kubeconfig) =>
+  [...clusters, ...users, ...contexts].map(({ name }) => name);
+
+export interface LocalCluster {
+  readonly context: string;
+  readonly namespace: string;
+  readonly url: string;
+}
+
+/** The kubeconfig for clients of the proxy. The first cluster is the current one. */
+export function localKubeconfig(
+  clusters: readonly LocalCluster[],
+  access: { ca: string; token: Secret } | undefined,
+): Kubeconfig {
+  // @kubernetes/client-node refuses http:// without this setting.
+  const trust = access
+    ? { 'certificate-authority-data': btoa(access.ca) }
+    : { 'insecure-skip-tls-verify': true };
+  return {
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': clusters[0]?.context,
+    clusters: clusters.map(({ context, url }) => ({ name: context, cluster: { server: url, ...trust } })),
+    users: clusters.map(({ context }) => ({
+      name: context,
+      user: access ? { token: access.token.reveal() } : {},
+    })),
+    contexts: clusters.map(({ context, namespace }) => ({
+      name: context,
+      context: { cluster: context, user: context, namespace },
+    })),
+  };
+}
+
+export async function writeKubeconfig(path: string, config: Kubeconfig): Promise<void> {
+  const extension = { formatVersion: 1, entries: [...new Set(entryNames(config))] };
+  const text = JSON.stringify({ ...config, extensions: [{ name: 'kdevproxy', extension }] }, undefined, 2);
+  await writeFileAtomically(path, `${text}\n`, 0o600);
+}
+
+/** A file that someone has added entries to is no longer ours. */
+async function isOurs(path: string): Promise<boolean> {
+  const [config] = await readYamlFile(path, {
+    noun: 'kubeconfig',
+    code: 'INVALID_FILE',
+    maxBytes: MIB,
+  }).catch(() => []);
+  if (!v.is(Marked, config)) return false;
+  const mark = config.extensions.find((extension) => v.is(Mark, extension));
+  return mark !== undefined && entryNames(config).every((name) => mark.extension.entries.includes(name));
+}
+
+/** Fails unless `--write-kubeconfig` can write `path` without destroying anything. */
+export async function checkKubeconfigDestination(path: string): Promise<void> {
+  const existing = await stat(path).catch(() => undefined);
+  if (existing && !(existing.isFile() && (await isOurs(path)))) {
+    throw new KdevproxyError('INVALID_FILE', `${path} exists and is not a kubeconfig that kdevproxy wrote`, {
+      hint: 'It was left untouched. Give --write-kubeconfig another path.',
+    });
+  }
+  await checkWritable(path);
+}
+
+export async function removeKubeconfig(path: string): Promise<void> {
+  if (await isOurs(path)) await rm(path, { force: true });
+}

@@ -1,0 +1,43 @@
+import { STATUS_CODES } from 'node:http';
+import type { Duplex } from 'node:stream';
+import type { RawHeaders } from '../kube/headers.js';
+
+/** How long a peer may keep its side open after the other side has gone. */
+const LINGER_MS = 30_000;
+
+export function writeRawHead(socket: Duplex, status: number, headers: RawHeaders): void {
+  const lines = headers.map((part, index) => (index % 2 === 0 ? `${part}: ` : `${part}\r\n`));
+  socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join('')}\r\n`, 'latin1');
+}
+
+/** Closes without a reset, which would throw away what the peer has yet to read. */
+export function closeGently(socket: Duplex): void {
+  if (socket.destroyed) return;
+  socket.unpipe().resume();
+  const linger = () => {
+    const timer = setTimeout(() => socket.destroy(), LINGER_MS).unref();
+    socket.once('close', () => clearTimeout(timer));
+  };
+  if (socket.writableFinished) linger();
+  else socket.once('finish', linger).end();
+}
+
+function forward(from: Duplex, to: Duplex): void {
+  const passOnTheRest = () => {
+    from.unpipe(to);
+    // A reset leaves bytes behind that had already arrived.
+    const rest: unknown = from.read();
+    if (rest && to.writable) to.write(rest);
+    closeGently(to);
+  };
+  if (from.destroyed) return passOnTheRest();
+  from.on('error', () => {}).once('close', passOnTheRest);
+  from.pipe(to);
+}
+
+/** Joins two connections after an upgrade. Either may finish sending while the other goes on. */
+export function splice(caller: Duplex, server: Duplex): void {
+  server.allowHalfOpen = true;
+  forward(caller, server);
+  forward(server, caller);
+}
