@@ -50,7 +50,11 @@ export function discard(body: Body): void {
 }
 
 /** The bytes of a response body that was read, without the gzip that clients may have asked for. */
-export function decompressed({ headers }: ApiResponse, bytes: Buffer, limit = MAX_OBJECT_BYTES): Buffer {
+export function decompressed(
+  { headers }: Pick<ApiResponse, 'headers'>,
+  bytes: Buffer,
+  limit = MAX_OBJECT_BYTES,
+): Buffer {
   return headerValue(headers, 'content-encoding') === 'gzip'
     ? gunzipSync(bytes, { maxOutputLength: limit })
     : bytes;

@@ -1,0 +1,83 @@
+import * as v from 'valibot';
+import { KdevproxyError } from '../errors.js';
+import type { KubeClient } from './client.js';
+
+export interface ApiResource {
+  readonly group: string;
+  readonly version: string;
+  /** The plural, as in URLs. */
+  readonly name: string;
+  readonly kind: string;
+  readonly namespaced: boolean;
+  /** The singular, the kind and the short names, in lower case. */
+  readonly otherNames: readonly string[];
+}
+
+const ResourceList = v.object({
+  resources: v.nullish(
+    v.array(
+      v.object({
+        name: v.string(),
+        kind: v.string(),
+        namespaced: v.boolean(),
+        singularName: v.optional(v.string(), ''),
+        shortNames: v.nullish(v.array(v.string()), []),
+      }),
+    ),
+    [],
+  ),
+});
+const Version = v.object({ version: v.string() });
+const GroupList = v.object({
+  groups: v.array(v.object({ name: v.string(), versions: v.array(Version), preferredVersion: Version })),
+});
+
+export function groupVersionPath(group: string, version: string): string {
+  return group
+    ? `/apis/${encodeURIComponent(group)}/${encodeURIComponent(version)}`
+    : `/api/${encodeURIComponent(version)}`;
+}
+
+/** The resources of one API version, without subresources. */
+export async function listResources(
+  client: KubeClient,
+  group: string,
+  version: string,
+): Promise<ApiResource[]> {
+  const { resources } = await client.json('GET', groupVersionPath(group, version), ResourceList);
+  return resources
+    .filter(({ name }) => !name.includes('/'))
+    .map(({ name, kind, namespaced, singularName, shortNames }) => {
+      const otherNames = [singularName, kind.toLowerCase(), ...shortNames].filter(Boolean);
+      return { group, version, name, kind, namespaced, otherNames };
+    });
+}
+
+/** kubectl takes `NAME`, `NAME.GROUP` and `NAME.VERSION.GROUP`, in any case, and the start of a group will do. */
+export function isSpelledAs(
+  resource: Pick<ApiResource, 'group' | 'version' | 'name' | 'otherNames'>,
+  spelling: string,
+): boolean {
+  const [name = '', ...qualifier] = spelling.toLowerCase().split('.');
+  if (name !== resource.name && !resource.otherNames.includes(name)) return false;
+  if (resource.group.startsWith(qualifier.join('.'))) return true;
+  return qualifier[0] === resource.version && resource.group.startsWith(qualifier.slice(1).join('.'));
+}
+
+/** The resource that kubectl would take `spelling` for: the first in the server's order of preference. */
+export async function findResource(client: KubeClient, spelling: string): Promise<ApiResource> {
+  const { groups } = await client.json('GET', '/apis', GroupList);
+  const lists = groups.flatMap(({ name, versions, preferredVersion }) =>
+    [...new Set([preferredVersion, ...versions].map(({ version }) => version))].map((version) =>
+      // An aggregated API that is down must not hide the others.
+      listResources(client, name, version).catch(() => []),
+    ),
+  );
+  const all = (await Promise.all([listResources(client, '', 'v1'), ...lists])).flat();
+  const fitting = all.filter((resource) => isSpelledAs(resource, spelling));
+  const found = fitting.find(({ group }) => spelling.toLowerCase().endsWith(`.${group}`)) ?? fitting[0];
+  if (found) return found;
+  throw new KdevproxyError('INVALID_OPTION', `the cluster has no resource ${JSON.stringify(spelling)}`, {
+    hint: '`kubectl api-resources` lists those that it has.',
+  });
+}

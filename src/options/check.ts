@@ -1,0 +1,89 @@
+import * as v from 'valibot';
+import { KdevproxyError } from '../errors.js';
+import { didYouMean } from './suggest.js';
+import { OPTIONS, type OptionSpec, type OptionType } from './table.js';
+
+const Texts = v.union([v.string(), v.array(v.string())]);
+const Pin = v.strictObject({ server: v.optional(v.string()), uid: v.pipe(v.string(), v.nonEmpty()) });
+
+/** Timers overflow past 2^31 ms. */
+const MAX_NUMBER = 1_000_000;
+
+const TYPES: Record<OptionType, { schema: v.GenericSchema; expected: string }> = {
+  text: { schema: v.string(), expected: 'one text value' },
+  path: { schema: v.string(), expected: 'one path' },
+  switch: { schema: v.boolean(), expected: 'true or false' },
+  number: {
+    schema: v.pipe(v.number(), v.minValue(0), v.maxValue(MAX_NUMBER)),
+    expected: `a number from 0 to ${MAX_NUMBER}`,
+  },
+  port: {
+    schema: v.pipe(v.number(), v.integer(), v.minValue(0), v.maxValue(65_535)),
+    expected: 'a port number from 0 to 65535',
+  },
+  texts: { schema: Texts, expected: 'a text value or a list of them' },
+  paths: { schema: Texts, expected: 'a path or a list of paths' },
+  pins: { schema: v.record(v.string(), Pin), expected: 'a server and a uid for each context' },
+};
+
+const Mapping = v.record(v.string(), v.unknown());
+
+/** Options that take a second form beside their type's. */
+const OTHER_FORMS: Readonly<Record<string, v.GenericSchema>> = {
+  watch: v.boolean(),
+  env: v.record(v.string(), v.string()),
+  fault: v.union([Mapping, v.array(v.union([v.string(), Mapping]))]),
+};
+
+/** Where an empty value, as from an unset shell variable, would turn a guard off or pick another cluster. */
+const NEVER_EMPTY = new Set([
+  'expectUid',
+  'writeNamespace',
+  'rancherCluster',
+  'serviceAccount',
+  'owner',
+  'rbacCheck',
+  'rbacOut',
+]);
+
+export function schemaOf(name: string, { type, choices }: OptionSpec): v.GenericSchema {
+  const schema = choices ? v.picklist(choices) : TYPES[type].schema;
+  const other = OTHER_FORMS[name];
+  return other ? v.union([schema, other]) : schema;
+}
+
+/** `label` names the option as the user wrote it. Values are not quoted: one may be a token. */
+export function checkOption(name: string, value: unknown, label: string, known = [...OPTIONS.keys()]): void {
+  const spec = OPTIONS.get(name);
+  if (!spec) {
+    throw new KdevproxyError('INVALID_OPTION', `${label} is not an option`, {
+      hint: didYouMean(name, known, '`kdevproxy run --help` lists the options.'),
+    });
+  }
+  if (value === undefined) return;
+  if (NEVER_EMPTY.has(name) && [value].flat().includes('')) {
+    throw new KdevproxyError('INVALID_OPTION', `${label} is empty`, {
+      hint: 'Give it a value, or leave it out.',
+    });
+  }
+  if (v.is(schemaOf(name, spec), value)) return;
+  throw new KdevproxyError('INVALID_OPTION', `${label} has a wrong value`, {
+    hint: `Give ${spec.choices ? `one of ${spec.choices.join(', ')}` : TYPES[spec.type].expected}.`,
+  });
+}
+
+const LIBRARY_ONLY = ['logger', 'signal', 'keepCalls', 'waitForCluster', 'args', 'configEnv', 'terminal'];
+
+/** JavaScript callers have no compiler, and a mistyped `readOnly` must not pass for "off". */
+export function checkLibraryOptions(options: object): void {
+  const known = [...OPTIONS.keys(), ...LIBRARY_ONLY].map((name) => (name === 'context' ? 'contexts' : name));
+  for (const [name, value] of Object.entries(options)) {
+    const label = `the option "${name}"`;
+    if (name === 'context')
+      throw new KdevproxyError('INVALID_OPTION', `${label} is not an option`, {
+        hint: 'Did you mean contexts?',
+      });
+    if (!LIBRARY_ONLY.includes(name))
+      checkOption(name === 'contexts' ? 'context' : name, value, label, known);
+  }
+}
