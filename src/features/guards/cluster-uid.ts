@@ -1,0 +1,129 @@
+import * as v from 'valibot';
+import { explain, KdevproxyError } from '../../errors.js';
+import { discard } from '../../kube/body.js';
+import type { KubeClient } from '../../kube/client.js';
+import type { Layer } from '../../kube/handler.js';
+import { serverOf, type Target } from '../../kubeconfig/target.js';
+import type { Logger } from '../../logger.js';
+import { type GuardOptions, listOf, type TargetOptions } from '../../options/options.js';
+
+export interface GuardedConnection {
+  readonly target: Target;
+  readonly client: KubeClient;
+  readonly losses: number;
+}
+
+export interface Expectation {
+  /** Gives what was expected instead, for a UID that is not. */
+  readonly objection: (uid: string) => string | undefined;
+  readonly remedy: string;
+}
+
+const Namespace = v.object({ metadata: v.object({ uid: v.pipe(v.string(), v.nonEmpty()) }) });
+
+export async function readClusterUid(client: KubeClient): Promise<string> {
+  return (await client.json('GET', '/api/v1/namespaces/kube-system', Namespace)).metadata.uid;
+}
+
+/** A pin holds for its context's name and for its server. `--expect-uid` overrides the pins. */
+export function expectationFor(
+  target: Target,
+  options: GuardOptions & TargetOptions,
+): Expectation | undefined {
+  const { expectUid, pins = {}, sandbox } = options;
+  if (expectUid) {
+    return {
+      objection: (uid) => (uid === expectUid ? undefined : `--expect-uid is ${expectUid}`),
+      remedy: 'Check your kubeconfig and --context.',
+    };
+  }
+  const all = sandbox ? [] : Object.entries(pins);
+  const own = all.filter(
+    ([context, { server }]) => context === target.context || server === serverOf(target),
+  );
+  const remedy = 'Check your kubeconfig and --context. If this is the right cluster, run `kdevproxy pin`.';
+  if (own.length > 0) {
+    const differing = (uid: string) => own.find(([, pin]) => pin.uid !== uid)?.[1].uid;
+    return { objection: (uid) => differing(uid) && `its pin (as --expect-uid) is ${differing(uid)}`, remedy };
+  }
+  // A switched current-context must not lead away from the pinned clusters unnoticed.
+  const wasNamed = listOf(options.contexts).length + listOf(options.rancherCluster).length > 0;
+  if (all.length === 0 || wasNamed) return undefined;
+  const pinned = `the pinned clusters are ${all.map(([context]) => context).join(', ')}`;
+  return { objection: (uid) => (all.some(([, pin]) => pin.uid === uid) ? undefined : pinned), remedy };
+}
+
+export async function verifyUid(
+  { target, client }: GuardedConnection,
+  { objection, remedy }: Expectation,
+): Promise<void> {
+  const where = `${target.context} (${serverOf(target)})`;
+  const uid = await readClusterUid(client).catch((cause: unknown) => {
+    throw new KdevproxyError(
+      'WRONG_CLUSTER',
+      `cannot read the UID of ${where}, which --expect-uid or a pin needs: ${explain(cause)}`,
+      {
+        hint: 'The cluster must be reachable, and you need the right to get the namespace kube-system.',
+        cause,
+      },
+    );
+  });
+  const expected = objection(uid);
+  if (!expected) return;
+  throw new KdevproxyError(
+    'WRONG_CLUSTER',
+    `${where} is not the expected cluster: its kube-system UID is ${uid}, but ${expected}`,
+    {
+      hint: remedy,
+    },
+  );
+}
+
+/** Checks the UID now, and again before the first call after any lost connection. */
+export async function sameCluster(
+  connection: GuardedConnection,
+  expectation: Expectation,
+  logger: Logger,
+): Promise<Layer> {
+  let verifiedAt = connection.losses;
+  await verifyUid(connection, expectation);
+  let checking: Promise<void> | undefined;
+  let lastFailure = '';
+
+  async function check(): Promise<void> {
+    const { losses } = connection;
+    try {
+      await verifyUid(connection, expectation);
+      [verifiedAt, lastFailure] = [losses, ''];
+    } catch (error) {
+      // An outage is no verdict. The call fails as it would without this guard, and clients try again.
+      const { cause } = error instanceof KdevproxyError ? error : {};
+      if (cause instanceof KdevproxyError && (cause.status ?? 500) >= 500) throw cause;
+      if (explain(error) !== lastFailure)
+        logger.error(`refusing every call: ${(lastFailure = explain(error))}`);
+      throw error;
+    } finally {
+      checking = undefined;
+    }
+  }
+
+  /** A check that began before the latest loss proves nothing, so a second one may be needed. */
+  async function upToDate(): Promise<void> {
+    const { losses } = connection;
+    // oxlint-disable-next-line no-unmodified-loop-condition -- `check` advances it
+    while (verifiedAt < losses) await (checking ??= check());
+  }
+
+  return (next) => async (request) => {
+    await upToDate();
+    const response = await next(request);
+    // The transport sends a read again when its connection turns out to be lost.
+    if (request.method === 'GET') {
+      await upToDate().catch((error: unknown) => {
+        discard(response.tunnel ?? response.body);
+        throw error;
+      });
+    }
+    return response;
+  };
+}
