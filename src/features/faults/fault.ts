@@ -1,0 +1,61 @@
+import { createHash } from 'node:crypto';
+import { type ApiResource, isSpelledAs } from '../../kube/discovery.js';
+import type { RequestInfo } from '../../kube/request-info.js';
+import type { CheckedRule } from './rule.js';
+
+/** A call as rules see it. */
+export interface Candidate {
+  readonly context: string;
+  readonly info: RequestInfo;
+  /** The other names of its resource, from discovery. */
+  readonly otherNames: ApiResource['otherNames'];
+}
+
+/** One rule and how often it has struck. */
+export class Fault {
+  readonly rule: CheckedRule;
+  fired = 0;
+  #draws = 0;
+
+  constructor(rule: CheckedRule) {
+    this.rule = rule;
+  }
+
+  /** Both only make sense for a watch, unless the rule names another verb. */
+  get endsWatches(): boolean {
+    return !!this.rule.cut || (this.rule.status === 410 && (this.rule.verb ?? 'watch') === 'watch');
+  }
+
+  get isSpent(): boolean {
+    return this.fired >= (this.rule.times ?? Infinity);
+  }
+
+  matches({ context, info, otherNames }: Candidate): boolean {
+    const { rule } = this;
+    const fits = (wanted: string | undefined, actual: string) => wanted === undefined || wanted === actual;
+    const [spelling, subresource] = rule.resource?.split('/') ?? [];
+    return (
+      fits(rule.context, context) &&
+      fits(this.endsWatches ? 'watch' : rule.verb, info.verb) &&
+      fits(rule.namespace, info.namespace) &&
+      fits(rule.name, info.name) &&
+      fits(subresource, info.subresource) &&
+      (spelling === undefined || isSpelledAs({ ...info, name: info.resource, otherNames }, spelling))
+    );
+  }
+
+  /** Decides for one matching call, and counts it. */
+  strikes(): boolean {
+    if (this.isSpent) return false;
+    const { probability = 1, seed = 1 } = this.rule;
+    const draw =
+      createHash('sha256')
+        .update(`${seed}:${this.#draws++}`)
+        .digest()
+        .readUInt32BE() /
+      2 ** 32;
+    if (draw >= probability) return false;
+    this.fired++;
+    return true;
+  }
+}

@@ -1,0 +1,150 @@
+import type { Readable } from 'node:stream';
+import { abortedError } from '../../errors.js';
+import { bufferIfSmall, MAX_OBJECT_BYTES } from '../../kube/body.js';
+import type { KubeClient } from '../../kube/client.js';
+import { listResources } from '../../kube/discovery.js';
+import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
+import type { Hangup } from '../../kube/hangup.js';
+import { objectName } from '../../kube/object-name.js';
+import { describeObject, type RequestInfo } from '../../kube/request-info.js';
+import type { Logger } from '../../logger.js';
+import type { OneOrMany } from '../../options/options.js';
+import { injectedAnswer } from './answers.js';
+import { type Candidate, Fault } from './fault.js';
+import { type ActiveFault, checkRule, type FaultRule } from './rule.js';
+
+type Describe = (info: RequestInfo) => Promise<Candidate>;
+
+function pause(milliseconds: number, hangup: Hangup): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, milliseconds);
+    hangup.subscribe(() => {
+      clearTimeout(timer);
+      reject(abortedError());
+    });
+  });
+}
+
+function cutAfter(milliseconds: number, { body, tunnel }: ApiResponse): void {
+  const stream = tunnel ?? body;
+  if (Buffer.isBuffer(stream)) return;
+  const timer = setTimeout(() => stream.destroy(), milliseconds).unref();
+  stream.once('close', () => clearTimeout(timer));
+}
+
+/** A create has the object's name in its body. */
+async function withName(request: ApiRequest): Promise<ApiRequest> {
+  if (request.info.verb !== 'create' || request.info.name || !request.body) return request;
+  const body = await bufferIfSmall(request.body, MAX_OBJECT_BYTES);
+  return {
+    ...request,
+    body,
+    info: { ...request.info, name: Buffer.isBuffer(body) ? objectName(request, body) : '' },
+  };
+}
+
+/** The faults of one proxy. Counts are shared by its clusters. */
+export class Faults {
+  readonly #logger: Logger;
+  readonly #faults = new Set<Fault>();
+  readonly #openWatches = new Map<Readable, { info: RequestInfo; describe: Describe }>();
+
+  constructor(rules: OneOrMany<FaultRule | string> | undefined, logger: Logger) {
+    this.#logger = logger;
+    for (const rule of [rules ?? []].flat()) this.add(rule);
+  }
+
+  add(rule: FaultRule | string): ActiveFault {
+    const fault = new Fault(checkRule(rule));
+    this.#faults.add(fault);
+    if (fault.endsWatches) void this.#endOpenWatches(fault);
+    return {
+      get fired() {
+        return fault.fired;
+      },
+      remove: () => void this.#faults.delete(fault),
+    };
+  }
+
+  layer(context: string, client: KubeClient): Layer {
+    const describe = this.#describer(context, client);
+    return (next) => {
+      const tracked: Handler = (request) =>
+        request.info.verb === 'watch'
+          ? next(request).then((response) => this.#track(request.info, response, describe))
+          : next(request);
+      return (request) =>
+        this.#faults.size > 0 ? this.#inject(request, tracked, describe) : tracked(request);
+    };
+  }
+
+  close(): void {
+    for (const { fired, rule } of this.#faults) {
+      if (fired === 0)
+        this.#logger.warn(`--fault '${rule.text}' never struck. Check its verb, resource and name.`);
+    }
+  }
+
+  /** Asks discovery only once a rule names a resource, and only about the APIs that are called. */
+  #describer(context: string, client: KubeClient): Describe {
+    const known = new Map<string, Promise<readonly string[]>>();
+    return async (info) => {
+      const { group, version, resource } = info;
+      const key = `${group}/${version}/${resource}`;
+      const isNeeded =
+        resource &&
+        !known.has(key) &&
+        [...this.#faults].some(({ rule }) => rule.resource && rule.resource !== resource);
+      if (isNeeded) {
+        const lookUp = listResources(client, group, version).then(
+          (list) => list.find(({ name }) => name === resource)!.otherNames,
+        );
+        // The resource may yet be installed.
+        known.set(
+          key,
+          lookUp.catch(() => (known.delete(key), [])),
+        );
+      }
+      return { context, info, otherNames: (await known.get(key)) ?? [] };
+    };
+  }
+
+  async #inject(original: ApiRequest, next: Handler, describe: Describe): Promise<ApiResponse> {
+    const request = await withName(original);
+    const candidate = await describe(request.info);
+    const rule = [...this.#faults].find((fault) => fault.matches(candidate) && fault.strikes())?.rule;
+    const forward = () => next({ ...request, info: original.info });
+    if (!rule) return forward();
+
+    this.#logger.debug(`--fault '${rule.text}' strikes ${request.info.verb} ${describeObject(request.info)}`);
+    if (rule.cut) {
+      const response = await forward();
+      cutAfter(rule.delay ?? 0, response);
+      return response;
+    }
+    if (rule.delay) await pause(rule.delay, request.hangup);
+    if (rule.status) return injectedAnswer(request, rule.status, rule);
+    if (!rule.drop) return forward();
+    request.hangup.trigger();
+    throw abortedError();
+  }
+
+  #track(info: RequestInfo, response: ApiResponse, describe: Describe): ApiResponse {
+    const stream = response.tunnel ?? response.body;
+    if (Buffer.isBuffer(stream) || stream.destroyed) return response;
+    this.#openWatches.set(stream, { info, describe });
+    stream.once('close', () => this.#openWatches.delete(stream));
+    return response;
+  }
+
+  /** An informer would not meet a new rule for minutes. For 410, the watch that it opens next gets the event. */
+  async #endOpenWatches(fault: Fault): Promise<void> {
+    let left = fault.rule.times ?? Infinity;
+    for (const [stream, { info, describe }] of new Map(this.#openWatches)) {
+      if (left === 0 || !fault.matches(await describe(info))) continue;
+      if (fault.rule.cut && !fault.strikes()) continue;
+      left--;
+      cutAfter(fault.rule.cut ? (fault.rule.delay ?? 0) : 0, { status: 200, headers: [], body: stream });
+    }
+  }
+}
