@@ -17,6 +17,15 @@ export class CleanupStack {
     }
   }
 
+  /** Runs `work`, and then unwinds what it opened. */
+  static during<T>(work: (cleanup: CleanupStack) => Promise<T>): Promise<T> {
+    return CleanupStack.guard(async (cleanup) => {
+      const result = await work(cleanup);
+      await cleanup.close();
+      return result;
+    });
+  }
+
   defer(step: Step): void {
     this.#steps.push(step);
   }

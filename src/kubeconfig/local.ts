@@ -8,7 +8,7 @@ import type { Secret } from '../secret.js';
 
 const Names = v.array(v.looseObject({ name: v.string() }));
 export const NamedEntries = v.looseObject({ clusters: Names, users: Names, contexts: Names });
-type Kubeconfig = v.InferOutput<typeof NamedEntries>;
+export type LocalKubeconfig = v.InferOutput<typeof NamedEntries>;
 
 /** The extension that marks a file as ours. kubectl keeps it when it rewrites the file. */
 const Mark = v.object({
@@ -17,7 +17,7 @@ const Mark = v.object({
 });
 const Marked = v.object({ ...NamedEntries.entries, extensions: v.array(v.unknown()) });
 
-const entryNames = ({ clusters, users, contexts }: Kubeconfig) =>
+const entryNames = ({ clusters, users, contexts }: LocalKubeconfig) =>
   [...clusters, ...users, ...contexts].map(({ name }) => name);
 
 export interface LocalCluster {
@@ -30,7 +30,7 @@ export interface LocalCluster {
 export function localKubeconfig(
   clusters: readonly LocalCluster[],
   access: { ca: string; token: Secret } | undefined,
-): Kubeconfig {
+): LocalKubeconfig {
   // @kubernetes/client-node refuses http:// without this setting.
   const trust = access
     ? { 'certificate-authority-data': btoa(access.ca) }
@@ -51,7 +51,7 @@ export function localKubeconfig(
   };
 }
 
-export async function writeKubeconfig(path: string, config: Kubeconfig): Promise<void> {
+export async function writeKubeconfig(path: string, config: LocalKubeconfig): Promise<void> {
   const extension = { formatVersion: 1, entries: [...new Set(entryNames(config))] };
   const text = JSON.stringify({ ...config, extensions: [{ name: 'kdevproxy', extension }] }, undefined, 2);
   await writeFileAtomically(path, `${text}\n`, 0o600);

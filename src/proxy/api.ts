@@ -1,0 +1,67 @@
+import type { KubeConfig } from '@kubernetes/client-node';
+import type { ActiveFault, FaultRule } from '../features/faults/rule.js';
+import type { Call, CallMatch } from '../kube/call.js';
+import type {
+  CommonOptions,
+  FilterOptions,
+  GuardOptions,
+  IdentityOptions,
+  ListenerOptions,
+  OneOrMany,
+  RouteOptions,
+  SeeingOptions,
+  TargetOptions,
+} from '../options/options.js';
+
+/** The command's flags in camelCase, with `contexts` for `--context`. */
+export interface ProxyOptions
+  extends
+    CommonOptions,
+    TargetOptions,
+    RouteOptions,
+    ListenerOptions,
+    FilterOptions,
+    GuardOptions,
+    IdentityOptions,
+    SeeingOptions {
+  readonly fault?: OneOrMany<FaultRule | string> | undefined;
+  /** How many past calls `calls()` remembers: 10,000 by default. */
+  readonly keepCalls?: number | undefined;
+  /**
+   * With `false`, the start does not wait for `/version`, as with `serve`: an unreachable cluster and the
+   * management cluster are then warnings.
+   */
+  readonly waitForCluster?: boolean | undefined;
+}
+
+export interface ProxiedCluster {
+  readonly context: string;
+  /** The real server, with its prefix. */
+  readonly server: string;
+  /** Where the cluster is served on this machine. */
+  readonly url: string;
+  readonly namespace: string;
+  /** A configuration for @kubernetes/client-node whose current context is this cluster. */
+  kubeConfig(): Promise<KubeConfig>;
+}
+
+export interface Proxy extends AsyncDisposable {
+  /** Has a context for each cluster, and no upstream credential. */
+  readonly kubeconfigPath: string;
+  /** The variables that point a child process at the proxy. */
+  readonly env: Readonly<Record<string, string>>;
+  readonly clusters: readonly ProxiedCluster[];
+  /** The live page, with `inspect`. */
+  readonly inspectorUrl: string | undefined;
+  /** What `rbacCheck` found missing. Complete after `close()`. */
+  readonly failedChecks: readonly string[];
+  /** The first cluster by default. */
+  cluster(context?: string): ProxiedCluster;
+  /** The calls made so far, oldest first. */
+  calls(match?: CallMatch): Call[];
+  /** The next call that matches, counted from now. */
+  nextCall(match?: CallMatch, options?: { signal?: AbortSignal; timeoutMs?: number }): Promise<Call>;
+  addFault(rule: FaultRule | string): ActiveFault;
+  /** Cuts open calls, writes the reports and removes temporary files. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,89 @@
+import type { CleanupStack } from '../cleanup.js';
+import { KdevproxyError } from '../errors.js';
+import { type Resolution, resolveTargets } from '../kubeconfig/resolve.js';
+import type { Target } from '../kubeconfig/target.js';
+import { listOf, type TargetOptions } from '../options/options.js';
+import { clusterPath, MANAGEMENT_ID } from '../rancher/cluster-id.js';
+import {
+  findRancherCluster,
+  listRancherClusters,
+  type RancherCluster,
+  rancherRootOf,
+} from '../rancher/clusters.js';
+import { startSandbox } from '../sandbox/sandbox.js';
+import { connect, type Connection, type ConnectOptions } from './connection.js';
+
+export type ChoiceOptions = TargetOptions & ConnectOptions;
+
+export interface Choice extends Resolution {
+  /** How to reach the targets. No route applies to a sandbox. */
+  readonly route: ConnectOptions;
+}
+
+/** Asks the Rancher that `target` is behind, with the target's own login. */
+export async function clustersBehind(target: Target, route: ConnectOptions): Promise<RancherCluster[]> {
+  const { root } = rancherRootOf(target.basePath);
+  const connection = await connect({ ...target, basePath: root }, route);
+  return listRancherClusters(connection.client, root).finally(() => connection.close());
+}
+
+async function behindRancher(
+  via: Target,
+  wanted: readonly string[],
+  route: ConnectOptions,
+): Promise<Target[]> {
+  let listing: Promise<RancherCluster[]> | undefined;
+  const list = () => (listing ??= clustersBehind(via, route));
+  const { root } = rancherRootOf(via.basePath);
+  return Promise.all(
+    [...new Set(wanted)].map(async (context) => ({
+      ...via,
+      context,
+      basePath: root + clusterPath(await findRancherCluster(list, context)),
+    })),
+  );
+}
+
+/** In a sandbox, each name that was asked for becomes the id of a cluster. */
+async function inSandbox(options: ChoiceOptions, cleanup: CleanupStack): Promise<Choice> {
+  const { namespace, logger, signal } = options;
+  const contexts = [...new Set([...listOf(options.contexts), ...listOf(options.rancherCluster)])];
+  const clusters = contexts.filter((id) => id !== MANAGEMENT_ID);
+  // No signal after the start: what uses the sandbox must close first.
+  const starting = new AbortController();
+  const abort = () => starting.abort(signal?.reason);
+  if (signal?.aborted) abort();
+  signal?.addEventListener('abort', abort);
+  const sandbox = await startSandbox({ clusters, logger, signal: starting.signal }).finally(() =>
+    signal?.removeEventListener('abort', abort),
+  );
+  cleanup.use(sandbox);
+  const resolution = await resolveTargets({ kubeconfig: sandbox.kubeconfigPath, contexts, namespace });
+  return { ...resolution, route: { logger, signal } };
+}
+
+/** Turns `--context`, `--rancher-cluster` and `--sandbox` into targets. */
+export async function chooseTargets(options: ChoiceOptions, cleanup: CleanupStack): Promise<Choice> {
+  if (options.sandbox) return inSandbox(options, cleanup);
+  const resolution = await resolveTargets(options);
+  const wanted = listOf(options.rancherCluster);
+  if (wanted.length === 0) return { ...resolution, route: options };
+
+  const [via, ...more] = resolution.targets;
+  if (!via || more.length > 0) {
+    throw new KdevproxyError(
+      'INVALID_OPTION',
+      '--rancher-cluster needs one context, whose Rancher and login it uses',
+      {
+        hint: 'Give --context at most once.',
+      },
+    );
+  }
+  return { ...resolution, targets: await behindRancher(via, wanted, options), route: options };
+}
+
+export async function connectAll({ targets, route }: Choice, cleanup: CleanupStack): Promise<Connection[]> {
+  const connections: Connection[] = [];
+  for (const target of targets) connections.push(cleanup.use(await connect(target, route)));
+  return connections;
+}
