@@ -1,0 +1,19 @@
+import { printable } from '../logger.js';
+import { listClusters } from '../proxy/queries.js';
+import type { Invocation } from './command.js';
+import { stopSignal } from './signals.js';
+import { formatTable } from './table.js';
+
+export default async function clusters({ settings, own, terminal }: Invocation): Promise<number> {
+  const found = await listClusters({ ...settings, terminal, signal: stopSignal() });
+  const rows = found.map(({ name, id, state, internal }) => [
+    name,
+    id,
+    state,
+    internal ? '(management)' : '',
+  ]);
+  process.stdout.write(
+    own.json ? `${printable(JSON.stringify(found))}\n` : formatTable([['NAME', 'ID', 'STATE', ''], ...rows]),
+  );
+  return 0;
+}

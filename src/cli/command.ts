@@ -1,0 +1,31 @@
+import type { Logger } from '../logger.js';
+import type { OptionGroup } from '../options/table.js';
+import type { Flags } from './flags.js';
+import type { Settings } from './settings.js';
+import type { UserTerminal } from './terminal.js';
+import type { Values } from './values.js';
+
+export interface Invocation {
+  /** The options of the command's groups, with the logger. */
+  readonly settings: Settings & { readonly logger: Logger };
+  /** The values of the command's own flags, and of `--config`. */
+  readonly own: Values;
+  readonly operator: string | undefined;
+  /** What follows `--`, untouched. */
+  readonly rest: readonly string[];
+  readonly terminal: UserTerminal;
+}
+
+/** Gives the exit status. A KdevproxyError that it throws is printed and gives the status of its code. */
+export type CommandBody = (invocation: Invocation) => Promise<number>;
+
+export interface Command {
+  /** As yargs wants it: the name, then the positional arguments. */
+  readonly usage: string;
+  readonly about: string;
+  readonly groups: readonly OptionGroup[];
+  readonly ownFlags?: Flags;
+  readonly examples: readonly (readonly [command: string, about: string])[];
+  /** Loaded on demand, so that no command pays for another's imports. */
+  readonly load: () => Promise<{ default: CommandBody }>;
+}

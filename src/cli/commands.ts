@@ -1,0 +1,68 @@
+import type { Command } from './command.js';
+import type { Flags } from './flags.js';
+
+const PROXY_GROUPS = [
+  'Target',
+  'Route',
+  'Listener',
+  'Guards',
+  'Identity',
+  'Seeing',
+  'Faults',
+  'Filter',
+] as const;
+
+const json = (about: string): Flags => ({ json: { type: 'switch', about } });
+
+export const COMMANDS: readonly Command[] = [
+  {
+    usage: 'run [operator]',
+    about: 'Run an operator and restart it when it changes, or run a command once',
+    groups: ['Runner', ...PROXY_GROUPS],
+    ownFlags: json('Print the kubeconfig and the URLs as one line of JSON before the child starts'),
+    examples: [
+      ['run ./operator -- --zap-devel', 'An executable, a script or a project folder, with its arguments'],
+      ['run --context dev -- kubectl get ns', 'Any command, once'],
+      ['run --sandbox --crds config/crd/bases .', 'On a local cluster, with your CRDs'],
+    ],
+    load: () => import('./run.js'),
+  },
+  {
+    usage: 'serve',
+    about: 'Serve the cluster on a local port, in place of `kubectl proxy`',
+    groups: [...PROXY_GROUPS, 'As kubectl proxy'],
+    ownFlags: json('Print the ready line as JSON'),
+    examples: [
+      ['serve --port 8080', 'Plain HTTP, for curl and scripts'],
+      ['serve --write-kubeconfig ~/.kube/dev.json', 'HTTPS and a token, for an IDE or k9s'],
+    ],
+    load: () => import('./serve.js'),
+  },
+  {
+    usage: 'sandbox',
+    about: 'Start real API servers behind a front that has the shape of Rancher',
+    groups: [],
+    ownFlags: {
+      cluster: { type: 'texts', about: 'Id of a downstream cluster (c-m-sandbox)' },
+      writeKubeconfig: { type: 'path', about: 'Write the kubeconfig to this file; it is removed at exit' },
+      ...json('Print the kubeconfig and the clusters as one line of JSON'),
+    },
+    examples: [['sandbox --cluster c-m-east --cluster c-m-west', 'Two downstream clusters']],
+    load: () => import('./sandbox.js'),
+  },
+  {
+    usage: 'clusters',
+    about: "List the clusters that the context's Rancher knows",
+    groups: ['Target', 'Route'],
+    ownFlags: json('Print the list as JSON'),
+    examples: [],
+    load: () => import('./clusters.js'),
+  },
+  {
+    usage: 'pin',
+    about: "Store the cluster's identity in kdevproxy.yaml, so that no other is taken for it",
+    groups: ['Target', 'Route'],
+    examples: [['pin --context dev', 'From now on, refuse any other cluster under that name or URL']],
+    load: () => import('./pin.js'),
+  },
+];

@@ -1,0 +1,82 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, resolve } from 'node:path';
+import * as v from 'valibot';
+import { KdevproxyError } from '../errors.js';
+import { MIB } from '../files/text.js';
+import { readYamlFile, type YamlFileKind } from '../files/yaml.js';
+import { checkOption } from '../options/check.js';
+import { OPTIONS } from '../options/table.js';
+import { fromText, type Values } from './values.js';
+
+export const CONFIG_FILE: YamlFileKind = {
+  noun: 'configuration file',
+  code: 'INVALID_FILE',
+  maxBytes: MIB,
+  // Every scalar stays text until its option's type is known, so that `1.10` and `010` survive.
+  schema: 'failsafe',
+};
+
+export const CONFIG_VERSION = 1;
+const DEFAULT_NAME = 'kdevproxy.yaml';
+
+/** Where the settings are, or would be. */
+export function configPath(given: string | undefined): string {
+  if (given) return given;
+  // Ignoring a file with the other ending would silently drop its guards.
+  return !existsSync(DEFAULT_NAME) && existsSync('kdevproxy.yml') ? 'kdevproxy.yml' : DEFAULT_NAME;
+}
+
+const isBlank = (value: unknown) =>
+  value === null || (typeof value === 'string' && /^(|~|null)$/.test(value));
+const isMapping = (value: unknown): value is Values =>
+  v.is(v.record(v.string(), v.unknown()), value) && !Array.isArray(value);
+
+async function readMapping(path: string): Promise<Values> {
+  const [mapping = {}, ...more] = (await readYamlFile(path, CONFIG_FILE)).filter(
+    (document) => !isBlank(document),
+  );
+  if (!isMapping(mapping) || more.length > 0) {
+    throw new KdevproxyError('INVALID_FILE', `${path} must hold one mapping of options`, {
+      hint: 'Write one `name: value` on each line, such as `context: dev`.',
+    });
+  }
+  const { version = String(CONFIG_VERSION), ...options } = mapping;
+  if (version === String(CONFIG_VERSION)) return options;
+  throw new KdevproxyError('INVALID_FILE', `${path} has a version that this kdevproxy does not know`, {
+    hint: `Upgrade kdevproxy: this one reads version ${CONFIG_VERSION}.`,
+  });
+}
+
+function relativeTo(folder: string, value: unknown): unknown {
+  if (Array.isArray(value)) return value.map((entry) => relativeTo(folder, entry));
+  return typeof value === 'string' ? resolve(folder, value.replace(/^~(?=\/)/, homedir)) : value;
+}
+
+/** `--no-watch` in camelCase is `noWatch: true`, which means `watch: false`. */
+function normalised(key: string, text: unknown): [string, unknown] {
+  const name = key.replace(/^no([A-Z])/, (_, first: string) => first.toLowerCase());
+  const isSwitch =
+    OPTIONS.get(name)?.type === 'switch' || (name === 'watch' && (text === 'true' || text === 'false'));
+  if (!isSwitch) return [key === 'contexts' ? 'context' : key, text];
+  const value = fromText({ type: 'switch', about: '' }, text);
+  return [name, name !== key && typeof value === 'boolean' ? !value : value];
+}
+
+/** The options in `--config FILE`, or in `kdevproxy.yaml` if there is one. */
+export async function readConfigFile(given: string | undefined): Promise<Values> {
+  const path = configPath(given);
+  if (!given && !existsSync(path)) return {};
+  const values: Values = {};
+  for (const [key, written] of Object.entries(await readMapping(path))) {
+    const [name, text] = normalised(key, written);
+    const spec = OPTIONS.get(name);
+    // An empty --reject-paths is how exec is allowed.
+    const isUnset = isBlank(text) && !(name === 'rejectPaths' && text === '');
+    const value = isUnset || !spec ? undefined : fromText(spec, text);
+    checkOption(name, value, `"${key}" in ${path}`);
+    if (value !== undefined)
+      values[name] = spec?.type.startsWith('path') ? relativeTo(dirname(path), value) : value;
+  }
+  return values;
+}

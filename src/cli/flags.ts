@@ -1,0 +1,69 @@
+import type { Argv } from 'yargs';
+import { KdevproxyError } from '../errors.js';
+import { checkOption } from '../options/check.js';
+import { isList, kebabCase, type OptionSpec } from '../options/table.js';
+import { fromText, parseSwitch, type Values } from './values.js';
+
+export type Flags = Readonly<Record<string, OptionSpec>>;
+
+/** Everything but a switch is read as text: yargs would turn `1.10` into 1.1, and `abc` into NaN. */
+export function declareFlags(parser: Argv, flags: Flags, group: string): void {
+  for (const [name, spec] of Object.entries(flags)) {
+    if (spec.type === 'pins') continue;
+    const choices = spec.choices ? `: ${spec.choices.join(', ')}` : '';
+    parser.option(kebabCase(name), {
+      group: `${group}:`,
+      describe: `${spec.about}${choices}${isList(spec) ? ' [repeats]' : ''}`,
+      ...(spec.alias && { alias: spec.alias }),
+      ...(spec.type === 'switch' ? { type: 'boolean' } : { type: 'string', requiresArg: true }),
+    });
+  }
+}
+
+/** kubectl's values for the same flag. Its `client` has no meaning for a proxy. */
+const DRY_RUN_VALUES = new Map([
+  ['server', true],
+  ['none', false],
+]);
+
+/**
+ * Respells what yargs would misread: it takes any switch value but `true` for false, so that
+ * `--dry-run=server` would write, and it takes `-ndev` for four flags.
+ */
+export function respell(args: readonly string[], flags: Flags): string[] {
+  const specs = Object.entries(flags);
+  const takesValue = (arg = '') =>
+    specs.some(
+      ([name, { type, alias }]) =>
+        type !== 'switch' && (arg === `--${kebabCase(name)}` || arg === `-${alias}`),
+    );
+
+  return args.flatMap((arg, index) => {
+    if (takesValue(args[index - 1])) return arg;
+    if (/^-[a-z][^=]/i.test(arg) && takesValue(arg.slice(0, 2))) return `${arg.slice(0, 2)}=${arg.slice(2)}`;
+    const [, negation, flag, text = ''] = /^--(no-)?([\w-]+)=(.*)$/s.exec(arg) ?? [];
+    const isSwitch = specs.some(([name, { type }]) => type === 'switch' && kebabCase(name) === flag);
+    if (!isSwitch) return arg;
+    const value = parseSwitch(text) ?? (flag === 'dry-run' ? DRY_RUN_VALUES.get(text) : undefined);
+    if (value !== undefined) return `--${flag}=${negation ? !value : value}`;
+    throw new KdevproxyError('INVALID_OPTION', `--${flag} has a wrong value`, {
+      hint: 'Give true or false, or no value.',
+    });
+  });
+}
+
+/** The checked values of the flags that were given. Of a repeated scalar the last wins, as with kubectl. */
+export function readFlags(parsed: Values, flags: Flags): Values {
+  const values: Values = {};
+  for (const [name, spec] of Object.entries(flags)) {
+    const given: unknown[] = [parsed[kebabCase(name)] ?? []].flat();
+    if (given.length === 0) continue;
+    const isRepeating = isList(spec) && !given.includes(false);
+    values[name] = isRepeating ? given : isList(spec) ? false : fromText(spec, given.at(-1));
+  }
+  return values;
+}
+
+export function checkFlags(values: Values): void {
+  for (const [name, value] of Object.entries(values)) checkOption(name, value, `--${kebabCase(name)}`);
+}

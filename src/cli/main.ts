@@ -1,0 +1,69 @@
+import { existsSync } from 'node:fs';
+import { type ErrorCode, explain, KdevproxyError } from '../errors.js';
+import type { Logger } from '../logger.js';
+import { readConfigFile } from './config-file.js';
+import { createLogger } from './log.js';
+import { type CommandLine, parseCommandLine } from './parse.js';
+import { mergeSettings, type Settings } from './settings.js';
+import { UserTerminal } from './terminal.js';
+
+/** Every other code is a failure at run time: 1. */
+const EXIT_STATUS: Partial<Record<ErrorCode, number>> = {
+  INVALID_OPTION: 2,
+  INVALID_FILE: 2,
+  INVALID_KUBECONFIG: 2,
+  UNKNOWN_CONTEXT: 2,
+  MANAGEMENT_CLUSTER: 3,
+  WRONG_CLUSTER: 3,
+  WRONG_IDENTITY: 3,
+  GUARD_REFUSED: 3,
+  COMMAND_NOT_FOUND: 127,
+};
+
+function report(error: unknown, logger: Logger): number {
+  const known = error instanceof KdevproxyError ? error : undefined;
+  // `stopSignal` gives the exit status as its reason.
+  if (known?.code === 'ABORTED') return typeof known.cause === 'number' ? known.cause : 130;
+  logger.error(explain(error), { code: known?.code });
+  if (!known && error instanceof Error) for (const line of error.stack?.split('\n') ?? []) logger.debug(line);
+  return (known && EXIT_STATUS[known.code]) ?? 1;
+}
+
+async function settingsOf({ command, accepted, flags, own }: CommandLine): Promise<Settings> {
+  const given = typeof own.config === 'string' ? own.config : undefined;
+  const willCreateIt = command.usage === 'pin' && given !== undefined && !existsSync(given);
+  const file = willCreateIt ? {} : await readConfigFile(given);
+  return mergeSettings(Object.fromEntries(Object.entries(file).filter(([name]) => name in accepted)), flags);
+}
+
+async function execute(argv: readonly string[]): Promise<number> {
+  let logger: Logger | undefined;
+  let line: CommandLine | undefined;
+  try {
+    line = await parseCommandLine(argv);
+    if (!line) return 0;
+    const [{ logLevel, logFormat, ...settings }, { default: body }] = await Promise.all([
+      settingsOf(line),
+      line.command.load(),
+    ]);
+    logger = createLogger(logLevel, logFormat);
+    const { own, operator, rest } = line;
+    // Only the library's callers ask for past calls.
+    return await body({
+      settings: { ...settings, logger, keepCalls: 0 },
+      own,
+      operator,
+      rest,
+      terminal: new UserTerminal(),
+    });
+  } catch (error) {
+    return report(error, logger ?? createLogger('info', String(line?.flags.logFormat)));
+  }
+}
+
+export async function main(argv: readonly string[]): Promise<void> {
+  // A reader that went away, as `| head` does, must not take the proxy with it.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  // Not process.exit, which would lose the log's last lines.
+  process.exitCode = await execute(argv);
+}

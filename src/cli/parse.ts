@@ -1,0 +1,127 @@
+import { createRequire } from 'node:module';
+import * as v from 'valibot';
+import yargs, { type Argv } from 'yargs';
+import { KdevproxyError } from '../errors.js';
+import { didYouMean } from '../options/suggest.js';
+import { kebabCase, OPTION_GROUPS, type OptionGroup, OPTIONS } from '../options/table.js';
+import type { Command } from './command.js';
+import { COMMANDS } from './commands.js';
+import { checkFlags, declareFlags, type Flags, readFlags, respell } from './flags.js';
+import type { Values } from './values.js';
+
+export interface CommandLine {
+  readonly command: Command;
+  /** The options that the command takes, from flags or from the file. */
+  readonly accepted: Flags;
+  readonly flags: Values;
+  readonly own: Values;
+  readonly operator: string | undefined;
+  readonly rest: readonly string[];
+}
+
+const CONFIG_FLAG: Flags = {
+  config: { type: 'path', about: 'File of options, in place of ./kdevproxy.yaml' },
+};
+
+/** Scripts pass these to `kubectl proxy`, where they do not change what is served. */
+const IGNORED_KUBECTL_FLAGS = ['v', 'cache-dir', 'request-timeout'];
+
+const groupsOf = (command: Command): OptionGroup[] => [...command.groups, 'Output'];
+const ownFlagsOf = (command: Command): Flags => ({ ...command.ownFlags, ...CONFIG_FLAG });
+const flagsOf = (groups: readonly OptionGroup[]): Flags =>
+  Object.fromEntries(groups.flatMap((group) => Object.entries(OPTION_GROUPS[group])));
+const nameOf = ({ usage }: Command) => usage.split(' ')[0]!;
+
+function declareCommand(parser: Argv, command: Command): void {
+  if (command.usage.includes('[operator]')) {
+    parser.positional('operator', {
+      type: 'string',
+      describe: 'An executable, a script or a project folder',
+    });
+  }
+  for (const group of groupsOf(command)) declareFlags(parser, OPTION_GROUPS[group], group);
+  declareFlags(parser, ownFlagsOf(command), 'Options');
+  if (nameOf(command) === 'serve') {
+    for (const name of IGNORED_KUBECTL_FLAGS) parser.option(name, { type: 'string', hidden: true });
+  }
+  for (const [example, about] of command.examples) parser.example(`$0 ${example}`, about);
+}
+
+function usageError(message: string, args: readonly string[]): KdevproxyError {
+  const command = COMMANDS.map(nameOf).find((name) => args.includes(name));
+  const help = `See \`kdevproxy ${command ? `${command} ` : ''}--help\`.`;
+  const unknown = /^Unknown arguments?: ([^,]+)/.exec(message)?.[1];
+  if (unknown === undefined) return new KdevproxyError('INVALID_OPTION', message, { hint: help });
+
+  const isFlag = !args.includes(unknown);
+  const word = isFlag ? `${unknown.length > 1 ? '--' : '-'}${unknown}` : unknown;
+  const flags = [...OPTIONS.keys()].map((name) => `--${kebabCase(name)}`).filter((flag) => flag !== word);
+  const otherwise =
+    command === 'run' ? `A command, or the operator's own arguments, go after \`--\`. ${help}` : help;
+  const near = isFlag ? flags : command ? [] : COMMANDS.map(nameOf);
+  return new KdevproxyError(
+    'INVALID_OPTION',
+    `unknown ${isFlag ? 'flag' : command ? 'argument' : 'command'} ${word}`,
+    {
+      hint: near.length > 0 ? didYouMean(word, near, otherwise) : otherwise,
+    },
+  );
+}
+
+function version(): string {
+  return v.parse(v.object({ version: v.string() }), createRequire(import.meta.url)('#package.json')).version;
+}
+
+/** Nothing when yargs has answered by itself: help, version and completion. */
+export async function parseCommandLine(argv: readonly string[]): Promise<CommandLine | undefined> {
+  const split =
+    argv.includes('--') && argv[0] !== '--get-yargs-completions' ? argv.indexOf('--') : argv.length;
+  const everyFlag = {
+    ...Object.fromEntries(OPTIONS),
+    ...Object.fromEntries(COMMANDS.flatMap((command) => Object.entries(ownFlagsOf(command)))),
+  };
+  const args = respell(argv.slice(0, split), everyFlag);
+  let line: CommandLine | undefined;
+
+  const parser = yargs(args)
+    .scriptName('kdevproxy')
+    .usage('$0 <command> [flags]\n\nRun a Kubernetes operator on your machine against the right cluster.')
+    .parserConfiguration({
+      'camel-case-expansion': false,
+      'dot-notation': false,
+      'parse-numbers': false,
+      'parse-positional-numbers': false,
+      'nargs-eats-options': true,
+    })
+    .locale('en')
+    .completion('completion', 'Print a script that completes commands and flags in bash or zsh')
+    .version(version())
+    .alias('help', 'h')
+    .demandCommand(1, 'give a command, such as run or serve')
+    .strict()
+    .wrap(Math.min(process.stdout.columns || 110, 120))
+    .exitProcess(false)
+    .fail((message, error) => {
+      throw error instanceof KdevproxyError ? error : usageError(message ?? error.message, args);
+    });
+
+  for (const command of COMMANDS) {
+    const accepted = flagsOf(groupsOf(command));
+    parser.command(
+      command.usage,
+      command.about,
+      (commandParser) => declareCommand(commandParser, command),
+      (parsed: Values) => {
+        const operator = typeof parsed.operator === 'string' ? parsed.operator : undefined;
+        const [flags, own] = [readFlags(parsed, accepted), readFlags(parsed, ownFlagsOf(command))];
+        line = { command, accepted, flags, own, operator, rest: argv.slice(split + 1) };
+      },
+    );
+  }
+  await parser.parseAsync();
+
+  if (line) checkFlags(line.flags);
+  if (line && line.rest.length > 0 && nameOf(line.command) !== 'run')
+    throw usageError('only `run` takes arguments after --', args);
+  return line;
+}

@@ -1,0 +1,59 @@
+import { existsSync } from 'node:fs';
+import { isMap, isScalar } from 'yaml';
+import { KdevproxyError } from '../errors.js';
+import { writeFileAtomically } from '../files/atomic.js';
+import { readTextFile } from '../files/text.js';
+import { parseYamlDocuments } from '../files/yaml.js';
+import { printable } from '../logger.js';
+import { type ClusterIdentity, identifyClusters } from '../proxy/queries.js';
+import type { Invocation } from './command.js';
+import { CONFIG_FILE, configPath } from './config-file.js';
+import { stopSignal } from './signals.js';
+
+/** The file's text with the pins set. Comments, other keys and the kind of line ending stay. */
+function withPins(text: string, path: string, clusters: readonly ClusterIdentity[]): string {
+  const documents = parseYamlDocuments(text.replaceAll('\r\n', '\n'), path, CONFIG_FILE);
+  const document = documents.find(({ contents }) => isMap(contents)) ?? documents[0]!;
+  const settings = isMap(document.contents) ? document.contents : document.createNode({});
+  if (settings !== document.contents) {
+    const { commentBefore, comment } = document.contents ?? {};
+    Object.assign(document, { contents: Object.assign(settings, { commentBefore, comment }) });
+  }
+  const stored: unknown = document.get('pins');
+  const pins = isMap(stored) ? stored : document.createNode({});
+  if (pins !== stored) document.set('pins', pins);
+
+  for (const { context, server, uid } of clusters) {
+    // A pin holds for its server too, so one under another name must not go stale.
+    const sharing = pins.items.filter(({ value }) => isMap(value) && value.get('server') === server);
+    for (const name of [context, ...sharing.map(({ key }) => (isScalar(key) ? key.value : key))]) {
+      if (!pins.has(name)) pins.set(name, document.createNode({}));
+      pins.setIn([name, 'server'], server);
+      pins.setIn([name, 'uid'], uid);
+    }
+  }
+  const written = documents
+    .map((each) => each.toString({ lineWidth: 0, flowCollectionPadding: false }))
+    .join('');
+  return text.includes('\r\n') ? written.replaceAll('\n', '\r\n') : written;
+}
+
+export default async function pin({ settings, own, terminal }: Invocation): Promise<number> {
+  if (settings.sandbox) {
+    throw new KdevproxyError(
+      'INVALID_OPTION',
+      'a sandbox is a new cluster at each start, so it cannot be pinned',
+      {
+        hint: 'Name a real cluster with --context.',
+      },
+    );
+  }
+  const clusters = await identifyClusters({ ...settings, terminal, signal: stopSignal() });
+  const path = configPath(typeof own.config === 'string' ? own.config : undefined);
+  const text = existsSync(path) ? await readTextFile(path, CONFIG_FILE) : '';
+  await writeFileAtomically(path, withPins(text, path, clusters));
+  for (const { context, server, uid } of clusters) {
+    process.stdout.write(`${printable(`pinned ${context} (${server}) to ${uid} in ${path}`)}\n`);
+  }
+  return 0;
+}

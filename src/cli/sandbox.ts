@@ -1,0 +1,46 @@
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import * as v from 'valibot';
+import { CleanupStack } from '../cleanup.js';
+import {
+  checkKubeconfigDestination,
+  NamedEntries,
+  removeKubeconfig,
+  writeKubeconfig,
+} from '../kubeconfig/local.js';
+import { startSandbox } from '../sandbox/sandbox.js';
+import type { Invocation } from './command.js';
+import { stopSignal, untilAborted } from './signals.js';
+import { formatTable } from './table.js';
+
+const OwnFlags = v.object({
+  cluster: v.optional(v.array(v.string())),
+  writeKubeconfig: v.optional(v.string()),
+});
+
+export default async function sandbox({ settings: { logger }, own }: Invocation): Promise<number> {
+  const { cluster: ids, writeKubeconfig: copy } = v.parse(OwnFlags, own);
+  if (copy) await checkKubeconfigDestination(copy);
+  const signal = stopSignal();
+
+  return CleanupStack.during(async (cleanup) => {
+    const { kubeconfigPath, clusters } = cleanup.use(await startSandbox({ clusters: ids, logger, signal }));
+    if (copy) {
+      await writeKubeconfig(copy, v.parse(NamedEntries, JSON.parse(await readFile(kubeconfigPath, 'utf8'))));
+      cleanup.defer(() => removeKubeconfig(copy));
+    }
+    const kubeconfig = copy ? resolve(copy) : kubeconfigPath;
+    const table = formatTable([
+      ['CONTEXT', 'SERVER'],
+      ...clusters.map(({ context, server }) => [context, server]),
+    ]);
+    const exportLine = `export KUBECONFIG='${kubeconfig.replaceAll("'", `'\\''`)}'`;
+    process.stdout.write(
+      own.json ? `${JSON.stringify({ kubeconfig, clusters })}\n` : `${table}\n${exportLine}\n`,
+    );
+    logger.info('Ctrl-C stops the sandbox and removes its data');
+
+    await untilAborted(signal);
+    return 0;
+  });
+}

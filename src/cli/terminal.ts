@@ -1,0 +1,56 @@
+import { isatty } from 'node:tty';
+import type { Terminal } from '../terminal.js';
+
+/** Shares the terminal between our own keys, login prompts and a one-off command. */
+export class UserTerminal implements Terminal {
+  #held = false;
+  #borrowers = 0;
+  #queue: Promise<unknown> = Promise.resolve();
+  #onKey: ((key: string) => void) | undefined;
+  #reading = false;
+
+  get canPrompt(): boolean {
+    return isatty(0) && !this.#held;
+  }
+
+  /** A one-off command has the terminal from now on. */
+  hold(): void {
+    this.#held = true;
+  }
+
+  /** Reports each key until the returned function is called. In raw mode, Ctrl-C is the key `\x03`. */
+  listen(onKey: (key: string) => void): () => void {
+    this.#onKey = onKey;
+    this.#update();
+    return () => {
+      this.#onKey = undefined;
+      this.#update();
+    };
+  }
+
+  lend<T>(prompt: () => Promise<T>): Promise<T> {
+    this.#borrowers++;
+    this.#update();
+    const result = this.#queue.then(prompt).finally(() => {
+      this.#borrowers--;
+      this.#update();
+    });
+    this.#queue = result.catch(() => {});
+    return result;
+  }
+
+  readonly #onData = (keys: Buffer): void => {
+    for (const key of keys.toString()) this.#onKey?.(key);
+  };
+
+  #update(): void {
+    const reading = this.canPrompt && this.#onKey !== undefined && this.#borrowers === 0;
+    if (reading === this.#reading) return;
+    this.#reading = reading;
+    // A terminal that has hung up fails every call, and SIGHUP tells us of that.
+    if (process.stdin.listenerCount('error') < 2) process.stdin.on('error', () => {});
+    process.stdin.setRawMode(reading);
+    if (reading) process.stdin.on('data', this.#onData).resume();
+    else process.stdin.off('data', this.#onData).pause();
+  }
+}
