@@ -1,0 +1,41 @@
+import { explain, KdevproxyError } from '../../errors.js';
+import type { KubeClient } from '../../kube/client.js';
+import type { Logger } from '../../logger.js';
+import { LeaseObject, leasePath } from './lease.js';
+import { type HeldLease, LEASE_TIMEOUT_MS } from './tracker.js';
+
+const MAX_ATTEMPTS = 3;
+
+interface Cluster {
+  readonly client: KubeClient;
+  whyBlocked(method: string, target: string): string | undefined;
+}
+
+/** Frees a Lease as client-go does, if it still has that holder. A failure is only a warning. */
+export async function releaseLease(
+  held: HeldLease,
+  cluster: Cluster,
+  logger: Logger,
+  attempt = 1,
+): Promise<void> {
+  const { namespace, name, holder } = held;
+  const path = leasePath(namespace, name);
+  const options = { timeoutMs: LEASE_TIMEOUT_MS };
+  try {
+    const lease = await cluster.client.json('GET', path, LeaseObject, options);
+    if (lease.spec.holderIdentity !== holder) return;
+    const blocked = cluster.whyBlocked('PUT', path);
+    if (blocked) return logger.warn(`not releasing the Lease ${namespace}/${name}: ${blocked}`);
+    // The resourceVersion that goes back with it makes this fail if someone has taken over since.
+    const body = { ...lease, spec: { ...lease.spec, holderIdentity: '', leaseDurationSeconds: 1 } };
+    await cluster.client.json('PUT', path, LeaseObject, { ...options, body });
+    logger.info(`released the Lease ${namespace}/${name}`);
+  } catch (error) {
+    const status = error instanceof KdevproxyError ? error.status : undefined;
+    if (status === 404) return;
+    if (status === 409 && attempt < MAX_ATTEMPTS) return releaseLease(held, cluster, logger, attempt + 1);
+    logger.warn(
+      `cannot release the Lease ${namespace}/${name}, so the next start may wait for it: ${explain(error)}`,
+    );
+  }
+}

@@ -1,0 +1,132 @@
+import { bufferIfSmall, decompressed } from '../../kube/body.js';
+import type { KubeClient } from '../../kube/client.js';
+import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
+import { Hangup } from '../../kube/hangup.js';
+import { mediaType } from '../../kube/headers.js';
+import { isLease } from '../../kube/request-info.js';
+import type { Logger } from '../../logger.js';
+import { decodeLease, type Lease, LeaseObject, leasePath, summarize } from './lease.js';
+
+const MAX_LEASE_BYTES = 512 * 1024;
+/** Restarts wait for these calls, so a dead link must not hold them up for long. */
+export const LEASE_TIMEOUT_MS = 3000;
+
+export interface HeldLease {
+  readonly namespace: string;
+  readonly name: string;
+  readonly holder: string;
+}
+
+export interface TrackerOptions {
+  readonly client: KubeClient;
+  readonly logger: Logger;
+  readonly dryRun: boolean;
+  /**
+   * How often the child must read or write a Lease before it counts as taking part in an election.
+   * An election repeats itself; `kubectl apply` and `kubectl get` do not.
+   */
+  readonly repeats: number;
+}
+
+async function readLease(
+  response: ApiResponse,
+): Promise<{ response: ApiResponse; lease?: Lease | undefined }> {
+  if (response.status >= 300) return { response };
+  const body = await bufferIfSmall(response.body, MAX_LEASE_BYTES);
+  const lease = Buffer.isBuffer(body)
+    ? decodeLease(decompressed(response, body), mediaType(response.headers))
+    : undefined;
+  return { response: { ...response, body }, lease };
+}
+
+/** Learns from one cluster's traffic which Leases the child holds, and which it waits for. */
+export class LeaseTracker {
+  readonly #options: TrackerOptions;
+  readonly #held = new Map<string, HeldLease & { writes: number }>();
+  /** Outlives a child, so that its successor's wait is not blamed on a stranger. */
+  readonly #ownHolders = new Map<string, string>();
+  readonly #foreignSightings = new Map<string, number>();
+  readonly #writing = new Set<Promise<unknown>>();
+
+  constructor(options: TrackerOptions) {
+    this.#options = options;
+  }
+
+  readonly layer: Layer = (next) => (request) => {
+    const { info } = request;
+    if (!isLease(info)) return next(request);
+    if (info.verb === 'get') return this.#read(request, next);
+    if (!['create', 'update', 'patch'].includes(info.verb)) return next(request);
+    const write = this.#write(request, next);
+    const settled: Promise<unknown> = write.catch(() => {}).finally(() => this.#writing.delete(settled));
+    this.#writing.add(settled);
+    return write;
+  };
+
+  /** Gives, and forgets, what the child held. Call it when the child is dead. */
+  async takeHeld(): Promise<HeldLease[]> {
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise((resolve) => (timer = setTimeout(resolve, LEASE_TIMEOUT_MS)));
+    await Promise.race([Promise.all(this.#writing), late]);
+    clearTimeout(timer);
+    const held = [...this.#held.values()].filter(({ writes }) => writes >= this.#options.repeats);
+    this.#held.clear();
+    return held;
+  }
+
+  async #read(request: ApiRequest, next: Handler): Promise<ApiResponse> {
+    const { response, lease } = await readLease(await next(request));
+    const key = `${request.info.namespace}/${request.info.name}`;
+    if (!lease?.holder || lease.holder === this.#ownHolders.get(key)) return response;
+    const sightings = (this.#foreignSightings.get(key) ?? 0) + 1;
+    this.#foreignSightings.set(key, sightings);
+    if (sightings === this.#options.repeats) {
+      const remedy = this.#options.dryRun
+        ? 'With --dry-run the operator cannot take it: turn leader election off'
+        : 'Scale it down, or the operator will wait';
+      this.#options.logger.warn(
+        `the Lease ${key} is held by ${lease.holder}: a deployed copy is probably running. ${remedy}.`,
+      );
+    }
+    return response;
+  }
+
+  async #write(request: ApiRequest, next: Handler): Promise<ApiResponse> {
+    const { namespace, name, verb } = request.info;
+    // Read first, while the child is still there to send it.
+    const body = request.body && (await bufferIfSmall(request.body, MAX_LEASE_BYTES));
+    if (!Buffer.isBuffer(body)) return next({ ...request, body });
+    const needsNoLook = verb === 'create' || this.#held.has(`${namespace}/${name}`);
+    const before = needsNoLook ? undefined : await this.#lookUp(namespace, name);
+    // A child that dies in this moment may still become the holder, and only the answer tells.
+    const hangup = new Hangup();
+    request.hangup.subscribe(() => setTimeout(() => hangup.trigger(), LEASE_TIMEOUT_MS).unref());
+    const { response, lease } = await readLease(
+      await next({ ...request, body, streamLength: undefined, hangup }),
+    );
+
+    // Labelling someone else's Lease is not holding it.
+    const touchesSpec = verb !== 'patch' || /holderIdentity|renewTime/.test(body.toString());
+    const isUnmoved = lease?.holder === before?.holder && lease?.renewedAt === before?.renewedAt;
+    if (lease && touchesSpec && !isUnmoved) this.#record(namespace, lease);
+    return response;
+  }
+
+  async #lookUp(namespace: string, name: string): Promise<Lease | undefined> {
+    return this.#options.client
+      .json('GET', leasePath(namespace, name), LeaseObject, { timeoutMs: LEASE_TIMEOUT_MS })
+      .then(summarize, () => undefined);
+  }
+
+  #record(namespace: string, { name, holder }: Lease): void {
+    const key = `${namespace}/${name}`;
+    const earlier = this.#held.get(key);
+    // An empty holder is a release, and another one is a hand-over.
+    if (!holder || (earlier && earlier.holder !== holder)) {
+      this.#held.delete(key);
+      return;
+    }
+    this.#held.set(key, { namespace, name, holder, writes: (earlier?.writes ?? 0) + 1 });
+    this.#ownHolders.set(key, holder);
+  }
+}
