@@ -6,4 +6,7 @@ export type { ProxiedCluster, Proxy, ProxyOptions } from './proxy/api.js';
 export { startProxy } from './proxy/proxy.js';
 export { type ClusterIdentity, identifyClusters, listClusters } from './proxy/queries.js';
 export type { RancherCluster } from './rancher/clusters.js';
+export { runCommand, type RunningCommand } from './runner/command.js';
+export { type OperatorOptions, type RunningOperator, startOperator } from './runner/operator.js';
+export type { RunOptions } from './runner/session.js';
 export { type Sandbox, type SandboxOptions, startSandbox } from './sandbox/sandbox.js';

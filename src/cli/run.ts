@@ -1,5 +1,113 @@
-import { KdevproxyError } from '../errors.js';
+import { spawnSync } from 'node:child_process';
+import { explain, KdevproxyError } from '../errors.js';
+import type { Proxy } from '../proxy/api.js';
+import type { RunningCommand } from '../runner/command.js';
+import type { RunningOperator } from '../runner/operator.js';
+import { NotExecutableError } from '../runner/programs.js';
+import type { RunHooks } from '../runner/session.js';
+import { GroupWitness } from '../runner/witness.js';
+import type { Invocation } from './command.js';
+import { readyJson } from './ready-line.js';
+import { statusForSignal, STOP_SIGNALS } from './signals.js';
 
-export default function run(): Promise<number> {
-  throw new KdevproxyError('INVALID_OPTION', '`run` is not available yet', { hint: 'Use `serve`.' });
+const CTRL_C = '\x03';
+const NOT_EXECUTABLE = 126;
+/** After a second Ctrl-C, what takes longer than this is left to the watchdog. */
+const HURRIED_CLOSE_MS = 1000;
+
+function hooksFor({ settings, own, terminal }: Invocation): RunHooks {
+  const onReady = (proxy: Proxy) => {
+    if (own.json) process.stdout.write(`${readyJson(proxy)}\n`);
+  };
+  return { terminal, configEnv: settings.configEnv, onReady };
+}
+
+const withChecks = (status: number, proxy: Proxy) => status || (proxy.failedChecks.length > 0 ? 1 : 0);
+
+async function runOnce(invocation: Invocation): Promise<number> {
+  const { settings, rest, terminal } = invocation;
+  const { launchCommand } = await import('../runner/command.js');
+  const starting = new AbortController();
+  const witness = new GroupWitness();
+  let command: RunningCommand | undefined;
+  for (const name of [...STOP_SIGNALS, 'SIGQUIT'] as const) {
+    process.on(name, () => {
+      if (command) void witness.wasGroupSignalled().then((hasIt) => hasIt || command?.kill(name));
+      else if (starting.signal.aborted) process.exit(statusForSignal(name));
+      else starting.abort(statusForSignal(name));
+    });
+  }
+  try {
+    const hooks = { ...hooksFor(invocation), beforeStart: () => terminal.hold() };
+    command = await launchCommand(rest, { ...settings, signal: starting.signal }, hooks);
+    return withChecks(await command.done, command.proxy);
+  } finally {
+    await witness.close();
+  }
+}
+
+/** A background job that touches the terminal is suspended. */
+function isInForeground(): boolean {
+  const { stdout } = spawnSync('ps', ['-o', 'pgid=', '-o', 'tpgid=', '-p', String(process.pid)], {
+    encoding: 'utf8',
+  });
+  const [ours, foreground] = (stdout ?? '').trim().split(/\s+/);
+  return ours === foreground;
+}
+
+function listenForKeys({ settings, terminal }: Invocation, operator: RunningOperator, stop: () => void) {
+  if (!terminal.canPrompt || !isInForeground()) return undefined;
+  const stopListening = terminal.listen((key) => {
+    // A failed build has been logged.
+    if (key === 'r') operator.restart().catch(() => {});
+    else if (key === 'q' || key === CTRL_C) stop();
+  });
+  settings.logger.info('press r to restart, q to quit');
+  return stopListening;
+}
+
+async function runRestarting(invocation: Invocation): Promise<number> {
+  const { settings, operator: path, rest } = invocation;
+  const { launchOperator } = await import('../runner/operator.js');
+  const stopping = new AbortController();
+  let operator: RunningOperator | undefined;
+  let hurriedStatus: number | undefined;
+  function stop(name: NodeJS.Signals): void {
+    if (!stopping.signal.aborted) {
+      settings.logger.info('stopping; a second Ctrl-C stops at once');
+      return stopping.abort(statusForSignal(name));
+    }
+    hurriedStatus = statusForSignal(name);
+    operator?.kill().catch(() => {});
+    setTimeout(() => process.exit(hurriedStatus), operator ? HURRIED_CLOSE_MS : 0).unref();
+  }
+  for (const name of STOP_SIGNALS) process.on(name, () => stop(name));
+
+  const options = { ...settings, signal: stopping.signal, args: path === undefined ? [] : rest };
+  operator = await launchOperator(path ?? rest, options, hooksFor(invocation));
+  const stopListening = listenForKeys(invocation, operator, () => stop('SIGINT'));
+  const status = await operator.done.finally(stopListening);
+  return hurriedStatus ?? withChecks(status, operator.proxy);
+}
+
+/** `watch` in the file is meant for the project's operator, and must not make `run -- kubectl` repeat. */
+function hasWatchFlag({ settings }: Invocation): boolean {
+  const flags = process.argv.slice(0, process.argv.indexOf('--'));
+  return typeof settings.watch !== 'boolean' && flags.some((flag) => /^--watch(=|$)/.test(flag));
+}
+
+export default async function run(invocation: Invocation): Promise<number> {
+  const { operator, rest, settings } = invocation;
+  if (!operator && (operator === '' || rest.length === 0)) {
+    throw new KdevproxyError('INVALID_OPTION', 'run needs an operator or a command', {
+      hint: 'Try `kdevproxy run ./operator`, or `kdevproxy run -- kubectl get ns`.',
+    });
+  }
+  try {
+    return await (operator || hasWatchFlag(invocation) ? runRestarting(invocation) : runOnce(invocation));
+  } catch (error) {
+    if (!(error instanceof NotExecutableError)) throw error;
+    settings.logger.error(explain(error), { code: error.code });
+    return NOT_EXECUTABLE;
+  }
 }

@@ -1,0 +1,62 @@
+import { CleanupStack } from '../cleanup.js';
+import { abortedError } from '../errors.js';
+import { checkLibraryOptions } from '../options/check.js';
+import type { Proxy } from '../proxy/api.js';
+import { startChild } from './child.js';
+import { commandPlan } from './detect/file.js';
+import { onAbort, openSession, type RunHooks, type RunOptions, userEnvironment } from './session.js';
+
+export interface RunningCommand {
+  /** Closed by the time that `done` resolves. */
+  readonly proxy: Proxy;
+  /** The command's exit status, or 128+n for a signal, once everything is cleaned up. */
+  readonly done: Promise<number>;
+  kill(signal?: NodeJS.Signals): void;
+}
+
+export interface CommandHooks extends RunHooks {
+  /** Called when the logins are done, just before the command gets the terminal. */
+  readonly beforeStart?: () => void;
+}
+
+export function launchCommand(
+  argv: readonly string[],
+  options: RunOptions,
+  hooks: CommandHooks,
+): Promise<RunningCommand> {
+  return CleanupStack.guard(async (cleanup) => {
+    checkLibraryOptions(options);
+    const { signal } = options;
+    const plan = commandPlan(argv, {
+      env: await userEnvironment(options, hooks),
+      hasBuild: !!options.build,
+      hasWatch: false,
+    });
+    const session = await openSession({ plan, args: [], isOneOff: true, options, hooks }, cleanup);
+    cleanup.defer(onAbort(signal, session.cancel));
+    const { command, env } = await session.prepare().catch((error: unknown) => {
+      throw signal?.aborted ? abortedError(signal) : error;
+    });
+    if (signal?.aborted) throw abortedError(signal);
+
+    hooks.beforeStart?.();
+    // It stays in our process group, which is how it keeps the terminal.
+    const child = await startChild(command, env, { stdio: 'inherit' });
+    cleanup.defer(session.releaseLeases);
+    const kill = (name?: NodeJS.Signals) => void child.process.kill(name);
+    cleanup.defer(
+      onAbort(signal, () => {
+        kill('SIGTERM');
+        const timer = setTimeout(kill, session.graceMs, 'SIGKILL');
+        void child.exited.then(() => clearTimeout(timer));
+      }),
+    );
+    const done = child.exited.then(({ status }) => cleanup.close().then(() => status));
+    return { proxy: session.proxy, done, kill };
+  });
+}
+
+/** Starts a proxy and runs a command behind it, once, on this process's stdin, stdout and stderr. */
+export function runCommand(argv: readonly string[], options: RunOptions = {}): Promise<RunningCommand> {
+  return launchCommand(argv, options, {});
+}

@@ -1,0 +1,206 @@
+import { relative } from 'node:path';
+import { abortedError, explain, KdevproxyError } from '../errors.js';
+import type { Exit } from './child.js';
+import { type Group, startGroup } from './group.js';
+import { type Effect, type Event, INITIAL_STATE, step } from './machine.js';
+import type { Launch, Session } from './session.js';
+
+const SUSPICIOUS_ECHOES = 3;
+
+export interface DriverOptions {
+  readonly session: Session;
+  /** Resolves when what a build wrote has been reported. Without a watcher, an exit ends the loop. */
+  readonly settled: (() => Promise<void>) | undefined;
+}
+
+/** How a change ended: with a new operator, or with the reason that there is none. */
+export type Outcome =
+  | { readonly started: true }
+  | { readonly started: false; readonly error: unknown; readonly isFatal: boolean };
+
+const closedEarly = (): Outcome => ({ started: false, error: abortedError(), isFatal: true });
+
+function describeChange([first = '', ...rest]: readonly string[]): string {
+  return `${relative('', first)}${rest.length > 0 ? ` and ${rest.length} more` : ''} changed`;
+}
+
+/** The one owner of the operator's process. It carries out what the state machine decides. */
+export class Driver {
+  readonly #options: DriverOptions;
+  #state = INITIAL_STATE;
+  #launch: Launch | undefined;
+  #group: Promise<Group> | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #isFirstAttempt = true;
+  /** Changes that no good build has seen. */
+  #unbuilt = new Set<string>();
+  /** Callers of `change` that wait for the next build to begin, and those whose build has begun. */
+  #queued: ((outcome: Outcome) => void)[] = [];
+  #waiting: ((outcome: Outcome) => void)[] = [];
+  /** Builds in a row during which a file that caused them changed again. */
+  #echoes = 0;
+  #status = 0;
+  #finish: ((status: number) => void) | undefined;
+  /** The status of an operator that ended the loop by itself; otherwise 0. */
+  readonly finished = new Promise<number>((resolve) => (this.#finish = resolve));
+
+  constructor(options: DriverOptions) {
+    this.#options = options;
+  }
+
+  /** Builds and restarts. No paths means that the user asked for it. */
+  change(paths: readonly string[] = []): Promise<Outcome> {
+    if (this.#isClosing) return Promise.resolve(closedEarly());
+    if (paths.length > 0) this.#options.session.logger.info(describeChange(paths));
+    for (const path of paths) this.#unbuilt.add(path);
+    const outcome = new Promise<Outcome>((resolve) => this.#queued.push(resolve));
+    this.#send({ type: 'changed' });
+    return outcome;
+  }
+
+  close(): void {
+    this.#send({ type: 'close' });
+  }
+
+  kill(): void {
+    this.close();
+    this.#options.session.builder.cancel('kill');
+    this.#withGroup((group) => group.kill());
+  }
+
+  get #isClosing(): boolean {
+    return this.#state.phase === 'closing' || this.#state.phase === 'closed';
+  }
+
+  #send(event: Event): void {
+    const { state, effects } = step(this.#state, event);
+    this.#state = state;
+    for (const effect of effects) this.#perform(effect);
+  }
+
+  #perform(effect: Effect): void {
+    switch (effect.type) {
+      case 'build':
+        return void this.#build();
+      case 'cancelBuild':
+        return this.#options.session.cancel();
+      case 'start':
+        return void this.#operate();
+      case 'stop':
+        return this.#withGroup((group) => group.stop());
+      case 'wait':
+        this.#options.session.logger.info(`restarting in ${effect.ms / 1000} s, or at the next save`);
+        this.#timer = setTimeout(() => this.#send({ type: 'waited' }), effect.ms);
+        return;
+      case 'cancelWait':
+        return clearTimeout(this.#timer);
+      case 'finish':
+        this.#waiting.push(...this.#queued.splice(0));
+        this.#report(closedEarly());
+        return this.#finish?.(this.#status);
+    }
+  }
+
+  #withGroup(action: (group: Group) => void): void {
+    this.#group?.then(action, () => {});
+  }
+
+  #report(outcome: Outcome): void {
+    for (const resolve of this.#waiting.splice(0)) resolve(outcome);
+  }
+
+  async #build(): Promise<void> {
+    const { session, settled } = this.#options;
+    const changed = [...this.#unbuilt];
+    this.#unbuilt = new Set();
+    this.#waiting.push(...this.#queued.splice(0));
+    try {
+      this.#launch = await session.prepare(this.#launch && changed);
+    } catch (error) {
+      // The next build must also cover these, or it would skip the generators.
+      for (const path of changed) this.#unbuilt.add(path);
+      this.#fail(error);
+      return this.#send({ type: 'built', ok: false });
+    }
+    if (session.builder.ranSteps) await settled?.();
+    this.#warnOfLoop(changed);
+    this.#send({ type: 'built', ok: true });
+  }
+
+  /** A build that changes a watched file looks like a save during the build, which must not be lost. */
+  #warnOfLoop(changed: readonly string[]): void {
+    const again = changed.find((path) => this.#unbuilt.has(path));
+    this.#echoes = again ? this.#echoes + 1 : 0;
+    if (again && this.#echoes === SUSPICIOUS_ECHOES) {
+      this.#options.session.logger.warn(
+        `${relative('', again)} changes during every build. If the build writes it, pass it to --ignore.`,
+      );
+    }
+  }
+
+  async #operate(): Promise<void> {
+    const { session } = this.#options;
+    const { logger, graceMs, watchdog } = session;
+    const { command, env } = this.#launch!;
+    const onOverdue = () =>
+      logger.warn(`the operator did not stop within ${graceMs / 1000} s (--grace), so it is killed`);
+    // Our stdin is for our own keys.
+    this.#group = startGroup(command, {
+      env,
+      stdio: ['ignore', 'inherit', 'inherit'],
+      graceMs,
+      watchdog,
+      onOverdue,
+    });
+    let group: Group;
+    try {
+      group = await this.#group;
+    } catch (error) {
+      this.#fail(error);
+      return this.#send({ type: 'exited', ok: false, ranMs: 0 });
+    }
+    const startedAt = performance.now();
+    logger.info(`started the operator (pid ${group.process.pid})`, { pid: group.process.pid });
+    session.mark(this.#isFirstAttempt ? 'start' : 'restart');
+    this.#isFirstAttempt = false;
+    this.#report({ started: true });
+    this.#send({ type: 'started' });
+
+    const exit = await group.gone;
+    const ranMs = performance.now() - startedAt;
+    if (this.#state.phase !== 'stopping' && !this.#isClosing) this.#noteExit(exit);
+    await session.releaseLeases();
+    this.#send({ type: 'exited', ok: exit.status === 0, ranMs });
+  }
+
+  /** For an exit that we did not ask for. */
+  #noteExit({ status, description }: Exit): void {
+    const { session, settled } = this.#options;
+    const message = `the operator ${description}`;
+    session.mark(message);
+    if (status !== 0) session.logger.warn(message);
+    else session.logger.info(settled ? `${message}; waiting for a change` : message);
+    if (settled) return;
+    this.#status = status;
+    this.close();
+  }
+
+  /** Before the first start, all but a failed build ends the loop, and so is the caller's to report. */
+  #fail(error: unknown): void {
+    if (this.#isClosing) return;
+    const { session, settled } = this.#options;
+    const isBuildFailure = error instanceof KdevproxyError && error.code === 'COMMAND_FAILED';
+    const isFatal = this.#isFirstAttempt && !(isBuildFailure && settled);
+    this.#isFirstAttempt = false;
+    this.#report({ started: false, error, isFatal });
+    const isOperatorUp = this.#state.phase === 'building' && this.#state.previous === 'up';
+    if (isFatal || (!settled && !isOperatorUp)) {
+      this.#status = 1;
+      this.close();
+    }
+    if (isFatal) return;
+    session.logger.error(explain(error));
+    if (isOperatorUp) session.logger.info('the previous operator keeps running');
+    else if (this.#state.phase === 'building') session.logger.info('waiting for a change');
+  }
+}

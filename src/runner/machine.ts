@@ -1,0 +1,154 @@
+const FIRST_DELAY_MS = 500;
+const MAX_DELAY_MS = 30_000;
+/** An operator that ran this long was healthy, so its crash starts the back-off afresh. */
+const HEALTHY_MS = 10_000;
+
+/** `stale` means that a change has come which no build has seen yet. */
+export type State =
+  /** Nothing runs until the next change. */
+  | { readonly phase: 'idle' }
+  | {
+      readonly phase: 'building';
+      readonly stale: boolean;
+      /** The operator of the last good build, which stays up meanwhile. */
+      readonly previous: 'none' | 'up' | 'crashed';
+      /** This build follows one whose result was out of date and never started. */
+      readonly isRedo: boolean;
+    }
+  | { readonly phase: 'stopping'; readonly stale: boolean }
+  | { readonly phase: 'starting'; readonly stale: boolean; readonly crashes: number }
+  | { readonly phase: 'running'; readonly crashes: number }
+  | { readonly phase: 'backoff'; readonly crashes: number }
+  | { readonly phase: 'closing'; readonly building: boolean; readonly operatorUp: boolean }
+  | { readonly phase: 'closed' };
+
+export type Event =
+  | { readonly type: 'changed' }
+  | { readonly type: 'built'; readonly ok: boolean }
+  | { readonly type: 'started' }
+  /** The operator's whole group is gone, or it could not be started. */
+  | { readonly type: 'exited'; readonly ok: boolean; readonly ranMs: number }
+  | { readonly type: 'waited' }
+  | { readonly type: 'close' };
+
+export type Effect =
+  | { readonly type: 'build' | 'cancelBuild' | 'start' | 'stop' | 'cancelWait' | 'finish' }
+  | { readonly type: 'wait'; readonly ms: number };
+
+export interface Transition {
+  readonly state: State;
+  readonly effects: readonly Effect[];
+}
+
+type In<Phase extends State['phase']> = Extract<State, { phase: Phase }>;
+
+export const INITIAL_STATE: State = { phase: 'idle' };
+
+const to = (state: State, ...effects: Effect[]): Transition => ({ state, effects });
+
+function build(previous: In<'building'>['previous'], isRedo = false): Transition {
+  return to({ phase: 'building', stale: false, previous, isRedo }, { type: 'build' });
+}
+
+function start(stale: boolean, crashes = 0): Transition {
+  return to({ phase: 'starting', stale, crashes }, { type: 'start' });
+}
+
+function backOff(earlierCrashes: number): Transition {
+  const ms = Math.min(FIRST_DELAY_MS * 2 ** earlierCrashes, MAX_DELAY_MS);
+  return to({ phase: 'backoff', crashes: earlierCrashes + 1 }, { type: 'wait', ms });
+}
+
+function afterExit({ ok, ranMs }: Extract<Event, { type: 'exited' }>, crashes: number): Transition {
+  return ok ? to({ phase: 'idle' }) : backOff(ranMs >= HEALTHY_MS ? 0 : crashes);
+}
+
+function afterBuild({ stale, previous, isRedo }: In<'building'>, ok: boolean): Transition {
+  // An outdated result is skipped, but not twice in a row: steady saving must not starve the restart.
+  if (stale && !(ok && isRedo)) return build(previous, true);
+  if (ok) return previous === 'up' ? to({ phase: 'stopping', stale }, { type: 'stop' }) : start(stale);
+  if (previous === 'crashed') return backOff(0);
+  return to(previous === 'up' ? { phase: 'running', crashes: 0 } : { phase: 'idle' });
+}
+
+function closing(building: boolean, operatorUp: boolean, ...effects: Effect[]): Transition {
+  return building || operatorUp
+    ? to({ phase: 'closing', building, operatorUp }, ...effects)
+    : to({ phase: 'closed' }, ...effects, { type: 'finish' });
+}
+
+function close(state: State): Transition {
+  switch (state.phase) {
+    case 'idle':
+      return closing(false, false);
+    case 'backoff':
+      return closing(false, false, { type: 'cancelWait' });
+    case 'building':
+      return state.previous === 'up'
+        ? closing(true, true, { type: 'cancelBuild' }, { type: 'stop' })
+        : closing(true, false, { type: 'cancelBuild' });
+    case 'starting':
+    case 'running':
+      return closing(false, true, { type: 'stop' });
+    case 'stopping':
+      return closing(false, true);
+    default:
+      return to(state);
+  }
+}
+
+function change(state: State): Transition {
+  switch (state.phase) {
+    case 'idle':
+      return build('none');
+    case 'running':
+      return build('up');
+    case 'backoff': {
+      const next = build('crashed');
+      return to(next.state, { type: 'cancelWait' }, ...next.effects);
+    }
+    case 'building':
+    case 'stopping':
+    case 'starting':
+      return to({ ...state, stale: true });
+    default:
+      return to(state);
+  }
+}
+
+function exit(state: State, event: Extract<Event, { type: 'exited' }>): Transition {
+  switch (state.phase) {
+    case 'building':
+      return to({ ...state, previous: event.ok ? 'none' : 'crashed' });
+    case 'stopping':
+      return start(state.stale);
+    case 'starting':
+      return state.stale ? build('none') : afterExit(event, state.crashes);
+    case 'running':
+      return afterExit(event, state.crashes);
+    case 'closing':
+      return closing(state.building, false);
+    default:
+      return to(state);
+  }
+}
+
+/** The edit loop as a pure function. The driver carries out the effects and reports back with events. */
+export function step(state: State, event: Event): Transition {
+  switch (event.type) {
+    case 'changed':
+      return change(state);
+    case 'built':
+      if (state.phase === 'closing') return closing(false, state.operatorUp);
+      return state.phase === 'building' ? afterBuild(state, event.ok) : to(state);
+    case 'started':
+      if (state.phase !== 'starting') return to(state);
+      return state.stale ? build('up') : to({ phase: 'running', crashes: state.crashes });
+    case 'exited':
+      return exit(state, event);
+    case 'waited':
+      return state.phase === 'backoff' ? start(false, state.crashes) : to(state);
+    case 'close':
+      return close(state);
+  }
+}

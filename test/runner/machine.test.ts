@@ -1,0 +1,173 @@
+import { expect } from 'chai';
+import * as fc from 'fast-check';
+import { type Effect, type Event, INITIAL_STATE, step } from '../../src/runner/machine.js';
+
+/** A world that carries out effects, and fails on one that the real world could not bear. */
+class World {
+  state = INITIAL_STATE;
+  saves = 0;
+  /** Each of these holds the number of the save that it saw. */
+  building: number | undefined;
+  lastBuild: { save: number; ok: boolean } | undefined;
+  artifact: number | undefined;
+  operator: { save: number; started: boolean; stops: number } | undefined;
+  lastStarted: number | undefined;
+  waitMs: number | undefined;
+  isCloseAsked = false;
+  finishes = 0;
+  effects: Effect[] = [];
+
+  send(event: Event) {
+    const next = step(this.state, event);
+    this.state = next.state;
+    this.effects = [...next.effects];
+    for (const effect of next.effects) this.perform(effect);
+  }
+
+  perform(effect: Effect) {
+    if (['build', 'start', 'wait'].includes(effect.type))
+      expect(this.isCloseAsked, 'work after close').to.equal(false);
+    if (effect.type === 'build') {
+      expect(this.building, 'two builds').to.equal(undefined);
+      this.building = this.saves;
+    } else if (effect.type === 'start') {
+      expect(this.operator, 'two operators').to.equal(undefined);
+      expect(this.building, 'a start during a build').to.equal(undefined);
+      expect(this.artifact, 'a start with nothing built').to.be.a('number');
+      this.operator = { save: this.artifact!, started: false, stops: 0 };
+      this.lastStarted = this.artifact;
+    } else if (effect.type === 'stop') {
+      expect(++this.operator!.stops, 'stops of one operator').to.equal(1);
+      expect(this.isCloseAsked || this.lastBuild!.ok, 'a stop after a failed build').to.equal(true);
+    } else if (effect.type === 'wait') {
+      expect(this.waitMs, 'two timers').to.equal(undefined);
+      this.waitMs = effect.ms;
+    } else if (effect.type === 'cancelWait') {
+      this.waitMs = undefined;
+    } else if (effect.type === 'finish') {
+      expect([this.operator, this.building, this.waitMs], 'left behind').to.eql([
+        undefined,
+        undefined,
+        undefined,
+      ]);
+      this.finishes++;
+    }
+  }
+
+  save() {
+    this.saves++;
+    this.send({ type: 'changed' });
+  }
+  endBuild(ok: boolean) {
+    if (this.building === undefined) return;
+    this.lastBuild = { save: this.building, ok };
+    if (ok) this.artifact = this.building;
+    this.building = undefined;
+    this.send({ type: 'built', ok });
+  }
+  spawn() {
+    if (!this.operator || this.operator.started) return;
+    this.operator.started = true;
+    this.send({ type: 'started' });
+  }
+  exit(ok: boolean, ranMs = 0) {
+    if (!this.operator) return;
+    this.operator = undefined;
+    this.send({ type: 'exited', ok, ranMs });
+  }
+  wake() {
+    if (this.waitMs === undefined) return;
+    this.waitMs = undefined;
+    this.send({ type: 'waited' });
+  }
+  close() {
+    this.isCloseAsked = true;
+    this.send({ type: 'close' });
+  }
+  /** Lets all that is under way end well. */
+  settle() {
+    for (let round = 0; round < 5; round++) {
+      this.endBuild(true);
+      if (this.operator?.stops) this.exit(true);
+      this.wake();
+      this.spawn();
+    }
+  }
+}
+
+const ACTIONS: Record<string, (world: World) => void> = {
+  save: (world) => world.save(),
+  buildPasses: (world) => world.endBuild(true),
+  buildFails: (world) => world.endBuild(false),
+  spawn: (world) => world.spawn(),
+  crash: (world) => world.exit(false),
+  crashLate: (world) => world.exit(false, 60_000),
+  exit: (world) => world.exit(true),
+  wake: (world) => world.wake(),
+  close: (world) => world.close(),
+};
+
+function play(actions: string[]): World {
+  const world = new World();
+  for (const action of ['save', ...actions]) ACTIONS[action](world);
+  return world;
+}
+
+const history = fc.array(fc.constantFrom(...Object.keys(ACTIONS).filter((name) => name !== 'close')), {
+  maxLength: 60,
+  size: 'max',
+});
+const RUNS = { seed: 4925, numRuns: 2000 };
+const RUNNING = ['buildPasses', 'spawn'];
+
+describe('the state machine of the edit loop', () => {
+  it('never runs two operators, never stops one for a failed build, and loses no change', () => {
+    fc.assert(
+      fc.property(history, (actions) => {
+        const world = play(actions);
+        world.settle();
+        expect(world.lastBuild!.save).to.equal(world.saves);
+        if (world.lastBuild!.ok) expect(world.lastStarted).to.equal(world.saves);
+      }),
+      RUNS,
+    );
+  });
+
+  it('leaves nothing behind, whenever it is closed', () => {
+    fc.assert(
+      fc.property(history, history, (before, after) => {
+        const world = play([...before, 'close', ...after, 'close']);
+        world.settle();
+        expect([world.state.phase, world.finishes]).to.eql(['closed', 1]);
+      }),
+      RUNS,
+    );
+  });
+
+  it('doubles the delay with each crash, up to 30 s', () => {
+    const world = play(RUNNING);
+    const delays = Array.from({ length: 8 }, () => {
+      world.exit(false);
+      const delay = world.waitMs;
+      world.settle();
+      return delay;
+    });
+    expect(delays).to.eql([500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000]);
+    world.exit(false, 10_000);
+    expect(world.waitMs).to.equal(500);
+  });
+
+  it('builds at once for a save during the back-off', () => {
+    expect(play([...RUNNING, 'crash', 'save']).effects).to.eql([{ type: 'cancelWait' }, { type: 'build' }]);
+  });
+
+  it('brings back an operator that crashed during a build that failed', () => {
+    expect(play([...RUNNING, 'save', 'crash', 'buildFails', 'wake']).operator).to.include({ save: 1 });
+  });
+
+  it('skips one outdated build, but not two in a row', () => {
+    const once = [...RUNNING, 'save', 'save', 'buildPasses'];
+    expect(play(once).effects).to.eql([{ type: 'build' }]);
+    expect(play([...once, 'save', 'buildPasses']).effects).to.eql([{ type: 'stop' }]);
+  });
+});

@@ -1,0 +1,151 @@
+import { EventEmitter, on } from 'node:events';
+import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import { expect } from 'chai';
+import { silentLogger } from '../../../src/logger.js';
+import { IgnoreRules } from '../../../src/runner/watch/ignore-rules.js';
+import { startWatcher, type WatcherOptions } from '../../../src/runner/watch/watcher.js';
+import { closeAfterTest, tempFolder } from '../../support/cleanup.js';
+
+async function watching(folder: string, options: Partial<WatcherOptions> = {}) {
+  const events = new EventEmitter();
+  const changes = on(events, 'change');
+  const onChange = (paths: readonly string[]) =>
+    events.emit('change', paths.map((path) => relative(folder, path)).toSorted());
+  const defaults = {
+    roots: [{ path: folder }],
+    ignore: [],
+    outputs: [],
+    poll: false,
+    debounceMs: 200,
+    logger: silentLogger,
+  };
+  closeAfterTest(await startWatcher({ ...defaults, onChange, ...options }));
+  return {
+    next: async (): Promise<string[]> => (await changes.next()).value[0],
+    write: (name: string, content = 'new') => {
+      mkdirSync(dirname(join(folder, name)), { recursive: true });
+      writeFileSync(join(folder, name), content);
+    },
+  };
+}
+
+describe('the watcher', () => {
+  for (const poll of [false, true]) {
+    it(`reports a burst once, renames included${poll ? ', by polling' : ''}`, async () => {
+      const folder = tempFolder({ 'a.go': 'old', 'my dir/b.go': 'old', 'gone.go': 'old', 'same.go': 'old' });
+      const { next, write } = await watching(folder, { poll, debounceMs: 500 });
+      write('a.go');
+      write('same.go', 'old');
+      write('my dir/draft');
+      renameSync(join(folder, 'my dir/draft'), join(folder, 'my dir/b.go'));
+      rmSync(join(folder, 'gone.go'));
+      write('fresh/deep/c.go');
+      expect(await next()).to.eql(['a.go', 'fresh/deep/c.go', 'gone.go', 'my dir/b.go']);
+      write('fresh/deep/c.go', 'newer');
+      expect(await next()).to.eql(['fresh/deep/c.go']);
+    });
+  }
+
+  it('follows a single file through renames and removal', async () => {
+    const folder = tempFolder({ operator: 'old' });
+    const path = join(folder, 'operator');
+    const { next, write } = await watching(folder, { roots: [{ path }], debounceMs: 20 });
+    const replace = (content: string) => () => (
+      write('draft', content),
+      renameSync(join(folder, 'draft'), path)
+    );
+    for (const change of [replace('1'), replace('2'), () => rmSync(path), replace('3')]) {
+      change();
+      expect(await next()).to.eql(['operator']);
+    }
+  });
+
+  it('is silent about ignored files, also after .gitignore has changed', async () => {
+    const folder = tempFolder({ '.gitignore': 'secret/\n', 'main.go': 'old' });
+    const { next, write } = await watching(folder, {
+      ignore: ['*.md'],
+      outputs: [join(folder, 'calls.jsonl')],
+    });
+    for (const name of [
+      'secret/a',
+      '.main.go.swp',
+      'main.go~',
+      'dist/a.js',
+      'x/node_modules/a.js',
+      'README.md',
+      'calls.jsonl',
+    ])
+      write(name);
+    write('.gitignore', 'late\n');
+    expect(await next()).to.eql(['.gitignore']);
+    write('late');
+    write('main.go');
+    expect(await next()).to.eql(['main.go']);
+  });
+
+  it('sees through symbolic links, and survives a circle of them', async () => {
+    const [folder, elsewhere] = [tempFolder(), tempFolder({ 'lib.js': 'old' })];
+    symlinkSync(elsewhere, join(folder, 'linked'));
+    symlinkSync(folder, join(folder, 'circle'));
+    const { next } = await watching(folder);
+    writeFileSync(join(elsewhere, 'lib.js'), 'new');
+    expect(await next()).to.include('linked/lib.js');
+  });
+
+  it('asks about nothing inside an ignored folder', async () => {
+    const folder = tempFolder({
+      '.gitignore': 'vendor/',
+      'vendor/a/b.go': '',
+      'node_modules/a/b.js': '',
+      'pkg/c.go': '',
+    });
+    const asked = new Set<string>();
+    const only = { test: (path: string) => asked.add(relative(folder, path)) } as unknown as RegExp;
+    await watching(folder, { roots: [{ path: folder, only }] });
+    expect([...asked].filter((path) => path.includes('/'))).to.eql(['pkg/c.go']);
+  });
+});
+
+describe('the ignore rules', () => {
+  const repository = () =>
+    tempFolder({
+      '.git/HEAD': '',
+      '.gitignore': '\uFEFF*.gen\r\n/op/generated/\r\n',
+      'op/sub/.gitignore': '!keep.gen\n/local\n',
+    });
+
+  it('follow nested and enclosing .gitignore files', () => {
+    const root = join(repository(), 'op');
+    const rules = new IgnoreRules({ roots: [{ path: root }], ignore: ['!/build/'], outputs: [] });
+    const names = [
+      'a.gen',
+      'A.GEN',
+      'sub/keep.gen',
+      'sub/local',
+      'local',
+      'generated/a',
+      'build/a',
+      'out/a',
+      'pkg/out/a',
+      '...',
+    ];
+    expect(names.filter((name) => rules.ignores(join(root, name), false))).to.eql([
+      'a.gen',
+      'sub/local',
+      'generated/a',
+      'out/a',
+    ]);
+  });
+
+  it('do not hide a path that was asked for', () => {
+    const root = join(repository(), 'op');
+    const roots = [root, join(root, 'generated'), join(root, 'a.gen')].map((path) => ({ path }));
+    const rules = new IgnoreRules({ roots, ignore: [], outputs: [] });
+    expect(['generated/a', 'a.gen', 'b.gen'].map((name) => rules.ignores(join(root, name), false))).to.eql([
+      false,
+      false,
+      true,
+    ]);
+  });
+});
