@@ -1,9 +1,7 @@
+import type { ClientCertificate } from '../kubeconfig/pem.js';
+import type { Logger } from '../logger.js';
 import { Secret } from '../secret.js';
-
-export interface ClientCertificate {
-  readonly cert: string;
-  readonly key: Secret;
-}
+import type { Terminal } from '../terminal.js';
 
 /** What is sent to prove who we are. Both parts can be there, or neither. */
 export interface Credential {
@@ -16,6 +14,16 @@ export interface Credential {
 
 /** Gives a credential. `previous` is the one that is expiring or was rejected. */
 export type CredentialSource = (previous: Credential | undefined) => Promise<Credential>;
+
+/** What a login may use beside its own settings. */
+export interface LoginSurroundings {
+  readonly logger: Logger;
+  readonly terminal: Terminal | undefined;
+  /** Aborts when the connection closes. */
+  readonly signal: AbortSignal;
+  readonly extraAuthorities: readonly string[];
+  readonly ignoreProxyEnv: boolean | undefined;
+}
 
 export function isSameCredential(one: Credential, other: Credential): boolean {
   return (

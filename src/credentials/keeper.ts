@@ -19,10 +19,11 @@ export interface KeeperEvents {
   failed(error: unknown): void;
 }
 
-function hold(credential: Credential, now: number): Held {
+function hold(credential: Credential): Held {
+  const now = Date.now();
   const life = (credential.expiresAt ?? Infinity) - now;
-  const before = (margin: number) =>
-    now + Math.max(life - margin, Math.min(SHORTEST_LIFE_MS, life > 0 ? life / 2 : Infinity));
+  const shortest = life > 0 ? Math.min(SHORTEST_LIFE_MS, life / 2) : SHORTEST_LIFE_MS;
+  const before = (margin: number) => now + Math.max(life - margin, shortest);
   return {
     credential,
     renewAt: before(Math.min(60_000, life / 4)),
@@ -36,9 +37,11 @@ export class CredentialKeeper {
   #source: CredentialSource;
   #held: Held | undefined;
   #pending: Promise<Credential> | undefined;
+  /** The pending renewal follows a first rejection. It will probably help, so requests wait for it. */
+  #promising = false;
   #failure: { readonly error: unknown } | undefined;
-  /** Renewals in a row that failed or did not help. Each doubles the pause before the next. */
-  #fruitless = 0;
+  /** Renewals in a row that failed or followed a rejection. Each doubles the pause before the next. */
+  #streak = 0;
   #pausedUntil = 0;
   #acceptedSinceRenewal = false;
   /** Routes that reject even a new credential, as a broken aggregated API does while the rest works. */
@@ -51,7 +54,7 @@ export class CredentialKeeper {
 
   /** The credential, if one can be used without waiting. */
   atHand(): Credential | undefined {
-    const held = this.#held;
+    const held = this.#promising ? undefined : this.#held;
     if (!held || held.renewAt === Infinity) return held?.credential;
     const now = Date.now();
     if (now >= held.usableUntil) return undefined;
@@ -61,69 +64,77 @@ export class CredentialKeeper {
   }
 
   async get(): Promise<Credential> {
-    const ready = this.atHand() ?? this.#pending;
+    const ready = this.atHand();
     if (ready) return ready;
+    // If it fails, the rejected credential is still the best that there is.
+    if (this.#pending) return this.#promising ? this.#pending.catch(() => this.get()) : this.#pending;
     if (this.#pausedByFailure()) throw this.#failure?.error;
     return this.#renew();
+  }
+
+  /** Takes a credential that another program has renewed. The pause stays, because it may be no better. */
+  adopt(credential: Credential): void {
+    this.#events.changed(credential);
+    this.#held = hold(credential);
+    this.#failure = undefined;
   }
 
   /** For a login that the user has changed. Nothing of the old one is used again. */
   replaceSource(source: CredentialSource): void {
     this.#source = source;
     this.#held = this.#pending = this.#failure = undefined;
-    this.#fruitless = this.#pausedUntil = 0;
+    this.#promising = false;
+    this.#streak = this.#pausedUntil = 0;
     this.#stubborn.clear();
   }
 
-  /** `route` is asked for only while some route is stubborn, which keeps this free for most requests. */
-  accepted<T>(request: T, route: (request: T) => string): void {
+  /** `routeOf` is called only while some route is stubborn, which keeps this free for most requests. */
+  accepted<T>(request: T, routeOf: (request: T) => string): void {
     this.#acceptedSinceRenewal = true;
-    if (this.#stubborn.size > 0) this.#stubborn.delete(route(request));
+    if (this.#stubborn.size > 0) this.#stubborn.delete(routeOf(request));
   }
 
   /** Another credential to try instead of `credential`, or nothing. Rejects if the login fails. */
   async rejected(credential: Credential, route: string): Promise<Credential | undefined> {
-    const isNews = this.#acceptedSinceRenewal && !this.#stubborn.has(route) && !this.#failure;
-    const next = await this.#successor(credential, isNews, route);
+    const next = await this.#successor(credential, route);
     return next && !isSameCredential(next, credential) ? next : undefined;
   }
 
-  #successor(credential: Credential, isNews: boolean, route: string): Promise<Credential> | undefined {
+  #successor(credential: Credential, route: string): Promise<Credential> | undefined {
     if (this.#held?.credential !== credential) return this.get();
-    // Requests wait for the first renewal, which probably helps, but not for further ones.
-    if (this.#pending) return this.#fruitless <= 1 ? this.#pending : undefined;
-    if (isNews) this.#fruitless = this.#pausedUntil = 0;
-    if (this.#pausedByFailure()) throw this.#failure?.error;
+    const isNews = this.#acceptedSinceRenewal && !this.#stubborn.has(route) && !this.#failure;
     if (this.#stubborn.size < MAX_STUBBORN_ROUTES) this.#stubborn.add(route);
-    return Date.now() < this.#pausedUntil ? undefined : this.#renew({ afterRejection: true });
+    if (isNews) this.#streak = this.#pausedUntil = 0;
+    if (this.#pending) return this.#promising || this.#streak === 0 ? this.#pending : undefined;
+    if (this.#pausedByFailure()) throw this.#failure?.error;
+    if (Date.now() < this.#pausedUntil) return undefined;
+    this.#promising = this.#streak === 0;
+    return this.#renew({ afterRejection: true });
   }
 
   #pausedByFailure(): boolean {
     return this.#failure !== undefined && Date.now() < this.#pausedUntil;
   }
 
-  #pause(): void {
-    this.#pausedUntil = Date.now() + Math.min(FIRST_PAUSE_MS * 2 ** (this.#fruitless - 1), LONGEST_PAUSE_MS);
+  #settle(shouldPause: boolean): void {
+    this.#pending = undefined;
+    this.#promising = this.#acceptedSinceRenewal = false;
+    const pause = Math.min(FIRST_PAUSE_MS * 2 ** this.#streak, LONGEST_PAUSE_MS);
+    this.#pausedUntil = shouldPause ? Date.now() + pause : 0;
+    this.#streak = shouldPause ? this.#streak + 1 : 0;
   }
 
   #renew({ afterRejection = false } = {}): Promise<Credential> {
     const source = this.#source;
-    if (afterRejection) this.#fruitless++;
     const succeed = (credential: Credential) => {
       if (source !== this.#source) return this.get();
-      if (afterRejection) this.#pause();
-      else this.#fruitless = this.#pausedUntil = 0;
-      this.#pending = this.#failure = undefined;
-      this.#acceptedSinceRenewal = false;
-      this.#events.changed(credential);
-      this.#held = hold(credential, Date.now());
+      this.#settle(afterRejection);
+      this.adopt(credential);
       return credential;
     };
     const fail = (error: unknown) => {
       if (source !== this.#source) return this.get();
-      if (!afterRejection) this.#fruitless++;
-      this.#pause();
-      this.#pending = undefined;
+      this.#settle(true);
       this.#failure = { error };
       this.#events.failed(error);
       throw error;

@@ -1,9 +1,9 @@
 import { KdevproxyError } from '../errors.js';
 import { MIB, readTextFile } from '../files/text.js';
-import { checkKeyPair, describePem, readPem } from '../kubeconfig/pem.js';
+import { checkKeyPair, type ClientCertificate, describePem, readPem } from '../kubeconfig/pem.js';
 import type { Login, Target } from '../kubeconfig/target.js';
 import { Secret } from '../secret.js';
-import { bearer, type ClientCertificate, type Credential } from './credential.js';
+import { bearer, type Credential } from './credential.js';
 
 function checkedBearer(token: string, place: string): Secret {
   const header = bearer(token);
@@ -34,7 +34,7 @@ async function readCertificate({ certificate }: Login): Promise<ClientCertificat
   if (!certificate) return undefined;
   const { cert, key } = certificate;
   const pair = checkKeyPair(await readPem(cert, 'client certificate'), await readPem(key, 'client key'));
-  if (typeof pair !== 'string') return { cert: pair.cert, key: new Secret(pair.key) };
+  if (typeof pair !== 'string') return pair;
   const places = `${describePem(cert, 'client certificate')} with ${describePem(key, 'client key')}`;
   throw new KdevproxyError('INVALID_FILE', `cannot use ${places}: ${pair}`, {
     hint: 'Use a PEM certificate and its own key, without a passphrase.',

@@ -5,6 +5,7 @@ import type { Attempt } from './dial.js';
 const STEP_TIMEOUT_MS = 10_000;
 
 const ignore = (): void => {};
+const systemError = (code: string, message: string) => Object.assign(new Error(message), { code });
 
 /** Each step, such as a TCP connect or a handshake, gets its own time, so the error names the slow hop. */
 export function startAttempt(signal: AbortSignal): Attempt {
@@ -22,12 +23,9 @@ export function startAttempt(signal: AbortSignal): Attempt {
         reject(error);
       };
       const abort = () => fail(abortedError(signal));
-      const closed = () =>
-        fail(Object.assign(new Error('the connection was closed'), { code: 'ECONNRESET' }));
-      const timer = setTimeout(
-        () => fail(new Error(`no answer within ${STEP_TIMEOUT_MS / 1000} s`)),
-        STEP_TIMEOUT_MS,
-      );
+      const closed = () => fail(systemError('ECONNRESET', 'the connection was closed'));
+      const late = () => fail(systemError('ETIMEDOUT', `no answer within ${STEP_TIMEOUT_MS / 1000} s`));
+      const timer = setTimeout(late, STEP_TIMEOUT_MS);
       signal.addEventListener('abort', abort);
       socket.on('error', fail).on('close', closed);
       work.then((value) => {

@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { isIP, type Socket } from 'node:net';
 import {
   checkServerIdentity,
@@ -8,8 +9,7 @@ import {
   type SecureContextOptions,
   type TLSSocket,
 } from 'node:tls';
-import { X509Certificate } from 'node:crypto';
-import type { ClientCertificate } from '../credentials/credential.js';
+import type { ClientCertificate } from '../kubeconfig/pem.js';
 import { type Address, type Attempt, type Role, whenConnected } from './dial.js';
 import { systemRoots } from './system-roots.js';
 import { handshakeFailure, untrusted } from './tls-errors.js';

@@ -1,6 +1,7 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { KdevproxyError } from '../errors.js';
 import { MIB, readTextFile } from '../files/text.js';
+import { Secret } from '../secret.js';
 import type { PemSource } from './target.js';
 
 const BLOCK = /-----BEGIN ([A-Z0-9 ]+)-----[^-]*-----END \1-----/g;
@@ -46,14 +47,14 @@ export async function readAuthorities(source: PemSource): Promise<string[]> {
   });
 }
 
-export interface CheckedKeyPair {
+export interface ClientCertificate {
   readonly cert: string;
-  readonly key: string;
+  readonly key: Secret;
   readonly expiresAt: number;
 }
 
 /** The certificate chain and its key, or what is wrong with them. */
-export function checkKeyPair(certText: string, keyText: string): CheckedKeyPair | string {
+export function checkKeyPair(certText: string, keyText: string): ClientCertificate | string {
   const cert = pemBlocks(certText, 'CERTIFICATE').join('');
   const [key = ''] = pemBlocks(keyText, 'PRIVATE KEY');
   const leaf = attempt(() => new X509Certificate(cert));
@@ -62,5 +63,5 @@ export function checkKeyPair(certText: string, keyText: string): CheckedKeyPair 
   if (!leaf) return 'the certificate is not PEM';
   if (!privateKey) return keyText.includes('ENCRYPTED') ? 'the key has a passphrase' : 'the key is not PEM';
   if (!leaf.checkPrivateKey(privateKey)) return 'the key does not belong to the certificate';
-  return { cert, key, expiresAt: Date.parse(leaf.validTo) };
+  return { cert, key: new Secret(key), expiresAt: Date.parse(leaf.validTo) };
 }

@@ -1,12 +1,17 @@
-import { CredentialKeeper } from '../credentials/keeper.js';
-import { readStoredCredential } from '../credentials/stored.js';
-import { planRoute } from '../dial/route.js';
+import { setMaxListeners } from 'node:events';
+import { CleanupStack } from '../cleanup.js';
+import { readSaved } from '../credentials/follower.js';
+import { LoginSession, type TlsIdentity } from '../credentials/session.js';
+import { planRoute, type Route } from '../dial/route.js';
 import { TlsClient } from '../dial/tls.js';
+import { abortedError } from '../errors.js';
 import { KubeClient } from '../kube/client.js';
-import type { Handler } from '../kube/handler.js';
-import { readAuthorities } from '../kubeconfig/pem.js';
+import { chain, type Handler, type Layer } from '../kube/handler.js';
+import { withoutHeaders } from '../kube/headers.js';
 import type { Target } from '../kubeconfig/target.js';
+import { type Logger, silentLogger } from '../logger.js';
 import type { CommonOptions, RouteOptions } from '../options/options.js';
+import { logRancherAnswers } from '../rancher/log-answers.js';
 import type { Terminal } from '../terminal.js';
 import { authenticate } from '../upstream/authenticate.js';
 import { createTransport } from '../upstream/transport.js';
@@ -18,48 +23,117 @@ export interface ConnectOptions extends RouteOptions, CommonOptions {
 /** One cluster, reachable and logged in to for as long as it is open. */
 export interface Connection {
   readonly target: Target;
+  /** Completes "the server is reached ...". */
+  readonly route: string;
   /** Adds the credential. */
   readonly handler: Handler;
+  /** Unlike `handler` it logs none of Rancher's answers, because its caller reports them. */
   readonly client: KubeClient;
   /** Brings the route up and gets a credential. Cheap when both are at hand. */
   login(): Promise<void>;
   /** The same route and trust with no credential, not even the client certificate. */
   anonymous(): Handler;
+  /** Opens one connection as far as the given layer and closes it again. */
+  probe(layer: 'route' | 'tls'): Promise<void>;
   /** How often its transports have lost a connection. */
   readonly losses: number;
   close(): Promise<void>;
 }
 
+const withoutCompression: Layer = (next) => (request) =>
+  next({ ...request, headers: withoutHeaders(request.headers, (name) => name === 'accept-encoding') });
+
+/** A transport whose TLS identity can change. Calls that are under way keep the old one. */
+function openLink(target: Target, route: Route, identity: TlsIdentity) {
+  const clientFor = (current: TlsIdentity) =>
+    target.origin.startsWith('https:')
+      ? new TlsClient({ ...target.tls, ...current, extraAuthorities: route.extraAuthorities })
+      : undefined;
+  let tls = clientFor(identity);
+  const open = (signal: AbortSignal) => route.open(tls, signal);
+  const transport = createTransport(target, open);
+  const become = (next: TlsIdentity) => {
+    tls = clientFor(next);
+    transport.retire();
+  };
+  return { transport, open, become };
+}
+
+function warnOfWeaknesses({ context, tls, source }: Target, logger: Logger): void {
+  if (tls.insecure) {
+    logger.warn(`${context}: the server's certificate is not checked (insecure-skip-tls-verify)`, {
+      context,
+    });
+  }
+  if (source.loginWithheld) {
+    logger.warn(`${context}: ${source.server} is plain HTTP, so, as with kubectl, the login is not sent`, {
+      context,
+    });
+  }
+}
+
+/** A prompt or an ssh login cannot be cancelled for one caller, but that caller need not wait for it. */
+function unlessAborted(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(abortedError(signal));
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+    if (signal.aborted) abort();
+  });
+}
+
 /** Checks options and local files. It opens no socket and runs no plugin. */
-export async function connect(target: Target, options: ConnectOptions): Promise<Connection> {
-  const route = await planRoute(target, options);
-  const credential = await readStoredCredential(target);
-  const authorities = target.tls.ca && (await readAuthorities(target.tls.ca));
-  const trust = { ...target.tls, authorities, extraAuthorities: route.extraAuthorities };
-  const open = (tls: TlsClient) =>
-    createTransport(target, (signal) =>
-      route.open(target.origin.startsWith('https:') ? tls : undefined, signal),
-    );
-  const main = open(new TlsClient({ ...trust, certificate: credential.certificate }));
-  let bare: typeof main | undefined;
-  const keeper = new CredentialKeeper(async () => credential, { changed() {}, failed() {} });
-  const handler = authenticate(keeper)(main.handler);
-  const login = async () => {
-    await route.ready();
-    await keeper.get();
-  };
-  return {
-    target,
-    handler,
-    client: new KubeClient(handler, { login, signal: options.signal }),
-    login,
-    anonymous: () => (bare ??= open(new TlsClient(trust))).handler,
-    get losses() {
-      return main.losses + (bare?.losses ?? 0);
-    },
-    async close() {
-      await Promise.all([main.close(), bare?.close()]);
-      await route.close();
-    },
-  };
+export function connect(target: Target, options: ConnectOptions): Promise<Connection> {
+  const { logger = silentLogger, terminal, ignoreProxyEnv } = options;
+  return CleanupStack.guard(async (cleanup) => {
+    const saved = await readSaved(target);
+    const route = cleanup.use(await planRoute(target, options, { logger, terminal }));
+    warnOfWeaknesses(target, logger);
+
+    const closing = new AbortController();
+    const { signal } = closing;
+    setMaxListeners(0, signal);
+    const surroundings = {
+      logger,
+      terminal,
+      signal,
+      ignoreProxyEnv,
+      extraAuthorities: route.extraAuthorities,
+    };
+    const session = new LoginSession(saved, surroundings, (identity) => {
+      main.become(identity);
+      bare.become({ ...identity, certificate: undefined });
+    });
+    const main = openLink(target, route, session.identity);
+    const bare = openLink(target, route, { ...session.identity, certificate: undefined });
+    for (const opened of [session, main.transport, bare.transport]) cleanup.use(opened);
+    cleanup.defer(() => closing.abort());
+
+    const compression = target.disableCompression ? withoutCompression : undefined;
+    const rancherLog = logger === silentLogger ? undefined : logRancherAnswers(target.context, logger);
+    const authenticated = chain([compression, authenticate(session)], main.transport.handler);
+    const anonymous = chain([rancherLog, compression], bare.transport.handler);
+    const login = async () => {
+      await route.ready();
+      await session.keeper.get();
+    };
+    const probe = async (layer: 'route' | 'tls') => {
+      (await (layer === 'tls' ? main.open(signal) : route.open(undefined, signal))).destroy();
+    };
+    const abortableLogin = () => unlessAborted(login(), options.signal);
+    return {
+      target,
+      route: route.description,
+      handler: chain([rancherLog], authenticated),
+      client: new KubeClient(authenticated, { login: abortableLogin, signal: options.signal }),
+      login: abortableLogin,
+      anonymous: () => anonymous,
+      probe: (layer) => unlessAborted(probe(layer), options.signal),
+      get losses() {
+        return main.transport.losses + bare.transport.losses;
+      },
+      close: () => cleanup.close(),
+    };
+  });
 }

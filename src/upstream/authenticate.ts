@@ -1,12 +1,81 @@
 import type { Credential } from '../credentials/credential.js';
-import type { CredentialKeeper } from '../credentials/keeper.js';
-import type { ApiRequest, Layer } from '../kube/handler.js';
+import type { LoginSession } from '../credentials/session.js';
+import { explain } from '../errors.js';
+import { bufferIfSmall, discard } from '../kube/body.js';
+import type { ApiRequest, ApiResponse, Body, Handler, Layer } from '../kube/handler.js';
+import { splitTarget } from '../kube/request-target.js';
+import { statusResponse } from '../kube/status.js';
+import { isExpiredToken, mayBeFromRancher, rancherAuthenticated, TELLING_BYTES } from '../rancher/answers.js';
+import { keepForReplay } from './replay.js';
 
-function withCredential(request: ApiRequest, { authorization }: Credential): ApiRequest {
-  if (!authorization) return request;
-  return { ...request, headers: [...request.headers, 'Authorization', authorization.reveal()] };
+function withCredential(
+  request: ApiRequest,
+  body: Body | undefined,
+  { authorization }: Credential,
+): ApiRequest {
+  const headers = authorization
+    ? [...request.headers, 'Authorization', authorization.reveal()]
+    : request.headers;
+  return { ...request, headers, body };
 }
 
-export function authenticate(keeper: CredentialKeeper): Layer {
-  return (next) => async (request) => next(withCredential(request, keeper.atHand() ?? (await keeper.get())));
+/** Requests that the same backend judges. */
+function routeOf({ info, target }: ApiRequest): string {
+  return info.resource ? `${info.group}/${info.resource}/${info.subresource}` : splitTarget(target).path;
+}
+
+/** Whether the answer turns the credential down, as opposed to the action. It may read a short body. */
+async function judge(answer: ApiResponse): Promise<{ response: ApiResponse; isRejection: boolean }> {
+  const authenticated = rancherAuthenticated(answer.headers);
+  if (answer.status === 401 || authenticated !== undefined || !mayBeFromRancher(answer)) {
+    return { response: answer, isRejection: answer.status === 401 || authenticated === false };
+  }
+  // A load balancer may have dropped Rancher's header.
+  const body = await bufferIfSmall(answer.body, TELLING_BYTES);
+  return {
+    response: { ...answer, body },
+    isRejection: Buffer.isBuffer(body) && isExpiredToken({ ...answer, body }),
+  };
+}
+
+const mayBeRejection = ({ status }: ApiResponse) => status === 401 || status === 403;
+
+/** Adds the credential. When that is rejected, it gets another and sends the request once more. */
+export function authenticate(session: LoginSession): Layer {
+  const { keeper } = session;
+
+  async function retry(next: Handler, request: ApiRequest, body: Buffer | undefined, credential: Credential) {
+    const answer = await next(withCredential(request, body, credential));
+    const { response, isRejection } = mayBeRejection(answer) ? await judge(answer) : { response: answer };
+    if (!isRejection) keeper.accepted(request, routeOf);
+    return response;
+  }
+
+  return (next) => async (request) => {
+    const credential = keeper.atHand() ?? (await keeper.get());
+    const { body } = request;
+    const kept = body && !Buffer.isBuffer(body) ? keepForReplay(body, request.streamLength) : undefined;
+    const answer = await next(withCredential(request, kept?.body ?? body, credential));
+    const { response, isRejection } = mayBeRejection(answer) ? await judge(answer) : { response: answer };
+    if (!isRejection) {
+      keeper.accepted(request, routeOf);
+      kept?.release();
+      return response;
+    }
+
+    let renewed: Credential | undefined;
+    try {
+      await session.reread();
+      renewed = await keeper.rejected(credential, routeOf(request));
+    } catch (error) {
+      kept?.release();
+      discard(response.body);
+      return statusResponse(response.status, `the cluster rejected the login, and ${explain(error)}`);
+    }
+    const again = Buffer.isBuffer(body) ? body : renewed && (await kept?.whole());
+    kept?.release();
+    if (!renewed || (body && !again) || request.hangup.happened) return response;
+    discard(response.body);
+    return retry(next, request, again, renewed);
+  };
 }

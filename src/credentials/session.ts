@@ -1,0 +1,123 @@
+import { explain, KdevproxyError } from '../errors.js';
+import type { ClientCertificate } from '../kubeconfig/pem.js';
+import { Secret } from '../secret.js';
+import type { Credential, CredentialSource, LoginSurroundings } from './credential.js';
+import { Follower, type Saved } from './follower.js';
+import { CredentialKeeper } from './keeper.js';
+import type { OidcLogin } from './oidc.js';
+
+/** What a TLS handshake needs of a login. */
+export interface TlsIdentity {
+  readonly authorities: readonly string[] | undefined;
+  readonly certificate: ClientCertificate | undefined;
+}
+
+/** Equal for equal logins. OIDC's tokens are left out, because every renewal rewrites them. */
+function fingerprint({ credential, target: { login } }: Saved): string {
+  const oidc = login.oidc && { ...login.oidc, idToken: undefined, refreshToken: undefined };
+  return JSON.stringify(
+    [credential, login.plugin, oidc],
+    function (this: Record<string, unknown>, key, value: unknown) {
+      const original = this[key];
+      return original instanceof Secret ? original.reveal() : value;
+    },
+  );
+}
+
+/** One connection's login over time: it follows the files, and renews through a plugin or OIDC. */
+export class LoginSession {
+  readonly keeper: CredentialKeeper;
+  readonly #surroundings: LoginSurroundings;
+  readonly #follower: Follower;
+  readonly #onIdentity: (identity: TlsIdentity) => void;
+  #saved: Saved;
+  #identity: TlsIdentity;
+  #oidc: OidcLogin | undefined;
+  #hasLoggedIn = false;
+  /** Stops a plugin that is still running for a login that has been replaced. */
+  #replaced = new AbortController();
+
+  constructor(saved: Saved, surroundings: LoginSurroundings, onIdentity: (identity: TlsIdentity) => void) {
+    this.#saved = saved;
+    this.#surroundings = surroundings;
+    this.#onIdentity = onIdentity;
+    this.#identity = { authorities: saved.authorities, certificate: saved.credential.certificate };
+    this.#follower = new Follower(saved.target, surroundings.logger, (next) => this.#adopt(next));
+    this.keeper = new CredentialKeeper(this.#source(), {
+      changed: (credential) => this.#use(credential),
+      failed: (error) => this.#report(error),
+    });
+  }
+
+  get identity(): TlsIdentity {
+    return this.#identity;
+  }
+
+  /** Looks at the files now instead of within the next half second. */
+  reread(): Promise<void> {
+    return this.#follower.look();
+  }
+
+  close(): void {
+    this.#follower.close();
+  }
+
+  #source(): CredentialSource {
+    const signal = AbortSignal.any([this.#surroundings.signal, this.#replaced.signal]);
+    const surroundings = { ...this.#surroundings, signal };
+    const { credential, target } = this.#saved;
+    const { plugin, oidc } = target.login;
+    this.#oidc = undefined;
+    if (plugin) return async () => (await import('./plugin.js')).askPlugin(plugin, this.#saved, surroundings);
+    if (!oidc) return () => Promise.resolve(credential);
+    return async (previous) => {
+      const { OidcLogin } = await import('./oidc.js');
+      signal.throwIfAborted();
+      this.#oidc ??= new OidcLogin(this.#saved.target.login.oidc ?? oidc, surroundings);
+      // A look that is under way can have begun before the other connection's write.
+      const reread = () => this.reread().then(() => this.reread());
+      return { ...credential, ...(await this.#oidc.credential(previous, reread)) };
+    };
+  }
+
+  #adopt(next: Saved): void {
+    const isNewLogin = fingerprint(next) !== fingerprint(this.#saved);
+    this.#saved = next;
+    // A new authority is followed, but no change turns verification off or widens it to the system's list.
+    if (this.#identity.authorities && next.authorities)
+      this.#changeIdentity({ authorities: next.authorities });
+    if (isNewLogin) {
+      this.#replaced.abort();
+      this.#replaced = new AbortController();
+      this.keeper.replaceSource(this.#source());
+      this.#surroundings.logger.info(`using the newly saved login for ${next.target.source.server}`);
+      return;
+    }
+    const renewed = next.target.login.oidc && this.#oidc?.noticeSaved(next.target.login.oidc);
+    if (renewed) this.keeper.adopt({ ...next.credential, ...renewed });
+  }
+
+  #use({ certificate }: Credential): void {
+    this.#hasLoggedIn = true;
+    this.#changeIdentity({ certificate });
+  }
+
+  #changeIdentity(changes: Partial<TlsIdentity>): void {
+    const [old, next] = [this.#identity, { ...this.#identity, ...changes }];
+    if (
+      old.certificate?.cert === next.certificate?.cert &&
+      old.authorities?.join() === next.authorities?.join()
+    )
+      return;
+    this.#identity = next;
+    this.#onIdentity(next);
+  }
+
+  /** A first login that fails is the caller's to report. A later one can fail where nobody is waiting. */
+  #report(error: unknown): void {
+    if (!this.#hasLoggedIn || (error instanceof KdevproxyError && error.code === 'ABORTED')) return;
+    this.#surroundings.logger.warn(
+      `cannot renew the login for ${this.#saved.target.source.server}: ${explain(error)}`,
+    );
+  }
+}
