@@ -48,6 +48,7 @@ export class Follower {
   /** Nothing while the kubeconfig describes another server. */
   #target: Target | undefined;
   #configStamp: string | undefined;
+  #configIsSound = true;
   #filesStamp: string | undefined;
   #complaint: { text: string; looks: number } | undefined;
   #looking: Promise<void> | undefined;
@@ -78,7 +79,7 @@ export class Follower {
     if (!target || stamp === undefined || stamp === this.#filesStamp) return;
     this.#filesStamp = stamp;
     const saved = await readSaved(target);
-    this.#complaint = undefined;
+    if (this.#configIsSound) this.#complaint = undefined;
     this.#onSaved(saved);
   }
 
@@ -86,7 +87,9 @@ export class Follower {
     const stamp = await stampOf(this.#original.source.files);
     if (stamp === undefined || stamp === this.#configStamp) return;
     this.#configStamp = stamp;
+    this.#configIsSound = false;
     const reloaded = await reloadTarget(this.#original);
+    this.#configIsSound = true;
     this.#target = reloaded.kind === 'current' ? reloaded.target : undefined;
     this.#filesStamp = undefined;
     if (reloaded.kind === 'moved') this.#note(`${reloaded.reason}. Restart to follow the change.`);

@@ -7,6 +7,8 @@ const MAX_DEPTH = 200;
 export interface YamlFileKind extends FileKind {
   /** kubectl lets the last of two equal keys win. Our own files treat them as a mistake. */
   readonly allowDuplicateKeys?: boolean;
+  /** Later documents are left out, and so are their mistakes. */
+  readonly firstDocumentOnly?: boolean;
   readonly schema?: SchemaOptions['schema'];
 }
 
@@ -37,6 +39,7 @@ export function parseYamlDocuments(text: string, path: string, kind: YamlFileKin
     ...(kind.schema && { schema: kind.schema }),
   });
   const documents = [...composer.compose(boundedTokens(text, lines, tooDeep), true, text.length)];
+  if (kind.firstDocumentOnly) documents.splice(1);
   const [error] = documents.flatMap((document) => document.errors);
   if (error) {
     const { line, col } = lines.linePos(error.pos[0]);

@@ -6,11 +6,13 @@ import { MIB } from '../files/text.js';
 import { readYamlFile, type YamlFileKind } from '../files/yaml.js';
 import type { EntryPlace } from './target.js';
 
+/** As kubectl reads it. */
 export const KUBECONFIG_FILE: YamlFileKind = {
   noun: 'kubeconfig',
   code: 'INVALID_KUBECONFIG',
   maxBytes: 16 * MIB,
   allowDuplicateKeys: true,
+  firstDocumentOnly: true,
 };
 
 export type EntryKind = 'cluster' | 'user' | 'context';
@@ -52,7 +54,6 @@ export function kubeconfigPaths(explicit: string | undefined): string[] {
 }
 
 async function readDocument(file: string): Promise<Document> {
-  // kubectl reads only the first document.
   const [first] = await readYamlFile(file, KUBECONFIG_FILE);
   const parsed = v.safeParse(Document, Array.isArray(first) ? null : (first ?? {}));
   if (parsed.success) return parsed.output;
