@@ -1,3 +1,4 @@
+export { type Check, diagnose, type DiagnoseOptions, type Diagnosis } from './doctor/doctor.js';
 export { type ErrorCode, KdevproxyError } from './errors.js';
 export type { ActiveFault, FaultRule } from './features/faults/rule.js';
 export type { Call, CallMatch } from './kube/call.js';

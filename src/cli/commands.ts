@@ -51,6 +51,14 @@ export const COMMANDS: readonly Command[] = [
     load: () => import('./sandbox.js'),
   },
   {
+    usage: 'doctor',
+    about: 'Check the way to the cluster step by step, and say what to do about a failure',
+    groups: ['Target', 'Route', 'Guards'],
+    ownFlags: json('Print the checks as JSON'),
+    examples: [['doctor --context dev --bastion me@jump', 'With the flags that you give to `run`']],
+    load: () => import('./doctor.js'),
+  },
+  {
     usage: 'clusters',
     about: "List the clusters that the context's Rancher knows",
     groups: ['Target', 'Route'],

@@ -13,7 +13,7 @@ import { type Logger, silentLogger } from '../logger.js';
 import type { CommonOptions, RouteOptions } from '../options/options.js';
 import { logRancherAnswers } from '../rancher/log-answers.js';
 import type { Terminal } from '../terminal.js';
-import { authenticate } from '../upstream/authenticate.js';
+import { addCredential, authenticate } from '../upstream/authenticate.js';
 import { createTransport } from '../upstream/transport.js';
 
 export interface ConnectOptions extends RouteOptions, CommonOptions {
@@ -33,6 +33,8 @@ export interface Connection {
   login(): Promise<void>;
   /** The same route and trust with no credential, not even the client certificate. */
   anonymous(): Handler;
+  /** The same login at the server's root, to see what dropping the prefix would reach. It renews nothing. */
+  withoutPrefix(): KubeClient;
   /** Opens one connection as far as the given layer and closes it again. */
   probe(layer: 'route' | 'tls'): Promise<void>;
   /** How often its transports have lost a connection. */
@@ -129,6 +131,10 @@ export function connect(target: Target, options: ConnectOptions): Promise<Connec
       client: new KubeClient(authenticated, { login: abortableLogin, signal: options.signal }),
       login: abortableLogin,
       anonymous: () => anonymous,
+      withoutPrefix() {
+        const root = cleanup.use(openLink({ ...target, basePath: '' }, route, session.identity).transport);
+        return new KubeClient(addCredential(session)(root.handler), { signal: options.signal });
+      },
       probe: (layer) => unlessAborted(probe(layer), options.signal),
       get losses() {
         return main.transport.losses + bare.transport.losses;

@@ -40,6 +40,11 @@ async function judge(answer: ApiResponse): Promise<{ response: ApiResponse; isRe
 
 const mayBeRejection = ({ status }: ApiResponse) => status === 401 || status === 403;
 
+/** For a call whose rejection says nothing about the credential. */
+export function addCredential({ keeper }: LoginSession): Layer {
+  return (next) => async (request) => next(withCredential(request, request.body, await keeper.get()));
+}
+
 /** Adds the credential. When that is rejected, it gets another and sends the request once more. */
 export function authenticate(session: LoginSession): Layer {
   const { keeper } = session;

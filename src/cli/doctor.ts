@@ -1,0 +1,24 @@
+import { type Check, diagnose } from '../doctor/doctor.js';
+import { printable } from '../logger.js';
+import type { Invocation } from './command.js';
+import { stopSignal } from './signals.js';
+
+const print = (line: string) => process.stdout.write(`${printable(line)}\n`);
+
+/** Prints each check when it is done, so that the user sees which step is the slow one. */
+function checkPrinter(): (check: Check) => void {
+  let heading = '';
+  return ({ context, name, status, detail, remedy }) => {
+    if (context !== heading) print((heading = context));
+    const start = `  ${status.padEnd(8)} ${name.padEnd(9)} `;
+    print(start + detail);
+    if (remedy) print(' '.repeat(start.length) + remedy);
+  };
+}
+
+export default async function doctor({ settings, own, terminal }: Invocation): Promise<number> {
+  const options = { ...settings, terminal, signal: stopSignal() };
+  const diagnosis = await diagnose(options, own.json ? undefined : checkPrinter());
+  if (own.json) print(JSON.stringify(diagnosis));
+  return diagnosis.ok ? 0 : 1;
+}

@@ -1,0 +1,115 @@
+import { once } from 'node:events';
+import * as v from 'valibot';
+import { KdevproxyError } from '../errors.js';
+import { expectationFor, readClusterUid, verifyUid } from '../features/guards/cluster-uid.js';
+import { discard, readBody } from '../kube/body.js';
+import { apiError } from '../kube/client.js';
+import { Hangup } from '../kube/hangup.js';
+import { parseRequestInfo } from '../kube/request-info.js';
+import type { GuardOptions, TargetOptions } from '../options/options.js';
+import type { Connection } from '../proxy/connection.js';
+import { type Finding, ok, warning } from './step.js';
+
+const WATCH_PATIENCE_MS = 10_000;
+const BUFFERING = 'Something on the way buffers responses. For nginx, set proxy_buffering off.';
+
+const Review = v.object({
+  status: v.object({
+    userInfo: v.object({ username: v.string(), groups: v.nullish(v.array(v.string()), []) }),
+  }),
+});
+
+/** The cluster is well, but it does not offer this or does not let this user do it. */
+const isDeclined = (error: unknown): error is KdevproxyError =>
+  error instanceof KdevproxyError &&
+  error.code === 'API_ERROR' &&
+  error.status !== 401 &&
+  (error.status ?? 500) < 500;
+
+export async function checkIdentity(
+  connection: Connection,
+  options: GuardOptions & TargetOptions,
+): Promise<Finding> {
+  const expectation = expectationFor(connection.target, options);
+  if (expectation) await verifyUid(connection, expectation);
+  try {
+    const uid = await readClusterUid(connection.client);
+    return ok(`the cluster's UID is ${uid}${expectation ? ', as expected' : ''}`);
+  } catch (error) {
+    if (!isDeclined(error)) throw error;
+    const remedy = 'Only `kdevproxy pin` and --expect-uid need the right to get the namespace kube-system.';
+    return warning(`the cluster's UID cannot be read (status ${error.status})`, remedy);
+  }
+}
+
+export async function checkUser({ client, target }: Connection): Promise<Finding> {
+  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
+  try {
+    const review = await client.json('POST', `/apis/${body.apiVersion}/selfsubjectreviews`, Review, { body });
+    const { username, groups } = review.status.userInfo;
+    const acting = target.impersonation ? `; the kubeconfig asks to act as ${target.impersonation.user}` : '';
+    return ok(`you are ${username}${groups.length > 0 ? `, in ${groups.join(', ')}` : ''}${acting}`);
+  } catch (error) {
+    if (!isDeclined(error)) throw error;
+    return error.message.includes('system:anonymous')
+      ? warning('the cluster takes you for system:anonymous', "Check the context's user in the kubeconfig.")
+      : warning(
+          `the cluster does not say who you are (status ${error.status})`,
+          'That needs Kubernetes 1.28 or later.',
+        );
+  }
+}
+
+/** Nothing if this user may not watch `collection`. With `hasObject`, an event has to arrive as well. */
+async function tryWatch(
+  { handler }: Connection,
+  collection: string,
+  hasObject: boolean,
+): Promise<Finding | undefined> {
+  const target = `${collection}?watch=true&timeoutSeconds=60&fieldSelector=metadata.name%3Ddefault`;
+  const headers = ['Accept', 'application/json', 'User-Agent', 'kdevproxy'];
+  const hangup = new Hangup();
+  const timer = setTimeout(() => hangup.trigger(), WATCH_PATIENCE_MS);
+  try {
+    const response = await handler({
+      method: 'GET',
+      target,
+      headers,
+      hangup,
+      info: parseRequestInfo('GET', target),
+    });
+    const { status, body } = response;
+    if (status !== 200) {
+      const answer = { ...response, body: await readBody(body) };
+      if (status === 403) return undefined;
+      throw apiError(`watching ${collection}`, answer);
+    }
+    if (Buffer.isBuffer(body))
+      return warning('a watch ended at once', 'Check for a proxy that cuts long responses.');
+    if (hasObject) await once(body, 'readable');
+    discard(body);
+    return ok(
+      hasObject ? 'a watch stays open and delivers events at once' : `a watch on ${collection} opens`,
+    );
+  } catch (cause) {
+    if (!hangup.happened) throw cause;
+    const message = `a watch delivered nothing within ${WATCH_PATIENCE_MS / 1000} s`;
+    throw new KdevproxyError('UNREACHABLE', message, { hint: BUFFERING });
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export async function checkWatch(connection: Connection): Promise<Finding> {
+  const { namespace } = connection.target;
+  const within = `/api/v1/namespaces/${encodeURIComponent(namespace)}`;
+  return (
+    (await tryWatch(connection, '/api/v1/namespaces', true)) ??
+    (await tryWatch(connection, `${within}/configmaps`, false)) ??
+    (await tryWatch(connection, `${within}/pods`, false)) ??
+    warning(
+      `you may not watch namespaces, or ConfigMaps or Pods in ${namespace}`,
+      'Name a namespace of yours with -n.',
+    )
+  );
+}
