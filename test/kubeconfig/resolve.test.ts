@@ -1,0 +1,177 @@
+import { readFileSync } from 'node:fs';
+import { inspect } from 'node:util';
+import { expect } from 'chai';
+import * as fc from 'fast-check';
+import { parseExecCredential } from '../../src/credentials/exec-credential.js';
+import { explain, KdevproxyError } from '../../src/errors.js';
+import { pemBlocks } from '../../src/kubeconfig/pem.js';
+import { resolveTargets } from '../../src/kubeconfig/resolve.js';
+import { parseServerUrl } from '../../src/kubeconfig/server-url.js';
+import { tempFolder } from '../support/cleanup.js';
+import { authority, configFor, failureOf, save, setEnv } from '../support/far-end.js';
+import { ROOT } from '../support/processes.js';
+
+const FOLDER = `${ROOT}fixtures/kubeconfigs`;
+const kubeconfig = `${FOLDER}/rancher.yaml`;
+const seeded = { seed: 3, numRuns: 300 };
+
+describe('resolving targets', () => {
+  it('gives the current context, and lists the others', async () => {
+    const { targets, contexts } = await resolveTargets({ kubeconfig });
+    expect(targets).to.have.length(1);
+    expect(targets[0]).to.include({
+      context: 'équipe east',
+      namespace: 'shop',
+      basePath: '/k8s/clusters/c-m-abc12345',
+    });
+    expect(contexts.map(({ server }) => server)).to.deep.equal([
+      'https://rancher.test',
+      'https://rancher.test/k8s/clusters/c-m-abc12345',
+      'https://[fd00::10]:6443',
+    ]);
+  });
+
+  it('gives each named context once, with -n or the default namespace', async () => {
+    const { targets } = await resolveTargets({ kubeconfig, contexts: ['east-node1', 'rancher', 'rancher'] });
+    expect(targets.map(({ namespace }) => namespace)).to.deep.equal(['default', 'default']);
+    expect(targets[0]!.tls.ca).to.deep.equal({ file: `${FOLDER}/certs/east.pem` });
+    expect((await resolveTargets({ kubeconfig, namespace: 'mine' })).targets[0]!.namespace).to.equal('mine');
+  });
+
+  it('looks in the home folder last, and never falls back to a default server', async () => {
+    setEnv({ KUBECONFIG: '', HOME: tempFolder({ '.kube/config': readFileSync(kubeconfig) }) });
+    expect((await resolveTargets({})).targets[0]!.context).to.equal('équipe east');
+    setEnv({ HOME: tempFolder() });
+    expect(explain(await failureOf(resolveTargets({})))).to.match(
+      /no kubeconfig found.*\.kube\/config.*--sandbox/,
+    );
+  });
+
+  it('passes on whom the kubeconfig acts as', async () => {
+    const user = { as: 'ann', 'as-uid': '7', 'as-groups': ['dev'], 'as-user-extra': { scopes: ['a'] } };
+    const { targets } = await resolveTargets({ kubeconfig: save(configFor('https://a.test', user)) });
+    expect(targets[0]!.impersonation).to.deep.equal({
+      user: 'ann',
+      uid: '7',
+      groups: ['dev'],
+      extra: { scopes: ['a'] },
+    });
+  });
+
+  it('prints no secret with a target', async () => {
+    const config = configFor(
+      'https://me:s3cret@a.test',
+      { token: 's3cret' },
+      { 'proxy-url': 'http://me:s3cret@proxy' },
+    );
+    const resolution = await resolveTargets({
+      kubeconfig: save(config),
+      token: 's3cret',
+      server: 'https://me:s3cret@b.test',
+    });
+    expect(inspect(resolution, { depth: 9 }) + JSON.stringify(resolution)).not.to.include('s3cret');
+  });
+
+  it('suggests the near name for an unknown context', async () => {
+    const error = await failureOf(resolveTargets({ kubeconfig, contexts: 'ranchr' }));
+    expect([error.code, explain(error)].join()).to.match(
+      /^UNKNOWN_CONTEXT.*rancher\.yaml.*Did you mean "rancher"/,
+    );
+  });
+
+  const BROKEN: [string, () => object | string][] = [
+    ['not valid YAML or JSON: .* line 2', () => 'users:\n- token: "s3cret'],
+    ['is not a kubeconfig', () => 's3cret'],
+    ['no context is defined', () => ''],
+    ['no current-context is set', () => ({ ...configFor('https://a.test'), 'current-context': '' })],
+    ['"token" must be text', () => configFor('https://a.test', { token: { s3cret: 1 } })],
+    ['has no server', () => configFor('')],
+    ['host or port is malformed', () => configFor('https://me:s3cret/@a.test')],
+    ['"\\.\\." segment', () => configFor('https://a.test/k8s/clusters/c-x/%2e%2e/local')],
+    ['the user "u" does not exist', () => ({ ...configFor('https://a.test'), users: [] })],
+    [
+      'config view --raw',
+      () => configFor('https://a.test', {}, { 'certificate-authority-data': 'DATA+OMITTED' }),
+    ],
+    ['gke-gcloud-auth-plugin', () => configFor('https://a.test', { 'auth-provider': { name: 'gcp' } })],
+    ['limit of 200 levels', () => '['.repeat(100_000)],
+    ['limit of 16 MiB', () => '#'.repeat(17 * 2 ** 20)],
+  ];
+  for (const [expected, content] of BROKEN) {
+    it(`names the file and says: ${expected}`, async () => {
+      const path = save(content());
+      const error = await failureOf(resolveTargets({ kubeconfig: path }));
+      expect(error.code).to.equal('INVALID_KUBECONFIG');
+      expect(explain(error)).to.match(new RegExp(expected)).and.include(path).and.not.include('s3cret');
+    });
+  }
+
+  it('meets any value in any field with a target or an error of ours', async () => {
+    const fields = [
+      'server',
+      'token',
+      'exec',
+      'auth-provider',
+      'as-groups',
+      'extensions',
+      'client-key-data',
+      'proxy-url',
+    ];
+    const path = save('');
+    await fc.assert(
+      fc.asyncProperty(fc.constantFrom(...fields), fc.jsonValue(), async (field, value) => {
+        save(configFor('https://a.test', { [field]: value }, { [field]: value }), path);
+        await resolveTargets({ kubeconfig: path }).catch((error) =>
+          expect(error).to.be.instanceOf(KdevproxyError),
+        );
+      }),
+      seeded,
+    );
+  });
+});
+
+describe('what a kubeconfig holds', () => {
+  it("keeps a server's path byte for byte, without the trailing slash and the password", () => {
+    const segment = fc.string({
+      unit: fc.constantFrom('a', 'Z', '%2F', '%2f', '*', ':', '@', '{', '//a', '.a'),
+      minLength: 1,
+    });
+    fc.assert(
+      fc.property(
+        fc.array(segment),
+        fc.constantFrom('', '/', '//'),
+        fc.constantFrom('', 'me:pw@'),
+        (segments, end, user) => {
+          const basePath = segments.map((each) => `/${each}`).join('');
+          expect(parseServerUrl(`https://${user}A.test:443${basePath}${end}`)).to.include({
+            origin: 'https://a.test',
+            basePath,
+          });
+        },
+      ),
+      seeded,
+    );
+  });
+
+  it('has its PEM blocks found among any text, indentation and line ends', () => {
+    fc.assert(
+      fc.property(fc.string(), fc.constantFrom('\n', '\r\n', '\r', ' \n\t', '\n\n'), (noise, lineEnd) => {
+        const text = `${noise}\n${authority.cert.repeat(2).replaceAll('\n', lineEnd)}${noise}`;
+        expect(pemBlocks(text, 'CERTIFICATE')).to.deep.equal([authority.cert, authority.cert]);
+      }),
+      seeded,
+    );
+  });
+
+  it("turns a plugin's token into a valid header or refuses it", () => {
+    fc.assert(
+      fc.property(fc.string({ unit: 'binary' }), (token) => {
+        const parsed = parseExecCredential(JSON.stringify({ status: { token } }), 'v');
+        return (
+          typeof parsed === 'string' || /^Bearer [\x20-\x7e\x80-\xff]+$/.test(parsed.authorization!.reveal())
+        );
+      }),
+      seeded,
+    );
+  });
+});

@@ -1,0 +1,52 @@
+import { expect } from 'chai';
+import { readBody } from '../../src/kube/body.js';
+import { explainRancherAnswer } from '../../src/rancher/answers.js';
+import { configFor, connectTo, send, startFarEnd } from '../support/far-end.js';
+
+const routerError = (Code: string, Message: string) => JSON.stringify({ Code: { Code }, Message });
+const signedIn = ['X-API-Cattle-Auth', 'true'];
+
+describe("Rancher's answers", () => {
+  const CASES: [number, string[], string, string | undefined][] = [
+    [403, ['X-Api-Cattle-Auth', 'false'], routerError('Forbidden', 'system:unauthenticated'), 'has expired'],
+    [401, [], '{"type":"error","status":"401","message":"must authenticate"}', 'has expired'],
+    [404, signedIn, routerError('NotFound', 'cluster "c-x" not found'), 'does not know this cluster'],
+    [
+      403,
+      signedIn,
+      routerError('Forbidden', 'clusters.management.cattle.io "c-x" is forbidden'),
+      'does not let you',
+    ],
+    [503, signedIn, routerError('ClusterUnavailable', ''), 'not provisioned'],
+    [500, signedIn, 'error trying to reach service: cluster agent disconnected', 'agent is disconnected'],
+    [401, [], '{"kind":"Status","code":401}', undefined],
+    [403, signedIn, '{"kind":"Status","message":"forbidden at the cluster scope"}', undefined],
+    [404, signedIn, '404 page not found', undefined],
+    [404, [...signedIn, 'Audit-Id', '1'], 'k8s\0 clusterroles "x" not found', undefined],
+    [200, signedIn, 'a log line: cluster agent disconnected', undefined],
+  ];
+  for (const [status, headers, body, expected] of CASES) {
+    it(`${status} ${JSON.stringify(body).slice(0, 50)} means ${expected ?? 'nothing special'}`, () => {
+      const message = explainRancherAnswer({ status, headers, body: Buffer.from(body) })?.message;
+      if (expected) expect(message).to.include(expected);
+      else expect(message).to.equal(undefined);
+    });
+  }
+
+  it('are logged once, also when they come in pieces, and reach the caller unchanged', async () => {
+    const end = await startFarEnd();
+    const { connection, log } = await connectTo(configFor(end.origin));
+    for (let count = 0; count < 3; count++) {
+      let finish: (() => void) | undefined;
+      end.answer = (_, response) => {
+        response.writeHead(500).write('cluster agent ');
+        finish = () => response.end('disconnected');
+      };
+      const { body } = await send(connection.handler, 'GET', '/api');
+      finish!();
+      expect(String(await readBody(body))).to.equal('cluster agent disconnected');
+    }
+    expect(log).to.have.length(1);
+    expect(log[0]).to.match(/^dev: Rancher cannot reach this cluster/);
+  });
+});
