@@ -1,0 +1,103 @@
+import { expect } from 'chai';
+import { identifyClusters, type ProxyOptions, startProxy } from '../../../src/index.js';
+import { failureOf } from '../../support/far-end.js';
+import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
+import { direct, newNamespace, type SharedSandbox, sharedSandbox } from '../../support/sandbox.js';
+
+const uidOf = async (context: string) =>
+  (await direct(context).get('/api/v1/namespaces/kube-system')).body.metadata.uid;
+
+describe('guards on the cluster', () => {
+  let sandbox: SharedSandbox;
+  before(async () => void (sandbox = await sharedSandbox()));
+  const refusal = (options: ProxyOptions) =>
+    failureOf(startProxy({ kubeconfig: sandbox.kubeconfigPath, ...options }));
+
+  describe("Rancher's management cluster", () => {
+    for (const path of ['', '/', '/k8s/clusters/local', '/k8s/clusters/local/', '/k8s/clusters/%6Cocal']) {
+      it(`is refused at "${path}", with the downstream contexts listed`, async () => {
+        const { code, hint } = await refusal({ server: sandbox.origin + path });
+        expect(code).to.equal('MANAGEMENT_CLUSTER');
+        expect(hint).to.include('(c-m-east, c-m-west)').and.to.include('--allow-management');
+      });
+    }
+
+    it('is refused among several, and by its Rancher name', async () => {
+      expect((await refusal({ contexts: ['c-m-east', 'local'] })).code).to.equal('MANAGEMENT_CLUSTER');
+      expect((await refusal({ rancherCluster: 'local' })).code).to.equal('MANAGEMENT_CLUSTER');
+    });
+
+    it('is served when allowed', async () => {
+      const { api } = await sandboxProxy({ contexts: 'local', allowManagement: true });
+      expect((await api.get('/api/v1/namespaces/kube-system')).body.metadata.uid).to.equal(
+        await uidOf('local'),
+      );
+    });
+
+    it('is not taken for an ordinary cluster without a prefix', async () => {
+      const { url: server, ca, token } = sandbox.apiServer('c-m-east');
+      const kubeconfig = sandbox.kubeconfigWith({
+        cluster: { server, 'certificate-authority-data': btoa(ca) },
+        user: { token },
+      });
+      expect((await (await sandboxProxy({ kubeconfig })).api.get('/api')).status).to.equal(200);
+    });
+  });
+
+  describe('the UID of kube-system', () => {
+    it('must be the expected one', async () => {
+      await sandboxProxy({ expectUid: await uidOf('c-m-east') });
+      const { code, message } = await refusal({ expectUid: await uidOf('c-m-west') });
+      expect(code).to.equal('WRONG_CLUSTER');
+      expect(message)
+        .to.include(await uidOf('c-m-east'))
+        .and.to.include(await uidOf('c-m-west'));
+    });
+
+    it('must be readable, also for a start that does not wait', async () => {
+      const options = { expectUid: await uidOf('c-m-east'), token: 'expired', waitForCluster: false };
+      expect((await refusal(options)).code).to.equal('WRONG_CLUSTER');
+    });
+
+    it('is checked again after a lost connection, and calls resume when it is back', async () => {
+      const maps = configMaps(await newNamespace('c-m-east', 'c-m-west'));
+      const { api, log } = await sandboxProxy({ expectUid: await uidOf('c-m-east') });
+      const pointAt = (context: string) => {
+        sandbox.changeCluster('c-m-east', { backend: sandbox.apiServer(context) });
+        return sandbox.restartFront();
+      };
+
+      await pointAt('c-m-west');
+      for (const { status, body } of [await api.get(maps), await api.create(maps, configMap('a'))]) {
+        expect([status, body.message.includes('--expect-uid')]).to.deep.equal([403, true]);
+      }
+      expect((await direct('c-m-west').get(maps)).body.items).to.deep.equal([]);
+      expect(log.filter((line) => line.startsWith('refusing every call'))).to.have.length(1);
+
+      await sandbox.stopFront();
+      expect((await api.get(maps)).status).to.equal(502);
+      await pointAt('c-m-east');
+      expect((await api.create(maps, configMap('a'))).status).to.equal(201);
+    });
+
+    it('is pinned by name and by server, and holds a switched current-context back', async () => {
+      const [{ server, uid }] = (await identifyClusters({
+        kubeconfig: sandbox.kubeconfigPath,
+        contexts: 'c-m-west',
+      })) as any;
+      expect(uid).to.equal(await uidOf('c-m-west'));
+      const wrong: ProxyOptions[] = [
+        { contexts: 'c-m-east', pins: { 'c-m-east': { server, uid } } },
+        { contexts: 'c-m-east', pins: { renamed: { server: sandbox.server('c-m-east'), uid } } },
+        { pins: { 'c-m-west': { server, uid } } },
+      ];
+      for (const options of wrong) expect((await refusal(options)).code).to.equal('WRONG_CLUSTER');
+
+      const { log } = await sandboxProxy({
+        contexts: ['c-m-east', 'c-m-west'],
+        pins: { 'c-m-west': { server, uid } },
+      });
+      expect(log.filter((line) => line.includes('has no pin')).join()).to.match(/^c-m-east [^,]*,[^,]*$/);
+    });
+  });
+});
