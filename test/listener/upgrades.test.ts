@@ -26,14 +26,25 @@ describe('upgrades', () => {
     expect(incoming.headersDistinct['x-stream-protocol-version']).to.deep.equal(['v4', 'v3']);
   });
 
-  it('keep every byte for a reader that starts after the server has closed', async () => {
+  async function afterServerClosed(size: number) {
     const { server, raw } = await scripted();
     const caller = raw(ASK);
     const [, socket] = await once(server, 'upgrade');
-    const payload = Buffer.concat([Buffer.from(GRANT), randomBytes(400_000)]);
+    const payload = Buffer.concat([Buffer.from(GRANT), randomBytes(size)]);
     socket.write(payload);
     socket.destroySoon();
     await once(socket, 'close');
+    return { caller, payload };
+  }
+
+  it('keep every byte for a reader that starts after the server has closed', async () => {
+    const { caller, payload } = await afterServerClosed(400_000);
+    expect((await buffer(caller)).equals(payload)).to.equal(true);
+  });
+
+  it('keep the bytes that had arrived when the server resets the connection', async () => {
+    // Within one TCP window: on a reset, the server's own kernel drops what it has not sent yet.
+    const { caller, payload } = await afterServerClosed(48_000);
     caller.write('a ping that nobody takes');
     expect((await buffer(caller)).equals(payload)).to.equal(true);
   });
