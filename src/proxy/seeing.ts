@@ -1,7 +1,15 @@
+import { CleanupStack } from '../cleanup.js';
+import { History } from '../features/record/history.js';
+import { openRecordFile } from '../features/record/record-file.js';
+import { Recorder } from '../features/record/recorder.js';
 import type { KubeClient } from '../kube/client.js';
 import type { Layer } from '../kube/handler.js';
 import type { UsedPermission } from '../kube/permission.js';
+import { failureResponse } from '../listener/respond.js';
+import { silentLogger } from '../logger.js';
 import type { Proxy, ProxyOptions } from './api.js';
+
+const DEFAULT_KEPT_CALLS = 10_000;
 
 export interface View {
   readonly clusters: readonly { context: string; server: string; namespace: string; client: KubeClient }[];
@@ -14,13 +22,32 @@ export interface Seeing extends Pick<Proxy, 'calls' | 'nextCall' | 'inspectorUrl
   mark(text: string): void;
 }
 
-export async function startSeeing(_options: ProxyOptions, _view: View): Promise<Seeing> {
-  return {
-    layer: () => (next) => next,
-    mark: () => {},
-    calls: () => [],
-    nextCall: () => Promise.reject(new Error('calls are not recorded yet')),
-    inspectorUrl: undefined,
-    close: async () => {},
-  };
+/** Joins the recorder to all that show calls: the log, the library's history, the record and the page. */
+export function startSeeing(options: ProxyOptions, view: View): Promise<Seeing> {
+  const { logger = silentLogger, record, keepCalls = DEFAULT_KEPT_CALLS, dryRun = false } = options;
+  const clients = new Map(view.clusters.map(({ context, client }) => [context, client]));
+
+  return CleanupStack.guard(async (cleanup) => {
+    const history = cleanup.use(new History(keepCalls));
+    const file = record === undefined ? undefined : cleanup.use(await openRecordFile(record, logger));
+    const recorder = cleanup.use(
+      new Recorder({
+        logger,
+        history,
+        file,
+        viewer: undefined,
+        dryRun,
+        failureResponse,
+        clientOf: (context) => clients.get(context)!,
+      }),
+    );
+    return {
+      layer: (context) => recorder.layer(context),
+      mark: () => {},
+      calls: (match) => history.calls(match),
+      nextCall: (match, waitOptions) => history.next(match, waitOptions),
+      inspectorUrl: undefined,
+      close: () => cleanup.close(),
+    };
+  });
 }

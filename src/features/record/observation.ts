@@ -1,0 +1,98 @@
+import type { Call } from '../../kube/call.js';
+import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
+import { objectName } from '../../kube/object-name.js';
+import { isLease, isWrite, type RequestInfo } from '../../kube/request-info.js';
+import { queryValues, splitTarget } from '../../kube/request-target.js';
+import { failureText, parseStatus } from './failure.js';
+import { isConnection, redactInfo, redactQuery } from './redact.js';
+
+/** A call as it happened, secrets included. */
+export interface Exchange {
+  readonly context: string;
+  readonly request: ApiRequest;
+  /** Nothing if the caller got no answer. */
+  readonly response: ApiResponse | undefined;
+  /** The response's body, where it was of interest and small enough to keep. */
+  readonly bytes: Buffer | undefined;
+  readonly durationMs: number;
+}
+
+/** A call as it may be shown. */
+export interface Observation {
+  readonly call: Call;
+  /** The call's own fields, in the shape that the vocabulary of `kube/` takes. */
+  readonly info: RequestInfo;
+  readonly kind: 'read' | 'renewal' | 'write';
+  readonly failed: boolean;
+}
+
+export const isFailure = (status: number): boolean => status === 0 || status >= 400;
+
+const PARTS_OF_AN_OBJECT = new Set([
+  '',
+  'status',
+  'scale',
+  'finalize',
+  'approval',
+  'resize',
+  'ephemeralcontainers',
+]);
+
+/** Changes one object. A token request or an eviction is a write that does not. */
+export function writesObject(info: RequestInfo): boolean {
+  const isPlain = !info.ambiguous && PARTS_OF_AN_OBJECT.has(info.subresource);
+  return isPlain && isWrite(info) && info.verb !== 'deletecollection';
+}
+
+export function kindOf({ info, upgrade }: ApiRequest): Observation['kind'] {
+  // Over WebSocket, an exec is a GET.
+  if (!isWrite(info)) return upgrade && isConnection(info) ? 'write' : 'read';
+  return isLease(info) && (info.verb === 'update' || info.verb === 'patch') ? 'renewal' : 'write';
+}
+
+/** A create has its name in a body, not in the path. */
+export const isNamedInBody = (info: RequestInfo): boolean =>
+  info.verb === 'create' && !info.name && writesObject(info);
+
+function createdName({ request, response, bytes }: Exchange): string {
+  const stored = response && bytes && response.status < 300 ? objectName(response, bytes) : '';
+  return stored || (Buffer.isBuffer(request.body) ? objectName(request, request.body) : '');
+}
+
+/** The one place where a call is redacted. `forcedDryRun` tells that a guard keeps writes from being stored. */
+export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): Observation {
+  const { context, request, response, bytes, durationMs } = exchange;
+  const code = response?.status ?? 0;
+  const failed = isFailure(code);
+  const status = failed && response && bytes ? parseStatus(response, bytes) : undefined;
+  const name = isNamedInBody(request.info)
+    ? createdName(exchange) || (status?.details.name ?? '')
+    : request.info.name;
+  const info = redactInfo(request.info, name);
+  const asksForDryRun = () => queryValues(splitTarget(request.target).query, 'dryRun').length > 0;
+  const call: Call = Object.freeze({
+    id,
+    time: new Date(Date.now() - durationMs).toISOString(),
+    context,
+    verb: info.verb,
+    group: info.group,
+    version: info.version,
+    resource: info.resource,
+    subresource: info.subresource,
+    namespace: info.namespace,
+    name: info.name,
+    method: request.method,
+    path: info.path,
+    query: redactQuery(request.info, request.target),
+    dryRun: writesObject(info) && (forcedDryRun || asksForDryRun()),
+    status: code,
+    durationMs: Math.round(durationMs * 10) / 10,
+    error: failed ? failureText(request.info, info.path, code, status) : '',
+  });
+  return { call, info, kind: kindOf(request), failed };
+}
+
+/** The same for every call to one object, whichever version or subresource it goes through. */
+export function objectKey({ context, group, resource, namespace, name }: Call): string {
+  return [context, group, resource, resource === 'namespaces' ? '' : namespace, name].join('\n');
+}

@@ -1,0 +1,56 @@
+import { type FileHandle, open } from 'node:fs/promises';
+import { finished } from 'node:stream/promises';
+import { KdevproxyError } from '../../errors.js';
+import { checkWritable } from '../../files/atomic.js';
+import { MIB, systemReason } from '../../files/text.js';
+import type { Call } from '../../kube/call.js';
+import { type Logger, printable } from '../../logger.js';
+
+/** See docs/record-format.md for what may change without a new number. */
+const FORMAT_VERSION = 1;
+const MAX_BACKLOG_BYTES = 16 * MIB;
+
+export interface RecordFile {
+  add(call: Call): void;
+  /** Resolves when every line is written. */
+  close(): Promise<void>;
+}
+
+async function openPrivately(path: string): Promise<FileHandle> {
+  await checkWritable(path);
+  let file: FileHandle | undefined;
+  try {
+    file = await open(path, 'w', 0o600);
+    // A file that was there has kept its mode. That of a device or a pipe is not ours to change.
+    if ((await file.stat()).isFile()) await file.chmod(0o600);
+    return file;
+  } catch (cause) {
+    await file?.close();
+    throw new KdevproxyError('INVALID_FILE', `cannot write the record ${path}: ${systemReason(cause)}`, {
+      hint: 'Give --record a file that you can write to.',
+      cause,
+    });
+  }
+}
+
+export async function openRecordFile(path: string, logger: Logger): Promise<RecordFile> {
+  const stream = (await openPrivately(path)).createWriteStream();
+  let stopped = false;
+  const stop = (reason: string) => {
+    if (!stopped) logger.warn(`cannot write the record ${path}: ${reason}. Calls go on, unrecorded.`);
+    stopped = true;
+  };
+  const done = finished(stream).catch((error: unknown) => stop(systemReason(error)));
+
+  return {
+    add(call) {
+      if (stream.writableLength > MAX_BACKLOG_BYTES) stop(`it is ${MAX_BACKLOG_BYTES / MIB} MiB behind`);
+      // JSON leaves some control characters as they are, and people will `cat` this file.
+      if (!stopped) stream.write(`${printable(JSON.stringify({ v: FORMAT_VERSION, ...call }))}\n`);
+    },
+    async close() {
+      stream.end();
+      await done;
+    },
+  };
+}

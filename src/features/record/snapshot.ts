@@ -1,0 +1,124 @@
+import { createHmac, randomBytes } from 'node:crypto';
+import { CREDENTIAL } from './redact.js';
+
+export interface Leaf {
+  /** For a secret value, a digest that serves for comparing and is never shown. */
+  readonly text: string;
+  readonly role: 'value' | 'secret' | 'empty' | 'order';
+}
+
+/** An object as its leaves by path. It holds no secret value. */
+export interface Snapshot {
+  readonly leaves: ReadonlyMap<string, Leaf>;
+  /** Roughly what it takes up in memory. */
+  readonly bytes: number;
+}
+
+const MAX_BYTES = 8 * 1024 * 1024;
+const LEAF_OVERHEAD_BYTES = 100;
+const MAX_DEPTH = 200;
+
+/** These change with every write, or repeat the rest of the object. */
+const BOOKKEEPING = new Set([
+  'metadata.resourceVersion',
+  'metadata.generation',
+  'metadata.managedFields',
+  'metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]',
+]);
+
+const SECRET_KEY =
+  /(?:passw(?:or)?d|passphrase|token|secret|credentials?|kubeconfig|authorization|(?:private|api|access|secret|client)[-_.]?key(?:-data)?|\/applied|\/original)$|last-applied/i;
+const EMBEDS_SECRET = /\bkind\\?"?: *\\?["']?Secret\b|\bclient-key-data\b|\b(?:token|password)\\?"?: *\S/i;
+
+/** Labels and annotations are not among them: tools put copies and checksums of the data there. */
+const PUBLIC_IN_SECRET =
+  /^\.?(?:apiVersion|kind|type|immutable|metadata\.(?:name|generateName|namespace|uid|\w+Timestamp|finalizers|ownerReferences))(?:$|[.[])/;
+
+/** Without a key of its own, a digest in a heap dump would let a short value be guessed. */
+const DIGEST_KEY = randomBytes(32);
+
+type Fields = Readonly<Record<string, unknown>>;
+
+const isFields = (value: unknown): value is Fields =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+function childPath(path: string, key: string): string {
+  if (!/^[\w-]+$/.test(key)) return `${path}[${JSON.stringify(key)}]`;
+  return path ? `${path}.${key}` : key;
+}
+
+/** Names such as `type=Ready`, so that one inserted item does not read as a change to all that follow. */
+function itemNames(items: readonly unknown[]): string[] | undefined {
+  for (const key of ['name', 'type']) {
+    const names = items.map((item) => (isFields(item) ? item[key] : undefined));
+    const arePlain = names.every((name) => typeof name === 'string' && /^[\w./-]{1,253}$/.test(name));
+    if (arePlain && new Set(names).size === names.length)
+      return names.map((name) => `${key}=${String(name)}`);
+  }
+  return undefined;
+}
+
+interface Place {
+  readonly path: string;
+  /** The field's name; for the `value` of an environment variable, the variable's. */
+  readonly key: string;
+  /** The path of the Secret that this is in. Other objects may embed one. */
+  readonly secretAt: string | undefined;
+  readonly depth: number;
+}
+
+const isHiddenBySecret = ({ path, secretAt }: Place) =>
+  secretAt !== undefined && !PUBLIC_IN_SECRET.test(path.slice(secretAt.length));
+
+function leafOf(value: unknown, place: Place): Leaf {
+  const text = JSON.stringify(value);
+  const looksSecret =
+    typeof value === 'string' &&
+    (SECRET_KEY.test(place.key) || CREDENTIAL.test(value) || EMBEDS_SECRET.test(value));
+  if (!looksSecret && !isHiddenBySecret(place)) return { text, role: 'value' };
+  return { text: createHmac('sha256', DIGEST_KEY).update(text).digest('base64'), role: 'secret' };
+}
+
+/** Throws for an object that is too large to keep. */
+export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
+  const leaves = new Map<string, Leaf>();
+  let bytes = 0;
+
+  function add(path: string, leaf: Leaf): void {
+    bytes += path.length + leaf.text.length + LEAF_OVERHEAD_BYTES;
+    if (bytes > MAX_BYTES) throw new Error('the object is too large');
+    leaves.set(path, leaf);
+  }
+
+  function visitItems(items: readonly unknown[], place: Place): void {
+    const names = isHiddenBySecret(place) ? undefined : itemNames(items);
+    // A list that is built from a Go map comes in a new order each time, a classic cause of loops.
+    if (names) add(`${place.path} (order)`, { text: names.join(', '), role: 'order' });
+    for (const [index, item] of items.entries())
+      visit(item, { ...place, path: `${place.path}[${names?.[index] ?? index}]`, depth: place.depth + 1 });
+  }
+
+  function visitFields(fields: Fields, place: Place): void {
+    const secretAt = place.secretAt ?? (fields.kind === 'Secret' ? place.path : undefined);
+    // A reference to a Secret has its name beside its kind, and no data.
+    const isReference = !('data' in fields || 'stringData' in fields || 'metadata' in fields);
+    for (const [name, value] of Object.entries(fields)) {
+      const key = name === 'value' && typeof fields.name === 'string' ? fields.name : name;
+      const path = childPath(place.path, name);
+      visit(value, { path, key, secretAt: isReference ? place.secretAt : secretAt, depth: place.depth + 1 });
+    }
+  }
+
+  function visit(value: unknown, place: Place): void {
+    if (BOOKKEEPING.has(place.path)) return;
+    if (place.depth > MAX_DEPTH) throw new Error('the object is nested too deeply');
+    if (Array.isArray(value) && value.length > 0) visitItems(value, place);
+    else if (isFields(value) && Object.keys(value).length > 0) visitFields(value, place);
+    else if (value && typeof value === 'object')
+      add(place.path, { text: JSON.stringify(value), role: 'empty' });
+    else add(place.path, leafOf(value, place));
+  }
+
+  visit(object, { path: '', key: '', secretAt: isSecret ? '' : undefined, depth: 0 });
+  return { leaves, bytes };
+}

@@ -1,0 +1,70 @@
+import type { Readable } from 'node:stream';
+import { bufferIfSmall } from '../../kube/body.js';
+import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
+import { type Exchange, isFailure, isNamedInBody, writesObject } from './observation.js';
+import { isConnection } from './redact.js';
+
+/** A create up to this size is read first, so that it has a name even if it is refused. */
+const MAX_REQUEST_BYTES = 64 * 1024;
+
+/** etcd stores 1.5 MiB at most, which is more as JSON. */
+const MAX_RESPONSE_BYTES = 4 * 1024 * 1024;
+
+export interface TapListener {
+  /** Exactly one `finished` follows. */
+  started(): void;
+  finished(exchange: Exchange): void;
+  /** What the caller is told when the handler rejects. */
+  failureResponse(error: unknown): ApiResponse;
+}
+
+/** Copies a body while the listener relays it. Unlike `on`, `prependListener` does not start the flow. */
+function overhear(body: Readable, done: (bytes: Buffer | undefined) => void): void {
+  if (body.destroyed) return done(undefined);
+  const chunks: Buffer[] = [];
+  let length = 0;
+  const keep = (chunk: Buffer) => {
+    chunks.push(chunk);
+    length += chunk.length;
+    if (length > MAX_RESPONSE_BYTES) stop();
+  };
+  const stop = () => {
+    body.off('data', keep).off('end', stop).off('close', stop);
+    done(body.readableEnded ? Buffer.concat(chunks, length) : undefined);
+  };
+  body.prependListener('data', keep).on('end', stop).on('close', stop);
+}
+
+function isSmallCreate({ info, streamLength = Infinity }: ApiRequest): boolean {
+  return streamLength <= MAX_REQUEST_BYTES && isNamedInBody(info);
+}
+
+function hasTellingBody({ info }: ApiRequest, { status }: ApiResponse): boolean {
+  return isFailure(status) ? !isConnection(info) : writesObject(info);
+}
+
+/** Reports each call and holds no answer back. It goes first in the chain, next to the listener. */
+export function tap(context: string, listener: TapListener): Layer {
+  return (next) => async (request) => {
+    const start = performance.now();
+    listener.started();
+    let response: ApiResponse;
+    try {
+      if (request.body && isSmallCreate(request))
+        request = { ...request, body: await bufferIfSmall(request.body, MAX_REQUEST_BYTES) };
+      response = await next(request);
+    } catch (error) {
+      const told = request.hangup.happened ? undefined : listener.failureResponse(error);
+      const bytes = Buffer.isBuffer(told?.body) ? told.body : undefined;
+      listener.finished({ context, request, response: told, bytes, durationMs: performance.now() - start });
+      throw error;
+    }
+
+    const durationMs = performance.now() - start;
+    const finish = (bytes?: Buffer) => listener.finished({ context, request, response, bytes, durationMs });
+    if (Buffer.isBuffer(response.body)) finish(response.body);
+    else if (hasTellingBody(request, response)) overhear(response.body, finish);
+    else finish();
+    return response;
+  };
+}
