@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { destinationArguments } from '../../src/dial/bastion/command.js';
-import { parseDuration } from '../../src/dial/duration.js';
+import { parseDuration } from '../../src/options/duration.js';
 import { isExempt } from '../../src/dial/no-proxy.js';
 import { chooseProxy } from '../../src/dial/proxy-choice.js';
 import { explain, KdevproxyError } from '../../src/errors.js';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../../errors.js';
-import { parseDuration } from '../../dial/duration.js';
+import { parseDuration } from '../../options/duration.js';
 import { didYouMean } from '../../options/suggest.js';
 
 /** A failure to inject. As text, the same keys are written `status=409,verb=update,times=1`. */
