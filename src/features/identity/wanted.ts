@@ -1,0 +1,81 @@
+import { KdevproxyError } from '../../errors.js';
+import type { Impersonation } from '../../kubeconfig/target.js';
+import { type IdentityOptions, listOf } from '../../options/options.js';
+
+export interface ServiceAccount {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+const ACCOUNT_PREFIX = 'system:serviceaccount:';
+const ACCOUNT_NAME = /^([a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)[/:]([a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?)$/;
+
+function parseAccount(text: string): ServiceAccount | undefined {
+  const [, namespace, name] = ACCOUNT_NAME.exec(text) ?? [];
+  return namespace && name ? { namespace, name } : undefined;
+}
+
+/** The service account that a user name stands for, if it does. */
+export function accountOf(user: string): ServiceAccount | undefined {
+  return user.startsWith(ACCOUNT_PREFIX) ? parseAccount(user.slice(ACCOUNT_PREFIX.length)) : undefined;
+}
+
+export function groupsOf({ namespace }: ServiceAccount): string[] {
+  return ['system:serviceaccounts', `system:serviceaccounts:${namespace}`];
+}
+
+const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
+
+function accountFlag({ serviceAccount, as }: IdentityOptions): ServiceAccount | undefined {
+  if (serviceAccount === undefined) return undefined;
+  if (as !== undefined) throw invalid('--service-account and --as both name who to run as', 'Keep one.');
+  const account = accountOf(serviceAccount) ?? parseAccount(serviceAccount);
+  if (account) return account;
+  throw invalid(
+    `--service-account ${JSON.stringify(serviceAccount)} is not NAMESPACE/NAME`,
+    'Give both, in lower case, as in my-system/my-controller.',
+  );
+}
+
+export function checkIdentityFlags(options: IdentityOptions): void {
+  accountFlag(options);
+  const flags = { '--as': options.as, '--as-group': options.asGroup, '--as-uid': options.asUid };
+  for (const [flag, values] of Object.entries(flags)) {
+    // An unset shell variable must not turn into a run with the developer's rights.
+    const bad = listOf(values).find((value) => !value.trim() || /\p{Cc}/u.test(value));
+    if (bad === undefined) continue;
+    throw invalid(
+      `${flag} ${JSON.stringify(bad)} is empty or has a control character`,
+      'Give a name, or leave the flag out.',
+    );
+  }
+}
+
+/** Who the child is to be. As with kubectl, each `--as` flag replaces one of the kubeconfig's fields. */
+export function wantedIdentity(
+  options: IdentityOptions,
+  saved: Impersonation | undefined,
+): Impersonation | undefined {
+  const account = accountFlag(options);
+  const groups = listOf(options.asGroup);
+  if (account) {
+    return {
+      user: `${ACCOUNT_PREFIX}${account.namespace}:${account.name}`,
+      uid: options.asUid,
+      // The server adds an account's own groups only when no group is named.
+      groups: groups.length > 0 ? [...groupsOf(account), ...groups] : [],
+      extra: {},
+    };
+  }
+  const user = options.as ?? saved?.user;
+  if (user !== undefined) {
+    return {
+      user,
+      uid: options.asUid ?? saved?.uid,
+      groups: groups.length > 0 ? groups : (saved?.groups ?? []),
+      extra: saved?.extra ?? {},
+    };
+  }
+  if (groups.length === 0 && options.asUid === undefined) return undefined;
+  throw invalid('--as-group and --as-uid need a user', 'Add --as or --service-account.');
+}

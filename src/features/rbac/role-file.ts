@@ -1,0 +1,77 @@
+import { readdir, stat } from 'node:fs/promises';
+import { basename, dirname, join, resolve } from 'node:path';
+import { explain, KdevproxyError } from '../../errors.js';
+import { checkWritable, writeFileAtomically } from '../../files/atomic.js';
+import { type FileKind, MIB, readTextFile } from '../../files/text.js';
+import type { UsedPermission } from '../../kube/permission.js';
+import type { Logger } from '../../logger.js';
+import { HEADING, renderMarkers, renderRoles } from './render.js';
+
+const SAVE_DELAY_MS = 500;
+const GO_FILE: FileKind = { noun: 'Go file', code: 'INVALID_FILE', maxBytes: 32 * MIB };
+
+/** The file of `--rbac-out`. */
+export interface RoleFile {
+  /** Saves soon, so that a crash loses little. */
+  changed(): void;
+  close(): Promise<void>;
+}
+
+/** The package of the folder's other files, or else the folder's name. */
+async function goPackageIn(folder: string): Promise<string> {
+  const sources = (await readdir(folder)).filter((name) => /(?<!_test)\.go$/.test(name));
+  for (const name of sources.toSorted()) {
+    const found = /^package (\w+)/m.exec(await readTextFile(join(folder, name), GO_FILE).catch(() => ''));
+    if (found) return found[1]!;
+  }
+  return /^[a-z]\w*$/.exec(basename(folder).replaceAll('-', ''))?.[0] ?? 'rbac';
+}
+
+async function refuseGoSource(path: string): Promise<void> {
+  const text = await readTextFile(path, GO_FILE);
+  if (!text.trim() || text.includes(HEADING)) return;
+  throw new KdevproxyError('INVALID_FILE', `--rbac-out would replace the Go source in ${path}`, {
+    hint: 'Name a new file beside it, such as rbac_markers.go.',
+  });
+}
+
+/** Checks that the file can be written. It is first touched when there is something to say. */
+export async function openRoleFile(
+  given: string,
+  permissions: () => readonly UsedPermission[],
+  logger: Logger,
+): Promise<RoleFile> {
+  const path = resolve(given);
+  await checkWritable(path);
+  const existing = await stat(path).catch(() => undefined);
+  const isGo = path.endsWith('.go');
+  if (isGo && existing?.isFile()) await refuseGoSource(path);
+  const goPackage = isGo ? await goPackageIn(dirname(path)) : undefined;
+  const save = () =>
+    writeFileAtomically(
+      path,
+      goPackage ? renderMarkers(permissions(), goPackage) : renderRoles(permissions()),
+    );
+
+  // A pipe or a terminal would get every draft.
+  let savesDrafts = existing?.isFile() ?? true;
+  let timer: NodeJS.Timeout | undefined;
+  let saving = Promise.resolve();
+  function saveDraft(): void {
+    timer = undefined;
+    saving = saving.then(save).catch((error: unknown) => logger.warn(explain(error)));
+  }
+
+  return {
+    changed() {
+      if (savesDrafts) timer ??= setTimeout(saveDraft, SAVE_DELAY_MS).unref();
+    },
+    async close() {
+      savesDrafts = false;
+      clearTimeout(timer);
+      await saving.then(save);
+      const count = permissions().length;
+      logger.info(`wrote ${count} ${count === 1 ? 'permission' : 'permissions'} to ${given}`);
+    },
+  };
+}

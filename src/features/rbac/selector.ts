@@ -1,0 +1,34 @@
+import * as v from 'valibot';
+
+export const Labels = v.nullish(v.record(v.string(), v.unknown()), {});
+
+export const Selector = v.object({
+  matchLabels: Labels,
+  matchExpressions: v.nullish(
+    v.array(
+      v.object({
+        key: v.string(),
+        operator: v.picklist(
+          ['In', 'NotIn', 'Exists', 'DoesNotExist'],
+          'must be In, NotIn, Exists or DoesNotExist',
+        ),
+        values: v.nullish(v.array(v.unknown()), []),
+      }),
+    ),
+    [],
+  ),
+});
+export type Selector = v.InferOutput<typeof Selector>;
+
+/** Whether a label selector picks an object with these labels. */
+export function selects(selector: Selector, labels: Readonly<Record<string, unknown>>): boolean {
+  const meets = ({ key, operator, values }: Selector['matchExpressions'][number]) => {
+    const isSet = Object.hasOwn(labels, key);
+    const isListed = isSet && values.includes(labels[key]);
+    return { In: isListed, NotIn: !isListed, Exists: isSet, DoesNotExist: !isSet }[operator];
+  };
+  return (
+    Object.entries(selector.matchLabels).every(([key, value]) => labels[key] === value) &&
+    selector.matchExpressions.every(meets)
+  );
+}
