@@ -7,7 +7,7 @@ const Texts = v.union([v.string(), v.array(v.string())]);
 const Pin = v.strictObject({ server: v.optional(v.string()), uid: v.pipe(v.string(), v.nonEmpty()) });
 
 /** Timers overflow past 2^31 ms. */
-const MAX_NUMBER = 1_000_000;
+export const MAX_NUMBER = 1_000_000;
 
 const TYPES: Record<OptionType, { schema: v.GenericSchema; expected: string }> = {
   text: { schema: v.string(), expected: 'one text value' },
@@ -46,7 +46,7 @@ const NEVER_EMPTY = new Set([
   'rbacOut',
 ]);
 
-export function schemaOf(name: string, { type, choices }: OptionSpec): v.GenericSchema {
+function schemaOf(name: string, { type, choices }: OptionSpec): v.GenericSchema {
   const schema = choices ? v.picklist(choices) : TYPES[type].schema;
   const other = OTHER_FORMS[name];
   return other ? v.union([schema, other]) : schema;
