@@ -24,26 +24,33 @@ function hooksFor({ settings, own, terminal }: Invocation): RunHooks {
 
 const withChecks = (status: number, proxy: Proxy) => status || (proxy.failedChecks.length > 0 ? 1 : 0);
 
-async function runOnce(invocation: Invocation): Promise<number> {
+/** Calls `listener` once for each signal that someone sent. */
+function onSignals(
+  names: readonly NodeJS.Signals[],
+  witness: GroupWitness,
+  listener: (name: NodeJS.Signals, groupHasIt: boolean) => void,
+): void {
+  async function receive(name: NodeJS.Signals): Promise<void> {
+    const recipient = await witness.recipientOf(name);
+    if (recipient !== 'echo') listener(name, recipient === 'group');
+  }
+  for (const name of names) process.on(name, () => void receive(name));
+}
+
+async function runOnce(invocation: Invocation, witness: GroupWitness): Promise<number> {
   const { settings, rest, terminal } = invocation;
   const { launchCommand } = await import('../runner/command.js');
   const starting = new AbortController();
-  const witness = new GroupWitness();
   let command: RunningCommand | undefined;
-  for (const name of [...STOP_SIGNALS, 'SIGQUIT'] as const) {
-    process.on(name, () => {
-      if (command) void witness.wasGroupSignalled().then((hasIt) => hasIt || command?.kill(name));
-      else if (starting.signal.aborted) process.exit(statusForSignal(name));
-      else starting.abort(statusForSignal(name));
-    });
-  }
-  try {
-    const hooks = { ...hooksFor(invocation), beforeStart: () => terminal.hold() };
-    command = await launchCommand(rest, { ...settings, signal: starting.signal }, hooks);
-    return withChecks(await command.done, command.proxy);
-  } finally {
-    await witness.close();
-  }
+  onSignals([...STOP_SIGNALS, 'SIGQUIT'], witness, (name, groupHasIt) => {
+    if (command) {
+      if (!groupHasIt) command.kill(name);
+    } else if (starting.signal.aborted) process.exit(statusForSignal(name));
+    else starting.abort(statusForSignal(name));
+  });
+  const hooks = { ...hooksFor(invocation), beforeStart: () => terminal.hold() };
+  command = await launchCommand(rest, { ...settings, signal: starting.signal }, hooks);
+  return withChecks(await command.done, command.proxy);
 }
 
 /** A background job that touches the terminal is suspended. */
@@ -66,7 +73,7 @@ function listenForKeys({ settings, terminal }: Invocation, operator: RunningOper
   return stopListening;
 }
 
-async function runRestarting(invocation: Invocation): Promise<number> {
+async function runRestarting(invocation: Invocation, witness: GroupWitness): Promise<number> {
   const { settings, operator: path, rest } = invocation;
   const { launchOperator } = await import('../runner/operator.js');
   const stopping = new AbortController();
@@ -81,7 +88,7 @@ async function runRestarting(invocation: Invocation): Promise<number> {
     operator?.kill().catch(() => {});
     setTimeout(() => process.exit(hurriedStatus), operator ? HURRIED_CLOSE_MS : 0).unref();
   }
-  for (const name of STOP_SIGNALS) process.on(name, () => stop(name));
+  onSignals(STOP_SIGNALS, witness, stop);
 
   const options = { ...settings, signal: stopping.signal, args: path === undefined ? [] : rest };
   operator = await launchOperator(path ?? rest, options, hooksFor(invocation));
@@ -103,11 +110,14 @@ export default async function run(invocation: Invocation): Promise<number> {
       hint: 'Try `kdevproxy run ./operator`, or `kdevproxy run -- kubectl get ns`.',
     });
   }
+  const witness = new GroupWitness();
   try {
-    return await (operator || hasWatchFlag(invocation) ? runRestarting(invocation) : runOnce(invocation));
+    return await (operator || hasWatchFlag(invocation) ? runRestarting : runOnce)(invocation, witness);
   } catch (error) {
     if (!(error instanceof NotExecutableError)) throw error;
     settings.logger.error(explain(error), { code: error.code });
     return NOT_EXECUTABLE;
+  } finally {
+    await witness.close();
   }
 }

@@ -4,20 +4,22 @@ import { spawn } from 'node:child_process';
 // write while its folder is being removed, hence the second attempt.
 const SCRIPT = `
 trap '' HUP INT TERM
-groups=
+targets=
 while read -r kind value; do
   case $kind in
-    groups) groups=$value ;;
+    targets) targets=$value ;;
     folder) folder=$(printf '%b.' "$value"); set -- "$@" "\${folder%.}" ;;
   esac
 done
-for group in $groups; do kill -s KILL -- "-$group"; done
+for target in $targets; do kill -s KILL -- "$target"; done
 command -p rm -rf -- "$@" || { command -p sleep 1; command -p rm -rf -- "$@"; }
 `;
 
 export interface Watchdog {
   /** Gives the release. Call it once the group is gone, because the system reuses ids. */
   guardGroup(pid: number): () => void;
+  /** The same for a process that has no group of its own. */
+  guardProcess(pid: number): () => void;
   /** `path` is absolute. */
   guardFolder(path: string): void;
   /** Kills and removes whatever is still guarded. */
@@ -42,18 +44,21 @@ export function startWatchdog(): Watchdog {
   shell.stdin.on('error', () => {});
   shell.unref();
 
-  const groups = new Set<number>();
-  const sendGroups = () => shell.stdin.write(`groups ${[...groups].join(' ')}\n`);
+  // As kill(2) takes them: a group is negative.
+  const targets = new Set<number>();
+  const sendTargets = () => shell.stdin.write(`targets ${[...targets].join(' ')}\n`);
+  function guard(pid: number, target: number): () => void {
+    // To kill(2), 0 and -1 mean our own group and every process.
+    if (!Number.isInteger(pid) || pid < 2) throw new RangeError(`${pid} is not the id of a child`);
+    targets.add(target);
+    sendTargets();
+    return () => {
+      if (targets.delete(target)) sendTargets();
+    };
+  }
   return {
-    guardGroup(pid) {
-      // To kill(2), the groups 0 and 1 mean our own group and every process.
-      if (!Number.isInteger(pid) || pid < 2) throw new RangeError(`${pid} is not a child's process group`);
-      groups.add(pid);
-      sendGroups();
-      return () => {
-        if (groups.delete(pid)) sendGroups();
-      };
-    },
+    guardGroup: (pid) => guard(pid, -pid),
+    guardProcess: (pid) => guard(pid, pid),
     guardFolder(path) {
       shell.stdin.write(`folder ${escapeBytes(path)}\n`);
     },

@@ -4,13 +4,14 @@ import type { Exit } from './child.js';
 import { type Group, startGroup } from './group.js';
 import { type Effect, type Event, INITIAL_STATE, step } from './machine.js';
 import type { Launch, Session } from './session.js';
+import type { Watcher } from './watch/watcher.js';
 
 const SUSPICIOUS_ECHOES = 3;
 
 export interface DriverOptions {
   readonly session: Session;
-  /** Resolves when what a build wrote has been reported. Without a watcher, an exit ends the loop. */
-  readonly settled: (() => Promise<void>) | undefined;
+  /** Without a watcher, an exit ends the loop. */
+  readonly watcher: Watcher | undefined;
 }
 
 /** How a change ended: with a new operator, or with the reason that there is none. */
@@ -110,21 +111,25 @@ export class Driver {
   }
 
   async #build(): Promise<void> {
-    const { session, settled } = this.#options;
+    const { session, watcher } = this.#options;
     const changed = [...this.#unbuilt];
     this.#unbuilt = new Set();
     this.#waiting.push(...this.#queued.splice(0));
+    watcher?.hold();
+    let failure: { error: unknown } | undefined;
     try {
       this.#launch = await session.prepare(this.#launch && changed);
     } catch (error) {
+      failure = { error };
+    }
+    if (!this.#isClosing) await watcher?.release(session.builder.ranSteps);
+    this.#warnOfLoop(changed);
+    if (failure) {
       // The next build must also cover these, or it would skip the generators.
       for (const path of changed) this.#unbuilt.add(path);
-      this.#fail(error);
-      return this.#send({ type: 'built', ok: false });
+      this.#fail(failure.error);
     }
-    if (session.builder.ranSteps) await settled?.();
-    this.#warnOfLoop(changed);
-    this.#send({ type: 'built', ok: true });
+    this.#send({ type: 'built', ok: !failure });
   }
 
   /** A build that changes a watched file looks like a save during the build, which must not be lost. */
@@ -175,12 +180,12 @@ export class Driver {
 
   /** For an exit that we did not ask for. */
   #noteExit({ status, description }: Exit): void {
-    const { session, settled } = this.#options;
+    const { session, watcher } = this.#options;
     const message = `the operator ${description}`;
     session.mark(message);
     if (status !== 0) session.logger.warn(message);
-    else session.logger.info(settled ? `${message}; waiting for a change` : message);
-    if (settled) return;
+    else session.logger.info(watcher ? `${message}; waiting for a change` : message);
+    if (watcher) return;
     this.#status = status;
     this.close();
   }
@@ -188,13 +193,13 @@ export class Driver {
   /** Before the first start, all but a failed build ends the loop, and so is the caller's to report. */
   #fail(error: unknown): void {
     if (this.#isClosing) return;
-    const { session, settled } = this.#options;
+    const { session, watcher } = this.#options;
     const isBuildFailure = error instanceof KdevproxyError && error.code === 'COMMAND_FAILED';
-    const isFatal = this.#isFirstAttempt && !(isBuildFailure && settled);
+    const isFatal = this.#isFirstAttempt && !(isBuildFailure && watcher);
     this.#isFirstAttempt = false;
     this.#report({ started: false, error, isFatal });
     const isOperatorUp = this.#state.phase === 'building' && this.#state.previous === 'up';
-    if (isFatal || (!settled && !isOperatorUp)) {
+    if (isFatal || (!watcher && !isOperatorUp)) {
       this.#status = 1;
       this.close();
     }

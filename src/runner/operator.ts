@@ -95,7 +95,7 @@ export function launchOperator(
     const watcher = scope?.roots.length
       ? cleanup.use(await startWatcher({ ...scope, poll, debounceMs: debounce, logger, onChange }))
       : undefined;
-    const driver: Driver = new Driver({ session, settled: watcher?.settled });
+    const driver: Driver = new Driver({ session, watcher });
     cleanup.defer(() => driver.finished);
     cleanup.defer(onAbort(options.signal, () => driver.close()));
     const first = await driver.change();

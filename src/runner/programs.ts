@@ -37,11 +37,10 @@ export function findProgram(name: string, env: Environment): string | undefined 
 
 /** Shells give this its own exit status. */
 export class NotExecutableError extends KdevproxyError {
-  constructor(
-    program: string,
-    hint = 'Make it executable with `chmod +x`, or put its interpreter before it.',
-  ) {
-    super('COMMAND_NOT_FOUND', `${program} is not an executable file`, { hint });
+  constructor(program: string) {
+    super('COMMAND_NOT_FOUND', `${program} is not an executable file`, {
+      hint: 'Make it executable with `chmod +x`, or put its interpreter before it.',
+    });
   }
 }
 

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import type { CleanupStack } from '../cleanup.js';
 import { abortedError } from '../errors.js';
 import { releaseLease } from '../features/leases/release.js';
@@ -132,6 +132,9 @@ export async function openSession(request: SessionRequest, cleanup: CleanupStack
   const watchdog = cleanup.use(startWatchdog());
   const folder = resolve(mkdtempSync(join(tmpdir(), 'kdevproxy-run-')));
   watchdog.guardFolder(folder);
+  const proxyFolder = dirname(proxy.kubeconfigPath);
+  if (!options.writeKubeconfig && basename(proxyFolder).startsWith('kdevproxy-'))
+    watchdog.guardFolder(proxyFolder);
   const output = join(folder, 'bin');
   mkdirSync(output);
 
@@ -159,6 +162,8 @@ export async function openSession(request: SessionRequest, cleanup: CleanupStack
     const env = await currentEnvironment();
     const built = await builder.build(env, changed);
     const command = { ...built, args: [...built.args, ...args] };
+    // A restart that was asked for also brings back what has been deleted from the cluster.
+    if (changed?.length === 0) setup?.forgetCrds();
     await setup?.apply({ clusters, webhookCa: certs?.ca, signal: cancelled.signal });
     const foreign = foreignKubeconfig(command.args, proxy.kubeconfigPath);
     if (foreign)

@@ -2,6 +2,7 @@ import { type ChildProcessByStdio, spawn } from 'node:child_process';
 import type { Readable, Writable } from 'node:stream';
 
 const SCRIPT = 'trap exit INT TERM HUP QUIT; while read -r _; do echo; done';
+const ECHO_MS = 500;
 
 /**
  * Tells a signal that was sent to our whole process group, as a terminal does, from one that was sent
@@ -13,14 +14,25 @@ export class GroupWitness {
   #ended!: Promise<true>;
   #asking: Promise<unknown> = Promise.resolve();
   #isClosed = false;
+  #lastToGroup: { name: NodeJS.Signals; at: number } | undefined;
 
   constructor() {
     this.#start();
   }
 
-  /** Ask once for each signal. */
-  wasGroupSignalled(): Promise<boolean> {
-    const answer = this.#asking.then(() => this.#ask());
+  /**
+   * Ask once for each signal. An echo is a group's signal that a parent has also passed on to us, as
+   * npm and npx do with Ctrl-C.
+   */
+  recipientOf(name: NodeJS.Signals): Promise<'group' | 'us' | 'echo'> {
+    const at = performance.now();
+    const answer = this.#asking.then(async () => {
+      const last = this.#lastToGroup;
+      const hasDied = await this.#ask();
+      this.#lastToGroup = hasDied ? { name, at } : undefined;
+      if (hasDied) return 'group';
+      return last?.name === name && at - last.at < ECHO_MS ? 'echo' : 'us';
+    });
     this.#asking = answer;
     return answer;
   }

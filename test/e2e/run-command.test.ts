@@ -121,6 +121,13 @@ describe('run -- COMMAND', () => {
     expect(await text(child.stdout)).to.equal('total 1\n');
   });
 
+  it('takes the command along when we are killed', async () => {
+    const running = await startRun(['--', 'sh', '-c', 'echo up; exec sleep 600']);
+    await running.waitFor(/^up/m);
+    // This resolves only when every process that holds our stdout has ended.
+    expect((await running.stop('SIGKILL')).signal).to.equal('SIGKILL');
+  });
+
   it('leaves the terminal to the command, where Ctrl-C arrives once', async function () {
     const running = await startOnTerminal(this, ['--', 'node', '-e', COUNTER]);
     const [, ourPid] = await running.waitFor(/ready (\d+) true/);

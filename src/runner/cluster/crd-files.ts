@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../errors.js';
 import { type Manifest, readManifests } from '../../files/manifests.js';
+import { nameOf } from './manifest-name.js';
 
 const Strings = v.nullish(v.record(v.string(), v.string()), {});
 
@@ -26,9 +27,7 @@ export interface Crd {
   readonly object: v.InferOutput<typeof CrdFile>;
 }
 
-const Named = v.object({ metadata: v.object({ name: v.string() }) });
 const Grouped = v.object({ spec: v.object({ group: v.string() }) });
-const nameOf = ({ object }: Manifest) => (v.is(Named, object) ? object.metadata.name : undefined);
 
 function parseCrd({ file, object }: Manifest): Crd {
   const parsed = v.safeParse(CrdFile, object);

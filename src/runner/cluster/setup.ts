@@ -38,6 +38,11 @@ export class ClusterSetup {
     return { crds: await readCrds(listOf(crds)), webhooks: webhooks ? await readWebhooks(webhooks) : [] };
   }
 
+  /** Makes the next `apply` look at every CRD again. */
+  forgetCrds(): void {
+    this.#crds = undefined;
+  }
+
   /** Applies what has changed since the last time, and waits until it is served. */
   async apply(destination: Destination): Promise<void> {
     const { crds, webhooks } = await this.read();

@@ -1,10 +1,11 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../../errors.js';
-import { readManifests } from '../../files/manifests.js';
+import { type Manifest, readManifests } from '../../files/manifests.js';
 import { apiError } from '../../kube/client.js';
 import type { Logger } from '../../logger.js';
 import type { Cluster } from './cluster.js';
 import type { Crd } from './crd-files.js';
+import { nameOf } from './manifest-name.js';
 
 /** Where controller-runtime listens. */
 const DEFAULT_PORT = '9443';
@@ -23,11 +24,23 @@ const Configuration = v.object({
 });
 export type WebhookConfiguration = v.InferOutput<typeof Configuration>;
 
+const WithAddress = v.object({
+  webhooks: v.pipe(
+    v.array(v.looseObject({})),
+    v.someItem((hook) => 'clientConfig' in hook),
+  ),
+});
+
+/** Other kinds are passed over, and so are kustomize's patches. */
 export async function readWebhooks(path: string): Promise<WebhookConfiguration[]> {
   const manifests = (await readManifests([path])).filter(({ object }) => KINDS.includes(object.kind));
-  // One without webhooks is a kustomize patch.
+  const titleOf = (manifest: Manifest) => `${manifest.object.kind} ${nameOf(manifest)}`;
+  const isWhole = ({ object }: Manifest) => v.is(WithAddress, object);
+  const wholeTitles = new Set(manifests.filter(isWhole).map(titleOf));
+  const isPatch = (each: Manifest) =>
+    !each.object['webhooks'] || (!isWhole(each) && wholeTitles.has(titleOf(each)));
   return manifests
-    .filter(({ object }) => object['webhooks'])
+    .filter((each) => !isPatch(each))
     .map(({ file, object }) => {
       const parsed = v.safeParse(Configuration, object);
       if (parsed.success) return parsed.output;

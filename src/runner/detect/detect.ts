@@ -1,4 +1,5 @@
-import { resolve } from 'node:path';
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import { KdevproxyError } from '../../errors.js';
 import { isFolder } from '../programs.js';
 import { commandPlan, filePlan } from './file.js';
@@ -18,7 +19,11 @@ export async function detect(
 ): Promise<Plan> {
   if (typeof operator !== 'string') return commandPlan(operator, circumstances);
   const path = resolve(operator);
-  if (!isFolder(path)) return filePlan(operator, circumstances);
+  if (!isFolder(path)) {
+    // Habit from `go run ./cmd/main.go`.
+    const isGo = path.endsWith('.go') && existsSync(path);
+    return (isGo && (await goPlan(dirname(path), circumstances))) || filePlan(operator, circumstances);
+  }
   for (const project of PROJECTS) {
     const plan = await project(path, circumstances);
     if (plan) return plan;

@@ -2,7 +2,7 @@ import { closeSync, existsSync, openSync, readSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { KdevproxyError } from '../../errors.js';
 import { type Environment, withoutHttpsProxy } from '../env/environment.js';
-import { type Command, findProgram, isExecutable, NotExecutableError, requireProgram } from '../programs.js';
+import { type Command, findProgram, isExecutable, requireProgram } from '../programs.js';
 import { IgnoreRules, type WatchRoot } from '../watch/ignore-rules.js';
 import { JAVASCRIPT, NODE_SOURCES, nodeCommand, TYPESCRIPT } from './node.js';
 import type { Circumstances, Plan } from './plan.js';
@@ -108,9 +108,12 @@ export function filePlan(operator: string, { env, hasBuild, hasWatch }: Circumst
 
   requireFile(operator);
   if (!sources && !isExecutable(file)) {
-    throw new NotExecutableError(
-      operator,
-      'Nor is it JavaScript, TypeScript or Python. Use `chmod +x`, name its project folder, or give the command: kdevproxy run --watch PATH -- COMMAND.',
+    throw new KdevproxyError(
+      'INVALID_OPTION',
+      `cannot run ${operator}: looked for an executable, or a JavaScript, TypeScript or Python file`,
+      {
+        hint: 'Use `chmod +x`, name its project folder, or give the command: kdevproxy run --watch PATH -- COMMAND.',
+      },
     );
   }
   // Reports a missing interpreter before anything has started.

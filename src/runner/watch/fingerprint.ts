@@ -7,6 +7,9 @@ import { MIB } from '../../files/text.js';
 const SMALL_BYTES = MIB;
 const MAX_HASHED_BYTES = 256 * MIB;
 
+/** The fingerprint of a file with nothing in it. */
+export const EMPTY = 'empty';
+
 /** As in `kdevproxy run . > out.txt`, where each restart would cause the next. */
 function isOurOutput({ dev, ino }: Stats): boolean {
   return [1, 2].map((fd) => fstatSync(fd)).some((output) => output.ino === ino && output.dev === dev);
@@ -25,6 +28,7 @@ export async function fingerprint(path: string): Promise<string | undefined> {
   try {
     const stats = statSync(path);
     if (!stats.isFile() || isOurOutput(stats)) return undefined;
+    if (stats.size === 0) return EMPTY;
     return `${stats.mode & 0o100}:${await contentHash(path, stats)}`;
   } catch {
     return undefined;

@@ -1,17 +1,16 @@
 import { basename } from 'node:path';
-import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { watch } from 'chokidar';
 import { explain } from '../../errors.js';
 import type { Logger } from '../../logger.js';
-import { fingerprint } from './fingerprint.js';
+import { Contents } from './contents.js';
 import { IgnoreRules, type WatchScope } from './ignore-rules.js';
 
 /** A file that is written all the time must not hold back every other save for ever. */
 const MAX_BURST_MS = 10_000;
 const POLL_MS = 200;
-/** How long the system may take to tell of a write. */
-const NOTICE_MS = 20;
-const FILES_PER_TURN = 200;
+/** How long it may take to hear of a write. chokidar holds a repeated one back for 50 ms. */
+const NOTICE_MS = 60;
 
 export interface WatcherOptions extends WatchScope {
   readonly poll: boolean;
@@ -22,27 +21,11 @@ export interface WatcherOptions extends WatchScope {
 }
 
 export interface Watcher {
-  /** Resolves when what has been written so far has been reported. */
-  readonly settled: () => Promise<void>;
+  /** Reports nothing until `release`, because a build may leave files half written meanwhile. */
+  hold(): void;
+  /** Reports what is different now. With `awaitWrites`, that includes writes of this very moment. */
+  release(awaitWrites: boolean): Promise<void>;
   close(): Promise<void>;
-}
-
-/** Remembers what files contain, so that a rewrite with the same content is no change. */
-class Contents {
-  readonly #known = new Map<string, string | undefined>();
-
-  async changedAmong(paths: readonly string[]): Promise<string[]> {
-    const changed: string[] = [];
-    for (const [index, path] of paths.entries()) {
-      // The proxy shares this thread.
-      if (index % FILES_PER_TURN === FILES_PER_TURN - 1) await setImmediate();
-      const now = await fingerprint(path);
-      if (now !== this.#known.get(path)) changed.push(path);
-      if (now === undefined) this.#known.delete(path);
-      else this.#known.set(path, now);
-    }
-    return changed;
-  }
 }
 
 /** Gathers paths until none has come for `quietMs`, and hands them over one burst at a time. */
@@ -90,10 +73,14 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
   const rules = new IgnoreRules(options);
   const contents = new Contents();
   let isReporting = false;
+  let isHeld = false;
+  const report = (changed: readonly string[]) => {
+    if (isReporting && changed.length > 0) onChange(changed);
+  };
   // Polling sees a burst in instalments, which a shorter quiet time would take for several bursts.
   const bursts = new Bursts(debounceMs + (poll ? POLL_MS : 0), async (paths) => {
-    const changed = await contents.changedAmong(paths);
-    if (isReporting && changed.length > 0) onChange(changed);
+    if (isHeld) await contents.noteDuringBuild(paths);
+    else report(await contents.changedAmong(paths));
   });
 
   const files = watch([...new Set(roots.map((root) => root.path))], {
@@ -126,9 +113,14 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
   isReporting = true;
 
   return {
-    async settled() {
-      await sleep(NOTICE_MS + (poll ? POLL_MS : 0));
+    hold() {
+      isHeld = true;
+    },
+    async release(awaitWrites) {
+      if (awaitWrites) await sleep(NOTICE_MS + (poll ? POLL_MS : 0));
       await bursts.handled;
+      isHeld = false;
+      report(await contents.changedDuringBuild());
     },
     async close() {
       isReporting = false;

@@ -1,0 +1,248 @@
+import { existsSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'chai';
+import { startOperator } from '../../src/runner/operator.js';
+import {
+  CRDS,
+  finishRun,
+  isAlive,
+  newGroup,
+  recordingLogger,
+  startOnTerminal,
+  startRun,
+  widgetCrd,
+} from '../runner/support.js';
+import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { needProgram } from '../support/programs.js';
+import { direct, sharedSandbox } from '../support/sandbox.js';
+
+const IDLE = 'while :; do sleep 0.05; done';
+const operator = (version: string, onTerm = 'exit') =>
+  `#!/bin/sh\ntrap 'echo down ${version}; ${onTerm}' TERM\necho "up ${version} pid=$$ $KDEVPROXY_URL $MODE $*"\n${IDLE}\n`;
+
+/** By rename, as many editors do. */
+function save(folder: string, name: string, content: string) {
+  writeFileSync(join(folder, 'draft.tmp'), content, { mode: 0o755 });
+  renameSync(join(folder, 'draft.tmp'), join(folder, name));
+}
+
+const story = (stdout: string) => stdout.match(/^(up|down) \S+/gm);
+
+describe('run OPERATOR', () => {
+  it('restarts once for a burst, after the old one has gone, behind the same proxy', async () => {
+    const [cwd, TMPDIR] = [
+      tempFolder({ 'my op': operator('v1', 'sleep 0.3; echo down slowly; exit') }),
+      tempFolder(),
+    ];
+    const running = await startRun(['./my op', '--', '1.10', '--x'], { cwd, env: { TMPDIR } });
+    const [, url] = await running.waitFor(/up v1 pid=\d+ (\S+) +1\.10 --x/);
+    for (const version of ['v2', 'v3', 'v4']) save(cwd, 'my op', operator(version));
+    expect((await running.waitFor(/up v4 pid=\d+ (\S+)/))[1]).to.equal(url);
+    const { status, stdout, stderr } = await running.stop('SIGINT');
+    expect([status, story(stdout)]).to.eql([0, ['up v1', 'down v1', 'down slowly', 'up v4', 'down v4']]);
+    expect(stderr).to.include('detected an executable; watching my op');
+    expect(readdirSync(TMPDIR)).to.eql([]);
+  });
+
+  it('keeps the operator through a failed build, and loses no save during a build', async () => {
+    const build =
+      'cp source built.tmp; echo "read $(cat built.tmp)"; while [ -e hold.tmp ]; do sleep 0.02; done; cp same same.tmp; mv same.tmp same; ! grep bad built.tmp';
+    const cwd = tempFolder({ source: 'v1', same: 'generated' });
+    const running = await startRun(
+      ['--watch', '.', '--build', build, '--', 'sh', '-c', `echo up $(cat built.tmp) $$; ${IDLE}`],
+      { cwd },
+    );
+    const [, pid] = await running.waitFor(/up v1 (\d+)/);
+    save(cwd, 'source', 'bad');
+    await running.waitFor(/previous operator keeps running/);
+    expect(isAlive(pid)).to.equal(true);
+    save(cwd, 'hold.tmp', '');
+    save(cwd, 'source', 'v2');
+    await running.waitFor(/read v2/);
+    save(cwd, 'source', 'v3');
+    renameSync(join(cwd, 'hold.tmp'), join(cwd, 'free.tmp'));
+    await running.waitFor(/up v3/);
+    const { stdout, stderr } = await running.stop();
+    expect([story(stdout), stderr.match(/^read \w+/gm)]).to.eql([
+      ['up v1', 'up v3'],
+      ['read v1', 'read bad', 'read v2', 'read v3'],
+    ]);
+  });
+
+  it('names a file that every build changes', async () => {
+    const running = await startRun(['--watch', '.', '--build', 'echo >> stamp', '--', 'true']);
+    await running.waitFor(/stamp changes during every build.*--ignore/);
+  });
+
+  it('builds once when a slow generator removes and empties files before it writes them again', async () => {
+    const build =
+      'echo generating; rm removed; echo > scratch.$$; { sleep 0.5; echo same; } > emptied; echo same > removed; rm scratch.$$';
+    const cwd = tempFolder({ op: operator('v1'), removed: 'same\n', emptied: 'same\n' });
+    const running = await startRun(['--watch', '.', '--build', build, './op'], { cwd });
+    await running.waitFor(/up v1/);
+    save(cwd, 'op', operator('v2'));
+    await running.waitFor(/up v2/);
+    expect((await running.stop()).stderr.match(/^generating/gm)).to.have.length(2);
+  });
+
+  it('backs off while it crashes, and recovers with a save', async () => {
+    const cwd = tempFolder({ 'op.js': 'process.exit(3)' });
+    const running = await startRun(['op.js'], { cwd });
+    await running.waitFor(/exited with status 3[^]*in 0\.5 s[^]*in 1 s/);
+    save(cwd, 'op.js', 'console.log("mended"); setInterval(() => {}, 1000)');
+    await running.waitFor(/mended/);
+  });
+
+  it('reads env files and CRDs again when they change', async () => {
+    const group = newGroup();
+    afterTest(() => direct('c-m-east').delete(`${CRDS}/widgets.${group}`));
+    const cwd = tempFolder({
+      op: operator('v1'),
+      '.env': 'MODE=first',
+      '.gitignore': '.env',
+      'crds/empty.yaml': '---\n',
+    });
+    const running = await startRun(['--env-file', '.env', '--crds', 'crds', './op'], { cwd });
+    await running.waitFor(/up v1 .* first/);
+    save(cwd, '.env', '=broken');
+    await running.waitFor(/line 1 of the env file[^]*keeps running/);
+    save(cwd, 'crds/widget.yaml', JSON.stringify(widgetCrd(group)));
+    save(cwd, '.env', 'MODE=second');
+    await running.waitFor(/up v1 .* second/);
+    expect((await direct('c-m-east').get(`/apis/${group}/v1/widgets`)).status).to.equal(200);
+  });
+
+  it('gives the status of an operator that exits with --no-watch', async () => {
+    expect(
+      (await finishRun(['--no-watch', './op'], { cwd: tempFolder({ op: '#!/bin/sh\nexit 5' }) })).status,
+    ).to.equal(5);
+  });
+
+  it('names a broken #! line', async () => {
+    const { status, stderr } = await finishRun(['./op'], {
+      cwd: tempFolder({ op: '#!/bin/sh\r\nexit\r\n' }),
+    });
+    expect(status).to.equal(127);
+    expect(stderr).to.include('CRLF');
+  });
+
+  it('stops at once at a second Ctrl-C', async () => {
+    const running = await startRun(['--grace', '600', './op'], {
+      cwd: tempFolder({ op: operator('v1', ':') }),
+    });
+    await running.waitFor(/up v1/);
+    running.child.kill('SIGINT');
+    await running.waitFor(/down v1/);
+    expect(story((await running.stop('SIGINT')).stdout)).to.eql(['up v1', 'down v1']);
+  });
+
+  it('takes the whole group along when we are killed', async () => {
+    const cwd = tempFolder({ op: '#!/bin/sh\nsleep 600 &\necho up\nwait' });
+    const TMPDIR = tempFolder();
+    const running = await startRun(['./op'], { cwd, env: { TMPDIR } });
+    await running.waitFor(/^up/m);
+    // This resolves only when every process that holds our stdout has ended.
+    expect((await running.stop('SIGKILL')).signal).to.equal('SIGKILL');
+    while (readdirSync(TMPDIR).length > 0) await sleep(20);
+  });
+
+  it('restarts and quits by key on a terminal', async function () {
+    const running = await startOnTerminal(this, ['./op'], { cwd: tempFolder({ op: operator('v1') }) });
+    await Promise.all([running.waitFor(/up v1/), running.waitFor(/q to quit/)]);
+    running.child.stdin.write('r');
+    await running.waitFor(/up v1/, 2);
+    running.child.stdin.write('q');
+    const { status, stdout } = await running.done;
+    expect([status, story(stdout)]).to.eql([0, ['up v1', 'down v1', 'up v1', 'down v1']]);
+  });
+
+  it('builds Go, and runs the generators only when API types changed', async function () {
+    needProgram(this, 'go');
+    needProgram(this, 'make');
+    const main = (text: string) =>
+      `package main\nimport ("time"; api "example.com/op/api/v1")\nfunc main() { println("up", api.Name, ${text}); time.Sleep(time.Hour) }`;
+    const types = (name: string) => `package v1\nconst Name = "${name}"`;
+    const cwd = tempFolder({
+      'my op/go.mod': 'module example.com/op\n\ngo 1.19\n',
+      'my op/cmd/main.go': main('1'),
+      'my op/api/v1/widget_types.go': types('a'),
+      'my op/api/v1/zz_generated.go': 'package v1\n',
+      'my op/Makefile':
+        'generate:\n\t@echo generating; echo "package v1" > api/v1/zz_generated.go\nmanifests: ## CRDs\n\t@echo manifesting\n',
+    });
+    const running = await startRun(['my op'], { cwd });
+    await running.waitFor(/up a 1/);
+    save(cwd, 'my op/cmd/main.go', main('2'));
+    await running.waitFor(/up a 2/);
+    save(cwd, 'my op/cmd/main.go', main('missing'));
+    await running.waitFor(/undefined: missing[^]*keeps running/);
+    save(cwd, 'my op/cmd/main.go', main('3'));
+    save(cwd, 'my op/api/v1/widget_types.go', types('b'));
+    await running.waitFor(/up b 3/);
+    const steps = (await running.stop()).stderr.match(/^(generating|manifesting|up .*)$/gm);
+    expect(steps).to.eql([
+      'generating',
+      'manifesting',
+      'up a 1',
+      'up a 2',
+      'generating',
+      'manifesting',
+      'up b 3',
+    ]);
+  });
+});
+
+describe('startOperator', () => {
+  const pidsIn = (logger: { infos: string[] }) => logger.infos.join().match(/(?<=pid )\d+/g)!;
+
+  it('restarts on request, rejects a restart whose build fails, and closes on abort', async () => {
+    const folder = tempFolder({ ok: '' });
+    const [logger, controller] = [recordingLogger(), new AbortController()];
+    const options = {
+      kubeconfig: (await sharedSandbox()).kubeconfigPath,
+      build: `test -e ${folder}/ok`,
+      logger,
+      signal: controller.signal,
+    };
+    const running = closeAfterTest(await startOperator(['sleep'], { ...options, args: ['600'] }));
+    await running.restart();
+    renameSync(join(folder, 'ok'), join(folder, 'broken'));
+    expect(await running.restart().catch((error) => error.code)).to.equal('COMMAND_FAILED');
+    expect(pidsIn(logger).map(isAlive)).to.eql([false, true]);
+    controller.abort();
+    expect(await running.done).to.equal(0);
+    expect([pidsIn(logger).map(isAlive), existsSync(running.proxy.kubeconfigPath)]).to.eql([
+      [false, false],
+      false,
+    ]);
+  });
+
+  it('brings a deleted CRD back at a restart', async () => {
+    const [group, east] = [newGroup(), direct('c-m-east')];
+    const path = `${CRDS}/widgets.${group}`;
+    afterTest(() => east.delete(path));
+    const crds = tempFolder({ 'crd.json': JSON.stringify(widgetCrd(group)) });
+    const { kubeconfigPath: kubeconfig } = await sharedSandbox();
+    const running = closeAfterTest(await startOperator(['sleep', '600'], { kubeconfig, crds }));
+    await east.delete(path);
+    while ((await east.get(path)).status !== 404) await sleep(20);
+    await running.restart();
+    expect((await east.get(path)).status).to.equal(200);
+  });
+
+  it('ends its first build when it is aborted', async () => {
+    const controller = new AbortController();
+    const logger = {
+      ...recordingLogger(),
+      info: (text: string) => text.startsWith('building') && controller.abort(),
+    };
+    const options = {
+      kubeconfig: (await sharedSandbox()).kubeconfigPath,
+      build: 'sleep 600',
+      logger,
+      signal: controller.signal,
+    };
+    expect(await startOperator(['true'], options).catch((error) => error.code)).to.equal('ABORTED');
+  });
+});

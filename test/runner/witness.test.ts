@@ -1,0 +1,32 @@
+import { spawn } from 'node:child_process';
+import { text } from 'node:stream/consumers';
+import { expect } from 'chai';
+import { afterTest } from '../support/cleanup.js';
+import { ROOT } from '../support/processes.js';
+
+// The clock stands still unless the script moves it, so that load does not decide what is an echo.
+const SCRIPT = `
+  import { GroupWitness } from './src/runner/witness.ts';
+  let now = 0;
+  performance.now = () => now;
+  process.on('SIGINT', () => {});
+  const witness = new GroupWitness();
+  const send = async (pid) => (process.kill(pid, 'SIGINT'), console.log(await witness.recipientOf('SIGINT')));
+  const [us, group] = [process.pid, -process.pid];
+  for (const pid of [us, us, group, us, us, group, group]) await send(pid);
+  now += 1000;
+  await send(us);
+  await witness.close();`;
+
+describe('the witness of signals', () => {
+  it("tells the group's from ours alone, and both from the copy that npm passes on", async () => {
+    const child = spawn(process.execPath, ['--import=tsx', '--input-type=module', '-e', SCRIPT], {
+      cwd: ROOT,
+      detached: true,
+      stdio: ['ignore', 'pipe', 'inherit'],
+    });
+    afterTest(() => child.kill());
+    const verdicts = (await text(child.stdout)).trim().split('\n');
+    expect(verdicts).to.eql(['us', 'us', 'group', 'echo', 'us', 'group', 'group', 'us']);
+  });
+});
