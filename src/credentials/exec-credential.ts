@@ -1,19 +1,25 @@
 import * as v from 'valibot';
-import { checkKeyPair } from '../kubeconfig/pem.js';
+import { MIB } from '../files/text.js';
+import { parseYaml, type YamlFileKind } from '../files/yaml.js';
+import { attempt, checkKeyPair } from '../kubeconfig/pem.js';
 import type { ExecPlugin, Target } from '../kubeconfig/target.js';
 import { bearer, type Credential } from './credential.js';
 
 const Text = v.nullish(v.string(), '');
-const ExecCredential = v.pipe(
-  v.string(),
-  v.parseJson(),
-  v.object({
-    apiVersion: Text,
-    status: v.nullish(
-      v.object({ token: Text, clientCertificateData: Text, clientKeyData: Text, expirationTimestamp: Text }),
-    ),
-  }),
-);
+const ExecCredential = v.object({
+  apiVersion: Text,
+  status: v.nullish(
+    v.object({ token: Text, clientCertificateData: Text, clientKeyData: Text, expirationTimestamp: Text }),
+  ),
+});
+
+/** kubectl takes YAML from a plugin as well as JSON. */
+const OUTPUT: YamlFileKind = {
+  noun: 'output',
+  code: 'LOGIN_FAILED',
+  maxBytes: MIB,
+  allowDuplicateKeys: true,
+};
 
 /** The value of `KUBERNETES_EXEC_INFO`. */
 export function execInfo(
@@ -40,9 +46,12 @@ export function execInfo(
 
 /** The credential in a plugin's output, or what is wrong, in words that complete "the plugin ..." and quote nothing. */
 export function parseExecCredential(stdout: string, apiVersion: string): Credential | string {
-  const parsed = v.safeParse(ExecCredential, stdout.trim());
+  const parsed = v.safeParse(
+    ExecCredential,
+    attempt(() => parseYaml(stdout, 'of the plugin', OUTPUT)[0]),
+  );
   if (!parsed.success)
-    return stdout.trim() ? 'printed something that is not an ExecCredential in JSON' : 'printed nothing';
+    return stdout.trim() ? 'printed something that is not an ExecCredential' : 'printed nothing';
   const { status, apiVersion: answered } = parsed.output;
   if (answered && answered !== apiVersion)
     return `answered in another apiVersion than the kubeconfig's ${apiVersion}`;

@@ -8,6 +8,7 @@ const MANIFEST: YamlFileKind = {
   noun: 'manifest',
   code: 'INVALID_FILE',
   maxBytes: 32 * MIB,
+  lenient: true,
   allowDuplicateKeys: true,
 };
 

@@ -1,5 +1,6 @@
 import { Composer, type Document, Lexer, LineCounter, Parser, type CST, type SchemaOptions } from 'yaml';
 import { KdevproxyError } from '../errors.js';
+import { isTolerated, lenientLexer } from './lenient-yaml.js';
 import { type FileKind, readTextFile } from './text.js';
 
 const MAX_DEPTH = 200;
@@ -9,6 +10,10 @@ export interface YamlFileKind extends FileKind {
   readonly allowDuplicateKeys?: boolean;
   /** Later documents are left out, and so are their mistakes. */
   readonly firstDocumentOnly?: boolean;
+  /** Takes the breaches of YAML's layout rules that kubectl takes. */
+  readonly lenient?: boolean;
+  /** Parsing time follows the count of words, signs and gaps rather than the size. */
+  readonly maxTokens?: number;
   readonly schema?: SchemaOptions['schema'];
 }
 
@@ -18,29 +23,58 @@ function invalid(path: string, kind: FileKind, reason: string): KdevproxyError {
   });
 }
 
-function* boundedTokens(text: string, lines: LineCounter, tooDeep: () => Error): Generator<CST.Token> {
+function pastLimit(path: string, kind: YamlFileKind, problem: string): KdevproxyError {
+  return new KdevproxyError(kind.code, `the ${kind.noun} ${path} ${problem}`, {
+    hint: 'Check that it is the right file.',
+  });
+}
+
+/** Counting costs a small part of what parsing does, so it comes first. */
+function checkTokenCount(text: string, path: string, kind: YamlFileKind): void {
+  const { maxTokens = Infinity } = kind;
+  if (text.length <= maxTokens) return;
+  const lexemes = new Lexer().lex(text);
+  for (let count = 0; !lexemes.next().done; count++) {
+    if (count === maxTokens) {
+      throw pastLimit(path, kind, `has more than the limit of ${maxTokens.toLocaleString('en')} YAML tokens`);
+    }
+  }
+}
+
+function* boundedTokens(
+  text: string,
+  path: string,
+  kind: YamlFileKind,
+  lines: LineCounter,
+): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
-  for (const lexeme of new Lexer().lex(text)) {
+  for (const lexeme of (kind.lenient ? lenientLexer() : new Lexer()).lex(text)) {
     yield* parser.next(lexeme);
-    if (parser.stack.length > MAX_DEPTH) throw tooDeep();
+    if (parser.stack.length > MAX_DEPTH) {
+      throw pastLimit(path, kind, `is nested deeper than the limit of ${MAX_DEPTH} levels`);
+    }
   }
   yield* parser.end();
 }
 
 /** Documents with their comments, for editing. Errors give a position and never quote the text. */
-export function parseYamlDocuments(text: string, path: string, kind: YamlFileKind): Document.Parsed[] {
+export function parseYamlDocuments(source: string, path: string, kind: YamlFileKind): Document.Parsed[] {
+  // A lone carriage return is a line break in YAML, but not to the library.
+  const text = source.replace(/\r(?!\n)/g, '\n');
+  checkTokenCount(text, path, kind);
   const lines = new LineCounter();
-  const tooDeep = () => invalid(path, kind, `it is nested deeper than the limit of ${MAX_DEPTH} levels`);
   const composer = new Composer({
     uniqueKeys: !kind.allowDuplicateKeys,
     merge: true,
     logLevel: 'silent',
     ...(kind.schema && { schema: kind.schema }),
   });
-  const documents = [...composer.compose(boundedTokens(text, lines, tooDeep), true, text.length)];
+  const documents = [...composer.compose(boundedTokens(text, path, kind, lines), true, text.length)];
   if (kind.firstDocumentOnly) documents.splice(1);
-  const [error] = documents.flatMap((document) => document.errors);
+  const error = documents
+    .flatMap(({ errors }) => errors)
+    .find((each) => !(kind.lenient && isTolerated(each, text)));
   if (error) {
     const { line, col } = lines.linePos(error.pos[0]);
     // The library's message can quote a token; its code cannot.

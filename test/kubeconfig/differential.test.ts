@@ -95,6 +95,31 @@ const CASES: Record<string, (url: string, plainUrl: string) => Case> = {
     one(stringify(configFor(`${url}/a`)) + stringify(configFor(`${url}/b`))),
   'anchors and merge keys': (url) =>
     one(`base: &base {token: merged}\n${stringify(configFor(url)).replace('token: first', '<<: *base')}`),
+  'a quoted CA continued without indentation': (url) =>
+    one(rancherDownload(url).replaceAll('\\\n      ', '\\\n')),
+  'a list in brackets that closes at the margin': (url) =>
+    one(rancherDownload(url).replace('    token:', '    as-groups: [\n]\n    token:')),
+  'a list in brackets whose items are not indented': (url) =>
+    one(
+      rancherDownload(url).replace(
+        '    token:',
+        '    as: ann\n    as-groups: [\n    a,\n    b\n    ]\n    token:',
+      ),
+    ),
+  'a comment that touches a quote': (url) => one(rancherDownload(url).replace('s3cret"', 's3cret"# new')),
+  'a tab after a colon and at a line end': (url) =>
+    one(rancherDownload(url).replace('token: ', 'token:\t').replace('Config', 'Config\t')),
+  'a token in a block scalar': (url) =>
+    one(rancherDownload(url).replace(/token: "(.*)"/, 'token: >-\n      $1')),
+  'a CA in a block scalar': (url) =>
+    one(
+      rancherDownload(url).replace(/data: "([^"]*)"/, (_, ca) => `data: |\n      ${ca.replaceAll('\\', '')}`),
+    ),
+  'a context named like a date': (url) => one(rancherDownload(url).replaceAll('"east"', '2024-01-02')),
+  'a YAML 1.1 directive': (url) => one(`%YAML 1.1\n---\n${rancherDownload(url)}`),
+  'old Mac line ends': (url) => one(rancherDownload(url).replaceAll('\n', '\r')),
+  'a comment before the first document marker': (url) => one(`# mine\n---\n${rancherDownload(url)}...\n`),
+  'a key with nothing after it': (url) => one(`preferences:\nextensions:\n${rancherDownload(url)}`),
   'no kind and no apiVersion': (url) => one({ ...configFor(url), kind: undefined, apiVersion: undefined }),
   'another kind': (url) => refused({ ...configFor(url), kind: 'Pod' }),
 
@@ -217,6 +242,12 @@ const CASES: Record<string, (url: string, plainUrl: string) => Case> = {
         steeredPlugin({}, { command: './bin/login', args: null, env: [{ name: 'T', value: 'env' }] }).user,
       ),
       'bin/login': `#!/bin/sh\necho '{"apiVersion":"client.authentication.k8s.io/v1beta1","status":{"token":"'$T'"}}'`,
+    },
+  }),
+  'exec that answers in YAML': (url) => ({
+    files: {
+      config: configFor(url, steeredPlugin({}, { command: './login' }).user),
+      login: `#!/bin/sh\necho 'apiVersion: client.authentication.k8s.io/v1beta1\nkind: ExecCredential\nstatus:\n  token: yaml\n  expirationTimestamp: 2100-01-01T00:00:00Z'`,
     },
   }),
   '--token against exec': (url) =>

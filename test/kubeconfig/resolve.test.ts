@@ -95,6 +95,8 @@ describe('resolving targets', () => {
     ],
     ['gke-gcloud-auth-plugin', () => configFor('https://a.test', { 'auth-provider': { name: 'gcp' } })],
     ['limit of 200 levels', () => '['.repeat(100_000)],
+    ['limit of 1,000,000 YAML tokens', () => '- a\n'.repeat(2 ** 21)],
+    ['aliases expand too far', () => 'a: &a { <<: *a }'],
     ['limit of 16 MiB', () => '#'.repeat(17 * 2 ** 20)],
   ];
   for (const [expected, content] of BROKEN) {
