@@ -1,8 +1,18 @@
+import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { tempFolder } from '../support/cleanup.js';
-import { configFor, eventually, isRunning, save, startFarEnd, steeredPlugin } from '../support/far-end.js';
+import {
+  configFor,
+  eventually,
+  isRunning,
+  listenForTest,
+  save,
+  startFarEnd,
+  steeredPlugin,
+} from '../support/far-end.js';
 import { startBastion } from '../support/hops.js';
 import { createGreeting, installGreetings, OPERATOR, untilReconciled } from '../support/operator.js';
 import { CLI, ROOT, runCli, start, startCli } from '../support/processes.js';
@@ -179,6 +189,26 @@ describe('staying connected', () => {
     await eventually(() => !isRunning(Number(readFileSync(plugin.file('pid'), 'utf8'))));
     expect(readdirSync(TMPDIR).filter((name) => name.includes('ssh'))).to.deep.equal([]);
   });
+
+  for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
+    it(`ends a jump host's ssh that is still waiting for an answer, after ${signal}`, async function () {
+      needProgram(this, 'ssh');
+      const silent = createServer();
+      const jump = `ProxyCommand=ssh -F none -p ${await listenForTest(silent)} -W %h:%p 127.0.0.1`;
+      const flags = ['--bastion', '127.0.0.1', '--bastion-option', jump];
+      const serve = startCli([
+        'serve',
+        '-p',
+        '0',
+        '--kubeconfig',
+        save(configFor('https://cluster.test')),
+        ...flags,
+      ]);
+      const [socket] = await once(silent, 'connection');
+      await serve.stop(signal);
+      await eventually(() => socket.resume().closed);
+    });
+  }
 
   it('sends an upload again after an expiry, through the listener', async () => {
     const [end, plugin] = [await startFarEnd(), steeredPlugin()];

@@ -12,13 +12,19 @@ import { HOST_KEY_CHANGED, loginFailure } from './failures.js';
 /**
  * To prompt, ssh has to be in our process group, where no group kill can single it out and Ctrl-C reaches
  * it. So a shell starts it deaf to Ctrl-C, and ends it when our end of stdin closes, even after SIGKILL.
+ * ssh ends its ProxyCommand with SIGHUP, but not when it is killed while logging in, so `end` sees to jumps.
  */
 const SUPERVISOR = `
 trap '' INT QUIT HUP
 folder=$1; shift
 exec 3<&0
-ssh "$@" </dev/null 3<&- & pid=$!
-{ read -r _ <&3; kill $pid; kill -s CONT $pid; } >/dev/null 2>&1 & guard=$!
+end() {
+  set -- $1 $(pgrep -x -P $1 ssh)
+  kill $1; kill -s CONT $1; shift
+  for jump; do end $jump; done
+}
+(trap - HUP; exec ssh "$@") </dev/null 3<&- & pid=$!
+{ read -r _ <&3; trap '' TERM; end $pid; } >/dev/null 2>&1 & guard=$!
 wait $pid
 kill $guard 2>/dev/null
 command -p rm -rf -- "$folder"
