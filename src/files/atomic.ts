@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { mkdir, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
 import { codeOf, KdevproxyError } from '../errors.js';
 import { systemReason } from './text.js';
+
+const MAX_LINKS = 40;
 
 const draftOf = (path: string) => `${path}.${randomUUID()}.tmp`;
 
@@ -22,13 +24,24 @@ async function makeFolder(folder: string): Promise<void> {
   });
 }
 
+/** The file that a write to `path` goes to. Unlike `realpath`, it follows a link to a file that is not there yet. */
+export async function followLinks(path: string): Promise<string> {
+  let current = path;
+  for (let links = 0; links < MAX_LINKS; links++) {
+    const next = await readlink(current).catch(() => undefined);
+    if (next === undefined) return current;
+    current = resolve(await realpath(dirname(current)), next);
+  }
+  throw unwritable(path, new Error('its symbolic links form a loop'));
+}
+
 /**
  * Readers see the old file or the new one, never a part. Folders are created and a symbolic link is
  * followed. Without `mode`, an existing file keeps its own.
  */
 export async function writeFileAtomically(path: string, content: string, mode?: number): Promise<void> {
-  const destination = await realpath(path).catch(() => path);
-  const existing = await stat(destination).catch(() => undefined);
+  const destination = await followLinks(path);
+  const existing = await stat(path).catch(() => undefined);
   const draft = draftOf(destination);
   try {
     // Renaming over a device such as /dev/stdout would replace it.
@@ -47,9 +60,9 @@ export async function checkWritable(path: string): Promise<void> {
   const existing = await stat(path).catch(() => undefined);
   if (existing?.isDirectory()) throw unwritable(path, new Error('it is a folder'));
   if (existing && !existing.isFile()) return;
-  const probe = draftOf(path);
+  const probe = draftOf(await followLinks(path));
   try {
-    await makeFolder(dirname(path));
+    await makeFolder(dirname(probe));
     await writeFile(probe, '', { flag: 'wx' });
     await rm(probe);
   } catch (cause) {

@@ -1,24 +1,39 @@
+import { createHash } from 'node:crypto';
 import { rm, stat } from 'node:fs/promises';
 import * as v from 'valibot';
 import { KdevproxyError } from '../errors.js';
-import { checkWritable, writeFileAtomically } from '../files/atomic.js';
+import { checkWritable, followLinks, writeFileAtomically } from '../files/atomic.js';
 import { MIB } from '../files/text.js';
 import { readYamlFile } from '../files/yaml.js';
 import type { Secret } from '../secret.js';
+import type { Target } from './target.js';
 
 const Names = v.array(v.looseObject({ name: v.string() }));
 export const NamedEntries = v.looseObject({ clusters: Names, users: Names, contexts: Names });
 export type LocalKubeconfig = v.InferOutput<typeof NamedEntries>;
 
-/** The extension that marks a file as ours. kubectl keeps it when it rewrites the file. */
+const FORMAT_VERSION = 1;
+
+/** The extension that marks a file as ours. kubectl keeps it when it rewrites the file, or merges it with others. */
 const Mark = v.object({
   name: v.literal('kdevproxy'),
-  extension: v.object({ entries: v.array(v.string()) }),
+  extension: v.object({
+    formatVersion: v.literal(FORMAT_VERSION),
+    entries: v.array(v.string()),
+    logins: v.array(v.string()),
+  }),
 });
 const Marked = v.object({ ...NamedEntries.entries, extensions: v.array(v.unknown()) });
 
 const entryNames = ({ clusters, users, contexts }: LocalKubeconfig) =>
   [...clusters, ...users, ...contexts].map(({ name }) => name);
+
+const loginDigests = ({ users }: LocalKubeconfig) =>
+  users.map(({ user }) =>
+    createHash('sha256')
+      .update(JSON.stringify(user ?? {}))
+      .digest('hex'),
+  );
 
 export interface LocalCluster {
   readonly context: string;
@@ -52,12 +67,18 @@ export function localKubeconfig(
 }
 
 export async function writeKubeconfig(path: string, config: LocalKubeconfig): Promise<void> {
-  const extension = { formatVersion: 1, entries: [...new Set(entryNames(config))] };
+  // A login or a sandbox can take minutes after the first check.
+  await checkKubeconfigDestination(path);
+  const extension = {
+    formatVersion: FORMAT_VERSION,
+    entries: [...new Set(entryNames(config))],
+    logins: [...new Set(loginDigests(config))],
+  };
   const text = JSON.stringify({ ...config, extensions: [{ name: 'kdevproxy', extension }] }, undefined, 2);
   await writeFileAtomically(path, `${text}\n`, 0o600);
 }
 
-/** A file that someone has added entries to is no longer ours. */
+/** A file that someone has saved another entry or login into is no longer ours. */
 async function isOurs(path: string): Promise<boolean> {
   const [config] = await readYamlFile(path, {
     noun: 'kubeconfig',
@@ -66,7 +87,12 @@ async function isOurs(path: string): Promise<boolean> {
   }).catch(() => []);
   if (!v.is(Marked, config)) return false;
   const mark = config.extensions.find((extension) => v.is(Mark, extension));
-  return mark !== undefined && entryNames(config).every((name) => mark.extension.entries.includes(name));
+  if (!mark) return false;
+  const { entries, logins } = mark.extension;
+  return (
+    entryNames(config).every((name) => entries.includes(name)) &&
+    loginDigests(config).every((digest) => logins.includes(digest))
+  );
 }
 
 /** Fails unless `--write-kubeconfig` can write `path` without destroying anything. */
@@ -74,12 +100,24 @@ export async function checkKubeconfigDestination(path: string): Promise<void> {
   const existing = await stat(path).catch(() => undefined);
   if (existing && !(existing.isFile() && (await isOurs(path)))) {
     throw new KdevproxyError('INVALID_FILE', `${path} exists and is not a kubeconfig that kdevproxy wrote`, {
-      hint: 'It was left untouched. Give --write-kubeconfig another path.',
+      hint: 'It was left untouched, as is a file of ours that has gained entries or logins. Give --write-kubeconfig another path.',
     });
   }
   await checkWritable(path);
 }
 
 export async function removeKubeconfig(path: string): Promise<void> {
-  if (await isOurs(path)) await rm(path, { force: true });
+  if (await isOurs(path)) await rm(await followLinks(path), { force: true });
+}
+
+/** Writing over the file that names the cluster would lose the way there, and can point the proxy at itself. */
+export async function checkIsNotSource(path: string, { source }: Target): Promise<void> {
+  if (!source.cluster) return;
+  const [written, read] = await Promise.all(
+    [path, source.cluster.file].map((file) => stat(file).catch(() => undefined)),
+  );
+  if (!written || written.ino !== read?.ino || written.dev !== read.dev) return;
+  throw new KdevproxyError('INVALID_FILE', `${path} is both the kubeconfig to read and the one to write`, {
+    hint: "It was left untouched. Point --kubeconfig or KUBECONFIG at the cluster's own kubeconfig.",
+  });
 }

@@ -1,10 +1,16 @@
 import { resolve } from 'node:path';
 import { KdevproxyError } from '../errors.js';
-import { type KubeconfigOptions, listOf, type OneOrMany } from '../options/options.js';
+import {
+  type KubeconfigOptions,
+  type ListenerOptions,
+  listOf,
+  type TargetOptions,
+} from '../options/options.js';
 import { Secret } from '../secret.js';
 import { chooseEntry, nothingChosen } from './choose.js';
 import { type ClusterSection, readCluster, readContext, readUser } from './entries.js';
 import { type Entry, type Kubeconfig, kubeconfigPaths, loadKubeconfig } from './load.js';
+import { checkIsNotSource } from './local.js';
 import { hasLogin, impersonationOf, loginOf } from './login.js';
 import { type ParsedServer, parseServerUrl } from './server-url.js';
 import { type Overrides, serverOf, type Target, type TlsSettings } from './target.js';
@@ -142,7 +148,7 @@ function usableContexts({ entries }: Kubeconfig): Resolution['contexts'] {
 
 /** Reads the kubeconfig by kubectl's rules: one target for each context, or for the current one. */
 export async function resolveTargets(
-  options: KubeconfigOptions & { readonly contexts?: OneOrMany | undefined },
+  options: KubeconfigOptions & Pick<TargetOptions, 'contexts'> & Pick<ListenerOptions, 'writeKubeconfig'>,
 ): Promise<Resolution> {
   const config = await loadKubeconfig(kubeconfigPaths(options.kubeconfig), {
     mustExist: !!options.kubeconfig,
@@ -150,8 +156,8 @@ export async function resolveTargets(
   const overrides = overridesOf(options);
   const asked = listOf(options.contexts).map((name) => name || config.currentContext);
   const names = new Set(asked.length > 0 ? asked : [config.currentContext]);
-  return {
-    targets: [...names].map((name) => resolveTarget(config, name, overrides)),
-    contexts: usableContexts(config),
-  };
+  const targets = [...names].map((name) => resolveTarget(config, name, overrides));
+  if (options.writeKubeconfig)
+    for (const target of targets) await checkIsNotSource(options.writeKubeconfig, target);
+  return { targets, contexts: usableContexts(config) };
 }
