@@ -40,7 +40,7 @@ for (const [name, { type, about, choices }] of OPTIONS) {
 }
 properties.contexts = { ...properties.context, description: 'The same as context' };
 for (const name of ['watch', 'releaseLeases', 'secure']) {
-  properties[`no${name[0]!.toUpperCase()}${name.slice(1)}`] = {
+  properties[`no${name.charAt(0).toUpperCase()}${name.slice(1)}`] = {
     description: `The opposite of ${name}`,
     ...TYPES.switch,
   };

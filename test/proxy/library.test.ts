@@ -127,7 +127,7 @@ describe('startProxy', () => {
     LOGIN_FAILED: { token: 'wrong' },
   })) {
     it(`fails with the code ${code}`, async () =>
-      expect((await failureOf(sandboxProxy(options as object))).code).to.equal(code));
+      expect((await failureOf(sandboxProxy(options))).code).to.equal(code));
   }
 
   it('prints nothing, handles no signal and lets the process end', async () => {

@@ -1,0 +1,79 @@
+import { once } from 'node:events';
+import { createServer, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { createAuthority } from '../src/pki/authority.js';
+import { afterRun, tempFolder } from '../test/support/cleanup.js';
+import { firstAnswer, freePort, launchNginx } from './programs.js';
+
+const PREFIX = '/k8s/clusters/c-m-bench';
+const TOKEN = 'bench';
+
+export const SMALL = '/api/v1/namespaces/default/configmaps/small';
+export const LARGE = '/api/v1/namespaces/default/pods';
+export const WATCH = '/api/v1/namespaces/default/services?watch=true';
+
+const padded = (bytes: number) => JSON.stringify({ padding: 'x'.repeat(bytes - 14) });
+
+async function startWatchSource() {
+  const watches = new Set<ServerResponse>();
+  const server = createServer({ noDelay: true }, (_, watch) => {
+    watches.add(watch.on('close', () => watches.delete(watch)));
+    watch.writeHead(200, { 'content-type': 'application/json' }).write(`${padded(1000)}\n`);
+  });
+  await once(server.listen({ host: '127.0.0.1', port: 0, backlog: 4096 }), 'listening');
+  afterRun(() => server.close().closeAllConnections());
+  return {
+    port: (server.address() as AddressInfo).port,
+    /** Sends an event of 1 KB to every open watch. */
+    sendEvent: () => watches.forEach((watch) => watch.write(`${padded(1000)}\n`)),
+  };
+}
+
+/** nginx with TLS and a prefix, because it takes the least from the cores that the proxies need. */
+export async function startFront({ http2 }: { http2: boolean }) {
+  const [authority, port, source] = await Promise.all([
+    createAuthority('bench'),
+    freePort(),
+    startWatchSource(),
+  ]);
+  const url = `https://127.0.0.1:${port}${PREFIX}`;
+  const ca = authority.cert;
+  const folder = tempFolder({
+    ...(await authority.issueServer(['127.0.0.1'])),
+    ca,
+    small: padded(2000),
+    large: padded(20_000_000),
+    kubeconfig: JSON.stringify({
+      clusters: [{ name: 'bench', cluster: { server: url, 'certificate-authority': 'ca' } }],
+      users: [{ name: 'bench', user: { token: TOKEN } }],
+      contexts: [{ name: 'bench', context: { cluster: 'bench', user: 'bench' } }],
+      'current-context': 'bench',
+    }),
+  });
+  const review = JSON.stringify({ status: { resourceRules: [], nonResourceRules: [] } });
+  launchNginx(`default_type application/json; open_file_cache max=10;
+    server {
+      listen 127.0.0.1:${port} ssl backlog=4096; http2 ${http2 ? 'on' : 'off'};
+      ssl_certificate "${folder}/cert"; ssl_certificate_key "${folder}/key";
+      if ($http_authorization != "Bearer ${TOKEN}") { return 401; }
+      location = ${PREFIX}/version { return 200 '{}'; }
+      location ${PREFIX}/apis/authorization.k8s.io/ { return 201 '${review}'; }
+      location = ${PREFIX}${SMALL} { alias "${folder}/small"; }
+      location = ${PREFIX}${LARGE} { alias "${folder}/large"; }
+      location = ${PREFIX}${WATCH.split('?')[0]} {
+        proxy_pass http://127.0.0.1:${source.port}; proxy_http_version 1.1; proxy_buffering off;
+      }
+    }`);
+  await firstAnswer(() => ({ url, ca, token: TOKEN }));
+  return {
+    url,
+    ca,
+    token: TOKEN,
+    caFile: join(folder, 'ca'),
+    kubeconfig: join(folder, 'kubeconfig'),
+    sendEvent: source.sendEvent,
+  };
+}
+
+export type Front = Awaited<ReturnType<typeof startFront>>;

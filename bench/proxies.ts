@@ -1,0 +1,80 @@
+// npm run bench -- [--rounds N] [--only NAME]... [--http1]
+import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { formatTable } from '../src/cli/table.js';
+import { endRun } from '../test/support/cleanup.js';
+import { findProgram } from '../test/support/programs.js';
+import { CONTENDERS, PEER } from './contenders.js';
+import { startFront } from './front.js';
+import { type Figures, latencies, measure, percentile } from './measures.js';
+
+const ROWS = {
+  small: '2 KB GETs, 32 connections, per second',
+  large: '20 MB lists, 4 connections, MB/s',
+  memory: 'Memory with 1,000 watches, MB',
+  opening: 'Opening those watches, ms',
+  start: 'Start to first answer, ms',
+  callP50: 'Added to a call, p50, µs',
+  callP99: 'Added to a call, p99, µs',
+  eventP50: 'Added to a watch event, p50, µs',
+  eventP99: 'Added to a watch event, p99, µs',
+};
+
+const { values: flags } = parseArgs({
+  options: {
+    rounds: { type: 'string', default: '5' },
+    only: { type: 'string', multiple: true },
+    http1: { type: 'boolean', default: false },
+  },
+});
+const names = Object.keys(CONTENDERS).filter((name) => name === PEER || (flags.only?.includes(name) ?? true));
+
+function spread(values: number[], digits: number): string {
+  const [median, low, high] = [percentile(values, 0.5), Math.min(...values), Math.max(...values)].map(
+    (value) => value.toFixed(digits),
+  );
+  return `${median} (${low} to ${high})`;
+}
+
+function print(rounds: Record<string, Figures>[]): void {
+  for (const [key, title] of Object.entries(ROWS)) {
+    const rows = names.map((name) => [
+      name,
+      spread(
+        rounds.map((round) => round[name]![key]!),
+        0,
+      ),
+      // Within one round, so that a slow minute of the machine hits both sides.
+      spread(
+        rounds.map((round) => round[name]![key]! / round[PEER]![key]!),
+        2,
+      ),
+    ]);
+    console.log(formatTable([[title, 'median (range)', `times ${PEER}`], ...rows]));
+  }
+  console.log(`${rounds.length} rounds, ${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}`);
+}
+
+const missing = ['kubectl', 'nginx', 'wrk'].filter((name) => !findProgram(name));
+if (missing.length > 0) {
+  console.error(`Install ${missing.join(' and ')} first.`);
+  process.exit(127);
+}
+
+try {
+  const front = await startFront({ http2: !flags.http1 });
+  const rounds: Record<string, Figures>[] = [];
+  while (rounds.length < Number(flags.rounds)) {
+    const direct = await latencies(front, front);
+    const round: Record<string, Figures> = {};
+    for (const name of rounds.length % 2 ? names.toReversed() : names) {
+      console.error(`round ${rounds.length + 1}: ${name}`);
+      const figures = (round[name] = await measure(front, CONTENDERS[name]!));
+      for (const key of Object.keys(direct)) figures[key]! -= direct[key]!;
+    }
+    rounds.push(round);
+  }
+  print(rounds);
+} finally {
+  await endRun();
+}
