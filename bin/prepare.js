@@ -18,3 +18,7 @@ if (!existsSync('node_modules/typescript')) {
 
 rmSync('dist', { recursive: true, force: true });
 run('node_modules/.bin/tsc');
+
+const page = ['index.html', 'main.ts', 'style.css'].map((file) => `src/inspector/page/${file}`);
+const flags = ['--bundle', '--format=esm', '--target=es2023', '--loader:.html=copy', '--log-level=warning'];
+run('node_modules/.bin/esbuild', ...page, ...flags, '--outdir=dist/page');

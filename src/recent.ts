@@ -23,6 +23,11 @@ export class Recent<Key, Value> {
     }
   }
 
+  /** What was set longest ago comes first. */
+  values(): Value[] {
+    return Array.from(this.#entries.values(), ({ value }) => value);
+  }
+
   delete(key: Key): void {
     this.#weight -= this.#entries.get(key)?.weight ?? 0;
     this.#entries.delete(key);

@@ -35,5 +35,8 @@ export interface Call {
   readonly error: string;
 }
 
+/** Renewing a Lease is a write too, but one that goes on all day. */
+export type CallKind = 'read' | 'renewal' | 'write';
+
 /** The exact values of some fields, or a function that decides. */
 export type CallMatch = Partial<Call> | ((call: Call) => boolean);

@@ -2,11 +2,12 @@ import { CleanupStack } from '../cleanup.js';
 import { History } from '../features/record/history.js';
 import { openRecordFile } from '../features/record/record-file.js';
 import { Recorder } from '../features/record/recorder.js';
+import type { Inspector } from '../inspector/server.js';
 import type { KubeClient } from '../kube/client.js';
 import type { Layer } from '../kube/handler.js';
 import type { UsedPermission } from '../kube/permission.js';
 import { failureResponse } from '../listener/respond.js';
-import { silentLogger } from '../logger.js';
+import { type Logger, silentLogger } from '../logger.js';
 import type { Proxy, ProxyOptions } from './api.js';
 
 const DEFAULT_KEPT_CALLS = 10_000;
@@ -22,20 +23,31 @@ export interface Seeing extends Pick<Proxy, 'calls' | 'nextCall' | 'inspectorUrl
   mark(text: string): void;
 }
 
+async function openPage(port: number, view: View, logger: Logger): Promise<Inspector> {
+  const { startInspector } = await import('../inspector/server.js');
+  const clusters = view.clusters.map(({ context, server, namespace }) => ({ context, server, namespace }));
+  const setup = { clusters, guards: view.guards };
+  const inspector = await startInspector({ port, setup, permissions: () => view.permissions(), logger });
+  logger.info(`live page: ${inspector.url}`, { inspector: inspector.url });
+  return inspector;
+}
+
 /** Joins the recorder to all that show calls: the log, the library's history, the record and the page. */
 export function startSeeing(options: ProxyOptions, view: View): Promise<Seeing> {
   const { logger = silentLogger, record, keepCalls = DEFAULT_KEPT_CALLS, dryRun = false } = options;
+  const { inspectPort, inspect = inspectPort !== undefined } = options;
   const clients = new Map(view.clusters.map(({ context, client }) => [context, client]));
 
   return CleanupStack.guard(async (cleanup) => {
     const history = cleanup.use(new History(keepCalls));
+    const page = inspect ? cleanup.use(await openPage(inspectPort ?? 0, view, logger)) : undefined;
     const file = record === undefined ? undefined : cleanup.use(await openRecordFile(record, logger));
     const recorder = cleanup.use(
       new Recorder({
         logger,
         history,
         file,
-        viewer: undefined,
+        viewer: page?.feed,
         dryRun,
         failureResponse,
         clientOf: (context) => clients.get(context)!,
@@ -43,10 +55,10 @@ export function startSeeing(options: ProxyOptions, view: View): Promise<Seeing> 
     );
     return {
       layer: (context) => recorder.layer(context),
-      mark: () => {},
+      mark: (text) => page?.feed.mark(text),
       calls: (match) => history.calls(match),
       nextCall: (match, waitOptions) => history.next(match, waitOptions),
-      inspectorUrl: undefined,
+      inspectorUrl: page?.url,
       close: () => cleanup.close(),
     };
   });

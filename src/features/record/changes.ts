@@ -15,12 +15,20 @@ const MAX_READS_UNDER_WAY = 64;
 
 type Note = Extract<WriteDiff, { note: string }>;
 
+const STOPPED: Note = { note: 'The proxy stopped before the object was read back.' };
+
+function unreadable(error: unknown): Note {
+  const status = error instanceof KdevproxyError && error.status ? ` (status ${error.status})` : '';
+  return { note: `The object could not be read back as JSON${status}.` };
+}
+
 /** Compares what each write stored with what the one before it did. */
 export class Changes {
   readonly #clientOf: (context: string) => KubeClient;
   readonly #latest = new Recent<string, { id: number; snapshot: Snapshot }>(MAX_SNAPSHOT_BYTES);
   readonly #queues = new Map<string, Promise<WriteDiff>>();
-  #readsUnderWay = 0;
+  /** Each gives up one read that is under way. */
+  readonly #reads = new Set<() => void>();
   #closed = false;
 
   constructor(clientOf: (context: string) => KubeClient) {
@@ -40,8 +48,10 @@ export class Changes {
     return result;
   }
 
+  /** Every diff that is still awaited resolves at once. */
   close(): void {
     this.#closed = true;
+    for (const giveUp of this.#reads) giveUp();
   }
 
   #compare(key: string, { id, verb, status }: Call, snapshot: Snapshot): WriteDiff {
@@ -67,16 +77,16 @@ export class Changes {
 
   async #readBack(call: Call, resourceVersion: string | undefined): Promise<{ object: object } | Note> {
     if (call.dryRun) return { note: 'The answer is not JSON, and a dry run stores nothing to read back.' };
-    if (this.#closed || this.#readsUnderWay >= MAX_READS_UNDER_WAY)
+    if (this.#closed) return STOPPED;
+    if (this.#reads.size >= MAX_READS_UNDER_WAY)
       return { note: 'Writes came too fast to read this one back. The next diff includes its changes.' };
-    this.#readsUnderWay++;
-    try {
-      return { object: await readBack(this.#clientOf(call.context), call, resourceVersion) };
-    } catch (error) {
-      const status = error instanceof KdevproxyError && error.status ? ` (status ${error.status})` : '';
-      return { note: `The object could not be read back as JSON${status}.` };
-    } finally {
-      this.#readsUnderWay--;
-    }
+    return new Promise((resolve) => {
+      const giveUp = () => resolve(STOPPED);
+      this.#reads.add(giveUp);
+      void readBack(this.#clientOf(call.context), call, resourceVersion)
+        .then((object) => ({ object }), unreadable)
+        .then(resolve)
+        .finally(() => this.#reads.delete(giveUp));
+    });
   }
 }

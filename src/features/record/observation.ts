@@ -1,10 +1,12 @@
-import type { Call } from '../../kube/call.js';
+import type { Call, CallKind } from '../../kube/call.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { objectName } from '../../kube/object-name.js';
 import { isLease, isWrite, type RequestInfo } from '../../kube/request-info.js';
 import { queryValues, splitTarget } from '../../kube/request-target.js';
 import { failureText, parseStatus } from './failure.js';
 import { isConnection, redactInfo, redactQuery } from './redact.js';
+
+const LONG_TARGET = 1000;
 
 /** A call as it happened, secrets included. */
 export interface Exchange {
@@ -22,7 +24,7 @@ export interface Observation {
   readonly call: Call;
   /** The call's own fields, in the shape that the vocabulary of `kube/` takes. */
   readonly info: RequestInfo;
-  readonly kind: 'read' | 'renewal' | 'write';
+  readonly kind: CallKind;
   readonly failed: boolean;
 }
 
@@ -44,7 +46,7 @@ export function writesObject(info: RequestInfo): boolean {
   return isPlain && isWrite(info) && info.verb !== 'deletecollection';
 }
 
-export function kindOf({ info, upgrade }: ApiRequest): Observation['kind'] {
+export function kindOf({ info, upgrade }: ApiRequest): CallKind {
   // Over WebSocket, an exec is a GET.
   if (!isWrite(info)) return upgrade && isConnection(info) ? 'write' : 'read';
   return isLease(info) && (info.verb === 'update' || info.verb === 'patch') ? 'renewal' : 'write';
@@ -70,7 +72,7 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
     : request.info.name;
   const info = redactInfo(request.info, name);
   const asksForDryRun = () => queryValues(splitTarget(request.target).query, 'dryRun').length > 0;
-  const call: Call = Object.freeze({
+  const call: Call = {
     id,
     time: new Date(Date.now() - durationMs).toISOString(),
     context,
@@ -88,8 +90,10 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
     status: code,
     durationMs: Math.round(durationMs * 10) / 10,
     error: failed ? failureText(request.info, info.path, code, status) : '',
-  });
-  return { call, info, kind: kindOf(request), failed };
+  };
+  // A part of a string keeps the whole alive, and calls are kept by the thousand.
+  const kept = failed || request.target.length > LONG_TARGET ? structuredClone(call) : call;
+  return { call: Object.freeze(kept), info, kind: kindOf(request), failed };
 }
 
 /** The same for every call to one object, whichever version or subresource it goes through. */

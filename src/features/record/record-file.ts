@@ -1,4 +1,4 @@
-import { type FileHandle, open } from 'node:fs/promises';
+import { constants, type FileHandle, open } from 'node:fs/promises';
 import { finished } from 'node:stream/promises';
 import { KdevproxyError } from '../../errors.js';
 import { checkWritable } from '../../files/atomic.js';
@@ -10,6 +10,8 @@ import { type Logger, printable } from '../../logger.js';
 const FORMAT_VERSION = 1;
 const MAX_BACKLOG_BYTES = 16 * MIB;
 
+const { O_WRONLY, O_CREAT, O_TRUNC, O_APPEND } = constants;
+
 export interface RecordFile {
   add(call: Call): void;
   /** Resolves when every line is written. */
@@ -20,7 +22,8 @@ async function openPrivately(path: string): Promise<FileHandle> {
   await checkWritable(path);
   let file: FileHandle | undefined;
   try {
-    file = await open(path, 'w', 0o600);
+    // Appending keeps the lines whole if a second proxy is given the same file.
+    file = await open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0o600);
     // A file that was there has kept its mode. That of a device or a pipe is not ours to change.
     if ((await file.stat()).isFile()) await file.chmod(0o600);
     return file;

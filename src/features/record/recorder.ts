@@ -1,12 +1,12 @@
-import type { Call } from '../../kube/call.js';
+import type { Call, CallKind } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiResponse, Layer } from '../../kube/handler.js';
 import type { Logger } from '../../logger.js';
-import { CallLog } from './call-log.js';
+import { logCall, logsEveryCall } from './call-log.js';
 import { Changes } from './changes.js';
 import type { History } from './history.js';
-import { type Exchange, isFailure, kindOf, type Observation, observe, writesObject } from './observation.js';
+import { type Exchange, isFailure, kindOf, observe, writesObject } from './observation.js';
 import type { RecordFile } from './record-file.js';
 import { Summary } from './summary.js';
 import { tap, type TapListener } from './tap.js';
@@ -17,10 +17,11 @@ const SETTLE_MS = 1000;
 
 /** Follows everything as it happens. Having one makes every write get compared. */
 export interface Viewer {
-  addCall(call: Call, kind: Observation['kind'], diff: Promise<WriteDiff> | undefined): void;
+  addCall(call: Call, kind: CallKind, diff: Promise<WriteDiff> | undefined): void;
   /** Gives the function to call when the watch has ended. */
   openWatch(call: Call): () => void;
-  addWarning(text: string): void;
+  /** `name` is that of the object concerned, if there is one. */
+  addWarning(text: string, name: string): void;
 }
 
 export interface RecorderParts extends Pick<TapListener, 'failureResponse'> {
@@ -49,7 +50,6 @@ function followWatch(viewer: Viewer, call: Call, { tunnel, body }: ApiResponse):
 export class Recorder {
   readonly #parts: RecorderParts;
   readonly #summary = new Summary();
-  readonly #log: CallLog;
   readonly #changes: Changes;
   readonly #warnings: Warnings;
   #lastId = 0;
@@ -59,12 +59,10 @@ export class Recorder {
 
   constructor(parts: RecorderParts) {
     this.#parts = parts;
-    this.#log = new CallLog(parts.logger);
     this.#changes = new Changes(parts.clientOf);
-    this.#warnings = new Warnings((text) => {
-      if (this.#closed) return;
+    this.#warnings = new Warnings((text, name) => {
       parts.logger.warn(text);
-      parts.viewer?.addWarning(text);
+      parts.viewer?.addWarning(text, name);
     });
   }
 
@@ -85,23 +83,24 @@ export class Recorder {
     await briefly(this.#warnings.settled());
     this.#closed = true;
     this.#changes.close();
+    await this.#warnings.settled();
     this.#summary.print(this.#parts.logger);
   }
 
   #take(exchange: Exchange): void {
-    const { history, file, viewer, dryRun } = this.#parts;
+    const { logger, history, file, viewer, dryRun } = this.#parts;
     const { request, response } = exchange;
     const id = ++this.#lastId;
     const failed = isFailure(response?.status ?? 0);
     this.#summary.count(request.info, failed);
-    const wantsAll = file || viewer || history.isListening || this.#log.showsEverything;
+    const wantsAll = file || viewer || history.isListening || logsEveryCall(logger);
     if (!wantsAll && !failed && kindOf(request) !== 'write') return;
 
     const seen = observe(exchange, id, dryRun);
     const { call, info, kind } = seen;
     const track = () => this.#changes.track(seen, exchange);
     const diff = viewer && !failed && call.name && writesObject(info) ? track() : undefined;
-    this.#log.add(seen);
+    logCall(logger, seen);
     file?.add(call);
     viewer?.addCall(call, kind, diff);
     if (viewer && response && !failed && call.verb === 'watch') followWatch(viewer, call, response);

@@ -61,4 +61,4 @@ export function redactQuery(info: RequestInfo, target: string): string {
 
 /** A login header, a JSON Web Token, a Rancher token, a password in a URL, or a private key. */
 export const CREDENTIAL =
-  /\b(?:Bearer|Basic) +[\w.~+/:=-]{8,}|\beyJ[\w-]{8,}\.[\w.-]+|\b(?:token|kubeconfig)-[\w-]{1,80}:\w{16,}|(?<=:\/\/)[^\s/@:]*:[^\s/@]*(?=@)|-----BEGIN [A-Z ]{0,30}PRIVATE KEY[^]*/;
+  /\b(?:Bearer|Basic) +[\w.~+/:=-]{8,}|(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+|\b(?:token|kubeconfig)-[\w-]{1,80}:\w{16,}|(?<=:\/\/)[^\s/@:]*:[^\s/@]*(?=@)|-----BEGIN [A-Z ]{0,30}PRIVATE KEY[^]*/;

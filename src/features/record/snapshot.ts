@@ -28,7 +28,7 @@ const BOOKKEEPING = new Set([
 
 const SECRET_KEY =
   /(?:passw(?:or)?d|passphrase|token|secret|credentials?|kubeconfig|authorization|(?:private|api|access|secret|client)[-_.]?key(?:-data)?|\/applied|\/original)$|last-applied/i;
-const EMBEDS_SECRET = /\bkind\\?"?: *\\?["']?Secret\b|\bclient-key-data\b|\b(?:token|password)\\?"?: *\S/i;
+const EMBEDS_SECRET = /\bkind\\?"?: *\\?["']?Secret\b|\bclient-key-data\b|(?:token|password)\\?"? *[:=] *\S/i;
 
 /** Labels and annotations are not among them: tools put copies and checksums of the data there. */
 const PUBLIC_IN_SECRET =
@@ -71,7 +71,8 @@ const isHiddenBySecret = ({ path, secretAt }: Place) =>
   secretAt !== undefined && !PUBLIC_IN_SECRET.test(path.slice(secretAt.length));
 
 function leafOf(value: unknown, place: Place): Leaf {
-  const text = JSON.stringify(value);
+  // Without JSON's escapes, a file in a ConfigMap keeps its lines.
+  const text = typeof value === 'string' ? `"${value}"` : String(value);
   const looksSecret =
     typeof value === 'string' &&
     (SECRET_KEY.test(place.key) || CREDENTIAL.test(value) || EMBEDS_SECRET.test(value));

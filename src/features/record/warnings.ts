@@ -17,6 +17,9 @@ const NAMED_FIELDS = 5;
 /** Older libraries elect a leader through this annotation of a ConfigMap or an Endpoints object. */
 const LEADER_ANNOTATION = 'metadata.annotations["control-plane.alpha.kubernetes.io/leader"]';
 
+/** `name` is that of the object concerned, if there is one. */
+type Warn = (text: string, name: string) => void;
+
 interface Burst {
   /** Of the events within the window. */
   times: number[];
@@ -35,9 +38,10 @@ function changingFields(diffs: readonly WriteDiff[]): string[] | undefined {
   return (repeated.length > 0 ? repeated : ranked).map(([path]) => path);
 }
 
-function diagnosis(fields: readonly string[] | undefined, verb: string): string {
+function diagnosis(fields: readonly string[] | undefined, { call, failed }: Observation): string {
   if (!fields) {
-    return verb === 'create' || verb === 'delete'
+    if (failed) return `They fail (${call.status || 'no answer'}), so wait longer between attempts.`;
+    return call.verb === 'create' || call.verb === 'delete'
       ? 'It is created and deleted over and over.'
       : 'It could not be read back to see which fields change.';
   }
@@ -56,24 +60,24 @@ function pace({ times }: Burst, noun: string): string {
 
 /** Warns, once each, of write loops and repeated conflicts on an object, and of a cluster that throttles. */
 export class Warnings {
-  readonly #warn: (text: string) => void;
+  readonly #warn: Warn;
   readonly #now: () => number;
   readonly #bursts = new Recent<string, Burst>(MAX_OBJECTS);
   readonly #pending = new Set<Promise<void>>();
 
-  constructor(warn: (text: string) => void, now = () => performance.now()) {
+  constructor(warn: Warn, now = () => performance.now()) {
     this.#warn = warn;
     this.#now = now;
   }
 
   /** `diffOf` may cost a call to the cluster, so it is used only once a loop is suspected. */
   add(seen: Observation, diffOf: () => Promise<WriteDiff>): void {
-    const { call, info, failed } = seen;
+    const { call, info } = seen;
     // An eviction gets 429 from a disruption budget.
     if (call.status === 429 && call.subresource !== 'eviction') return this.#throttled(seen);
     if (!call.name || !writesObject(info) || isLease(info)) return;
     if (call.status === 409) this.#conflicted(seen);
-    else if (!failed) this.#wrote(seen, diffOf);
+    this.#wrote(seen, diffOf);
   }
 
   /** Resolves when the warnings that wait for an object to be read back are out. */
@@ -97,6 +101,7 @@ export class Warnings {
     burst.reported = true;
     this.#warn(
       `${call.context} is throttling calls: ${pace(burst, 'answers of 429')}. Make fewer calls, for example by reading from a cache.`,
+      '',
     );
   }
 
@@ -108,14 +113,18 @@ export class Warnings {
       seen.call.verb === 'create'
         ? 'It exists already, so look for it before you create it.'
         : 'Another writer is changing it, or the operator writes from a stale copy.';
-    this.#warn(`repeated conflicts on ${subject(seen)}: ${pace(burst, 'writes refused')}. ${advice}`);
+    this.#warn(
+      `repeated conflicts on ${subject(seen)}: ${pace(burst, 'writes refused')}. ${advice}`,
+      seen.call.name,
+    );
   }
 
   #wrote(seen: Observation, diffOf: () => Promise<WriteDiff>): void {
     const burst = this.#count(`wrote\n${objectKey(seen.call)}`);
     if (!burst) return;
     if (burst.times.length < SUSPECT_WRITES) burst.samples = [];
-    else if (burst.samples.length <= LOOP_WRITES - SUSPECT_WRITES) burst.samples.push(diffOf());
+    else if (!seen.failed && burst.samples.length <= LOOP_WRITES - SUSPECT_WRITES)
+      burst.samples.push(diffOf());
     if (burst.times.length < LOOP_WRITES) return;
 
     burst.reported = true;
@@ -124,7 +133,8 @@ export class Warnings {
       const fields = changingFields(diffs);
       if (fields?.length === 1 && fields[0] === LEADER_ANNOTATION) return;
       this.#warn(
-        `write loop on ${subject(seen)}: ${pace(burst, 'writes')}. ${diagnosis(fields, seen.call.verb)}`,
+        `write loop on ${subject(seen)}: ${pace(burst, 'writes')}. ${diagnosis(fields, seen)}`,
+        seen.call.name,
       );
     });
     this.#pending.add(warning);

@@ -1,0 +1,85 @@
+import type { Call, CallKind } from '../kube/call.js';
+import type { WriteDiff } from '../kube/change.js';
+import type { UsedPermission } from '../kube/permission.js';
+import type { Setup, Update } from './protocol.js';
+import { Timeline } from './timeline.js';
+import { currentSecond, Traffic } from './traffic.js';
+
+/** Gives what has happened since it was last called, if anything has. */
+export type Reader = () => Update | undefined;
+
+/** Keeps what the page shows. Adding never waits for a page: each page reads at its own pace. */
+export class Feed {
+  readonly #setup: Setup;
+  readonly #permissions: () => readonly UsedPermission[];
+  readonly #timeline = new Timeline();
+  readonly #traffic = new Traffic();
+  readonly #watches = new Set<Call>();
+  #watchChanges = 0;
+  #serial = 0;
+  #callCount = 0;
+
+  constructor(setup: Setup, permissions: () => readonly UsedPermission[]) {
+    this.#setup = setup;
+    this.#permissions = permissions;
+  }
+
+  addCall(call: Call, kind: CallKind, awaited: Promise<WriteDiff> | undefined): void {
+    this.#callCount++;
+    this.#traffic.count(call, currentSecond());
+    this.#timeline.add({ type: 'call', serial: ++this.#serial, call, kind, hasDiff: awaited !== undefined });
+    void awaited?.then((diff) =>
+      this.#timeline.add({ type: 'diff', serial: ++this.#serial, callId: call.id, diff }),
+    );
+  }
+
+  openWatch(call: Call): () => void {
+    this.#watches.add(call);
+    this.#watchChanges++;
+    return () => {
+      this.#watches.delete(call);
+      this.#watchChanges++;
+    };
+  }
+
+  addWarning(text: string, name: string): void {
+    this.#timeline.add({
+      type: 'warning',
+      serial: ++this.#serial,
+      time: new Date().toISOString(),
+      text,
+      name,
+    });
+  }
+
+  mark(text: string): void {
+    this.#timeline.add({ type: 'mark', serial: ++this.#serial, time: new Date().toISOString(), text });
+  }
+
+  newReader(): Reader {
+    let sent: { serial: number; second: number; watchChanges: number; permissions: number } | undefined;
+    return () => {
+      const second = currentSecond();
+      const hasEntries = this.#serial !== sent?.serial;
+      const hasOtherWatches = this.#watchChanges !== sent?.watchChanges;
+      if (!hasEntries && !hasOtherWatches && second === sent?.second) return undefined;
+      const permissions = this.#permissions();
+      const update: Update = {
+        setup: sent ? undefined : this.#setup,
+        entries: hasEntries ? this.#timeline.after(sent?.serial ?? 0) : [],
+        callCount: this.#callCount,
+        traffic: second === sent?.second ? undefined : this.#traffic.before(second),
+        watches: hasOtherWatches ? [...this.#watches] : undefined,
+        // They are only ever added to.
+        permissions: permissions.length === sent?.permissions ? undefined : permissions,
+      };
+      sent = {
+        serial: this.#serial,
+        second,
+        watchChanges: this.#watchChanges,
+        permissions: permissions.length,
+      };
+      return update;
+    };
+  }
+}

@@ -1,0 +1,66 @@
+import type { FieldChange } from '../../kube/change.js';
+import { type Child, element } from './dom.js';
+
+const CONTEXT_LINES = 2;
+
+const characters = new Intl.Segmenter();
+
+/** How many items two lists share at their start and, of the rest, at their end. */
+function shared(a: readonly string[], b: readonly string[]): { start: number; end: number } {
+  const shorter = Math.min(a.length, b.length);
+  let start = 0;
+  let end = 0;
+  while (start < shorter && a[start] === b[start]) start++;
+  while (start + end < shorter && a.at(-1 - end) === b.at(-1 - end)) end++;
+  return { start, end };
+}
+
+function line(type: 'added' | 'removed' | 'changed' | 'same', ...children: Child[]): HTMLElement {
+  const sign = { added: '+', removed: '−', changed: '~', same: ' ' }[type];
+  return element('div', `line ${type}`, element('span', 'sign', sign), element('span', '', ...children));
+}
+
+const label = (path: string) => element('span', 'path', `${path}: `);
+
+/** The old and the new text, with the part that differs marked. */
+function pair(before: string, after: string, path?: string): HTMLElement[] {
+  const [old, now] = [before, after].map((text) =>
+    Array.from(characters.segment(text), ({ segment }) => segment),
+  );
+  const { start, end } = shared(old!, now!);
+  const marked = (parts: string[]): Child[] => [
+    path && label(path),
+    parts.slice(0, start).join(''),
+    element('mark', '', parts.slice(start, parts.length - end).join('')),
+    parts.slice(parts.length - end).join(''),
+  ];
+  return [line('removed', ...marked(old!)), line('added', ...marked(now!))];
+}
+
+/** For a value of several lines, such as a file: those that differ, and a few around them. */
+function hunk(before: string, after: string): HTMLElement[] {
+  const [old, now] = [before.split('\n'), after.split('\n')];
+  const { start, end } = shared(old, now);
+  const removed = old.slice(start, old.length - end);
+  const added = now.slice(start, now.length - end);
+  const unchanged = (lines: string[]) => lines.map((text) => line('same', text));
+  const middle =
+    removed.length === added.length
+      ? removed.flatMap((text, index) =>
+          text === added[index] ? unchanged([text]) : pair(text, added[index]!),
+        )
+      : [...removed.map((text) => line('removed', text)), ...added.map((text) => line('added', text))];
+  return [
+    ...unchanged(old.slice(0, start).slice(-CONTEXT_LINES)),
+    ...middle,
+    ...unchanged(old.slice(old.length - end).slice(0, CONTEXT_LINES)),
+  ];
+}
+
+export function diffLines({ path, type, before, after }: FieldChange): HTMLElement[] {
+  if (before === undefined || after === undefined)
+    return [line(type, label(path), before ?? after ?? element('span', 'tag', 'redacted'))];
+  return `${before}${after}`.includes('\n')
+    ? [line('same', label(path)), ...hunk(before, after)]
+    : pair(before, after, path);
+}

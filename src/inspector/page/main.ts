@@ -1,0 +1,89 @@
+import type { CallEntry, Update } from '../protocol.js';
+import { Timeline } from '../timeline.js';
+import { CallList } from './call-list.js';
+import { Detail } from './detail.js';
+import { byId, fill } from './dom.js';
+import { Filters } from './filters.js';
+import { listenForKeys } from './keys.js';
+import { drawPermissions, drawSetup, drawWarnings, drawWatches } from './panels.js';
+import { drawPlots } from './plots.js';
+import type { RowEntry } from './row.js';
+import { counted, number } from './words.js';
+
+let timeline = new Timeline();
+let callCount = 0;
+
+const diffOf = (callId: number) => timeline.diffOf(callId);
+const isCall = (entry: RowEntry): entry is CallEntry => entry.type === 'call';
+
+function drawCounts(matching: number, kept: number): void {
+  const forgotten = callCount > kept ? ` kept, of ${number(callCount)} so far` : '';
+  fill(
+    byId('count', HTMLElement),
+    `${filters.areSet ? `${number(matching)} of ` : ''}${counted(kept, 'call')}${forgotten}`,
+  );
+  const empty = kept > 0 ? 'No call matches the filters.' : 'No calls yet. They appear here as they happen.';
+  fill(byId('no-rows', HTMLElement), empty).hidden = matching > 0;
+}
+
+/** Marks pass every filter. */
+function filteredEntries(): RowEntry[] {
+  const passes = filters.test(diffOf);
+  const all = timeline.rows();
+  const matching = all.filter((entry) => !isCall(entry) || passes(entry));
+  drawCounts(matching.filter(isCall).length, all.filter(isCall).length);
+  return matching;
+}
+
+const filters: Filters = new Filters(() => list.restart());
+const list: CallList = new CallList({
+  entries: filteredEntries,
+  diffOf,
+  onSelect: (entry) => detail.show(entry, entry && diffOf(entry.call.id)),
+});
+const detail = new Detail({
+  close: () => list.resume(),
+  select: (entry) => list.select(entry),
+  find: (callId) =>
+    timeline
+      .rows()
+      .filter(isCall)
+      .find(({ call }) => call.id === callId),
+});
+
+function drawConnection(state: 'live' | 'lost' | 'ended', text: string): void {
+  fill(byId('connection', HTMLElement), text).className = state;
+}
+
+function apply(update: Update): void {
+  const { setup, entries, traffic, watches, permissions } = update;
+  callCount = update.callCount;
+  if (setup) {
+    timeline = new Timeline();
+    drawSetup(setup);
+    drawConnection('live', 'Live');
+  }
+  for (const entry of entries) {
+    timeline.add(entry);
+    if (entry.type === 'call') filters.learn(entry);
+  }
+  if (setup) list.resume();
+  else if (entries.length > 0) list.update();
+  detail.update(diffOf);
+  if (entries.some(({ type }) => type === 'warning'))
+    drawWarnings(timeline.warnings(), (name) => filters.searchFor(name));
+  if (traffic) drawPlots(traffic);
+  if (watches) drawWatches(watches);
+  if (permissions) drawPermissions(permissions);
+}
+
+const events = new EventSource(`events${location.search}`);
+// oxlint-disable-next-line typescript/no-unsafe-argument -- the server is built from the same protocol.ts
+events.addEventListener('message', ({ data }: MessageEvent<string>) => apply(JSON.parse(data)));
+events.addEventListener('error', () => drawConnection('lost', 'Disconnected'));
+events.addEventListener('end', () => {
+  events.close();
+  drawWatches([]);
+  drawConnection('ended', 'The proxy has stopped');
+});
+listenForKeys(list, filters);

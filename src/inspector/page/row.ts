@@ -1,0 +1,64 @@
+import type { WriteDiff } from '../../kube/change.js';
+import { type CallEntry, hasFailed, type MarkEntry } from '../protocol.js';
+import { type Child, element, fill } from './dom.js';
+import { clockTime, duration, gistOf, objectOf, resourceOf, selectorsOf, statusOf } from './words.js';
+
+export type RowEntry = CallEntry | MarkEntry;
+
+/** What does not fit in its column is read by pointing at it. */
+function cell(className: string, ...children: Child[]): HTMLTableCellElement {
+  const created = element('td', className, ...children);
+  created.title = created.textContent;
+  return created;
+}
+
+/** The part that tells rows apart stands out from the part that repeats. */
+function splitAt(index: number, text: string, faint: 'start' | 'end'): Child[] {
+  if (index <= 0) return [text];
+  const [start, end] = [text.slice(0, index), text.slice(index)];
+  return faint === 'start' ? [element('span', 'faint', start), end] : [start, element('span', 'faint', end)];
+}
+
+function resourceCell({ call }: CallEntry): HTMLTableCellElement {
+  const { resource, subresource, group } = call;
+  const name = `${resource}${subresource && `/${subresource}`}`;
+  const created = cell('resource', ...splitAt(name.length, `${name}${group && ` ${group}`}`, 'end'));
+  created.title = resourceOf(call);
+  return created;
+}
+
+function objectCell({ call }: CallEntry): HTMLTableCellElement {
+  const object = objectOf(call);
+  return cell('object', ...splitAt(call.resource ? object.indexOf('/') + 1 : 0, object, 'start'));
+}
+
+function outcomeCell({ call }: CallEntry, diff: WriteDiff | undefined): HTMLTableCellElement {
+  const namesFields = diff && 'changes' in diff && diff.previousId && diff.changes.length > 0;
+  const text = call.error || gistOf(call, diff) || selectorsOf(call);
+  return cell(
+    'outcome',
+    call.dryRun && element('span', 'tag', 'dry run'),
+    element('span', namesFields ? 'fields' : 'faint', text),
+  );
+}
+
+export function drawRow(row: HTMLTableRowElement, entry: RowEntry, diff: WriteDiff | undefined): void {
+  if (entry.type === 'mark') {
+    row.className = 'mark';
+    fill(row, cell('time', clockTime(entry.time)), Object.assign(cell('', entry.text), { colSpan: 7 }));
+    return;
+  }
+  const { call, kind } = entry;
+  row.className = `${kind}${hasFailed(call) ? ' failed' : ''}`;
+  fill(
+    row,
+    cell('time', clockTime(call.time)),
+    cell('cluster', call.context),
+    cell('verb', call.verb || call.method),
+    resourceCell(entry),
+    objectCell(entry),
+    cell('status', statusOf(call)),
+    cell('took', duration(call.durationMs)),
+    outcomeCell(entry, diff),
+  );
+}
