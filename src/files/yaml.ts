@@ -2,6 +2,7 @@ import { Composer, type Document, Lexer, LineCounter, Parser, type CST, type Sch
 import { KdevproxyError } from '../errors.js';
 import { isTolerated, lenientLexer } from './lenient-yaml.js';
 import { type FileKind, readTextFile } from './text.js';
+import { describeMistake } from './yaml-mistakes.js';
 
 const MAX_DEPTH = 200;
 
@@ -12,8 +13,8 @@ export interface YamlFileKind extends FileKind {
   readonly firstDocumentOnly?: boolean;
   /** Takes the breaches of YAML's layout rules that kubectl takes. */
   readonly lenient?: boolean;
-  /** Parsing time follows the count of words, signs and gaps rather than the size. */
-  readonly maxTokens?: number;
+  /** A quote, a comma, a bracket and a line end each count as a word too. */
+  readonly maxWords?: number;
   readonly schema?: SchemaOptions['schema'];
 }
 
@@ -29,14 +30,18 @@ function pastLimit(path: string, kind: YamlFileKind, problem: string): Kdevproxy
   });
 }
 
-/** Counting costs a small part of what parsing does, so it comes first. */
-function checkTokenCount(text: string, path: string, kind: YamlFileKind): void {
-  const { maxTokens = Infinity } = kind;
-  if (text.length <= maxTokens) return;
-  const lexemes = new Lexer().lex(text);
-  for (let count = 0; !lexemes.next().done; count++) {
-    if (count === maxTokens) {
-      throw pastLimit(path, kind, `has more than the limit of ${maxTokens.toLocaleString('en')} YAML tokens`);
+/** Counting takes a moment, where parsing millions of words takes minutes. */
+function checkWordCount(text: string, path: string, kind: YamlFileKind): void {
+  const { maxWords = Infinity } = kind;
+  if (text.length <= maxWords) return;
+  const word = /[^\s,"'[\]{}]+|[\n,"'[\]{}]/g;
+  for (let count = 1; word.test(text); count++) {
+    if (count > maxWords) {
+      throw pastLimit(
+        path,
+        kind,
+        `has more than the limit of ${maxWords.toLocaleString('en')} words, signs and lines`,
+      );
     }
   }
 }
@@ -62,7 +67,7 @@ function* boundedTokens(
 export function parseYamlDocuments(source: string, path: string, kind: YamlFileKind): Document.Parsed[] {
   // A lone carriage return is a line break in YAML, but not to the library.
   const text = source.replace(/\r(?!\n)/g, '\n');
-  checkTokenCount(text, path, kind);
+  checkWordCount(text, path, kind);
   const lines = new LineCounter();
   const composer = new Composer({
     uniqueKeys: !kind.allowDuplicateKeys,
@@ -75,15 +80,7 @@ export function parseYamlDocuments(source: string, path: string, kind: YamlFileK
   const error = documents
     .flatMap(({ errors }) => errors)
     .find((each) => !(kind.lenient && isTolerated(each, text)));
-  if (error) {
-    const { line, col } = lines.linePos(error.pos[0]);
-    // The library's message can quote a token; its code cannot.
-    throw invalid(
-      path,
-      kind,
-      `${error.code.toLowerCase().replaceAll('_', ' ')} at line ${line}, column ${col}`,
-    );
-  }
+  if (error) throw invalid(path, kind, describeMistake(error, text, lines));
   return documents;
 }
 

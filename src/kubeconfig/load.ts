@@ -11,7 +11,7 @@ export const KUBECONFIG_FILE: YamlFileKind = {
   noun: 'kubeconfig',
   code: 'INVALID_KUBECONFIG',
   maxBytes: 16 * MIB,
-  maxTokens: 1_000_000,
+  maxWords: 500_000,
   lenient: true,
   allowDuplicateKeys: true,
   firstDocumentOnly: true,

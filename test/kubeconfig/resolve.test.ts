@@ -2,6 +2,8 @@ import { readFileSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
+import { stringify } from 'yaml';
+import type { Credential } from '../../src/credentials/credential.js';
 import { parseExecCredential } from '../../src/credentials/exec-credential.js';
 import { explain, KdevproxyError } from '../../src/errors.js';
 import { pemBlocks } from '../../src/kubeconfig/pem.js';
@@ -95,7 +97,7 @@ describe('resolving targets', () => {
     ],
     ['gke-gcloud-auth-plugin', () => configFor('https://a.test', { 'auth-provider': { name: 'gcp' } })],
     ['limit of 200 levels', () => '['.repeat(100_000)],
-    ['limit of 1,000,000 YAML tokens', () => '- a\n'.repeat(2 ** 21)],
+    ['limit of 500,000 words', () => '- a\n'.repeat(2 ** 21)],
     ['aliases expand too far', () => 'a: &a { <<: *a }'],
     ['limit of 16 MiB', () => '#'.repeat(17 * 2 ** 20)],
   ];
@@ -160,6 +162,22 @@ describe('what a kubeconfig holds', () => {
       fc.property(fc.string(), fc.constantFrom('\n', '\r\n', '\r', ' \n\t', '\n\n'), (noise, lineEnd) => {
         const text = `${noise}\n${authority.cert.repeat(2).replaceAll('\n', lineEnd)}${noise}`;
         expect(pemBlocks(text, 'CERTIFICATE')).to.deep.equal([authority.cert, authority.cert]);
+      }),
+      seeded,
+    );
+  });
+
+  it("reads a plugin's token and expiry from JSON or YAML, and quotes nothing of other output", () => {
+    const time = fc.date({ min: new Date(0), max: new Date('2200-01-01'), noInvalidDate: true });
+    const style = fc.constantFrom<(value: object) => string>(JSON.stringify, stringify);
+    fc.assert(
+      fc.property(fc.stringMatching(/^[!-~]+$/), time, style, fc.string(), (token, date, write, noise) => {
+        const status = { token, expirationTimestamp: date.toISOString() };
+        const { authorization, expiresAt } = parseExecCredential(write({ status }), 'v') as Credential;
+        expect([authorization!.reveal(), expiresAt]).to.deep.equal([`Bearer ${token}`, date.getTime()]);
+        expect(parseExecCredential(`${noise}s3cret${noise}`, 'v'))
+          .to.be.a('string')
+          .and.not.include('s3cret');
       }),
       seeded,
     );
