@@ -2,8 +2,11 @@ import { chmodSync, readFileSync, statSync } from 'node:fs';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { parse, stringify } from 'yaml';
+import type { LoginSurroundings } from '../../src/credentials/credential.js';
+import { OidcLogin } from '../../src/credentials/oidc.js';
 import { explain } from '../../src/errors.js';
 import { saveOidcTokens } from '../../src/kubeconfig/save-tokens.js';
+import { Secret } from '../../src/secret.js';
 import { authority, configFor, connectTo, failureOf, save, startFarEnd } from '../support/far-end.js';
 
 const idToken = (name: string, seconds: number) =>
@@ -83,6 +86,25 @@ describe('an OIDC login', () => {
   it('says so when there is nothing to refresh with', async () => {
     const { connection } = await connectTo((await setUp({ 'refresh-token': undefined })).kubeconfig);
     expect((await failureOf(connection.login())).message).to.include('has no refresh-token');
+  });
+});
+
+describe('a saved ID token', () => {
+  it('gives its expiry whatever else it claims, and has none if it is opaque', () => {
+    const expiryOf = (token: string) => {
+      const provider = { issuer: 'https://idp.test', clientId: 'k', user: { name: 'u', file: '' } };
+      const login = new OidcLogin(provider, {} as LoginSurroundings);
+      return login.noticeSaved({ ...provider, idToken: new Secret(token) })!.expiresAt;
+    };
+    const claims = fc.dictionary(fc.string({ unit: 'grapheme' }), fc.jsonValue());
+    const seconds = fc.integer({ min: 2 ** 32, max: 2 ** 33 });
+    fc.assert(
+      fc.property(claims, seconds, fc.stringMatching(/^[!-~]+$/), (others, exp, opaque) => {
+        const payload = Buffer.from(JSON.stringify({ ...others, exp })).toString('base64url');
+        expect([expiryOf(`e30.${payload}.c2ln`), expiryOf(opaque)]).to.deep.equal([exp * 1000, undefined]);
+      }),
+      { seed: 3 },
+    );
   });
 });
 

@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { destinationArguments } from '../../src/dial/bastion/command.js';
 import { parseDuration } from '../../src/options/duration.js';
+import { loginFailure } from '../../src/dial/bastion/failures.js';
 import { isExempt } from '../../src/dial/no-proxy.js';
 import { chooseProxy } from '../../src/dial/proxy-choice.js';
 import { explain, KdevproxyError } from '../../src/errors.js';
@@ -109,6 +110,23 @@ describe("a bastion's address", () => {
       fc.property(text, (bastion) =>
         (destinationArguments(bastion) ?? []).every((part) => /^(-l|-p|--|[^-\s$;`][^\s$;`]*)$/.test(part)),
       ),
+      seeded,
+    );
+  });
+});
+
+describe("ssh's last words", () => {
+  it('are recognised among any banner', () => {
+    const verdicts = fc.constantFrom(
+      ['Host key verification failed.', 'UNTRUSTED'],
+      ['@ WARNING: REMOTE HOST IDENTIFICATION HAS CHANGED! @', 'UNTRUSTED'],
+      ['me@jump: Permission denied (publickey).', 'LOGIN_FAILED'],
+      ['ssh: connect to host jump port 22: Connection refused', 'UNREACHABLE'],
+    );
+    fc.assert(
+      fc.property(fc.array(fc.string()), verdicts, fc.array(fc.string()), (before, [line, code], after) => {
+        expect(loginFailure('jump', [...before, line, ...after], false).code).to.equal(code);
+      }),
       seeded,
     );
   });

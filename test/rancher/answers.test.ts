@@ -1,6 +1,7 @@
 import { expect } from 'chai';
+import * as fc from 'fast-check';
 import { readBody } from '../../src/kube/body.js';
-import { explainRancherAnswer } from '../../src/rancher/answers.js';
+import { explainRancherAnswer, isExpiredToken } from '../../src/rancher/answers.js';
 import { configFor, connectTo, send, startFarEnd } from '../support/far-end.js';
 
 const routerError = (Code: string, Message: string) => JSON.stringify({ Code: { Code }, Message });
@@ -32,6 +33,21 @@ describe("Rancher's answers", () => {
       else expect(message).to.equal(undefined);
     });
   }
+
+  it("are never read into an API server's own error, whatever that quotes", () => {
+    const quoted = fc.array(fc.oneof(fc.string(), fc.constantFrom(...CASES.map(([, , body]) => body))));
+    fc.assert(
+      fc.property(fc.integer({ min: 200, max: 599 }), quoted, (status, parts) => {
+        const body = Buffer.from(JSON.stringify({ kind: 'Status', message: parts.join(' ') }));
+        expect(explainRancherAnswer({ status, headers: [...signedIn, 'Audit-Id', '1'], body })).to.equal(
+          undefined,
+        );
+        // A load balancer may drop both headers.
+        expect(isExpiredToken({ status, headers: [], body })).to.equal(false);
+      }),
+      { seed: 3, numRuns: 500 },
+    );
+  });
 
   it('are logged once, also when they come in pieces, and reach the caller unchanged', async () => {
     const end = await startFarEnd();
