@@ -59,7 +59,6 @@ export function jsonDraft(body: Buffer): Draft | undefined {
   } catch {
     return undefined;
   }
-  if (Array.isArray(object)) throw new Error('it is not an object');
   const encode = (value: unknown) => Buffer.from(JSON.stringify(value)).toString('latin1');
   return {
     ...describeDraft(object),

@@ -19,17 +19,19 @@ export interface Draft {
   marked(mark: Mark): Buffer;
 }
 
-/** The part of an object that a mark touches. */
-export const Metadata = v.object({
-  metadata: v.nullish(
-    v.object({
-      uid: v.nullish(v.string()),
-      ownerReferences: v.nullish(v.array(v.record(v.string(), v.unknown())), []),
-      annotations: v.nullish(v.record(v.string(), v.unknown()), {}),
-    }),
-    {},
-  ),
+/** valibot's own schemas take a list for a map, and marking would then repair what the server refuses. */
+const Mapping = v.custom<Record<string, unknown>>(
+  (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
+);
+
+const MarkedFields = v.object({
+  uid: v.nullish(v.string()),
+  ownerReferences: v.nullish(v.array(Mapping), []),
+  annotations: v.nullish(Mapping, {}),
 });
+
+/** The part of an object that a mark touches. */
+export const Metadata = v.pipe(Mapping, v.object({ metadata: v.nullish(v.pipe(Mapping, MarkedFields), {}) }));
 type Metadata = v.InferOutput<typeof Metadata>;
 
 /** Reads a decoded JSON or YAML body. The error names a field and never quotes a value. */

@@ -14,6 +14,7 @@ import {
 import { parseYamlDocuments, type YamlFileKind } from '../../files/yaml.js';
 import { MAX_OBJECT_BYTES } from '../../kube/body.js';
 import { describeDraft, type Draft, fieldsOf } from './mark.js';
+import { writeYaml } from './yaml-writer.js';
 
 /**
  * The server reads YAML 1.1 in its own way: `yes`, `0644`, `1e3`. The failsafe schema interprets no
@@ -24,6 +25,7 @@ const BODY: YamlFileKind = {
   code: 'INVALID_FILE',
   maxBytes: MAX_OBJECT_BYTES,
   allowDuplicateKeys: true,
+  firstDocumentOnly: true,
   schema: 'failsafe',
 };
 const NULL = /^(|~|null|Null|NULL)$/;
@@ -96,9 +98,7 @@ export function yamlDraft(body: Buffer): Draft {
     marked(mark) {
       for (const { path, value } of fieldsOf(mark))
         setAt(document.contents, path, document.createNode(value));
-      // Only new scalars have no style of their own. An owner may well be called `no` or `123`.
-      const style = { defaultStringType: 'QUOTE_DOUBLE', lineWidth: 0, doubleQuotedAsJSON: false } as const;
-      return Buffer.from(document.toString(style));
+      return Buffer.from(writeYaml(document.contents));
     },
   };
 }
