@@ -2,9 +2,10 @@ import * as v from 'valibot';
 import { bearer, type Credential } from '../../credentials/credential.js';
 import { CredentialKeeper } from '../../credentials/keeper.js';
 import { explain, KdevproxyError } from '../../errors.js';
-import { discard } from '../../kube/body.js';
+import { bufferIfSmall, discard, MAX_OBJECT_BYTES } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { ApiRequest, Layer } from '../../kube/handler.js';
+import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
+import { rancherAuthenticated } from '../../rancher/answers.js';
 import type { ServiceAccount } from './wanted.js';
 
 const LIFETIME_SECONDS = 3600;
@@ -34,6 +35,15 @@ function withToken(request: ApiRequest, { authorization }: Credential): ApiReque
 
 const routeOf = ({ info }: ApiRequest) => info.group;
 
+const isRejection = ({ status, headers }: ApiResponse) =>
+  status === 401 || (status === 403 && rancherAuthenticated(headers) === false);
+
+/** Holds an object's body, so that it can be sent twice. What is proxied to a pod may have no end. */
+async function repeatable(request: ApiRequest): Promise<ApiRequest> {
+  if (!request.body || request.info.subresource === 'proxy') return request;
+  return { ...request, body: await bufferIfSmall(request.body, MAX_OBJECT_BYTES) };
+}
+
 /** Gets a token for the account through `client`, and gives a layer that adds it and keeps it fresh. */
 export async function accountToken(
   client: KubeClient,
@@ -53,10 +63,11 @@ export async function accountToken(
   });
   await keeper.get();
 
-  return (next) => async (request) => {
+  return (next) => async (incoming) => {
+    const request = await repeatable(incoming);
     const credential = keeper.atHand() ?? (await keeper.get());
     const response = await next(withToken(request, credential));
-    if (response.status !== 401) {
+    if (!isRejection(response)) {
       keeper.accepted(request, routeOf);
       return response;
     }

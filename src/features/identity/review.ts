@@ -21,7 +21,7 @@ type UserInfo = v.InferOutput<typeof Review>['status']['userInfo'];
 const IMPLIED_GROUPS = ['system:authenticated', 'system:unauthenticated', 'system:cattle:authenticated'];
 
 function difference(wanted: Impersonation, seen: UserInfo): string | undefined {
-  if (seen.username !== wanted.user) return `the server takes the calls for those of ${seen.username}`;
+  if (seen.username !== wanted.user) return `the server sees the user ${seen.username}`;
   if (wanted.uid && seen.uid !== wanted.uid) return `the server does not see the UID ${wanted.uid}`;
   const absent = wanted.groups.find((group) => !seen.groups.includes(group));
   if (absent !== undefined) return `the server does not see the group ${absent}`;

@@ -67,30 +67,41 @@ function parseRole({ file, object }: Manifest): RoleObject {
 
 const titleOf = ({ kind, metadata }: RoleObject) => `${kind} ${metadata.name}`;
 
-/** The control plane replaces an aggregating role's own rules, unless they are a copy of its work. */
-const losesOwnRules = (role: RoleObject) => !!role.aggregationRule && !role.metadata.uid;
+const isClusterRole = ({ kind }: RoleObject) => kind === 'ClusterRole';
 
-function toGivenRole(role: RoleObject): GivenRole {
-  const home = role.metadata.namespace;
+/** For each selector of an aggregating role, the other roles that it picks. */
+function aggregated(role: RoleObject, roles: readonly RoleObject[]): RoleObject[][] {
+  return (role.aggregationRule?.clusterRoleSelectors ?? []).map((selector) =>
+    roles.filter(
+      (other) => other !== role && isClusterRole(other) && selects(selector, other.metadata.labels),
+    ),
+  );
+}
+
+/** The control plane replaces them once it finds any rule to aggregate. With a UID, they are a copy of its work. */
+function losesOwnRules(role: RoleObject, roles: readonly RoleObject[]): boolean {
+  const parts = aggregated(role, roles).flat();
+  return !role.metadata.uid && parts.some(({ rules }) => rules.length > 0);
+}
+
+function toGivenRole(role: RoleObject, roles: readonly RoleObject[]): GivenRole {
+  const home = isClusterRole(role) ? '' : role.metadata.namespace;
   const isAnywhere = home === '' || home === PLACEHOLDER_NAMESPACE;
   return {
-    title: titleOf(role),
-    grants: losesOwnRules(role) ? [] : role.rules.flatMap(grantsOf),
-    appliesIn: (namespace) =>
-      role.kind === 'ClusterRole' || (namespace !== '' && (isAnywhere || namespace === home)),
+    title: `${titleOf(role)}${home && ` (namespace ${home})`}`,
+    grants: losesOwnRules(role, roles) ? [] : role.rules.flatMap(grantsOf),
+    appliesIn: (namespace) => isClusterRole(role) || (namespace !== '' && (isAnywhere || namespace === home)),
   };
 }
 
 /** Where production would differ from what the files alone say. */
 function caveats(roles: readonly RoleObject[], manifests: readonly Manifest[]): Set<string> {
   const found = new Set<string>();
-  const clusterRoles = roles.filter(({ kind }) => kind === 'ClusterRole');
-  for (const role of clusterRoles.filter(losesOwnRules)) {
-    if (role.rules.length > 0) found.add(`${titleOf(role)} aggregates, so its own rules do not count`);
-    const isMet = (selector: Selector) =>
-      clusterRoles.some((other) => other !== role && selects(selector, other.metadata.labels));
-    if (role.aggregationRule?.clusterRoleSelectors.every(isMet)) continue;
-    found.add(`${titleOf(role)} aggregates roles that are not among the files; they do not count`);
+  for (const role of roles.filter(({ metadata }) => !metadata.uid)) {
+    if (role.rules.length > 0 && losesOwnRules(role, roles))
+      found.add(`${titleOf(role)} aggregates, so its own rules do not count`);
+    if (aggregated(role, roles).some((parts) => parts.length === 0))
+      found.add(`${titleOf(role)} aggregates roles that are not among the files; they do not count`);
   }
   const titles = new Set(roles.map(titleOf));
   for (const { object } of manifests) {
@@ -126,5 +137,5 @@ export async function readRoles(paths: readonly string[], logger: Logger): Promi
   const roles = manifests.filter(({ object }) => /^(Cluster)?Role$/.test(object.kind)).map(parseRole);
   checkAmount(roles, paths);
   for (const caveat of caveats(roles, manifests)) logger.warn(`--rbac-check: ${caveat}`);
-  return roles.map(toGivenRole);
+  return roles.map((role) => toGivenRole(role, roles));
 }
