@@ -87,7 +87,9 @@ function setAt(node: unknown, [key, ...rest]: readonly string[], value: unknown)
 
 /** Like the server, it reads only the first document. */
 export function yamlDraft(body: Buffer): Draft {
-  const text = new TextDecoder('utf-8', { fatal: true }).decode(body);
+  // YAML 1.1 has more line breaks than our parser knows. These two become a line feed; the others have no equal.
+  const text = new TextDecoder('utf-8', { fatal: true }).decode(body).replace(/\r\n?|\x85/g, '\n');
+  if (/[\u2028\u2029]/.test(text)) throw new Error('it has U+2028 or U+2029 without an escape');
   const [document] = parseYamlDocuments(text, 'body', BODY);
   if (!document || !isMap(document.contents)) throw new Error('it is not an object');
   expandAliases(document);

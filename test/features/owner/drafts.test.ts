@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { parse, parseDocument, stringify } from 'yaml';
 import { jsonDraft } from '../../../src/features/owner/json-draft.js';
 import type { Mark } from '../../../src/features/owner/mark.js';

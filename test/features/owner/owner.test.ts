@@ -172,6 +172,7 @@ describe('--owner', () => {
     'data:\r\n  a: |\r\n    one\r\n    two\r\n  b: # nothing\r\n  ? c\r\n  k: a, b\r\n  d:\r\n  -\r\n  - - 1\r\n',
     'data:\n  base: &base {a: 1, b: [&one x]}\n  more: {<<: *base, a: 2, c: *one}\n  same: *meta',
     'data: {a: "", b: \'\', c: -1, e: a:b, f: "#", g: ---, "": 1, h: [a, "b", {c}], i: .5, j: +12}',
+    'data:\r  a: "one\x85    two"\x85  b: "\\L\\x7f"',
     'data: {a: first}\n---\nnot: [read',
   ];
   it("leaves the server's reading of any YAML as it was", async () => {
@@ -206,6 +207,7 @@ describe('--owner', () => {
         'metadata.annotations has the wrong type',
       ],
       ['data: [secret', YAML, 400, 'line 1'],
+      ['data: a\u2028b', YAML, 400, 'U+2028'],
       ['metadata: secret', YAML, 400, 'metadata has the wrong type'],
       [`a0: &a0 x\n${bomb}`, YAML, 400, 'aliases expand too far'],
       [protobufMap.subarray(0, -3), PROTOBUF, 400, 'cannot decode'],

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { stringify } from 'yaml';
 import { parseDenial } from '../../../src/features/rbac/denial.js';
 import { covers, grantsOf } from '../../../src/features/rbac/rule.js';
