@@ -4,7 +4,8 @@ import { checkLibraryOptions } from '../options/check.js';
 import type { Proxy } from '../proxy/api.js';
 import { startChild } from './child.js';
 import { commandPlan } from './detect/file.js';
-import { onAbort, openSession, type RunHooks, type RunOptions, userEnvironment } from './session.js';
+import { entryReader, userEnvironment } from './env/entries.js';
+import { onAbort, openSession, type RunHooks, type RunOptions } from './session.js';
 
 export interface RunningCommand {
   /** Closed by the time that `done` resolves. */
@@ -26,13 +27,17 @@ export function launchCommand(
 ): Promise<RunningCommand> {
   return CleanupStack.guard(async (cleanup) => {
     checkLibraryOptions(options);
+    const readEntries = entryReader({ ...options, configEnv: hooks.configEnv });
     const { signal } = options;
     const plan = commandPlan(argv, {
-      env: await userEnvironment(options, hooks),
+      env: await userEnvironment(readEntries),
       hasBuild: !!options.build,
       hasWatch: false,
     });
-    const session = await openSession({ plan, args: [], isOneOff: true, options, hooks }, cleanup);
+    const session = await openSession(
+      { plan, args: [], isOneOff: true, readEntries, options, hooks },
+      cleanup,
+    );
     cleanup.defer(onAbort(signal, session.cancel));
     const { command, env } = await session.prepare().catch((error: unknown) => {
       throw signal?.aborted ? abortedError(signal) : error;

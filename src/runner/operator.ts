@@ -10,7 +10,10 @@ import type { Proxy } from '../proxy/api.js';
 import { detect } from './detect/detect.js';
 import type { Plan } from './detect/plan.js';
 import { Driver } from './driver.js';
-import { onAbort, openSession, type RunHooks, type RunOptions, userEnvironment } from './session.js';
+import { entryReader, userEnvironment } from './env/entries.js';
+import { isPipe } from './pipes.js';
+import { isFolder } from './programs.js';
+import { onAbort, openSession, type RunHooks, type RunOptions } from './session.js';
 import type { WatchRoot, WatchScope } from './watch/ignore-rules.js';
 
 const DEFAULT_DEBOUNCE_MS = 200;
@@ -60,7 +63,7 @@ function watchScope(plan: Plan, options: RunOptions): WatchScope {
     roots.every(({ path }) => !`${path}/`.startsWith(`${folder}/`)),
   );
   return {
-    roots,
+    roots: roots.filter(({ path }) => !isPipe(path)),
     ignore: listOf(options.ignore),
     outputs: [...(plan.outputs ?? []), ...ownFiles, ...temporary],
   };
@@ -68,7 +71,9 @@ function watchScope(plan: Plan, options: RunOptions): WatchScope {
 
 function describeScope(scope: WatchScope | undefined): string {
   const shown = (path: string) => (relative('', path).startsWith('..') ? path : relative('', path) || '.');
-  const roots = scope?.roots.map(({ path, only }) => (only ? `source files in ${shown(path)}` : shown(path)));
+  const roots = scope?.roots.map(({ path, only }) =>
+    only && isFolder(path) ? `source files in ${shown(path)}` : shown(path),
+  );
   return [...new Set(roots)].join(', ') || 'nothing';
 }
 
@@ -79,15 +84,16 @@ export function launchOperator(
 ): Promise<RunningOperator> {
   return CleanupStack.guard(async (cleanup) => {
     checkLibraryOptions(options);
+    const readEntries = entryReader({ ...options, configEnv: hooks.configEnv });
     const { logger = silentLogger, args = [], poll = false, debounce = DEFAULT_DEBOUNCE_MS } = options;
-    const env = await userEnvironment(options, hooks);
+    const env = await userEnvironment(readEntries);
     const plan = await detect(operator, {
       env,
       hasBuild: !!options.build,
       hasWatch: givenWatchPaths(options).length > 0,
     });
     const scope = options.watch === false ? undefined : watchScope(plan, options);
-    const session = await openSession({ plan, args, isOneOff: false, options, hooks }, cleanup);
+    const session = await openSession({ plan, args, isOneOff: false, readEntries, options, hooks }, cleanup);
     logger.info(`detected ${plan.kind}; watching ${describeScope(scope)}`);
 
     const onChange = (paths: readonly string[]) => void driver.change(paths);

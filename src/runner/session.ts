@@ -14,7 +14,7 @@ import type { Terminal } from '../terminal.js';
 import { Builder } from './builder.js';
 import { provideServingCerts } from './cluster/serving-certs.js';
 import type { Plan } from './detect/plan.js';
-import { type EnvironmentOptions, readEntries } from './env/entries.js';
+import { type EntryReader, type EnvironmentOptions, userEnvironment } from './env/entries.js';
 import {
   childEnvironment,
   type Environment,
@@ -57,6 +57,7 @@ interface SessionRequest {
   readonly plan: Plan;
   readonly args: readonly string[];
   readonly isOneOff: boolean;
+  readonly readEntries: EntryReader;
   readonly options: RunOptions;
   readonly hooks: RunHooks;
 }
@@ -66,11 +67,6 @@ export function onAbort(signal: AbortSignal | undefined, listener: () => void): 
   if (signal?.aborted) listener();
   else signal?.addEventListener('abort', listener);
   return () => signal?.removeEventListener('abort', listener);
-}
-
-/** The environment as far as it is known before the proxy is up. Rejects if an entry is wrong. */
-export async function userEnvironment(options: RunOptions, { configEnv }: RunHooks): Promise<Environment> {
-  return { ...process.env, ...Object.fromEntries(await readEntries({ ...options, configEnv })) };
 }
 
 async function checkedSetup({ plan, options }: SessionRequest, logger: Logger) {
@@ -118,7 +114,7 @@ function onceEach(logger: Logger): (message: string) => void {
 }
 
 export async function openSession(request: SessionRequest, cleanup: CleanupStack): Promise<Session> {
-  const { plan, args, options, hooks } = request;
+  const { plan, args, readEntries, options, hooks } = request;
   const { logger = silentLogger, build, namespace } = options;
   const graceMs = (options.grace ?? DEFAULT_GRACE_SECONDS) * 1000;
   const setup = await checkedSetup(request, logger);
@@ -141,7 +137,7 @@ export async function openSession(request: SessionRequest, cleanup: CleanupStack
   const builder = new Builder({ plan, build, folder: output, graceMs, watchdog, logger, mark });
   const certs = options.webhooks
     ? await provideServingCerts({
-        env: await userEnvironment(options, hooks),
+        env: await userEnvironment(readEntries),
         folder,
         isSandbox: !!options.sandbox,
         logger,
@@ -151,7 +147,7 @@ export async function openSession(request: SessionRequest, cleanup: CleanupStack
   const warn = onceEach(logger);
 
   async function currentEnvironment(): Promise<Environment> {
-    const entries = await readEntries({ ...options, configEnv: hooks.configEnv });
+    const entries = await readEntries();
     const sources = { inherited: process.env, entries, proxy: proxy.env, namespace };
     for (const name of overruledEntries(sources))
       warn(`ignoring your ${name}: it would lead round the proxy`);

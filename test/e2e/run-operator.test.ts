@@ -9,11 +9,13 @@ import {
   isAlive,
   newGroup,
   recordingLogger,
+  runArgs,
   startOnTerminal,
   startRun,
   widgetCrd,
 } from '../runner/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { CLI, start } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { direct, sharedSandbox } from '../support/sandbox.js';
 
@@ -110,6 +112,23 @@ describe('run OPERATOR', () => {
     save(cwd, 'crds/widget.yaml', JSON.stringify(widgetCrd(group)));
     save(cwd, '.env', 'MODE=second');
     await running.waitFor(/up v1 .* second/);
+    expect((await direct('c-m-east').get(`/apis/${group}/v1/widgets`)).status).to.equal(200);
+  });
+
+  it('keeps what it read from pipes through restarts', async function () {
+    const group = newGroup();
+    afterTest(() => direct('c-m-east').delete(`${CRDS}/widgets.${group}`));
+    const cwd = tempFolder({ op: operator('v1'), 'crd.json': JSON.stringify(widgetCrd(group)) });
+    const script = 'exec "$@" --env-file <(echo MODE=piped) --crds <(cat crd.json) ./op';
+    const running = start(needProgram(this, 'bash'), ['-c', script, 'bash', CLI, ...(await runArgs([]))], {
+      cwd,
+    });
+    await running.waitFor(/up v1 .* piped/);
+    save(cwd, 'op', operator('v2'));
+    await running.waitFor(/up v2 .* piped/);
+    expect((await running.stop()).stderr)
+      .to.include('watching op\n')
+      .and.not.include('warning');
     expect((await direct('c-m-east').get(`/apis/${group}/v1/widgets`)).status).to.equal(200);
   });
 

@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import * as fc from 'fast-check';
 import { startWatchdog } from '../../src/processes/watchdog.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
 import { ROOT, start } from '../support/processes.js';
@@ -55,6 +56,11 @@ describe('the watchdog', () => {
   it('removes exactly the named folder, however it is spelled', async () => {
     const parent = tempFolder();
     const names = ['a b', 'a\n', 'a\nfolder a', '*', '$(exit) `x` "\'', '\\0141', ' é1%s '];
+    const generated = fc.sample(fc.string({ unit: 'binary', maxLength: 12 }), { seed: 4925, numRuns: 200 });
+    const unit = fc.constantFrom('\\', '0', '1', 'c', '%', '\n', ' ', '-');
+    generated.push(...fc.sample(fc.string({ unit }), { seed: 4925, numRuns: 200 }));
+    // The number keeps them apart, also where the file system folds case.
+    names.push(...generated.map((name, index) => `${index}_${name.replace(/[/\0\p{Cn}]/gu, '')}`));
     const watchdog = startWatchdog();
     for (const name of ['a', ...names]) mkdirSync(join(parent, name));
     for (const name of names) watchdog.guardFolder(join(parent, name));

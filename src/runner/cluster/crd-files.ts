@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../errors.js';
-import { type Manifest, readManifests } from '../../files/manifests.js';
+import type { Manifest } from '../../files/manifests.js';
 import { nameOf } from './manifest-name.js';
 
 const Strings = v.nullish(v.record(v.string(), v.string()), {});
@@ -40,10 +40,8 @@ function parseCrd({ file, object }: Manifest): Crd {
 }
 
 /** Other kinds are passed over, and so are kustomize's patches for a CRD that is there in whole. */
-export async function readCrds(paths: readonly string[]): Promise<Crd[]> {
-  const manifests = (await readManifests(paths)).filter(
-    ({ object }) => object.kind === 'CustomResourceDefinition',
-  );
+export function crdsAmong(all: readonly Manifest[]): Crd[] {
+  const manifests = all.filter(({ object }) => object.kind === 'CustomResourceDefinition');
   const isWhole = ({ object }: Manifest) => v.is(Grouped, object);
   const wholeNames = new Set(manifests.filter(isWhole).map(nameOf));
   const byName = new Map<string, Crd>();

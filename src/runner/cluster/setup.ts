@@ -1,13 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
+import { readManifests } from '../../files/manifests.js';
 import type { Logger } from '../../logger.js';
 import { listOf, type RunnerOptions, type TargetOptions } from '../../options/options.js';
+import { rememberingPipes } from '../pipes.js';
 import type { Cluster } from './cluster.js';
-import { type Crd, readCrds } from './crd-files.js';
+import { type Crd, crdsAmong } from './crd-files.js';
 import { applyCrds } from './crds.js';
 import {
-  readWebhooks,
   registerWebhooks,
   type WebhookConfiguration,
+  webhooksAmong,
   withLocalConversion,
 } from './webhooks.js';
 
@@ -24,6 +26,7 @@ interface Destination {
 export class ClusterSetup {
   readonly #options: Options;
   readonly #logger: Logger;
+  readonly #readPath = rememberingPipes((path) => readManifests([path]));
   #crds: readonly Crd[] | undefined;
   #webhooks: readonly WebhookConfiguration[] | undefined;
 
@@ -35,7 +38,12 @@ export class ClusterSetup {
   /** Rejects if a file is broken. */
   async read(): Promise<{ crds: Crd[]; webhooks: WebhookConfiguration[] }> {
     const { crds, webhooks } = this.#options;
-    return { crds: await readCrds(listOf(crds)), webhooks: webhooks ? await readWebhooks(webhooks) : [] };
+    const manifestsIn = async (paths: readonly string[]) =>
+      (await Promise.all(paths.map(this.#readPath))).flat();
+    return {
+      crds: crdsAmong(await manifestsIn(listOf(crds))),
+      webhooks: webhooksAmong(await manifestsIn(webhooks ? [webhooks] : [])),
+    };
   }
 
   /** Makes the next `apply` look at every CRD again. */

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../../errors.js';
-import { type Manifest, readManifests } from '../../files/manifests.js';
+import type { Manifest } from '../../files/manifests.js';
 import { apiError } from '../../kube/client.js';
 import type { Logger } from '../../logger.js';
 import type { Cluster } from './cluster.js';
@@ -32,8 +32,8 @@ const WithAddress = v.object({
 });
 
 /** Other kinds are passed over, and so are kustomize's patches. */
-export async function readWebhooks(path: string): Promise<WebhookConfiguration[]> {
-  const manifests = (await readManifests([path])).filter(({ object }) => KINDS.includes(object.kind));
+export function webhooksAmong(all: readonly Manifest[]): WebhookConfiguration[] {
+  const manifests = all.filter(({ object }) => KINDS.includes(object.kind));
   const titleOf = (manifest: Manifest) => `${manifest.object.kind} ${nameOf(manifest)}`;
   const isWhole = ({ object }: Manifest) => v.is(WithAddress, object);
   const wholeTitles = new Set(manifests.filter(isWhole).map(titleOf));

@@ -5,6 +5,8 @@ import { findUp, isFolder, requireProgram } from '../programs.js';
 import type { Circumstances, Plan } from './plan.js';
 
 const GENERATOR_TARGETS = ['generate', 'manifests'];
+/** Not a recipe's line, a comment or an assignment. */
+const MAKE_RULE = /^(?!\t)([^#:=\n]+):(?!:*=)/gm;
 const GENERATOR_INPUT = /(^|\/)apis?\/.*\.go$|_(types|webhook)\.go$/;
 
 function isMainPackage(folder: string): boolean {
@@ -40,7 +42,7 @@ function mainPackageIn(folder: string): string | undefined {
 function generatorTargets(root: string): string[] {
   const path = join(root, 'Makefile');
   const makefile = existsSync(path) ? readFileSync(path, 'utf8') : '';
-  const targets = [...makefile.matchAll(/^([\w -]+):(?!=)/gm)].flatMap((match) => match[1]!.split(' '));
+  const targets = [...makefile.matchAll(MAKE_RULE)].flatMap((match) => match[1]!.split(/\s/));
   return GENERATOR_TARGETS.filter((target) => targets.includes(target));
 }
 

@@ -1,6 +1,8 @@
 import { KdevproxyError } from '../../errors.js';
 import { type FileKind, MIB, readTextFile } from '../../files/text.js';
 import { listOf, type RunnerOptions } from '../../options/options.js';
+import { rememberingPipes } from '../pipes.js';
+import type { Environment } from './environment.js';
 
 const ENV_FILE: FileKind = { noun: 'env file', code: 'INVALID_FILE', maxBytes: MIB };
 const HINT = 'Write each entry as NAME=value.';
@@ -74,12 +76,21 @@ export async function parseEnvFile(content: string, path: string): Promise<Entry
   return entries;
 }
 
-/** What the user set, by name. Later sources win. */
-export async function readEntries(options: EnvironmentOptions): Promise<ReadonlyMap<string, string>> {
-  const sources = [optionEntries(options.configEnv, '"env" in the configuration file')];
-  for (const path of listOf(options.envFile)) {
-    sources.push(await parseEnvFile(await readTextFile(path, ENV_FILE), path));
-  }
-  sources.push(optionEntries(options.env, '--env'));
-  return new Map(sources.flat());
+/** Gives what the user has set now, by name. Rejects if an entry is wrong. */
+export type EntryReader = () => Promise<ReadonlyMap<string, string>>;
+
+/** Later sources win. */
+export function entryReader(options: EnvironmentOptions): EntryReader {
+  const readFile = rememberingPipes(async (path) => parseEnvFile(await readTextFile(path, ENV_FILE), path));
+  return async () => {
+    const sources = [optionEntries(options.configEnv, '"env" in the configuration file')];
+    for (const path of listOf(options.envFile)) sources.push(await readFile(path));
+    sources.push(optionEntries(options.env, '--env'));
+    return new Map(sources.flat());
+  };
+}
+
+/** The environment as far as it is known before the proxy is up. */
+export async function userEnvironment(readEntries: EntryReader): Promise<Environment> {
+  return { ...process.env, ...Object.fromEntries(await readEntries()) };
 }

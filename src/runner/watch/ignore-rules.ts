@@ -27,7 +27,7 @@ export interface WatchScope {
   readonly outputs: readonly string[];
 }
 
-const compile = (patterns: string | readonly string[]) =>
+const compile = (patterns: string | Ignore | readonly string[]) =>
   ignore({ ignorecase: false, allowRelativePaths: true }).add(patterns);
 
 /** `path` relative to `folder`, if it is inside. */
@@ -40,6 +40,12 @@ function inside(folder: string, path: string): string | undefined {
 function verdict(rules: Ignore | undefined, path: string | undefined): boolean | undefined {
   const result = path ? rules?.test(path) : undefined;
   return result?.ignored || (result?.unignored ? false : undefined);
+}
+
+/** For a folder that these rules ignore and a nearer file does not: they still apply to its content. */
+function withFolderTakenBack(rules: Ignore, folder: string): Ignore {
+  const escaped = folder.replace(/[\\*?[]/g, '\\$&');
+  return compile(rules).add([...escaped.matchAll(/\//g)].map(({ index }) => `!/${escaped.slice(0, index)}/`));
 }
 
 /** People type `./out` and absolute paths, which would match nothing in a `.gitignore`. */
@@ -92,7 +98,14 @@ export class IgnoreRules {
   /** As in git, the nearest file that speaks of the path decides. */
   #gitIgnores(path: string, top: string): boolean {
     for (let folder = dirname(path); ; folder = dirname(folder)) {
-      const ignored = verdict(this.#gitignoreIn(folder), inside(folder, path));
+      let rules = this.#gitignoreIn(folder);
+      const parent = `${dirname(path)}/`;
+      const localParent = inside(folder, parent);
+      if (rules && localParent && rules.ignores(localParent)) {
+        if (this.#gitIgnores(parent, top)) return true;
+        rules = withFolderTakenBack(rules, localParent);
+      }
+      const ignored = verdict(rules, inside(folder, path));
       if (ignored !== undefined || folder.length <= top.length) return ignored ?? false;
     }
   }

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { readCrds } from '../../../src/runner/cluster/crd-files.js';
+import { readManifests } from '../../../src/files/manifests.js';
+import { crdsAmong } from '../../../src/runner/cluster/crd-files.js';
 import { afterTest, tempFolder } from '../../support/cleanup.js';
 import { direct } from '../../support/sandbox.js';
 import { CRDS, newGroup, runScript, widgetCrd } from '../support.js';
@@ -8,6 +9,7 @@ import { CRDS, newGroup, runScript, widgetCrd } from '../support.js';
 const OLD = { old: { type: 'string' } };
 const NEW = { ...OLD, added: { type: 'string' } };
 
+const readCrds = async (paths: string[]) => crdsAmong(await readManifests(paths));
 const fileOf = (...documents: unknown[]) =>
   join(
     tempFolder({ 'my crds.yaml': documents.map((each) => JSON.stringify(each)).join('\n---\n') }),

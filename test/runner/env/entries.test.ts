@@ -2,9 +2,10 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { KdevproxyError } from '../../../src/errors.js';
-import { parseEnvFile, readEntries } from '../../../src/runner/env/entries.js';
+import { entryReader, type EnvironmentOptions, parseEnvFile } from '../../../src/runner/env/entries.js';
 import { tempFolder } from '../../support/cleanup.js';
 
+const readEntries = (options: EnvironmentOptions) => entryReader(options)();
 const parse = async (text: string) => Object.fromEntries(await parseEnvFile(text, 'my.env'));
 const failure = (work: Promise<unknown>) =>
   work.then(
@@ -87,6 +88,17 @@ describe('environment entries', () => {
           .map(([name, value]) => `${name}='${value}'`)
           .join(separator);
         expect(await parse(text)).to.eql(entries);
+      }),
+      { seed: 4925, numRuns: 500 },
+    );
+  });
+
+  it('gives back the last value of each -e, whatever it holds', async () => {
+    const entry = fc.tuple(fc.constantFrom('A', 'b.c', '__proto__'), fc.constantFrom('', ' '), fc.string());
+    await fc.assert(
+      fc.asyncProperty(fc.array(entry), async (entries) => {
+        const env = entries.flatMap(([name, pad, value]) => [pad, `${pad}${name}${pad}=${value}`]);
+        expect(await readEntries({ env })).to.eql(new Map(entries.map(([name, , value]) => [name, value])));
       }),
       { seed: 4925, numRuns: 500 },
     );
