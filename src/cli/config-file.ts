@@ -5,7 +5,7 @@ import * as v from 'valibot';
 import { KdevproxyError } from '../errors.js';
 import { MIB } from '../files/text.js';
 import { readYamlFile, type YamlFileKind } from '../files/yaml.js';
-import { checkOption } from '../options/check.js';
+import { checkOption, NEVER_EMPTY } from '../options/check.js';
 import { OPTIONS } from '../options/table.js';
 import { fromText, type Values } from './values.js';
 
@@ -74,7 +74,7 @@ export async function readConfigFile(given: string | undefined): Promise<Values>
     // An empty --reject-paths is how exec is allowed.
     const isUnset = isBlank(text) && !(name === 'rejectPaths' && text === '');
     const value = isUnset || !spec ? undefined : fromText(spec, text);
-    checkOption(name, value, `"${key}" in ${path}`);
+    checkOption(name, isUnset && NEVER_EMPTY.has(name) ? '' : value, `"${key}" in ${path}`);
     if (value !== undefined)
       values[name] = spec?.type.startsWith('path') ? relativeTo(dirname(path), value) : value;
   }

@@ -36,7 +36,9 @@ const OTHER_FORMS: Readonly<Record<string, v.GenericSchema>> = {
 };
 
 /** Where an empty value, as from an unset shell variable, would turn a guard off or pick another cluster. */
-const NEVER_EMPTY = new Set([
+export const NEVER_EMPTY: ReadonlySet<string> = new Set([
+  'readOnly',
+  'dryRun',
   'expectUid',
   'writeNamespace',
   'rancherCluster',
@@ -61,7 +63,9 @@ export function checkOption(name: string, value: unknown, label: string, known =
     });
   }
   if (value === undefined) return;
-  if (NEVER_EMPTY.has(name) && [value].flat().includes('')) {
+  const entries = [value].flat();
+  const isEmpty = entries.includes('') || (name === 'writeNamespace' && entries.length === 0);
+  if (isEmpty && NEVER_EMPTY.has(name)) {
     throw new KdevproxyError('INVALID_OPTION', `${label} is empty`, {
       hint: 'Give it a value, or leave it out.',
     });

@@ -65,6 +65,12 @@ describe('kdevproxy.yaml', () => {
     it(`refuses "${content}"`, async () => expect(explain(await failureOf(read(content)))).to.match(message));
   }
 
+  for (const content of ['writeNamespace:', 'writeNamespace: []', 'readOnly:', 'expectUid: ~']) {
+    it(`does not take "${content}" for a guard that is off`, async () => {
+      expect(explain(await failureOf(read(content)))).to.match(/ is empty\. Give it a value/);
+    });
+  }
+
   it('refuses a key given twice, which could hide a guard', async () => {
     expect(explain(await failureOf(read('readOnly: true\nport: 1\nreadOnly: false\n')))).to.include('line 3');
   });
