@@ -45,8 +45,8 @@ export function start(
   });
 
   /** The `count`th match in stdout and stderr. Fails with the output if the process ends or stays silent. */
-  async function waitFor(pattern: RegExp, count = 1): Promise<RegExpMatchArray> {
-    const signal = AbortSignal.timeout(55_000);
+  async function waitFor(pattern: RegExp, count = 1, limitMs = 55_000): Promise<RegExpMatchArray> {
+    const signal = AbortSignal.timeout(limitMs);
     for (;;) {
       const match = [...seen.output.matchAll(new RegExp(pattern, `${pattern.flags}g`))][count - 1];
       if (match) return match;
