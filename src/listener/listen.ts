@@ -4,6 +4,7 @@ import { connect, isIPv6, type Server, type Socket } from 'node:net';
 import { codeOf, explain, KdevproxyError } from '../errors.js';
 import { systemReason } from '../files/text.js';
 import type { Logger } from '../logger.js';
+import { warnOfLastFiles } from './spare-files.js';
 
 export type ListenAddress = { readonly host: string; readonly port: number } | { readonly path: string };
 
@@ -50,7 +51,7 @@ function listenFailure(where: ListenAddress, cause: unknown): KdevproxyError {
 
 export async function listen(server: Server, where: ListenAddress, logger: Logger): Promise<Listening> {
   const sockets = new Set<Socket>();
-  server.on('connection', (socket) => {
+  server.on('connection', warnOfLastFiles(logger)).on('connection', (socket) => {
     sockets.add(socket);
     socket.once('close', () => sockets.delete(socket));
   });

@@ -1,0 +1,19 @@
+// Loaded into the process under test. On SIGUSR2 it collects garbage and prints what the process holds.
+import { readdirSync } from 'node:fs';
+
+const MB = 1024 * 1024;
+
+process.on('SIGUSR2', () => {
+  globalThis.gc();
+  globalThis.gc();
+  const { heapUsed, external, rss } = process.memoryUsage();
+  const { maxRSS, userCPUTime, systemCPUTime } = process.resourceUsage();
+  const usage = {
+    heldMb: (heapUsed + external) / MB,
+    residentMb: rss / MB,
+    peakMb: maxRSS / 1024,
+    cpuMs: (userCPUTime + systemCPUTime) / 1000,
+    files: readdirSync('/dev/fd').length,
+  };
+  console.log(`usage ${JSON.stringify(usage)}`);
+});
