@@ -65,7 +65,7 @@ async function create({ object }: Crd, cluster: Cluster, { logger }: CrdOptions)
       'GUARD_REFUSED',
       `the CRD ${metadata.name} is missing in ${cluster.context}, and was not created: ${blocked}`,
       {
-        hint: 'Create it first, or run once without that flag.',
+        hint: 'Or have the CRD installed first.',
       },
     );
   }
