@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Call, CallKind } from '../kube/call.js';
 import type { WriteDiff } from '../kube/change.js';
 import type { UsedPermission } from '../kube/permission.js';
@@ -7,6 +8,14 @@ import { currentSecond, Traffic } from './traffic.js';
 
 /** Gives what has happened since it was last called, if anything has. */
 export type Reader = () => Update | undefined;
+
+/** How far one page has read. */
+interface Position {
+  readonly serial: number;
+  readonly second: number;
+  readonly watchChanges: number;
+  readonly permissions: readonly UsedPermission[];
+}
 
 /** Keeps what the page shows. Adding never waits for a page: each page reads at its own pace. */
 export class Feed {
@@ -57,7 +66,7 @@ export class Feed {
   }
 
   newReader(): Reader {
-    let sent: { serial: number; second: number; watchChanges: number; permissions: number } | undefined;
+    let sent: Position | undefined;
     return () => {
       const second = currentSecond();
       const hasEntries = this.#serial !== sent?.serial;
@@ -70,15 +79,9 @@ export class Feed {
         callCount: this.#callCount,
         traffic: second === sent?.second ? undefined : this.#traffic.before(second),
         watches: hasOtherWatches ? [...this.#watches] : undefined,
-        // They are only ever added to.
-        permissions: permissions.length === sent?.permissions ? undefined : permissions,
+        permissions: isDeepStrictEqual(permissions, sent?.permissions) ? undefined : permissions,
       };
-      sent = {
-        serial: this.#serial,
-        second,
-        watchChanges: this.#watchChanges,
-        permissions: permissions.length,
-      };
+      sent = { serial: this.#serial, second, watchChanges: this.#watchChanges, permissions };
       return update;
     };
   }

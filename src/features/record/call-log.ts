@@ -1,5 +1,5 @@
 import { describeObject } from '../../kube/request-info.js';
-import type { LogFields, Logger } from '../../logger.js';
+import { type LogFields, type Logger, printable } from '../../logger.js';
 import type { Observation } from './observation.js';
 
 /** Operators provoke these all the time, and their messages add nothing. 0 is a caller that left. */
@@ -27,5 +27,5 @@ export const logsEveryCall = (logger: Logger): boolean => logger.isDebugEnabled?
 /** One line for each write and each failure. Reads and Lease renewals are for the debug level. */
 export function logCall(logger: Logger, seen: Observation): void {
   const level = isAlarming(seen) ? 'warn' : seen.failed || seen.kind === 'write' ? 'info' : 'debug';
-  if (level !== 'debug' || logsEveryCall(logger)) logger[level](lineOf(seen), fieldsOf(seen));
+  if (level !== 'debug' || logsEveryCall(logger)) logger[level](printable(lineOf(seen)), fieldsOf(seen));
 }

@@ -48,10 +48,11 @@ export class Changes {
     return result;
   }
 
-  /** Every diff that is still awaited resolves at once. */
-  close(): void {
+  /** Gives up reading back, and resolves when no diff is awaited any more. */
+  async close(): Promise<void> {
     this.#closed = true;
     for (const giveUp of this.#reads) giveUp();
+    await Promise.all(this.#queues.values());
   }
 
   #compare(key: string, { id, verb, status }: Call, snapshot: Snapshot): WriteDiff {

@@ -2,7 +2,7 @@ import type { Call, CallKind } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiResponse, Layer } from '../../kube/handler.js';
-import type { Logger } from '../../logger.js';
+import { type Logger, printable } from '../../logger.js';
 import { logCall, logsEveryCall } from './call-log.js';
 import { Changes } from './changes.js';
 import type { History } from './history.js';
@@ -61,7 +61,7 @@ export class Recorder {
     this.#parts = parts;
     this.#changes = new Changes(parts.clientOf);
     this.#warnings = new Warnings((text, name) => {
-      parts.logger.warn(text);
+      parts.logger.warn(printable(text));
       parts.viewer?.addWarning(text, name);
     });
   }
@@ -82,7 +82,7 @@ export class Recorder {
     if (this.#underWay > 0) await briefly(new Promise<void>((resolve) => (this.#onIdle = resolve)));
     await briefly(this.#warnings.settled());
     this.#closed = true;
-    this.#changes.close();
+    await this.#changes.close();
     await this.#warnings.settled();
     this.#summary.print(this.#parts.logger);
   }

@@ -1,3 +1,4 @@
+import type { UsedPermission } from '../../kube/permission.js';
 import type { RequestInfo } from '../../kube/request-info.js';
 import { splitTarget } from '../../kube/request-target.js';
 
@@ -20,10 +21,12 @@ export function isSecret({ group, resource }: RequestInfo): boolean {
   return group === '' && resource === 'secrets';
 }
 
+const TAIL = /(?<=\/proxy)\/.*|[?#;].*/s;
+
 function pathWithoutTail(info: RequestInfo): string {
   const { verb, group, version, resource, namespace, name, subresource, path } = info;
   // Rancher's root serves other clusters under paths that are no resources to us.
-  if (!resource || info.ambiguous) return path.replace(/(?<=\/proxy)\/.*|[?#;].*/s, '');
+  if (!resource || info.ambiguous) return path.replace(TAIL, '');
   if (!isConnection(info)) return path;
   const root = `${group ? `/apis/${group}` : '/api'}/${version}${verb === 'proxy' ? '/proxy' : ''}`;
   return [root, namespace && `namespaces/${namespace}`, resource, name, subresource]
@@ -47,6 +50,12 @@ export function redactInfo(info: RequestInfo, name: string): RequestInfo {
     name: shownPart(name, info),
     path: clip(pathWithoutTail(info), MAX_PATH),
   };
+}
+
+/** Its parts come from a request's path too. */
+export function redactPermission({ verb, group, resource, namespace }: UsedPermission): UsedPermission {
+  const shown = (part: string) => clip(part.replace(TAIL, ''), MAX_PART);
+  return { verb, group: shown(group), resource: shown(resource), namespace: shown(namespace) };
 }
 
 const HARMLESS_PARAMETER =

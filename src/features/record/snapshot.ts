@@ -67,6 +67,10 @@ interface Place {
   readonly depth: number;
 }
 
+/** A reference to a Secret has its kind too, but no data. A template for one may lack the kind. */
+const isEmbeddedSecret = (fields: Fields) =>
+  'stringData' in fields || (fields.kind === 'Secret' && ('data' in fields || 'metadata' in fields));
+
 const isHiddenBySecret = ({ path, secretAt }: Place) =>
   secretAt !== undefined && !PUBLIC_IN_SECRET.test(path.slice(secretAt.length));
 
@@ -100,13 +104,11 @@ export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
   }
 
   function visitFields(fields: Fields, place: Place): void {
-    const secretAt = place.secretAt ?? (fields.kind === 'Secret' ? place.path : undefined);
-    // A reference to a Secret has its name beside its kind, and no data.
-    const isReference = !('data' in fields || 'stringData' in fields || 'metadata' in fields);
+    const secretAt = place.secretAt ?? (isEmbeddedSecret(fields) ? place.path : undefined);
     for (const [name, value] of Object.entries(fields)) {
       const key = name === 'value' && typeof fields.name === 'string' ? fields.name : name;
       const path = childPath(place.path, name);
-      visit(value, { path, key, secretAt: isReference ? place.secretAt : secretAt, depth: place.depth + 1 });
+      visit(value, { path, key, secretAt, depth: place.depth + 1 });
     }
   }
 

@@ -1,5 +1,5 @@
 import { qualifiedResource, type RequestInfo } from '../../kube/request-info.js';
-import type { Logger } from '../../logger.js';
+import { type Logger, printable } from '../../logger.js';
 import { redactInfo } from './redact.js';
 
 const MAX_RESOURCES = 1000;
@@ -36,7 +36,7 @@ export class Summary {
 
   print(logger: Logger): void {
     const rows = [...this.#resources]
-      .map(([resource, verbs]) => ({ resource, verbs, ...total(verbs.values()) }))
+      .map(([resource, verbs]) => ({ resource: printable(resource), verbs, ...total(verbs.values()) }))
       .toSorted((a, b) => b.calls - a.calls);
     if (rows.length === 0) return;
     const all = total(rows);

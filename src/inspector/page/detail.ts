@@ -1,6 +1,6 @@
 import type { WriteDiff } from '../../kube/change.js';
 import { type CallEntry, hasFailed } from '../protocol.js';
-import { diffLines } from './diff-lines.js';
+import { fieldDiff } from './diff-lines.js';
 import { button, byId, type Child, element, fill } from './dom.js';
 import { clockTime, counted, duration, isCreation, objectOf, resourceOf } from './words.js';
 
@@ -76,7 +76,7 @@ export class Detail {
       previousId
         ? note(`${changes.length > 0 ? count : 'Nothing'} changed since `, this.#previous(previousId))
         : note(first),
-      changes.length > 0 && element('div', 'diff', ...changes.flatMap(diffLines)),
+      changes.length > 0 && element('div', 'diff', ...changes.map(fieldDiff)),
       omitted > 0 && note(`${counted(omitted, 'more field')} not shown.`),
     ];
   }

@@ -20,16 +20,13 @@ function line(type: 'added' | 'removed' | 'changed' | 'same', ...children: Child
   return element('div', `line ${type}`, element('span', 'sign', sign), element('span', '', ...children));
 }
 
-const label = (path: string) => element('span', 'path', `${path}: `);
-
 /** The old and the new text, with the part that differs marked. */
-function pair(before: string, after: string, path?: string): HTMLElement[] {
+function pair(before: string, after: string): HTMLElement[] {
   const [old, now] = [before, after].map((text) =>
     Array.from(characters.segment(text), ({ segment }) => segment),
   );
   const { start, end } = shared(old!, now!);
   const marked = (parts: string[]): Child[] => [
-    path && label(path),
     parts.slice(0, start).join(''),
     element('mark', '', parts.slice(start, parts.length - end).join('')),
     parts.slice(parts.length - end).join(''),
@@ -57,10 +54,13 @@ function hunk(before: string, after: string): HTMLElement[] {
   ];
 }
 
-export function diffLines({ path, type, before, after }: FieldChange): HTMLElement[] {
+const unquoted = (text: string) => text.replace(/^"(.*)"$/s, '$1');
+
+export function fieldDiff({ path, type, before, after }: FieldChange): HTMLElement {
+  const label = element('span', 'path', `${path}: `);
   if (before === undefined || after === undefined)
-    return [line(type, label(path), before ?? after ?? element('span', 'tag', 'redacted'))];
-  return `${before}${after}`.includes('\n')
-    ? [line('same', label(path)), ...hunk(before, after)]
-    : pair(before, after, path);
+    return element('div', 'field', line(type, label, before ?? after ?? element('span', 'tag', 'redacted')));
+  const areFiles = before.includes('\n') && after.includes('\n');
+  const lines = areFiles ? hunk(unquoted(before), unquoted(after)) : pair(before, after);
+  return element('div', 'field', line('same', label), ...lines);
 }

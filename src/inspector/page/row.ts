@@ -5,6 +5,9 @@ import { clockTime, duration, gistOf, objectOf, resourceOf, selectorsOf, statusO
 
 export type RowEntry = CallEntry | MarkEntry;
 
+/** It says no more than the rest of the row does. */
+const CONFLICT_PREAMBLE = /^Operation cannot be fulfilled on \S+ "[^"]*": /;
+
 /** What does not fit in its column is read by pointing at it. */
 function cell(className: string, ...children: Child[]): HTMLTableCellElement {
   const created = element('td', className, ...children);
@@ -34,7 +37,7 @@ function objectCell({ call }: CallEntry): HTMLTableCellElement {
 
 function outcomeCell({ call }: CallEntry, diff: WriteDiff | undefined): HTMLTableCellElement {
   const namesFields = diff && 'changes' in diff && diff.previousId && diff.changes.length > 0;
-  const text = call.error || gistOf(call, diff) || selectorsOf(call);
+  const text = call.error.replace(CONFLICT_PREAMBLE, '') || gistOf(call, diff) || selectorsOf(call);
   return cell(
     'outcome',
     call.dryRun && element('span', 'tag', 'dry run'),
@@ -45,7 +48,12 @@ function outcomeCell({ call }: CallEntry, diff: WriteDiff | undefined): HTMLTabl
 export function drawRow(row: HTMLTableRowElement, entry: RowEntry, diff: WriteDiff | undefined): void {
   if (entry.type === 'mark') {
     row.className = 'mark';
-    fill(row, cell('time', clockTime(entry.time)), Object.assign(cell('', entry.text), { colSpan: 7 }));
+    fill(
+      row,
+      cell('time', clockTime(entry.time)),
+      cell('cluster'),
+      Object.assign(cell('', entry.text), { colSpan: 6 }),
+    );
     return;
   }
   const { call, kind } = entry;

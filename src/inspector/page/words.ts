@@ -2,6 +2,7 @@ import type { Call } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 
 const NAMED_FIELDS = 8;
+const SHORT_PATH = 28;
 
 const CLOCK = new Intl.DateTimeFormat('en-GB', {
   hour: '2-digit',
@@ -45,10 +46,16 @@ export function selectorsOf({ query }: Call): string {
 
 export const isCreation = ({ verb, status }: Call): boolean => verb === 'create' || status === 201;
 
+/** The end of a long path says more than its start. */
+function shortPath(path: string): string {
+  const last = /(?:[\w-]+|\["[^"]*"\])(?:\[[^"\]]*\]| \(order\))*$/.exec(path);
+  return path.length > SHORT_PATH && last?.index ? `…${last[0]}` : path;
+}
+
 /** A few words on what a write did. */
 export function gistOf(call: Call, diff: WriteDiff | undefined): string {
   if (!diff || 'note' in diff) return '';
   if (!diff.previousId) return isCreation(call) ? 'new object' : 'first write seen';
-  const paths = diff.changes.slice(0, NAMED_FIELDS).map(({ path }) => path);
+  const paths = diff.changes.slice(0, NAMED_FIELDS).map(({ path }) => shortPath(path));
   return paths.join(', ') || 'no change';
 }

@@ -1,0 +1,220 @@
+import { appendFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'chai';
+import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
+import type { ProxyOptions } from '../../src/index.js';
+import { closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { startCli } from '../support/processes.js';
+import { needProgram } from '../support/programs.js';
+import { clientOf, configMap, configMaps, sandboxProxy, scripted } from '../support/proxied.js';
+import { newNamespace, sharedSandbox } from '../support/sandbox.js';
+
+const QUIET = [
+  '--disable-gpu',
+  '--disable-quic',
+  '--no-first-run',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+];
+const MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script>';
+
+const calls = (page: Page) => page.locator('#rows tr[aria-selected]');
+const detail = (page: Page) => page.getByRole('region', { name: 'Selected call' });
+const having = (locator: Locator, hasText: string | RegExp) => locator.filter({ hasText });
+
+/** Each row as `verb object status`. */
+async function listed(page: Page): Promise<string[]> {
+  const cells = await calls(page).locator('.verb, .object, .status').allTextContents();
+  return (
+    cells
+      .join(' ')
+      .match(/\S+ \S+ \S+/g)
+      ?.map((row) => row.replace(/test-\w+\//, '')) ?? []
+  );
+}
+
+describe('the live page in Chromium', () => {
+  let browser: Browser;
+  /** Script errors, refusals by the content policy, and requests to anywhere else. */
+  let problems: string[];
+
+  before(async function () {
+    browser = await chromium.launch({ executablePath: needProgram(this, 'chromium'), args: QUIET });
+  });
+  after(() => browser?.close());
+
+  async function open(url: string): Promise<Page> {
+    problems = [];
+    const page = closeAfterTest(await browser.newPage({ viewport: { width: 1400, height: 700 } }));
+    page.on('pageerror', (error) => problems.push(error.message));
+    page.on('console', (message) => problems.push(message.text()));
+    page.on(
+      'request',
+      (request) => request.url().startsWith(new URL(url).origin) || problems.push(request.url()),
+    );
+    await page.goto(url);
+    await page.getByText('Live', { exact: true }).waitFor();
+    return page;
+  }
+
+  async function inspect(options: ProxyOptions = {}) {
+    const namespace = await newNamespace('c-m-east', 'c-m-west');
+    const { proxy, api } = await sandboxProxy({ inspect: true, ...options });
+    return {
+      proxy,
+      api,
+      namespace,
+      collection: configMaps(namespace),
+      page: await open(proxy.inspectorUrl!),
+    };
+  }
+
+  it('sees a write arrive, filters, opens its diff, and shows markup as text', async () => {
+    const { api, collection, page } = await inspect();
+    await page.getByText('No calls yet').waitFor();
+    await api.create(collection, configMap('page', { html: 'plain', file: 'a\nb\nc\nd\ne\n' }));
+    await having(calls(page), 'new object').waitFor();
+    await api.patch(`${collection}/page`, { data: { html: MARKUP, file: 'a\nb\nc\nD\u202e\ne\n' } });
+    await api.get(`${collection}/${encodeURIComponent('<img src=x>')}`);
+    await having(calls(page), '<img src=x>').waitFor();
+    await having(calls(page), 'data.file, data.html').waitFor();
+
+    await page.getByLabel('Text').fill('ONERROR');
+    expect(await listed(page)).to.deep.equal(['patch page 200']);
+    await calls(page).click();
+    const lines = (type: string) => detail(page).locator(`.line.${type} > :last-child`).allTextContents();
+    expect(await lines('removed')).to.deep.equal(['d', '"plain"']);
+    expect(await lines('added')).to.deep.equal([String.raw`D\u202e`, `"${MARKUP}"`]);
+    expect(await lines('same')).to.deep.equal(['data.file: ', 'b', 'c', 'e', '', 'data.html: ']);
+    expect(await page.locator('body :is(img, script)').count()).to.equal(0);
+    expect(await page.title()).to.equal('c-m-east · kdevproxy');
+
+    await page.getByRole('button', { name: 'the previous write' }).click();
+    await having(detail(page), 'A new object').waitFor();
+    expect(problems).to.deep.equal([]);
+  });
+
+  it('filters by cluster, verb, resource, status and text', async () => {
+    const { proxy, api, namespace, collection, page } = await inspect({ contexts: ['c-m-east', 'c-m-west'] });
+    await api.create(collection, configMap('east'));
+    await clientOf(proxy.kubeconfigPath, 1).create(collection, configMap('west'));
+    await api.get(`${collection}/east`);
+    await api.get(`/api/v1/namespaces/${namespace}/pods/none`);
+    await calls(page).nth(3).waitFor();
+
+    for (const [label, choice, expected] of [
+      ['Cluster', 'c-m-west', ['create west 201']],
+      ['Verb', 'get', ['get east 200', 'get none 404']],
+      ['Verb', 'Writes', ['create east 201', 'create west 201']],
+      ['Resource', 'pods', ['get none 404']],
+      ['Status', 'Failed', ['get none 404']],
+      ['Status', '200', ['get east 200']],
+    ] as const) {
+      await page.getByLabel(label, { exact: true }).selectOption(choice);
+      expect(await listed(page), choice).to.deep.equal(expected);
+      await page.getByRole('button', { name: 'Reset' }).click();
+    }
+    await page.getByLabel('Text').fill('configmaps -c-m-west');
+    expect(await listed(page)).to.deep.equal(['create east 201', 'get east 200']);
+    await page.getByLabel('Status', { exact: true }).selectOption('Failed');
+    await page.getByText('No call matches').waitFor();
+    expect(await page.locator('#count').textContent()).to.equal('0 of 4 calls');
+  });
+
+  it('shows the target, guards, watches, permissions, plots and warnings, and outlives the proxy', async () => {
+    const { proxy, api, namespace, collection, page } = await inspect({
+      dryRun: true,
+      fault: 'status=409,verb=patch',
+    });
+    const header = await page.getByRole('banner').textContent();
+    expect(header)
+      .to.include((await sharedSandbox()).server('c-m-east'))
+      .and.include('--dry-run');
+
+    const watch = await api.open('GET', `${collection}?watch=true&labelSelector=app%3Dweb`);
+    await having(page.locator('#watches'), `configmaps in ${namespace}, app=web`).waitFor();
+    watch.on('error', () => {}).destroy();
+    await having(page.locator('#watches'), 'None').waitFor();
+
+    await api.create(collection, configMap('tried'));
+    await having(calls(page), 'dry run').waitFor();
+    await having(page.locator('#permissions li'), /configmaps.*create, watch/).waitFor();
+    await page.getByRole('img', { name: /Calls\/s.*peak [1-9]/ }).waitFor();
+    await page.getByRole('img', { name: /Latency.*mean \d/ }).waitFor();
+
+    for (let count = 0; count < 10; count++) await api.patch(`${collection}/contested`, {});
+    await having(page.getByRole('list', { name: 'Warnings' }), 'repeated conflicts')
+      .getByRole('button')
+      .click();
+    expect(await listed(page)).to.deep.equal(Array(10).fill('patch contested 409'));
+
+    await api.create(collection, configMap('last', { a: 'word' }));
+    await proxy.close();
+    await page.getByText('The proxy has stopped').waitFor();
+    await page.getByLabel('Text').fill('last');
+    await calls(page).click();
+    await having(detail(page), 'data.a: "word"').waitFor();
+    expect(problems).to.deep.equal([]);
+  });
+
+  it('works by keyboard, holds still while a call is open, and follows the colour scheme', async () => {
+    const { proxy, send } = await scripted(undefined, { inspect: true });
+    const read = async (from: number, to: number) => {
+      for (let index = from; index <= to; index++) await send(`/api/v1/nodes/n${index}`);
+      await page.getByText(new RegExp(`\\b${to} calls`)).waitFor();
+    };
+    const page = await open(proxy.inspectorUrl!);
+    const heading = () => detail(page).getByRole('heading').textContent();
+    const press = async (...keys: string[]) => {
+      for (const key of keys) await page.keyboard.press(key);
+    };
+    const isInView = async (name: string) => {
+      const { y } = (await page.getByRole('gridcell', { name, exact: true }).boundingBox())!;
+      return y > 0 && y < 700;
+    };
+    await read(1, 50);
+    await press('ArrowUp', 'k', 'ArrowUp', 'j');
+    expect(await heading()).to.equal('get nodes n49');
+    await read(51, 450);
+    expect([await isInView('n49'), await isInView('n450')]).to.deep.equal([true, false]);
+    await press('Escape');
+    expect([await detail(page).isVisible(), await isInView('n450')]).to.deep.equal([false, true]);
+
+    expect(await calls(page).count()).to.equal(400);
+    await page.getByRole('button', { name: 'Show earlier calls' }).press('Enter');
+    expect(await calls(page).count()).to.equal(450);
+    await press('/', 'n', '7', 'Enter');
+    expect(await heading()).to.equal('get nodes n79');
+    await press('Home', 'Tab', 'Tab', 'Enter');
+    expect(await detail(page).isVisible()).to.equal(false);
+
+    const background = () => page.evaluate('getComputedStyle(document.body).backgroundColor');
+    expect(await background()).to.equal('rgb(255, 255, 255)');
+    await page.emulateMedia({ colorScheme: 'dark' });
+    expect(await background()).to.equal('rgb(17, 20, 25)');
+    expect(problems).to.deep.equal([]);
+  });
+
+  it('marks builds and restarts between the calls of `run`', async () => {
+    const script = 'fetch(`${process.env.KDEVPROXY_URL}/healthz`); setInterval(() => {}, 1e6);\n';
+    const cwd = tempFolder({ 'operator.js': script });
+    const { kubeconfigPath } = await sharedSandbox();
+    const cli = startCli(
+      ['run', '--kubeconfig', kubeconfigPath, '--inspect', '--no-secure', '--build', 'true', 'operator.js'],
+      { cwd },
+    );
+    const page = await open((await cli.waitFor(/live page: (\S+)\n/))[1]!);
+    await calls(page).waitFor();
+    appendFileSync(join(cwd, 'operator.js'), '// changed\n');
+    await calls(page).nth(1).waitFor();
+    expect(await page.locator('#rows :is(.mark > :last-child, .object)').allTextContents()).to.deep.equal([
+      'build: true',
+      'start',
+      '/healthz',
+      'build: true',
+      'restart',
+      '/healthz',
+    ]);
+  });
+});
