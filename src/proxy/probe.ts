@@ -1,7 +1,7 @@
 import { KdevproxyError } from '../errors.js';
 import { type Answer, apiError } from '../kube/client.js';
 import { serverOf } from '../kubeconfig/target.js';
-import { explainRancherAnswer, rancherAuthenticated } from '../rancher/answers.js';
+import { explainRancherAnswer, isExpiredToken } from '../rancher/answers.js';
 import type { Connection } from './connection.js';
 
 /** Asks for `/version`, and fails unless that shows a cluster that takes our login. */
@@ -11,8 +11,7 @@ export async function probe({ client, target }: Connection): Promise<Answer> {
   const server = serverOf(target);
   const rancher = explainRancherAnswer(answer);
   if (rancher) {
-    const code =
-      status === 401 || rancherAuthenticated(answer.headers) === false ? 'LOGIN_FAILED' : 'UNREACHABLE';
+    const code = isExpiredToken(answer) ? 'LOGIN_FAILED' : 'UNREACHABLE';
     throw new KdevproxyError(code, `cannot use ${server}: ${rancher.message}`, {
       hint: rancher.hint,
       status,

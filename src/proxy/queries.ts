@@ -15,7 +15,7 @@ export interface ClusterIdentity {
 export function listClusters(options: ChoiceOptions = {}): Promise<RancherCluster[]> {
   return CleanupStack.during(async (cleanup) => {
     const { targets, route } = await chooseTargets({ ...options, rancherCluster: undefined }, cleanup);
-    return clustersBehind(targets[0]!, route);
+    return clustersBehind(targets[0]!, route, cleanup);
   });
 }
 

@@ -21,19 +21,25 @@ export interface Choice extends Resolution {
 }
 
 /** Asks the Rancher that `target` is behind, with the target's own login. */
-export async function clustersBehind(target: Target, route: ConnectOptions): Promise<RancherCluster[]> {
+export async function clustersBehind(
+  target: Target,
+  route: ConnectOptions,
+  cleanup: CleanupStack,
+): Promise<RancherCluster[]> {
   const { root } = rancherRootOf(target.basePath);
-  const connection = await connect({ ...target, basePath: root }, route);
-  return listRancherClusters(connection.client, root).finally(() => connection.close());
+  // It stays open, so that the clusters share its login to a bastion.
+  const connection = cleanup.use(await connect({ ...target, basePath: root }, route));
+  return listRancherClusters(connection.client, root);
 }
 
 async function behindRancher(
   via: Target,
   wanted: readonly string[],
   route: ConnectOptions,
+  cleanup: CleanupStack,
 ): Promise<Target[]> {
   let listing: Promise<RancherCluster[]> | undefined;
-  const list = () => (listing ??= clustersBehind(via, route));
+  const list = () => (listing ??= clustersBehind(via, route, cleanup));
   const { root } = rancherRootOf(via.basePath);
   return Promise.all(
     [...new Set(wanted)].map(async (context) => ({
@@ -79,7 +85,7 @@ export async function chooseTargets(options: ChoiceOptions, cleanup: CleanupStac
       },
     );
   }
-  return { ...resolution, targets: await behindRancher(via, wanted, options), route: options };
+  return { ...resolution, targets: await behindRancher(via, wanted, options, cleanup), route: options };
 }
 
 export async function connectAll({ targets, route }: Choice, cleanup: CleanupStack): Promise<Connection[]> {

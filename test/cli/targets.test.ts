@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { tempFolder } from '../support/cleanup.js';
+import { startBastion } from '../support/hops.js';
 import { runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { direct, sharedSandbox } from '../support/sandbox.js';
@@ -47,6 +48,12 @@ describe('choosing a cluster', () => {
     const token = (await sharedSandbox()).mintToken('c-m-west');
     const { stdout } = await cli(['run', '--token', token, '--rancher-cluster', 'c-m-west', ...PRINT_UID]);
     expect(stdout).to.equal(await uidOf('c-m-west'));
+  });
+
+  it('--rancher-cluster logs in to a bastion once', async function () {
+    const bastion = await startBastion(this);
+    const { stdout } = await cli(['run', ...bastion.flags, '--rancher-cluster', 'c-m-west', ...PRINT_UID]);
+    expect([stdout, bastion.logins()]).to.deep.equal([await uidOf('c-m-west'), 1]);
   });
 
   it('`run` exits 3 on the management cluster and on another UID, and starts nothing', async () => {
