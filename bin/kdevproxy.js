@@ -1,5 +1,5 @@
 #!/usr/bin/env -S node --
 // The `--` above keeps Node from taking our `--env-file` flag for its own.
-import { main } from '../dist/cli/main.js';
+import { main } from '../dist/command/main.js';
 
 await main(process.argv.slice(2));

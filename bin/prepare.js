@@ -19,6 +19,26 @@ if (!existsSync('node_modules/typescript')) {
 rmSync('dist', { recursive: true, force: true });
 run('node_modules/.bin/tsc');
 
-const page = ['index.html', 'main.ts', 'style.css'].map((file) => `src/inspector/page/${file}`);
-const flags = ['--bundle', '--format=esm', '--target=es2023', '--loader:.html=copy', '--log-level=warning'];
-run('node_modules/.bin/esbuild', ...page, ...flags, '--outdir=dist/page');
+const { build } = await import('esbuild');
+const shared = { bundle: true, format: 'esm', target: 'es2023', logLevel: 'warning' };
+
+await build({
+  ...shared,
+  entryPoints: ['index.html', 'main.ts', 'style.css'].map((file) => `src/inspector/page/${file}`),
+  loader: { '.html': 'copy' },
+  outdir: 'dist/page',
+});
+
+// The command is bundled because loading several hundred modules was most of its start-up time.
+await build({
+  ...shared,
+  entryPoints: ['src/cli/main.ts'],
+  platform: 'node',
+  splitting: true,
+  minifyWhitespace: true,
+  external: ['@kubernetes/client-node'],
+  alias: { 'string-width': './src/cli/help-width.ts' },
+  // Bundled CommonJS packages still `require` Node's own modules.
+  banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
+  outdir: 'dist/command',
+});
