@@ -58,5 +58,5 @@ export async function whyNotIdentity(client: KubeClient, wanted: Impersonation):
       if (error.status !== 404) return error.message;
     }
   }
-  return 'the server has no SelfSubjectReview, which came with Kubernetes 1.28, to tell who is calling';
+  return 'the server has no SelfSubjectReview, which came with Kubernetes 1.27, to tell who is calling';
 }

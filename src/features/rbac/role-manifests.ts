@@ -55,6 +55,29 @@ function isRbac({ object: { apiVersion } }: Manifest): boolean {
   return typeof apiVersion !== 'string' || apiVersion.startsWith('rbac.authorization.k8s.io/');
 }
 
+const isRole = ({ object }: Manifest) => /^(Cluster)?Role$/.test(object.kind);
+
+/** A typing mistake here would otherwise show only as missing grants. */
+function checkTypes(manifests: readonly Manifest[], logger: Logger): void {
+  for (const manifest of manifests.filter(({ object }) => 'rules' in object)) {
+    const { file, object } = manifest;
+    if (isRole(manifest) && !isRbac(manifest)) {
+      const version = JSON.stringify(object.apiVersion);
+      logger.warn(
+        `--rbac-check: a ${object.kind} in ${file} has the apiVersion ${version}; it does not count`,
+      );
+    } else if (!isRole(manifest) && isRbac(manifest) && object.apiVersion) {
+      throw new KdevproxyError(
+        'INVALID_FILE',
+        `${file} has rules of the kind ${JSON.stringify(object.kind)}`,
+        {
+          hint: 'Write Role or ClusterRole.',
+        },
+      );
+    }
+  }
+}
+
 function parseRole({ file, object }: Manifest): RoleObject {
   const parsed = v.safeParse(RoleObject, object, { abortEarly: true });
   if (parsed.success) return parsed.output;
@@ -133,8 +156,10 @@ function checkAmount(roles: readonly RoleObject[], paths: readonly string[]): vo
 
 /** Every role counts, bound or not, so one that aggregates adds nothing to those that it selects. */
 export async function readRoles(paths: readonly string[], logger: Logger): Promise<GivenRole[]> {
-  const manifests = (await readManifests(paths)).filter(isRbac);
-  const roles = manifests.filter(({ object }) => /^(Cluster)?Role$/.test(object.kind)).map(parseRole);
+  const all = await readManifests(paths);
+  checkTypes(all, logger);
+  const manifests = all.filter(isRbac);
+  const roles = manifests.filter(isRole).map(parseRole);
   checkAmount(roles, paths);
   for (const caveat of caveats(roles, manifests)) logger.warn(`--rbac-check: ${caveat}`);
   return roles.map((role) => toGivenRole(role, roles));

@@ -72,6 +72,7 @@ describe('--rbac-check', () => {
     const { missing, log } = await check(files, paths);
     expect(missing).to.eql(['list pods cluster-wide']);
     expect(log).to.include('ClusterRole view is bound but not among the files');
+    expect(log).to.include('other.yaml has the apiVersion "iam.example/v1"');
   });
 
   it("counts an aggregating role's parts, and its own rules only while no part replaces them", async () => {
@@ -102,6 +103,7 @@ describe('--rbac-check', () => {
 
   const broken: [string, RegExp][] = [
     ['', /no Role or ClusterRole/],
+    [yaml({ ...role('r', []), kind: 'clusterrole' }), /rules of the kind "clusterrole"/],
     ['rules: [', /not valid YAML or JSON: .* line 1/],
     [yaml(role('r', [{ ...rule('', 'pods', 'get'), verbs: 'get' }])), /rules.0.verbs must be a list/],
     [yaml(role('r', [rule('', 'pods', 'get', { resourceName: ['a'] })])), /rules.0.resourceName is not/],

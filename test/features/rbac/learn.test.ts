@@ -1,7 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { openReports } from '../../../src/features/rbac/reports.js';
 import type { ProxyOptions } from '../../../src/index.js';
+import { KubeClient } from '../../../src/kube/client.js';
+import { Hangup } from '../../../src/kube/hangup.js';
+import { parseRequestInfo } from '../../../src/kube/request-info.js';
+import { silentLogger } from '../../../src/logger.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf } from '../../support/far-end.js';
 import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
@@ -150,6 +155,29 @@ describe('--rbac-out', () => {
       [undefined, [rule('', 'groups', 'impersonate')]],
       ['demo', [rule('', 'serviceaccounts', 'impersonate')]],
     ]);
+  });
+
+  it("adds create to a pod's WebSocket stream only from 1.35 on", async () => {
+    const exec = '/api/v1/namespaces/demo/pods/a/exec';
+    const { rbacOut } = await learn((api) => api.get(exec));
+    expect(rolesIn(rbacOut)[0].rules).to.eql([rule('', 'pods/exec', 'get')]);
+
+    const reports = await openReports({}, silentLogger);
+    const client = new KubeClient(async () => ({
+      status: 200,
+      headers: [],
+      body: Buffer.from('{"minor":"35+"}'),
+    }));
+    const request = {
+      method: 'GET',
+      target: exec,
+      headers: [],
+      info: parseRequestInfo('GET', exec),
+      hangup: new Hangup(),
+    };
+    reports.observer({ client, passesImpersonation: true })(request, { status: 101 });
+    await reports.close();
+    expect(reports.permissions().map(({ verb }) => verb)).to.eql(['create', 'get']);
   });
 
   it('saves while it runs', async () => {
