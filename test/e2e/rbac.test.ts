@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import {
@@ -11,7 +11,7 @@ import {
   rolesIn,
   rule,
 } from '../features/rbac/support.js';
-import { finishRun, startRun } from '../runner/support.js';
+import { finishRun, runArgs, startRun } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
 import {
@@ -21,7 +21,7 @@ import {
   OPERATOR,
   untilReconciled,
 } from '../support/operator.js';
-import { run, runCli, startCli } from '../support/processes.js';
+import { CLI, run, runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { plainClient } from '../support/proxied.js';
 import { direct, newNamespace, sharedSandbox, until } from '../support/sandbox.js';
@@ -138,6 +138,15 @@ describe('learning a role and running with it', function () {
       { verb: 'update', group: 'kdevproxy.example', resource: 'greetings' },
       { verb: 'get', resource: 'configmaps', namespace: 'default' },
     );
+  });
+});
+
+describe('--rbac-out /dev/stdout', () => {
+  it("follows the command's own output in a file", async () => {
+    const cwd = tempFolder();
+    const args = await runArgs(['--rbac-out', '/dev/stdout', '--', 'echo', 'first']);
+    await run('sh', ['-c', '"$@" > out', 'sh', CLI, ...args], { cwd });
+    expect(readFileSync(join(cwd, 'out'), 'utf8')).to.match(/^first\n# Written by kdevproxy/);
   });
 });
 

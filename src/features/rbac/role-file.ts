@@ -1,13 +1,15 @@
-import { readdir, stat } from 'node:fs/promises';
+import { appendFile, readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { explain, KdevproxyError } from '../../errors.js';
 import { checkWritable, writeFileAtomically } from '../../files/atomic.js';
-import { type FileKind, MIB, readTextFile } from '../../files/text.js';
+import { type FileKind, MIB, readTextFile, systemReason } from '../../files/text.js';
 import type { UsedPermission } from '../../kube/permission.js';
 import type { Logger } from '../../logger.js';
 import { HEADING, renderMarkers, renderRoles } from './render.js';
 
 const SAVE_DELAY_MS = 500;
+/** Where one of these is redirected to a file, that file has other output too and must not be replaced. */
+const OPEN_DESCRIPTOR = /^\/dev\/(stdout|stderr|fd\/\d+)$/;
 const GO_FILE: FileKind = { noun: 'Go file', code: 'INVALID_FILE', maxBytes: 32 * MIB };
 
 /** The file of `--rbac-out`. */
@@ -35,6 +37,13 @@ async function refuseGoSource(path: string): Promise<void> {
   });
 }
 
+async function append(path: string, text: string): Promise<void> {
+  await appendFile(path, text).catch((cause: unknown) => {
+    const hint = 'Give --rbac-out a file.';
+    throw new KdevproxyError('INVALID_FILE', `cannot write ${path}: ${systemReason(cause)}`, { hint, cause });
+  });
+}
+
 /** Checks that the file can be written. It is first touched when there is something to say. */
 export async function openRoleFile(
   given: string,
@@ -42,19 +51,18 @@ export async function openRoleFile(
   logger: Logger,
 ): Promise<RoleFile> {
   const path = resolve(given);
-  await checkWritable(path);
+  const isDescriptor = OPEN_DESCRIPTOR.test(path);
+  if (!isDescriptor) await checkWritable(path);
   const existing = await stat(path).catch(() => undefined);
   const isGo = path.endsWith('.go');
   if (isGo && existing?.isFile()) await refuseGoSource(path);
   const goPackage = isGo ? await goPackageIn(dirname(path)) : undefined;
+  const write = isDescriptor ? append : writeFileAtomically;
   const save = () =>
-    writeFileAtomically(
-      path,
-      goPackage ? renderMarkers(permissions(), goPackage) : renderRoles(permissions()),
-    );
+    write(path, goPackage ? renderMarkers(permissions(), goPackage) : renderRoles(permissions()));
 
   // A pipe or a terminal would get every draft.
-  let savesDrafts = existing?.isFile() ?? true;
+  let savesDrafts = !isDescriptor && (existing?.isFile() ?? true);
   let timer: NodeJS.Timeout | undefined;
   let saving = Promise.resolve();
   function saveDraft(): void {
