@@ -29,6 +29,15 @@ await build({
   outdir: 'dist/page',
 });
 
+// They cost nothing at the start, and in a chunk of its own a CommonJS package loses its named exports.
+const leaveLazyPackages = {
+  name: 'leave-lazy-packages',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^[^.]/ }, ({ kind }) =>
+      kind === 'dynamic-import' ? { external: true } : undefined,
+    ),
+};
+
 // The command is bundled because loading several hundred modules was most of its start-up time.
 await build({
   ...shared,
@@ -36,7 +45,7 @@ await build({
   platform: 'node',
   splitting: true,
   minifyWhitespace: true,
-  external: ['@kubernetes/client-node'],
+  plugins: [leaveLazyPackages],
   alias: { 'string-width': './src/cli/help-width.ts' },
   // Bundled CommonJS packages still `require` Node's own modules.
   banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
