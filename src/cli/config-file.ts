@@ -2,9 +2,10 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
+import { isPair, visit } from 'yaml';
 import { KdevproxyError } from '../errors.js';
-import { MIB } from '../files/text.js';
-import { readYamlFile, type YamlFileKind } from '../files/yaml.js';
+import { MIB, readTextFile } from '../files/text.js';
+import { parseYaml, parseYamlDocuments, type YamlFileKind } from '../files/yaml.js';
 import { checkOption, NEVER_EMPTY } from '../options/check.js';
 import { OPTIONS } from '../options/table.js';
 import { fromText, type Values } from './values.js';
@@ -15,6 +16,8 @@ export const CONFIG_FILE: YamlFileKind = {
   maxBytes: MIB,
   // Every scalar stays text until its option's type is known, so that `1.10` and `010` survive.
   schema: 'failsafe',
+  // Under `env` the last one wins, as in every source of variables. `checkKeys` refuses the others.
+  allowDuplicateKeys: true,
 };
 
 export const CONFIG_VERSION = 1;
@@ -32,10 +35,28 @@ const isBlank = (value: unknown) =>
 const isMapping = (value: unknown): value is Values =>
   v.is(v.record(v.string(), v.unknown()), value) && !Array.isArray(value);
 
+/** A second `readOnly` further down would silently undo the first. */
+function checkKeys(text: string, path: string): void {
+  for (const document of parseYamlDocuments(text, path, CONFIG_FILE)) {
+    visit(document, {
+      Map(_, { items }, parents) {
+        const parent = parents.at(-1);
+        if (isPair(parent) && String(parent.key) === 'env') return;
+        const seen = new Set<string>();
+        const twice = items.map(({ key }) => String(key)).find((key) => seen.has(key) || !seen.add(key));
+        if (twice === undefined) return;
+        throw new KdevproxyError('INVALID_FILE', `"${twice}" is given twice in ${path}`, {
+          hint: 'Keep one, with a list if it needs several values.',
+        });
+      },
+    });
+  }
+}
+
 async function readMapping(path: string): Promise<Values> {
-  const [mapping = {}, ...more] = (await readYamlFile(path, CONFIG_FILE)).filter(
-    (document) => !isBlank(document),
-  );
+  const text = await readTextFile(path, CONFIG_FILE);
+  checkKeys(text, path);
+  const [mapping = {}, ...more] = parseYaml(text, path, CONFIG_FILE).filter((document) => !isBlank(document));
   if (!isMapping(mapping) || more.length > 0) {
     throw new KdevproxyError('INVALID_FILE', `${path} must hold one mapping of options`, {
       hint: 'Write one `name: value` on each line, such as `context: dev`.',
@@ -49,12 +70,15 @@ async function readMapping(path: string): Promise<Values> {
 }
 
 function relativeTo(folder: string, value: unknown): unknown {
-  if (Array.isArray(value)) return value.map((entry) => relativeTo(folder, entry));
+  // A blank entry would resolve to the folder itself.
+  if (Array.isArray(value))
+    return value.filter((entry) => !isBlank(entry)).map((entry) => relativeTo(folder, entry));
   return typeof value === 'string' ? resolve(folder, value.replace(/^~(?=\/)/, homedir)) : value;
 }
 
-/** `--no-watch` in camelCase is `noWatch: true`, which means `watch: false`. */
+/** `noWatch: true` means `watch: false`, and a block of text under `env` is one entry a line. */
 function normalised(key: string, text: unknown): [string, unknown] {
+  if (key === 'env' && typeof text === 'string' && !isBlank(text)) return [key, text.split('\n')];
   const name = key.replace(/^no([A-Z])/, (_, first: string) => first.toLowerCase());
   const isSwitch =
     OPTIONS.get(name)?.type === 'switch' || (name === 'watch' && (text === 'true' || text === 'false'));

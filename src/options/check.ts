@@ -9,7 +9,12 @@ const Pin = v.strictObject({ server: v.optional(v.string()), uid: v.pipe(v.strin
 /** Timers overflow past 2^31 ms. */
 export const MAX_NUMBER = 1_000_000;
 
-const TYPES: Record<OptionType, { schema: v.GenericSchema; expected: string }> = {
+interface Form {
+  readonly schema: v.GenericSchema;
+  readonly expected: string;
+}
+
+const TYPES: Record<OptionType, Form> = {
   text: { schema: v.string(), expected: 'one text value' },
   path: { schema: v.string(), expected: 'one path' },
   switch: { schema: v.boolean(), expected: 'true or false' },
@@ -29,10 +34,16 @@ const TYPES: Record<OptionType, { schema: v.GenericSchema; expected: string }> =
 const Mapping = v.record(v.string(), v.unknown());
 
 /** Options that take a second form beside their type's. */
-const OTHER_FORMS: Readonly<Record<string, v.GenericSchema>> = {
-  watch: v.boolean(),
-  env: v.record(v.string(), v.string()),
-  fault: v.union([Mapping, v.array(v.union([v.string(), Mapping]))]),
+const OTHER_FORMS: Readonly<Record<string, Form>> = {
+  watch: { schema: v.boolean(), expected: 'a path, a list of paths, or false' },
+  env: {
+    schema: v.record(v.string(), v.string()),
+    expected: 'a list of NAME=value, or a mapping of names to values',
+  },
+  fault: {
+    schema: v.union([Mapping, v.array(v.union([v.string(), Mapping]))]),
+    expected: 'a rule or a list of rules',
+  },
 };
 
 /** Where an empty value, as from an unset shell variable, would turn a guard off or pick another cluster. */
@@ -48,10 +59,10 @@ export const NEVER_EMPTY: ReadonlySet<string> = new Set([
   'rbacOut',
 ]);
 
-function schemaOf(name: string, { type, choices }: OptionSpec): v.GenericSchema {
-  const schema = choices ? v.picklist(choices) : TYPES[type].schema;
+function formOf(name: string, { type, choices }: OptionSpec): Form {
+  if (choices) return { schema: v.picklist(choices), expected: `one of ${choices.join(', ')}` };
   const other = OTHER_FORMS[name];
-  return other ? v.union([schema, other]) : schema;
+  return other ? { ...other, schema: v.union([TYPES[type].schema, other.schema]) } : TYPES[type];
 }
 
 /** `label` names the option as the user wrote it. Values are not quoted: one may be a token. */
@@ -70,9 +81,10 @@ export function checkOption(name: string, value: unknown, label: string, known =
       hint: 'Give it a value, or leave it out.',
     });
   }
-  if (v.is(schemaOf(name, spec), value)) return;
+  const { schema, expected } = formOf(name, spec);
+  if (v.is(schema, value)) return;
   throw new KdevproxyError('INVALID_OPTION', `${label} has a wrong value`, {
-    hint: `Give ${spec.choices ? `one of ${spec.choices.join(', ')}` : TYPES[spec.type].expected}.`,
+    hint: `Give ${expected}.`,
   });
 }
 

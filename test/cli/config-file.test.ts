@@ -25,6 +25,7 @@ const WRONG = {
   'namespace: [a, b]': /Give one text value/,
   'pins: {dev: {server: x}}': /a server and a uid/,
   '- context: dev': /must hold one mapping/,
+  'env: [{name: A, value: b}]': /a list of NAME=value/,
   'version: 2': /Upgrade kdevproxy/,
 };
 
@@ -59,6 +60,15 @@ describe('kdevproxy.yaml', () => {
     });
   }
 
+  it('drops blank entries of a list of paths', async () => {
+    expect(await read('crds:\n  -\n  - /a\n')).to.deep.equal({ crds: ['/a'] });
+  });
+
+  it('takes variables as a block of lines, and the last of two with one name', async () => {
+    expect(await read('env: |-\n  A=1\n  B=2\n')).to.deep.equal({ env: ['A=1', 'B=2'] });
+    expect(await read('env:\n  A: 1\n  A: 2\n')).to.deep.equal({ env: { A: '2' } });
+  });
+
   it('may be empty', async () => expect(await read('# nothing yet\n')).to.deep.equal({}));
 
   for (const [content, message] of Object.entries(WRONG)) {
@@ -72,7 +82,9 @@ describe('kdevproxy.yaml', () => {
   }
 
   it('refuses a key given twice, which could hide a guard', async () => {
-    expect(explain(await failureOf(read('readOnly: true\nport: 1\nreadOnly: false\n')))).to.include('line 3');
+    expect(explain(await failureOf(read('readOnly: true\nport: 1\nreadOnly: false\n')))).to.include(
+      '"readOnly" is given twice',
+    );
   });
 
   it('names the line of a syntax error without quoting it', async () => {

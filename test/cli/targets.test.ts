@@ -52,8 +52,14 @@ describe('choosing a cluster', () => {
 
   it('--rancher-cluster logs in to a bastion once', async function () {
     const bastion = await startBastion(this);
-    const { stdout } = await cli(['run', ...bastion.flags, '--rancher-cluster', 'c-m-west', ...PRINT_UID]);
-    expect([stdout, bastion.logins()]).to.deep.equal([await uidOf('c-m-west'), 1]);
+    const { stdout, stderr } = await cli([
+      'run',
+      ...bastion.flags,
+      '--rancher-cluster',
+      'c-m-west',
+      ...PRINT_UID,
+    ]);
+    expect([stdout, bastion.logins()], stderr).to.deep.equal([await uidOf('c-m-west'), 1]);
   });
 
   it('`run` exits 3 on the management cluster and on another UID, and starts nothing', async () => {
