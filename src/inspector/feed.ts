@@ -7,7 +7,7 @@ import { Timeline } from './timeline.js';
 import { currentSecond, Traffic } from './traffic.js';
 
 /** Gives what has happened since it was last called, if anything has. */
-export type Reader = () => Update | undefined;
+export type Reader = (isLastTime: boolean) => Update | undefined;
 
 /** How far one page has read. */
 interface Position {
@@ -67,17 +67,19 @@ export class Feed {
 
   newReader(): Reader {
     let sent: Position | undefined;
-    return () => {
+    return (isLastTime) => {
       const second = currentSecond();
       const hasEntries = this.#serial !== sent?.serial;
       const hasOtherWatches = this.#watchChanges !== sent?.watchChanges;
-      if (!hasEntries && !hasOtherWatches && second === sent?.second) return undefined;
-      const permissions = this.#permissions();
+      const isDue = isLastTime || second !== sent?.second;
+      if (!hasEntries && !hasOtherWatches && !isDue) return undefined;
+      // Working them out takes a while, so once a second will do.
+      const permissions = sent && !isDue ? sent.permissions : this.#permissions();
       const update: Update = {
         setup: sent ? undefined : this.#setup,
         entries: hasEntries ? this.#timeline.after(sent?.serial ?? 0) : [],
         callCount: this.#callCount,
-        traffic: second === sent?.second ? undefined : this.#traffic.before(second),
+        traffic: isDue ? this.#traffic.before(second) : undefined,
         watches: hasOtherWatches ? [...this.#watches] : undefined,
         permissions: isDeepStrictEqual(permissions, sent?.permissions) ? undefined : permissions,
       };

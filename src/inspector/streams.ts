@@ -6,9 +6,9 @@ const UPDATE_EVERY_MS = 200;
 /** One more drops the oldest, so that pages which have stopped reading cannot pile up. */
 const MAX_PAGES = 16;
 
-function send(response: ServerResponse, read: Reader): void {
+function send(response: ServerResponse, read: Reader, isLastTime = false): void {
   // A page that is behind holds one update at most, and misses what is forgotten meanwhile.
-  const update = response.writableNeedDrain ? undefined : read();
+  const update = response.writableNeedDrain ? undefined : read(isLastTime);
   if (update) response.write(`data: ${JSON.stringify(update)}\n\n`);
 }
 
@@ -34,7 +34,7 @@ export class Streams {
   /** Sends the last calls, so that a page stays of use after a short command. */
   close(): void {
     for (const [response, read] of this.#pages) {
-      send(response, read);
+      send(response, read, true);
       response.end('event: end\ndata:\n\n');
     }
     this.#pages.clear();

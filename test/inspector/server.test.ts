@@ -91,6 +91,9 @@ describe("the live page's server", () => {
     expect(await page.diffOf({ id: 1 })).to.deep.equal({
       note: 'The proxy stopped before the object was read back.',
     });
+    expect(page.latest('permissions')).to.deep.equal([
+      { verb: 'update', group: '', resource: 'nodes', namespace: '' },
+    ]);
   });
 
   describe('under a flood', () => {
@@ -107,7 +110,7 @@ describe("the live page's server", () => {
       for (let id = 1; id <= 4000; id++) feed.addCall(call(id), 'write', Promise.resolve(diff));
       for (let id = 4001; id <= 50_000; id++) feed.addCall(call(id), 'read', undefined);
       await Promise.resolve();
-      const { entries, callCount } = feed.newReader()()! as any;
+      const { entries, callCount } = feed.newReader()(false)! as any;
       const ids = (kind: string) =>
         entries.filter((entry: any) => entry.kind === kind).map((entry: any) => entry.call.id);
       expect(callCount).to.equal(50_000);
@@ -129,7 +132,9 @@ describe("the live page's server", () => {
           reads[index] = (reads[index] ?? 0) + 1;
           if (index > 0) ticked();
           // More than the sockets' buffers take.
-          return index === 0 ? { entries: [], callCount: 0, watches: Array(30_000).fill(call(1)) } : read();
+          return index === 0
+            ? { entries: [], callCount: 0, watches: Array(30_000).fill(call(1)) }
+            : read(false);
         });
       });
       const { open } = plainClient(`http://127.0.0.1:${await listenForTest(server)}`);

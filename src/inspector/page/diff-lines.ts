@@ -1,9 +1,10 @@
 import type { FieldChange } from '../../kube/change.js';
 import { type Child, element } from './dom.js';
+import { stepsOf } from './words.js';
 
 const CONTEXT_LINES = 2;
 
-const characters = new Intl.Segmenter();
+const wordsOf = (text: string) => text.match(/[\p{L}\p{M}\p{N}]+|./gsu) ?? [];
 
 /** How many items two lists share at their start and, of the rest, at their end. */
 function shared(a: readonly string[], b: readonly string[]): { start: number; end: number } {
@@ -22,16 +23,14 @@ function line(type: 'added' | 'removed' | 'changed' | 'same', ...children: Child
 
 /** The old and the new text, with the part that differs marked. */
 function pair(before: string, after: string): HTMLElement[] {
-  const [old, now] = [before, after].map((text) =>
-    Array.from(characters.segment(text), ({ segment }) => segment),
-  );
-  const { start, end } = shared(old!, now!);
+  const [old, now] = [wordsOf(before), wordsOf(after)];
+  const { start, end } = shared(old, now);
   const marked = (parts: string[]): Child[] => [
     parts.slice(0, start).join(''),
     element('mark', '', parts.slice(start, parts.length - end).join('')),
     parts.slice(parts.length - end).join(''),
   ];
-  return [line('removed', ...marked(old!)), line('added', ...marked(now!))];
+  return [line('removed', ...marked(old)), line('added', ...marked(now))];
 }
 
 /** For a value of several lines, such as a file: those that differ, and a few around them. */
@@ -57,7 +56,7 @@ function hunk(before: string, after: string): HTMLElement[] {
 const unquoted = (text: string) => text.replace(/^"(.*)"$/s, '$1');
 
 export function fieldDiff({ path, type, before, after }: FieldChange): HTMLElement {
-  const label = element('span', 'path', `${path}: `);
+  const label = element('span', 'path', ...stepsOf(path).flatMap((step) => [element('wbr', ''), step]), ': ');
   if (before === undefined || after === undefined)
     return element('div', 'field', line(type, label, before ?? after ?? element('span', 'tag', 'redacted')));
   const areFiles = before.includes('\n') && after.includes('\n');

@@ -10,8 +10,12 @@ import { drawPlots } from './plots.js';
 import type { RowEntry } from './row.js';
 import { counted, number } from './words.js';
 
+const REST_FACTOR = 4;
+
 let timeline = new Timeline();
 let callCount = 0;
+let isUpdateDue = false;
+let restUntil = 0;
 
 const diffOf = (callId: number) => timeline.diffOf(callId);
 const isCall = (entry: RowEntry): entry is CallEntry => entry.type === 'call';
@@ -55,6 +59,19 @@ function drawConnection(state: 'live' | 'lost' | 'ended', text: string): void {
   fill(byId('connection', HTMLElement), text).className = state;
 }
 
+/** Under a flood, drawing takes a fifth of the time at most. A hidden tab gets no frames and draws nothing. */
+function updateListSoon(): void {
+  if (isUpdateDue) return;
+  isUpdateDue = true;
+  const update = () => {
+    const start = performance.now();
+    isUpdateDue = false;
+    list.update();
+    restUntil = performance.now() + REST_FACTOR * (performance.now() - start);
+  };
+  setTimeout(() => requestAnimationFrame(update), restUntil - performance.now());
+}
+
 function apply(update: Update): void {
   const { setup, entries, traffic, watches, permissions } = update;
   callCount = update.callCount;
@@ -68,7 +85,7 @@ function apply(update: Update): void {
     if (entry.type === 'call') filters.learn(entry);
   }
   if (setup) list.resume();
-  else if (entries.length > 0) list.update();
+  else if (entries.length > 0) updateListSoon();
   detail.update(diffOf);
   if (entries.some(({ type }) => type === 'warning'))
     drawWarnings(timeline.warnings(), (name) => filters.searchFor(name));

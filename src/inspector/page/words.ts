@@ -46,10 +46,13 @@ export function selectorsOf({ query }: Call): string {
 
 export const isCreation = ({ verb, status }: Call): boolean => verb === 'create' || status === 201;
 
+/** Splits a field's path after each dot that is not within brackets. */
+export const stepsOf = (path: string): string[] => path.split(/(?<=\.)(?![^[]*\])/);
+
 /** The end of a long path says more than its start. */
 function shortPath(path: string): string {
-  const last = /(?:[\w-]+|\["[^"]*"\])(?:\[[^"\]]*\]| \(order\))*$/.exec(path);
-  return path.length > SHORT_PATH && last?.index ? `…${last[0]}` : path;
+  const steps = stepsOf(path);
+  return path.length > SHORT_PATH && steps.length > 2 ? `…${steps.slice(-2).join('')}` : path;
 }
 
 /** A few words on what a write did. */
