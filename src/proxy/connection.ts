@@ -88,6 +88,8 @@ function unlessAborted(work: Promise<void>, signal: AbortSignal | undefined): Pr
 /** Checks options and local files. It opens no socket and runs no plugin. */
 export function connect(target: Target, options: ConnectOptions): Promise<Connection> {
   const { logger = silentLogger, terminal, ignoreProxyEnv } = options;
+  // Each of our own calls listens to it, and past ten Node would print a warning.
+  if (options.signal) setMaxListeners(0, options.signal);
   return CleanupStack.guard(async (cleanup) => {
     const saved = await readSaved(target);
     const route = cleanup.use(await planRoute(target, options, { logger, terminal }));

@@ -95,6 +95,11 @@ describe('serve', () => {
     expect(stderr).not.to.include('upstream-secret');
   });
 
+  it('has only its own lines on stderr after many calls of its own at once', async () => {
+    const { stderr } = await (await serve(['--owner', 'ns/default'])).stop();
+    expect(stderr).to.match(/^(kdevproxy: .*\n)+$/);
+  });
+
   it('exits 1 when its port is taken', async () => {
     const port = await listenForTest(createServer());
     const { status, stderr } = await runCli([
