@@ -53,7 +53,7 @@ export const COMMANDS: readonly Command[] = [
   {
     usage: 'doctor',
     about: 'Check the way to the cluster step by step, and say what to do about a failure',
-    groups: ['Target', 'Route', 'Guards'],
+    groups: ['Target', 'Route', 'Guards', 'Identity'],
     ownFlags: json('Print the checks as JSON'),
     examples: [['doctor --context dev --bastion me@jump', 'With the flags that you give to `run`']],
     load: () => import('./doctor.js'),

@@ -2,12 +2,14 @@ import { once } from 'node:events';
 import * as v from 'valibot';
 import { KdevproxyError } from '../errors.js';
 import { expectationFor, readClusterUid, verifyUid } from '../features/guards/cluster-uid.js';
+import { wantedIdentity } from '../features/identity/wanted.js';
 import { discard, readBody } from '../kube/body.js';
 import { apiError } from '../kube/client.js';
 import { Hangup } from '../kube/hangup.js';
 import { parseRequestInfo } from '../kube/request-info.js';
-import type { GuardOptions, TargetOptions } from '../options/options.js';
+import type { CommonOptions, GuardOptions, IdentityOptions, TargetOptions } from '../options/options.js';
 import type { Connection } from '../proxy/connection.js';
+import { handlerAs } from '../proxy/identity.js';
 import { type Finding, ok, warning } from './step.js';
 
 const WATCH_PATIENCE_MS = 10_000;
@@ -42,13 +44,12 @@ export async function checkIdentity(
   }
 }
 
-export async function checkUser({ client, target }: Connection): Promise<Finding> {
+async function whoAmI({ client }: Connection): Promise<Finding> {
   const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
   try {
     const review = await client.json('POST', `/apis/${body.apiVersion}/selfsubjectreviews`, Review, { body });
     const { username, groups } = review.status.userInfo;
-    const acting = target.impersonation ? `; the kubeconfig asks to act as ${target.impersonation.user}` : '';
-    return ok(`you are ${username}${groups.length > 0 ? `, in ${groups.join(', ')}` : ''}${acting}`);
+    return ok(`you are ${username}${groups.length > 0 ? `, in ${groups.join(', ')}` : ''}`);
   } catch (error) {
     if (!isDeclined(error)) throw error;
     return error.message.includes('system:anonymous')
@@ -58,6 +59,17 @@ export async function checkUser({ client, target }: Connection): Promise<Finding
           'That needs Kubernetes 1.28 or later.',
         );
   }
+}
+
+export async function checkUser(
+  connection: Connection,
+  options: IdentityOptions & CommonOptions,
+): Promise<Finding> {
+  const you = await whoAmI(connection);
+  const wanted = wantedIdentity(options, connection.target.impersonation);
+  if (!wanted) return you;
+  await handlerAs(wanted, connection, { signal: options.signal });
+  return { ...you, detail: `${you.detail}; the child will be ${wanted.user}` };
 }
 
 /** Nothing if this user may not watch `collection`. With `hasObject`, an event has to arrive as well. */

@@ -1,10 +1,11 @@
 import { CleanupStack } from '../cleanup.js';
 import { abortedError, type ErrorCode, explain, KdevproxyError } from '../errors.js';
 import { checkGuardOptions } from '../features/guards/guards.js';
+import { checkIdentityFlags } from '../features/identity/wanted.js';
 import type { Target } from '../kubeconfig/target.js';
 import { type Logger, silentLogger } from '../logger.js';
 import { checkLibraryOptions } from '../options/check.js';
-import { type GuardOptions, listOf } from '../options/options.js';
+import { type GuardOptions, type IdentityOptions, listOf } from '../options/options.js';
 import { connect, type Connection } from '../proxy/connection.js';
 import { type Choice, type ChoiceOptions, chooseTargets } from '../proxy/targets.js';
 import { checkIdentity, checkUser, checkWatch } from './cluster.js';
@@ -26,7 +27,7 @@ export interface Diagnosis {
   readonly checks: readonly Check[];
 }
 
-export type DiagnoseOptions = ChoiceOptions & GuardOptions;
+export type DiagnoseOptions = ChoiceOptions & GuardOptions & IdentityOptions;
 
 type Report = (check: Check) => void;
 
@@ -67,7 +68,7 @@ function stepsFor(connection: Connection, choice: Choice, options: DiagnoseOptio
     login: () => checkLogin(connection, version),
     prefix: async () => checkPrefix(connection, await version(), choice.contexts, options),
     identity: () => checkIdentity(connection, options),
-    user: () => checkUser(connection),
+    user: () => checkUser(connection, options),
     watch: () => checkWatch(connection),
   };
 }
@@ -108,6 +109,7 @@ export function diagnose(options: DiagnoseOptions = {}, onCheck?: Report): Promi
   return CleanupStack.during(async (cleanup) => {
     checkLibraryOptions(options);
     checkGuardOptions(options);
+    checkIdentityFlags(options);
     const checks: Check[] = [];
     const report = (check: Check) => {
       checks.push(check);

@@ -7,7 +7,7 @@ import type { Handler, Layer } from '../kube/handler.js';
 import type { UsedPermission } from '../kube/permission.js';
 import type { Impersonation } from '../kubeconfig/target.js';
 import { type Logger, silentLogger } from '../logger.js';
-import { listOf } from '../options/options.js';
+import { type CommonOptions, listOf } from '../options/options.js';
 import type { ProxyOptions } from './api.js';
 import type { Connection } from './connection.js';
 import { probe } from './probe.js';
@@ -36,7 +36,7 @@ async function reportsFor(options: ProxyOptions, logger: Logger): Promise<RbacRe
   return openReports(options, logger);
 }
 
-async function handlerAs(wanted: Impersonation, connection: Connection, options: ProxyOptions) {
+export async function handlerAs(wanted: Impersonation, connection: Connection, options: CommonOptions) {
   const { assumeIdentity } = await import('../features/identity/assume.js');
   const access = {
     context: connection.target.context,

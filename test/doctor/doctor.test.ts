@@ -30,6 +30,16 @@ describe('doctor', () => {
     expect(plugin.runs()).to.have.length(1);
   });
 
+  it('checks the identity that the child will have', async () => {
+    const options = { kubeconfig: sandbox.kubeconfigPath, as: 'someone' };
+    expect((await details(options)).user)
+      .to.include('you are sandbox-admin')
+      .and.include('the child will be someone');
+    sandbox.changeCluster('c-m-east', { dropsImpersonation: true });
+    const { checks } = await diagnose(options);
+    expect(checks.find(({ status }) => status === 'failed')).to.include({ name: 'user' });
+  });
+
   it('knows when the prefix makes no difference, or there is none', async () => {
     const local = await details({
       kubeconfig: sandbox.kubeconfigPath,
