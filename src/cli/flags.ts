@@ -7,12 +7,13 @@ import { fromText, parseSwitch, type Values } from './values.js';
 export type Flags = Readonly<Record<string, OptionSpec>>;
 
 /** Everything but a switch is read as text: yargs would turn `1.10` into 1.1, and `abc` into NaN. */
-export function declareFlags(parser: Argv, flags: Flags, group: string): void {
+export function declareFlags(parser: Argv, flags: Flags, group: string, hidden: boolean): void {
   for (const [name, spec] of Object.entries(flags)) {
     if (spec.type === 'pins') continue;
     const choices = spec.choices ? `: ${spec.choices.join(', ')}` : '';
     parser.option(kebabCase(name), {
       group: `${group}:`,
+      hidden,
       describe: `${spec.about}${choices}${isList(spec) ? ' [repeats]' : ''}`,
       ...(spec.alias && { alias: spec.alias }),
       ...(spec.type === 'switch' ? { type: 'boolean' } : { type: 'string', requiresArg: true }),

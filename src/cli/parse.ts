@@ -32,15 +32,17 @@ const flagsOf = (groups: readonly OptionGroup[]): Flags =>
   Object.fromEntries(groups.flatMap((group) => Object.entries(OPTION_GROUPS[group])));
 const nameOf = ({ usage }: Command) => usage.split(' ')[0]!;
 
-function declareCommand(parser: Argv, command: Command): void {
+/** yargs lays out a command's help at every start, in case it is needed. Hidden flags spare it the work. */
+function declareCommand(parser: Argv, command: Command, args: readonly string[]): void {
+  const hidden = !args.some((arg) => /^(-h|(--)?help\b.*|--get-yargs-completions)$/.test(arg));
   if (command.usage.includes('[operator]')) {
     parser.positional('operator', {
       type: 'string',
       describe: 'An executable, a script or a project folder',
     });
   }
-  for (const group of groupsOf(command)) declareFlags(parser, OPTION_GROUPS[group], group);
-  declareFlags(parser, ownFlagsOf(command), 'Options');
+  for (const group of groupsOf(command)) declareFlags(parser, OPTION_GROUPS[group], group, hidden);
+  declareFlags(parser, ownFlagsOf(command), 'Options', hidden);
   if (nameOf(command) === 'serve') {
     for (const name of IGNORED_KUBECTL_FLAGS) parser.option(name, { type: 'string', hidden: true });
   }
@@ -110,7 +112,7 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
     parser.command(
       command.usage,
       command.about,
-      (commandParser) => declareCommand(commandParser, command),
+      (commandParser) => declareCommand(commandParser, command, args),
       (parsed: Values) => {
         const operator = typeof parsed.operator === 'string' ? parsed.operator : undefined;
         const [flags, own] = [readFlags(parsed, accepted), readFlags(parsed, ownFlagsOf(command))];

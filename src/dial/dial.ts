@@ -1,4 +1,4 @@
-import { connect, isIPv6, type Socket } from 'node:net';
+import { connect, type Socket } from 'node:net';
 import { codeOf, explain, KdevproxyError } from '../errors.js';
 
 export interface Address {
@@ -28,7 +28,7 @@ export function addressOf({ hostname, port, protocol }: URL): Address {
 }
 
 export function formatAddress({ host, port }: Address): string {
-  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }
 
 const REASONS: Readonly<Record<string, string>> = {

@@ -1,5 +1,6 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { KdevproxyError } from '../errors.js';
 import { systemReason } from '../files/text.js';
@@ -46,7 +47,7 @@ const LOCAL_HOST = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
 /** The page passes the key on in each URL. A cookie would go to every port of this machine. */
 async function readPage(key: string): Promise<Map<string, { type: string; text: string }>> {
   const files = FILES.map(async ({ path, file, type }) => {
-    const text = await readFile(new URL(import.meta.resolve(`#page/${file}`)), 'utf8');
+    const text = await readFile(createRequire(import.meta.url).resolve(`#page/${file}`), 'utf8');
     return [path, { type, text: text.replaceAll('{{key}}', key) }] as const;
   });
   return new Map(await Promise.all(files));

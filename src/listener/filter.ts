@@ -1,4 +1,4 @@
-import { BlockList, isIPv6 } from 'node:net';
+import { BlockList } from 'node:net';
 import { explain, KdevproxyError } from '../errors.js';
 import type { Layer } from '../kube/handler.js';
 import { headerValue, withHeader } from '../kube/headers.js';
@@ -28,7 +28,7 @@ export function isLoopback(address: string): boolean {
   const loopback = new BlockList();
   loopback.addSubnet('127.0.0.0', 8);
   loopback.addAddress('::1', 'ipv6');
-  return address === 'localhost' || loopback.check(address, isIPv6(address) ? 'ipv6' : 'ipv4');
+  return address === 'localhost' || loopback.check(address, address.includes(':') ? 'ipv6' : 'ipv4');
 }
 
 /** Judges the names in `Host` and `Origin`. `ownNames` are those that the listener is known by. */

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { chmod, lstat, rm } from 'node:fs/promises';
-import { connect, isIPv6, type Server, type Socket } from 'node:net';
+import { connect, type Server, type Socket } from 'node:net';
 import { codeOf, explain, KdevproxyError } from '../errors.js';
 import { systemReason } from '../files/text.js';
 import type { Logger } from '../logger.js';
@@ -23,7 +23,7 @@ const BACKLOG = 4096;
 const MAX_SOCKET_PATH_BYTES = process.platform === 'darwin' ? 103 : 107;
 
 export const hostPort = (host: string, port: number): string =>
-  `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  `${host.includes(':') ? `[${host}]` : host}:${port}`;
 
 async function prepareSocketPath(path: string): Promise<void> {
   if (Buffer.byteLength(path) > MAX_SOCKET_PATH_BYTES)

@@ -139,7 +139,7 @@ describe('kdevproxy.yaml', () => {
     const accepts = (text: string) => new Ajv({ allowUnionTypes: true }).validate(schema, parse(text));
 
     it('is what `npm run schema` writes', async () => {
-      const { stdout } = await run('node', ['--import=tsx', 'bin/schema.ts'], { cwd: ROOT });
+      const { stdout } = await run('node', ['--import=tsx', 'bin/schema.mts'], { cwd: ROOT });
       expect(schema).to.deep.equal(JSON.parse(stdout));
     });
 
