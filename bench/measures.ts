@@ -86,8 +86,8 @@ async function memoryWithWatches(front: Front, endpoint: Endpoint, pid: number):
 }
 
 async function throughput(front: Front, endpoint: Endpoint): Promise<Figures> {
-  await wrk(endpoint, SMALL, 32, 2);
-  const { perSecond: small } = await wrk(endpoint, SMALL, 32, 3);
+  await wrk(endpoint, SMALL, 32, 3);
+  const { perSecond: small } = await wrk(endpoint, SMALL, 32, 5);
   const waits = await latencies(front, endpoint);
   const { megabytes: large } = await wrk(endpoint, LARGE, 4, 3);
   return { small, large, ...waits };

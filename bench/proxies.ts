@@ -61,6 +61,9 @@ if (missing.length > 0) {
   process.exit(127);
 }
 
+// With this set, Node parses every certificate in it before it runs a line of ours.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 try {
   const front = await startFront({ http2: !flags.http1 });
   const rounds: Record<string, Figures>[] = [];

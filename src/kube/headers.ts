@@ -49,8 +49,11 @@ const HOP_BY_HOP = new Set([
 /** Drops the headers that describe one connection, and those in `alsoDrop`. */
 export function endToEndHeaders(headers: RawHeaders, alsoDrop?: ReadonlySet<string>): string[] {
   const connection = headerValues(headers, 'connection').join(',').toLowerCase();
-  const named = new Set(connection === 'keep-alive' || !connection ? undefined : connection.split(/\s*,\s*/));
-  return withoutHeaders(headers, (name) => HOP_BY_HOP.has(name) || !!alsoDrop?.has(name) || named.has(name));
+  const named = connection === 'keep-alive' || !connection ? undefined : new Set(connection.split(/\s*,\s*/));
+  return withoutHeaders(
+    headers,
+    (name) => HOP_BY_HOP.has(name) || !!alsoDrop?.has(name) || !!named?.has(name),
+  );
 }
 
 /** Go's servers take heads of 1 MiB and a little more, and so do we. */

@@ -12,6 +12,7 @@ import { Hangup } from '../kube/hangup.js';
 import { MAX_HEAD_BYTES } from '../kube/headers.js';
 import { whyUnsafe } from '../kube/request-target.js';
 import { statusResponse, unsafeTargetResponse } from '../kube/status.js';
+import { endOfTurn } from '../kube/turn.js';
 import type { KeyPair } from '../pki/authority.js';
 import type { Admission } from './admission.js';
 import { detachBody, IncomingCall, toApiRequest } from './incoming.js';
@@ -45,6 +46,8 @@ async function serveCall(
   incoming: IncomingMessage,
   outgoing: ServerResponse,
 ): Promise<void> {
+  await endOfTurn();
+  if (incoming.socket.destroyed) return;
   const refusal = refusalOf(incoming, parts.admission);
   if (refusal) return respond(outgoing, refusal);
   if (parts.staticFiles?.(incoming, outgoing)) return;

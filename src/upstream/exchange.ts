@@ -1,26 +1,25 @@
 import type { Duplex } from 'node:stream';
-import type { Dispatcher } from 'undici';
 import { abortedError } from '../errors.js';
 import { EMPTY_BODY } from '../kube/body.js';
 import type { ApiResponse } from '../kube/handler.js';
 import type { Hangup } from '../kube/hangup.js';
-import { endToEndHeaders, type RawHeaders } from '../kube/headers.js';
+import { endToEndHeaders } from '../kube/headers.js';
+import type { Outgoing, Receiver } from './line.js';
+import { endOfTurn } from '../kube/turn.js';
 import type { Line, Pool } from './pool.js';
 import { ResponseStream } from './response-stream.js';
 
-const decodeHeaders = (raw: readonly (Buffer | string)[]) => raw.map((part) => part.toString('latin1'));
+const decodeHeaders = (raw: readonly (Buffer | string)[]) =>
+  raw.map((part) => (typeof part === 'string' ? part : part.toString('latin1')));
 
-/**
- * One request on one line. It uses undici's older callbacks because only they give the headers as they
- * were sent. An answer that arrives in one read becomes a Buffer, which spares most calls a stream.
- */
-class Exchange implements Dispatcher.DispatchHandler {
+/** One request on one line. An answer that is whole by the end of the turn becomes a Buffer, which spares most calls a stream. */
+class Exchange implements Receiver {
   readonly #pool: Pool;
   readonly #line: Line;
   readonly #resolve: (response: ApiResponse) => void;
   readonly #reject: (error: Error) => void;
   #status = 0;
-  #headers: RawHeaders = [];
+  #headers: (Buffer | string)[] = [];
   #early: Buffer[] = [];
   #stream: ResponseStream | undefined;
   #resume: (() => void) | undefined;
@@ -52,13 +51,12 @@ class Exchange implements Dispatcher.DispatchHandler {
     this.#abort = abort;
   }
 
-  onHeaders(status: number, headers: Buffer[], resume: () => void): boolean {
+  onHeaders(status: number, headers: (Buffer | string)[], resume: () => void): boolean {
     if (status < 200) return true;
     this.#status = status;
-    this.#headers = endToEndHeaders(decodeHeaders(headers));
+    this.#headers = headers;
     this.#resume = resume;
-    // By then the rest of this read has been parsed.
-    queueMicrotask(() => this.#over || this.#startStream());
+    void endOfTurn().then(() => this.#answer());
     return true;
   }
 
@@ -72,12 +70,10 @@ class Exchange implements Dispatcher.DispatchHandler {
     if (this.#over) return;
     this.#over = true;
     this.#pool.giveBack(this.#line);
-    if (this.#stream) return void this.#stream.push(null);
-    const body = this.#early.length === 1 ? this.#early[0]! : Buffer.concat(this.#early);
-    this.#resolve({ status: this.#status, headers: this.#headers, body });
+    this.#stream?.push(null);
   }
 
-  onUpgrade(status: number, headers: Buffer[] | string[] | null, tunnel: Duplex): void {
+  onUpgrade(status: number, headers: (Buffer | string)[] | null, tunnel: Duplex): void {
     if (this.#over) return void tunnel.destroy();
     this.#over = true;
     this.#pool.drop(this.#line);
@@ -92,22 +88,22 @@ class Exchange implements Dispatcher.DispatchHandler {
     else (this.#stream ?? this.#startStream()).cut(error);
   }
 
+  #answer(): void {
+    const whole = () => (this.#early.length === 1 ? this.#early[0]! : Buffer.concat(this.#early));
+    const body = this.#stream ?? (this.#over ? whole() : this.#startStream());
+    this.#resolve({ status: this.#status, headers: endToEndHeaders(decodeHeaders(this.#headers)), body });
+  }
+
   #startStream(): ResponseStream {
     // Once we are done the line serves someone else, whose pause we must not lift.
     const resume = () => this.#over || this.#resume?.();
     const body = (this.#stream = new ResponseStream(resume, () => this.abandon()));
     for (const chunk of this.#early.splice(0)) body.push(chunk);
-    this.#resolve({ status: this.#status, headers: this.#headers, body });
     return body;
   }
 }
 
-export function exchange(
-  pool: Pool,
-  line: Line,
-  options: Dispatcher.DispatchOptions,
-  hangup: Hangup,
-): Promise<ApiResponse> {
+export function exchange(pool: Pool, line: Line, options: Outgoing, hangup: Hangup): Promise<ApiResponse> {
   return new Promise((resolve, reject) => {
     const handler = new Exchange(pool, line, resolve, reject);
     hangup.subscribe(() => handler.abandon());

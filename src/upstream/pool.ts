@@ -1,20 +1,16 @@
 import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
-import Client from 'undici/lib/dispatcher/client.js';
 import { codeOf } from '../errors.js';
-import { MAX_HEAD_BYTES } from '../kube/headers.js';
+import type { LineClient, MakeClient } from './line.js';
 
 /** Supplies the byte stream to the server, TLS included. */
 export type Connect = (signal: AbortSignal) => Promise<Duplex>;
 
 const MAX_IDLE = 128;
 
-/** Below the 60 s after which common load balancers drop an idle connection. */
-const IDLE_MS = 30_000;
-
-/** One HTTP/1.1 connection, made on demand, for one request at a time. */
 export interface Line {
-  readonly client: Client;
+  readonly kind: MakeClient;
+  readonly client: LineClient;
   readonly generation: number;
   socket: Duplex | undefined;
 }
@@ -28,7 +24,7 @@ export class Pool {
   readonly #connect: Connect;
   readonly #closing = new AbortController();
   readonly #sockets = new Set<Duplex>();
-  #idle: Line[] = [];
+  readonly #idle = new Map<MakeClient, Line[]>();
   #generation = 0;
   #losses = 0;
 
@@ -43,28 +39,20 @@ export class Pool {
     return this.#losses;
   }
 
-  take(): Line {
-    return this.#idle.pop() ?? this.takeNew();
+  take(kind: MakeClient): Line {
+    return this.#idle.get(kind)?.pop() ?? this.takeNew(kind);
   }
 
-  takeNew(): Line {
-    const line: Line = {
-      generation: this.#generation,
-      socket: undefined,
-      client: new Client(this.#origin, {
-        connect: (_, done) => void this.#open(line).then((socket) => done(null, socket), done),
-        headersTimeout: 0,
-        bodyTimeout: 0,
-        keepAliveTimeout: IDLE_MS,
-        keepAliveMaxTimeout: IDLE_MS,
-        maxHeaderSize: MAX_HEAD_BYTES,
-      }),
-    };
+  takeNew(kind: MakeClient): Line {
+    const client = kind(this.#origin, () => this.#open(line));
+    const line: Line = { kind, client, generation: this.#generation, socket: undefined };
     return line;
   }
 
   giveBack(line: Line): void {
-    if (line.generation === this.#generation && this.#idle.length < MAX_IDLE) this.#idle.push(line);
+    let idle = this.#idle.get(line.kind);
+    if (!idle) this.#idle.set(line.kind, (idle = []));
+    if (line.generation === this.#generation && idle.length < MAX_IDLE) idle.push(line);
     else this.drop(line);
   }
 
@@ -76,7 +64,8 @@ export class Pool {
   /** Connections made so far take no new request. */
   retire(): void {
     this.#generation++;
-    for (const line of this.#idle.splice(0)) this.drop(line);
+    for (const line of [...this.#idle.values()].flat()) this.drop(line);
+    this.#idle.clear();
   }
 
   close(): void {
@@ -105,6 +94,6 @@ export class Pool {
   }
 }
 
-function closedByUs({ errored }: Duplex): boolean {
-  return /^UND_ERR_(INFO|DESTROYED)$/.test(codeOf(errored) ?? '');
+function closedByUs({ errored, readableEnded }: Duplex): boolean {
+  return errored ? /^UND_ERR_(INFO|DESTROYED)$/.test(codeOf(errored) ?? '') : !readableEnded;
 }

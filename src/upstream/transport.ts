@@ -1,4 +1,3 @@
-import type { Dispatcher } from 'undici';
 import { codeOf, explain, KdevproxyError } from '../errors.js';
 import type { ApiRequest, ApiResponse, Handler } from '../kube/handler.js';
 import { headerValue, withHeader } from '../kube/headers.js';
@@ -7,6 +6,8 @@ import { unsafeTargetResponse } from '../kube/status.js';
 import { type ServerUrl, serverOf } from '../kubeconfig/target.js';
 import { cutOverdueWatches, headTimeoutMs } from './deadlines.js';
 import { exchange } from './exchange.js';
+import { getClient } from './get-line.js';
+import type { Outgoing } from './line.js';
 import { localiseLinks } from './links.js';
 import { type Connect, Pool } from './pool.js';
 
@@ -20,7 +21,7 @@ export interface Transport {
   close(): Promise<void>;
 }
 
-function dispatchOptions(request: ApiRequest, { origin, basePath }: ServerUrl): Dispatcher.DispatchOptions {
+function outgoing(request: ApiRequest, { origin, basePath }: ServerUrl): Outgoing {
   const { method, body, streamLength, upgrade } = request;
   // Rancher refuses a WebSocket whose Origin differs from its Host.
   const hasOrigin = headerValue(request.headers, 'origin') !== undefined;
@@ -55,16 +56,22 @@ function noAnswer(cause: unknown, server: ServerUrl): KdevproxyError {
   });
 }
 
+const loadUndici = async () => (await import('./undici-line.js')).undiciClient;
+let undici: ReturnType<typeof loadUndici> | undefined;
+
 export function createTransport(server: ServerUrl, connect: Connect): Transport {
   const pool = new Pool(server.origin, connect);
 
-  async function send(request: ApiRequest, line = pool.take()): Promise<ApiResponse> {
+  async function send(request: ApiRequest, isRepeat = false): Promise<ApiResponse> {
+    const isPlainGet = request.method === 'GET' && !request.body && !request.upgrade;
+    const kind = isPlainGet ? getClient : await (undici ??= loadUndici());
+    const line = isRepeat ? pool.takeNew(kind) : pool.take(kind);
     const wasIdle = line.socket !== undefined;
     try {
-      const response = await exchange(pool, line, dispatchOptions(request, server), request.hangup);
+      const response = await exchange(pool, line, outgoing(request, server), request.hangup);
       return await localiseLinks(request, response, server);
     } catch (error) {
-      if (wasIdle && mayResend(request, error)) return send(request, pool.takeNew());
+      if (wasIdle && mayResend(request, error)) return send(request, true);
       throw noAnswer(error, server);
     }
   }

@@ -353,8 +353,16 @@ describe('the way to the server', () => {
       );
       await send('/first');
       expect((await send('/read')).status).to.equal(200);
+      // Writes have connections of their own.
+      await send('/second', { method: 'POST' }, '{}');
       expect((await send('/write', { method: 'POST' }, '{}')).status).to.equal(502);
-      expect(seen.map(({ url }) => posix.basename(url!))).to.deep.equal(['first', 'read', 'read', 'write']);
+      expect(seen.map(({ url }) => posix.basename(url!))).to.deep.equal([
+        'first',
+        'read',
+        'read',
+        'second',
+        'write',
+      ]);
     });
   });
 });
