@@ -1,5 +1,5 @@
 // The time from a save until the new process runs, and until kube-controller-manager leads again.
-// Run it with `npm run build && npx tsx bench/restart.ts`. It needs kube-controller-manager on PATH.
+// `npm run bench:restart`. It needs kube-controller-manager on PATH.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 import { type ErrorCode, explain, KdevproxyError } from '../errors.js';
 import type { Logger } from '../logger.js';
 import { readConfigFile } from './config-file.js';
@@ -61,7 +62,16 @@ async function execute(argv: readonly string[]): Promise<number> {
   }
 }
 
+/** V8's defaults suit a program that keeps what it makes. A proxy's heap is small, and nearly all garbage. */
+function tuneHeap(): void {
+  // Otherwise the buffers of a large list set off a full collection every few milliseconds.
+  setFlagsFromString('--heap-growing-percent=400');
+  // Otherwise a burst of new watches grows the young generation for good.
+  setFlagsFromString('--semi-space-growth-factor=1');
+}
+
 export async function main(argv: readonly string[]): Promise<void> {
+  tuneHeap();
   // A reader that went away, as `| head` does, must not take the proxy with it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   // Not process.exit, which would lose the log's last lines.

@@ -66,10 +66,10 @@ class GetClient implements LineClient {
     const parser = this.#parserFor(socket);
     const arrived: Buffer[] = [];
     const parse = () => {
-      const chunks = arrived.splice(0);
-      if (chunks.length === 0) return;
-      const result = parser.execute(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));
-      if (result instanceof Error) this.#fail(socket, result);
+      for (const chunk of arrived.splice(0)) {
+        const result = parser.execute(chunk);
+        if (result instanceof Error) return this.#fail(socket, result);
+      }
     };
     socket.on('data', (bytes: Buffer) => {
       if (arrived.push(bytes) === 1) void endOfTurn().then(parse);
