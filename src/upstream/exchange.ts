@@ -4,8 +4,8 @@ import { EMPTY_BODY } from '../kube/body.js';
 import type { ApiResponse } from '../kube/handler.js';
 import type { Hangup } from '../kube/hangup.js';
 import { endToEndHeaders } from '../kube/headers.js';
-import type { Outgoing, Receiver } from './line.js';
 import { endOfTurn } from '../kube/turn.js';
+import type { Outgoing, Receiver } from './line.js';
 import type { Line, Pool } from './pool.js';
 import { ResponseStream } from './response-stream.js';
 

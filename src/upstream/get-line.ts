@@ -3,9 +3,14 @@ import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { MAX_HEAD_BYTES } from '../kube/headers.js';
 import { endOfTurn } from '../kube/turn.js';
-import { IDLE_MS, type LineClient, type MakeClient, type Outgoing, type Receiver } from './line.js';
-
-const closedEarly = () => Object.assign(new Error('other side closed'), { code: 'ECONNRESET' });
+import {
+  closedEarly,
+  IDLE_MS,
+  type LineClient,
+  type MakeClient,
+  type Outgoing,
+  type Receiver,
+} from './line.js';
 
 function headOf({ path, headers }: Outgoing, host: string): string {
   let head = `GET ${path} HTTP/1.1\r\nhost: ${host}\r\n`;

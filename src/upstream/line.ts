@@ -3,6 +3,8 @@ import type { Duplex, Readable } from 'node:stream';
 /** Below the 60 s after which common load balancers drop an idle connection. */
 export const IDLE_MS = 30_000;
 
+export const closedEarly = (): Error => Object.assign(new Error('other side closed'), { code: 'ECONNRESET' });
+
 /** A request as it goes on the wire. The names are undici's. */
 export interface Outgoing {
   readonly method: string;

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { codeOf } from '../errors.js';
-import type { LineClient, MakeClient } from './line.js';
+import { closedEarly, type LineClient, type MakeClient } from './line.js';
 
 /** Supplies the byte stream to the server, TLS included. */
 export type Connect = (signal: AbortSignal) => Promise<Duplex>;
@@ -13,6 +13,8 @@ export interface Line {
   readonly client: LineClient;
   readonly generation: number;
   socket: Duplex | undefined;
+  /** That of the call which has the line now. */
+  onNewConnection: (() => Promise<void>) | undefined;
 }
 
 /**
@@ -45,7 +47,13 @@ export class Pool {
 
   takeNew(kind: MakeClient): Line {
     const client = kind(this.#origin, () => this.#open(line));
-    const line: Line = { kind, client, generation: this.#generation, socket: undefined };
+    const line: Line = {
+      kind,
+      client,
+      generation: this.#generation,
+      socket: undefined,
+      onNewConnection: undefined,
+    };
     return line;
   }
 
@@ -90,6 +98,11 @@ export class Pool {
       this.#sockets.delete(socket);
       if (this.#sockets.size === 0 || !closedByUs(socket)) this.#losses++;
     });
+    await line.onNewConnection?.().catch((error: unknown) => {
+      socket.destroy();
+      throw error;
+    });
+    if (socket.destroyed) throw closedEarly();
     return socket;
   }
 }

@@ -66,6 +66,7 @@ export function createTransport(server: ServerUrl, connect: Connect): Transport 
     const isPlainGet = request.method === 'GET' && !request.body && !request.upgrade;
     const kind = isPlainGet ? getClient : await (undici ??= loadUndici());
     const line = isRepeat ? pool.takeNew(kind) : pool.take(kind);
+    line.onNewConnection = request.onNewConnection;
     const wasIdle = line.socket !== undefined;
     try {
       const response = await exchange(pool, line, outgoing(request, server), request.hangup);

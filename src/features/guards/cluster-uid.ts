@@ -116,8 +116,9 @@ export async function sameCluster(
 
   return (next) => async (request) => {
     await upToDate();
-    const response = await next(request);
-    // The transport sends a read again when its connection turns out to be lost.
+    // The loss may show only later: in this same turn, or while the call waits for a login or a delay.
+    const response = await next({ ...request, onNewConnection: upToDate });
+    // A read can also go out on a connection that the check itself has opened.
     if (request.method === 'GET') {
       await upToDate().catch((error: unknown) => {
         discard(response.tunnel ?? response.body);

@@ -1,7 +1,8 @@
+import { once } from 'node:events';
 import { expect } from 'chai';
 import { identifyClusters, type ProxyOptions, startProxy } from '../../../src/index.js';
 import { failureOf } from '../../support/far-end.js';
-import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
+import { configMap, configMaps, sandboxProxy, scripted } from '../../support/proxied.js';
 import { direct, newNamespace, type SharedSandbox, sharedSandbox } from '../../support/sandbox.js';
 
 const uidOf = async (context: string) =>
@@ -78,6 +79,24 @@ describe('guards on the cluster', () => {
       expect((await api.get(maps)).status).to.equal(502);
       await pointAt('c-m-east');
       expect((await api.create(maps, configMap('a'))).status).to.equal(201);
+    });
+
+    it('is checked before a write that arrives together with the loss', async () => {
+      let uid = 'first';
+      const { raw, server, seen } = await scripted(
+        (_, response) => response.end(JSON.stringify({ metadata: { uid } })),
+        { expectUid: uid },
+      );
+      const write = `DELETE ${configMaps('a')} HTTP/1.1\r\nHost: localhost\r\n\r\n`;
+      const caller = raw(write);
+      expect(String(await once(caller, 'data'))).to.match(/^HTTP\/1.1 200/);
+
+      uid = 'second';
+      seen.length = 0;
+      server.closeAllConnections();
+      caller.write(write);
+      expect(String(await once(caller, 'data'))).to.match(/^HTTP\/1.1 403[^]*--expect-uid/);
+      expect(seen.map(({ method }) => method)).not.to.include('DELETE');
     });
 
     it('is pinned by name and by server, and holds a switched current-context back', async () => {
