@@ -9,15 +9,24 @@ import type { FilterOptions } from '../options/options.js';
 /** What kubectl refuses by default, spelled so that a long path cannot make it backtrack. */
 const EXEC_AND_ATTACH = /^\/api\/(?=(.*?\/pods\/))\1.*\/(?:exec|attach)/s;
 
-function parsePatterns(flag: string, list: string | undefined): RegExp[] | undefined {
+/** Go's spellings that JavaScript lacks. Many scripts for kubectl accept every host with `^*$`. */
+const FROM_GO: Readonly<Record<string, string>> = { '^*': '', '\\A': '^', '\\z': '$', '(?P<': '(?<' };
+
+function compile(pattern: string, ignoreCase: boolean): RegExp {
+  const source = pattern.replace(/^\(\?i\)/, '').replace(/^\^\*|\\.|\(\?P<|\[:\^?[a-z]+:\]/g, (token) => {
+    // JavaScript would take these for plain letters, and the filter would quietly match something else.
+    if (/^(?:\\[QpP]|\[:)/.test(token)) throw new Error(`${token} is not supported`);
+    return FROM_GO[token] ?? token;
+  });
+  return new RegExp(source, ignoreCase || pattern.startsWith('(?i)') ? 'is' : 's');
+}
+
+function parsePatterns(flag: string, list: string | undefined, ignoreCase = false): RegExp[] | undefined {
   try {
-    // JavaScript lacks Go's inline flags, of which people use this one.
-    const compile = (pattern: string) =>
-      new RegExp(pattern.replace(/^\(\?i\)/, ''), pattern.startsWith('(?i)') ? 'is' : 's');
-    return list === '' ? [] : list?.split(',').map(compile);
+    return list === '' ? [] : list?.split(',').map((pattern) => compile(pattern, ignoreCase));
   } catch (error) {
     throw new KdevproxyError('INVALID_OPTION', `${flag}: ${explain(error)}`, {
-      hint: 'Give regular expressions, separated by commas.',
+      hint: 'Give JavaScript regular expressions, separated by commas.',
     });
   }
 }
@@ -33,7 +42,7 @@ export function isLoopback(address: string): boolean {
 
 /** Judges the names in `Host` and `Origin`. `ownNames` are those that the listener is known by. */
 export function hostFilter(options: FilterOptions, ownNames: readonly string[]): (name: string) => boolean {
-  const patterns = parsePatterns('--accept-hosts', options.acceptHosts);
+  const patterns = parsePatterns('--accept-hosts', options.acceptHosts, true);
   if (options.disableFilter) return () => true;
   const accepts = (name: string) => (patterns ? matches(patterns, name) : ownNames.includes(name));
   return (name) => accepts(name) || (name.startsWith('[') && accepts(name.slice(1, -1)));

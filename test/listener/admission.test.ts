@@ -122,6 +122,19 @@ describe('the local side', () => {
       expect(await Promise.all(refused)).to.deep.equal([403, 403, 403, 403]);
     });
 
+    it("reads Go's spellings as Go does, or refuses them", async () => {
+      for (const acceptHosts of ['^*$', '^MyLaptop$']) {
+        const { send } = await scripted(undefined, { acceptHosts, rejectPaths: '\\A/(?P<root>api)\\z' });
+        const status = async (path: string) => (await send(path, { headers: { host: 'MyLaptop' } })).status;
+        expect([await status('/api'), await status('/apis')]).to.deep.equal([403, 200]);
+      }
+      for (const rejectPaths of ['\\Q/api\\E', '[[:alpha:]]', '\\pL']) {
+        expect((await failureOf(startProxy({ rejectPaths }))).message).to.match(
+          /--reject-paths: .* not supported/,
+        );
+      }
+    });
+
     it('accepts everything with --disable-filter', async () => {
       const { send } = await scripted(undefined, { disableFilter: true, rejectPaths: undefined });
       expect((await send(EXEC, { headers: { host: 'foreign.example' } })).status).to.equal(200);
