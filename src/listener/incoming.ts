@@ -13,14 +13,16 @@ function hasBody({ headers }: IncomingMessage): boolean {
 
 /**
  * Node hands every request with an `Upgrade` header over as a raw socket, its body unparsed. Java and curl
- * offer h2c on ordinary calls, so this makes Node decline that offer, and any other that has a body.
+ * offer h2c or TLS on ordinary calls, so this makes Node decline those offers, and any other that has a body.
  */
 export class IncomingCall extends IncomingMessage {
   declare private offersUpgrade: boolean;
 
   get upgrade(): boolean {
     if (!this.offersUpgrade) return false;
-    return this.method === 'CONNECT' || (this.headers.upgrade !== 'h2c' && !hasBody(this));
+    return (
+      this.method === 'CONNECT' || (!/^(?:h2c$|TLS\/)/.test(this.headers.upgrade ?? '') && !hasBody(this))
+    );
   }
 
   set upgrade(offered: boolean) {

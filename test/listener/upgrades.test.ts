@@ -105,4 +105,10 @@ describe('upgrades', () => {
     for (const { headers: arrived } of seen)
       expect(arrived).not.to.have.any.keys('upgrade', 'http2-settings');
   });
+
+  it("treat Apache HttpClient's offer of TLS as an ordinary read", async () => {
+    const { send } = await scripted(undefined, { readOnly: true });
+    const headers = { connection: 'Upgrade', upgrade: 'TLS/1.2' };
+    expect((await send('/api/v1/pods', { headers })).status).to.equal(200);
+  });
 });
