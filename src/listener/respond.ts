@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import { type ErrorCode, explain, KdevproxyError } from '../errors.js';
-import { discard } from '../kube/body.js';
+import { discard, EMPTY_BODY } from '../kube/body.js';
 import type { ApiResponse } from '../kube/handler.js';
 import { statusResponse } from '../kube/status.js';
 
@@ -69,7 +69,7 @@ export function respond(outgoing: ServerResponse, { status, headers, body }: Api
     );
   }
   if (Buffer.isBuffer(body)) return void outgoing.end(body);
-  // A quiet watch has no first chunk to carry its head.
-  outgoing.flushHeaders();
+  // A quiet watch has no first chunk to carry its head. flushHeaders() would encode it as UTF-8 again.
+  outgoing.write(EMPTY_BODY);
   relay(body, outgoing);
 }

@@ -13,13 +13,11 @@ const LONG_RUNNING = new Set(['attach', 'exec', 'log', 'portforward', 'proxy']);
 /**
  * How long to wait for the head of an answer; 0 is for ever. TCP keep-alive does not probe a connection
  * that has unacknowledged data, so a call sent into a dead link would otherwise hang for many minutes.
+ * An upload may take longer: undici starts the clock again as it goes on.
  */
-export function headTimeoutMs({ info, body, target }: ApiRequest): number {
+export function headTimeoutMs({ info, target }: ApiRequest): number {
   const mayTakeLonger =
-    info.verb === 'watch' ||
-    LONG_RUNNING.has(info.subresource) ||
-    target.includes('timeout=') ||
-    (body !== undefined && !Buffer.isBuffer(body));
+    info.verb === 'watch' || LONG_RUNNING.has(info.subresource) || target.includes('timeout=');
   return mayTakeLonger ? 0 : PLAIN_HEAD_MS;
 }
 

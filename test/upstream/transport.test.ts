@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { posix } from 'node:path';
-import type { Writable } from 'node:stream';
+import { PassThrough, type Writable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
@@ -177,6 +177,14 @@ describe('the way to the server', () => {
       expect(answer.rawHeaders.join('\n')).to.include(repeated.join('\n'));
     });
 
+    it('keep the bytes of a header that goes out before its body', async () => {
+      const warning = Buffer.from('299 - "größer"').toString('latin1');
+      const { open } = await scripted(({ socket }) =>
+        socket.write(`HTTP/1.1 200 OK\r\nWarning: ${warning}\r\nContent-Length: 1\r\n\r\n`, 'latin1'),
+      );
+      expect((await open('/')).headers.warning).to.equal(warning);
+    });
+
     it("replace the caller's Authorization, Host and Origin, and drop hop-by-hop headers", async () => {
       const { send, seen, origin } = await scripted();
       const headers = {
@@ -324,6 +332,12 @@ describe('the way to the server', () => {
   });
 
   describe('a failing server', () => {
+    it("does not keep a caller's write waiting for ever", () => {
+      const target = '/api/v1/namespaces';
+      const write = { target, info: parseRequestInfo('POST', target), body: new PassThrough() };
+      expect(headTimeoutMs(write as any)).to.equal(70_000);
+    });
+
     const misdeeds = {
       resets: '',
       'talks no HTTP': 'SSH-2.0\r\n\r\n',
