@@ -5,12 +5,15 @@ import type { CheckedRule } from './rule.js';
 
 /** The server's own words, which some clients match on. */
 function failure(status: number, { verb, group, resource, name }: RequestInfo): [string, StatusExtras] {
-  const subject = `${resource}${group && `.${group}`} "${name}"`;
-  const details = { name, group: group || undefined, kind: resource };
+  const subject = `${resource}${group && `.${group}`}${name && ` "${name}"`}`;
+  const details = { name: name || undefined, group: group || undefined, kind: resource };
   switch (status) {
+    case 401:
+      return ['Unauthorized', {}];
     case 403:
       return [`${subject} is forbidden`, { details }];
     case 404:
+      if (!name) return ['the server could not find the requested resource', { details: {} }];
       return [`${subject} not found`, { details }];
     case 409:
       if (verb === 'create') return [`${subject} already exists`, { reason: 'AlreadyExists', details }];
@@ -24,6 +27,10 @@ function failure(status: number, { verb, group, resource, name }: RequestInfo): 
       return ['Too many requests, please try again later.', {}];
     case 500:
       return ['Internal error occurred', {}];
+    case 503:
+      return ['the server is currently unable to handle the request', {}];
+    case 504:
+      return ['Timeout: request did not complete within the allotted timeout', {}];
     default:
       return [`the call failed with status ${status}`, {}];
   }

@@ -40,6 +40,16 @@ describe('faults', () => {
     expect((await api.create(maps, configMap('b'))).status).to.equal(201);
   });
 
+  it("give the real server's 401 and 404, also for a call that names no object", async () => {
+    const { api } = await sandboxProxy({ fault: ['status=401,times=1', 'status=404'] });
+    expect(inServersWords((await api.get(maps)).body)).to.deep.equal(
+      (await east.get(maps, { authorization: 'Bearer wrong' })).body,
+    );
+    for (const path of [`${maps}/missing`, '/api/v1/missing']) {
+      expect(inServersWords((await api.get(path)).body)).to.deep.equal((await east.get(path)).body);
+    }
+  });
+
   it('throttle with Retry-After, until removed', async () => {
     const { api, proxy } = await sandboxProxy();
     const fault = proxy.addFault('status=429,retry-after=3');
