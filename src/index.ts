@@ -2,10 +2,11 @@ export { type Check, diagnose, type DiagnoseOptions, type Diagnosis } from './do
 export { type ErrorCode, KdevproxyError } from './errors.js';
 export type { ActiveFault, FaultRule } from './features/faults/rule.js';
 export type { Call, CallMatch } from './kube/call.js';
-export type { Logger } from './logger.js';
+export type { LogFields, Logger } from './logger.js';
+export type { OneOrMany, Pin } from './options/options.js';
 export type { ProxiedCluster, Proxy, ProxyOptions } from './proxy/api.js';
 export { startProxy } from './proxy/proxy.js';
-export { type ClusterIdentity, identifyClusters, listClusters } from './proxy/queries.js';
+export { type ClusterIdentity, identifyClusters, listClusters, type QueryOptions } from './proxy/queries.js';
 export type { RancherCluster } from './rancher/clusters.js';
 export { runCommand, type RunningCommand } from './runner/command.js';
 export { type OperatorOptions, type RunningOperator, startOperator } from './runner/operator.js';

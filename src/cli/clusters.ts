@@ -1,11 +1,11 @@
 import { printable } from '../logger.js';
-import { listClusters } from '../proxy/queries.js';
+import { askForClusters } from '../proxy/queries.js';
 import type { Invocation } from './command.js';
 import { stopSignal } from './signals.js';
 import { formatTable } from './table.js';
 
 export default async function clusters({ settings, own, terminal }: Invocation): Promise<number> {
-  const found = await listClusters({ ...settings, terminal, signal: stopSignal() });
+  const found = await askForClusters({ ...settings, signal: stopSignal() }, terminal);
   const rows = found.map(({ name, id, state, internal }) => [
     name,
     id,

@@ -7,7 +7,8 @@ import type { Values } from './values.js';
 
 export interface Invocation {
   /** The options of the command's groups, with the logger. */
-  readonly settings: Settings & { readonly logger: Logger };
+  readonly settings: Omit<Settings, 'configEnv'> & { readonly logger: Logger };
+  readonly configEnv: Settings['configEnv'];
   /** The values of the command's own flags, and of `--config`. */
   readonly own: Values;
   readonly operator: string | undefined;
@@ -17,7 +18,7 @@ export interface Invocation {
 }
 
 /** Gives the exit status. A KdevproxyError that it throws is printed and gives the status of its code. */
-export type CommandBody = (invocation: Invocation) => Promise<number>;
+type CommandBody = (invocation: Invocation) => Promise<number>;
 
 export interface Command {
   /** As yargs wants it: the name, then the positional arguments. */

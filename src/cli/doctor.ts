@@ -1,4 +1,4 @@
-import { type Check, diagnose } from '../doctor/doctor.js';
+import { type Check, runChecks } from '../doctor/doctor.js';
 import { printable } from '../logger.js';
 import type { Invocation } from './command.js';
 import { stopSignal } from './signals.js';
@@ -17,8 +17,8 @@ function checkPrinter(): (check: Check) => void {
 }
 
 export default async function doctor({ settings, own, terminal }: Invocation): Promise<number> {
-  const options = { ...settings, terminal, signal: stopSignal() };
-  const diagnosis = await diagnose(options, own.json ? undefined : checkPrinter());
+  const options = { ...settings, signal: stopSignal() };
+  const diagnosis = await runChecks(options, own.json ? undefined : checkPrinter(), terminal);
   if (own.json) print(JSON.stringify(diagnosis));
   return diagnosis.ok ? 0 : 1;
 }

@@ -43,7 +43,7 @@ async function execute(argv: readonly string[]): Promise<number> {
   try {
     line = await parseCommandLine(argv);
     if (!line) return 0;
-    const [{ logLevel, logFormat, ...settings }, { default: body }] = await Promise.all([
+    const [{ logLevel, logFormat, configEnv, ...settings }, { default: body }] = await Promise.all([
       settingsOf(line),
       line.command.load(),
     ]);
@@ -52,6 +52,7 @@ async function execute(argv: readonly string[]): Promise<number> {
     // Only the library's callers ask for past calls.
     return await body({
       settings: { ...settings, logger, keepCalls: 0 },
+      configEnv,
       own,
       operator,
       rest,

@@ -5,7 +5,7 @@ import { writeFileAtomically } from '../files/atomic.js';
 import { readTextFile } from '../files/text.js';
 import { parseYamlDocuments } from '../files/yaml.js';
 import { printable } from '../logger.js';
-import { type ClusterIdentity, identifyClusters } from '../proxy/queries.js';
+import { askForIdentities, type ClusterIdentity } from '../proxy/queries.js';
 import type { Invocation } from './command.js';
 import { CONFIG_FILE, configPath } from './config-file.js';
 import { stopSignal } from './signals.js';
@@ -48,7 +48,7 @@ export default async function pin({ settings, own, terminal }: Invocation): Prom
       },
     );
   }
-  const clusters = await identifyClusters({ ...settings, terminal, signal: stopSignal() });
+  const clusters = await askForIdentities({ ...settings, signal: stopSignal() }, terminal);
   const path = configPath(typeof own.config === 'string' ? own.config : undefined);
   const text = existsSync(path) ? await readTextFile(path, CONFIG_FILE) : '';
   await writeFileAtomically(path, withPins(text, path, clusters));

@@ -15,11 +15,11 @@ const NOT_EXECUTABLE = 126;
 /** After a second Ctrl-C, what takes longer than this is left to the watchdog. */
 const HURRIED_CLOSE_MS = 1000;
 
-function hooksFor({ settings, own, terminal }: Invocation): RunHooks {
+function hooksFor({ configEnv, own, terminal }: Invocation): RunHooks {
   const onReady = (proxy: Proxy) => {
     if (own.json) process.stdout.write(`${readyJson(proxy)}\n`);
   };
-  return { terminal, configEnv: settings.configEnv, onReady };
+  return { terminal, configEnv, onReady };
 }
 
 const withChecks = (status: number, proxy: Proxy) => status || (proxy.failedChecks.length > 0 ? 1 : 0);

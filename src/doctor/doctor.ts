@@ -7,7 +7,9 @@ import { type Logger, silentLogger } from '../logger.js';
 import { checkLibraryOptions } from '../options/check.js';
 import { type GuardOptions, type IdentityOptions, listOf } from '../options/options.js';
 import { connect, type Connection } from '../proxy/connection.js';
-import { type Choice, type ChoiceOptions, chooseTargets } from '../proxy/targets.js';
+import type { QueryOptions } from '../proxy/queries.js';
+import { type Choice, chooseTargets } from '../proxy/targets.js';
+import type { Terminal } from '../terminal.js';
 import { checkIdentity, checkUser, checkWatch } from './cluster.js';
 import { askVersionOnce, checkLogin, checkPrefix, checkRoute, checkTls, describeFiles } from './start-up.js';
 import type { Finding, Step } from './step.js';
@@ -27,7 +29,7 @@ export interface Diagnosis {
   readonly checks: readonly Check[];
 }
 
-export type DiagnoseOptions = ChoiceOptions & GuardOptions & IdentityOptions;
+export type DiagnoseOptions = QueryOptions & GuardOptions & IdentityOptions;
 
 type Report = (check: Check) => void;
 
@@ -101,11 +103,11 @@ async function examine(
   }
 }
 
-/**
- * Takes the steps of a start one by one, then looks at the cluster. A failure is part of the result.
- * `onCheck` hears of each check as soon as it is done.
- */
-export function diagnose(options: DiagnoseOptions = {}, onCheck?: Report): Promise<Diagnosis> {
+export function runChecks(
+  options: DiagnoseOptions,
+  onCheck?: Report,
+  terminal?: Terminal,
+): Promise<Diagnosis> {
   return CleanupStack.during(async (cleanup) => {
     checkLibraryOptions(options);
     checkGuardOptions(options);
@@ -115,7 +117,7 @@ export function diagnose(options: DiagnoseOptions = {}, onCheck?: Report): Promi
       checks.push(check);
       onCheck?.(check);
     };
-    const choice = await chooseTargets(options, cleanup).catch((error: unknown) => {
+    const choice = await chooseTargets({ ...options, terminal }, cleanup).catch((error: unknown) => {
       const name = (error instanceof KdevproxyError && STEP_OF_CODE[error.code]) || 'files';
       const context = [...listOf(options.contexts), ...listOf(options.rancherCluster)].join(', ');
       report({ context, name, ...failure(error, options.signal) });
@@ -123,4 +125,12 @@ export function diagnose(options: DiagnoseOptions = {}, onCheck?: Report): Promi
     if (choice) for (const target of choice.targets) await examine(target, choice, options, cleanup, report);
     return { ok: checks.every(({ status }) => status !== 'failed'), checks };
   });
+}
+
+/**
+ * Takes the steps of a start one by one, then looks at the cluster. A failure is part of the result.
+ * `onCheck` hears of each check as soon as it is done.
+ */
+export function diagnose(options: DiagnoseOptions = {}, onCheck?: Report): Promise<Diagnosis> {
+  return runChecks(options, onCheck);
 }

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../errors.js';
 import { didYouMean } from './suggest.js';
-import { OPTIONS, type OptionSpec, type OptionType } from './table.js';
+import { OPTION_GROUPS, OPTIONS, type OptionSpec, type OptionType } from './table.js';
 
 const Texts = v.union([v.string(), v.array(v.string())]);
 const Pin = v.strictObject({ server: v.optional(v.string()), uid: v.pipe(v.string(), v.nonEmpty()) });
@@ -66,11 +66,11 @@ function formOf(name: string, { type, choices }: OptionSpec): Form {
 }
 
 /** `label` names the option as the user wrote it. Values are not quoted: one may be a token. */
-export function checkOption(name: string, value: unknown, label: string, known = [...OPTIONS.keys()]): void {
+export function checkOption(name: string, value: unknown, label: string): void {
   const spec = OPTIONS.get(name);
   if (!spec) {
     throw new KdevproxyError('INVALID_OPTION', `${label} is not an option`, {
-      hint: didYouMean(name, known, '`kdevproxy run --help` lists the options.'),
+      hint: didYouMean(name, [...OPTIONS.keys()], '`kdevproxy run --help` lists the options.'),
     });
   }
   if (value === undefined) return;
@@ -88,18 +88,30 @@ export function checkOption(name: string, value: unknown, label: string, known =
   });
 }
 
-const LIBRARY_ONLY = ['logger', 'signal', 'keepCalls', 'waitForCluster', 'args', 'configEnv', 'terminal'];
+const LIBRARY_ONLY = ['logger', 'signal', 'keepCalls', 'waitForCluster', 'args'];
+
+export function unknownOption(name: string, known: readonly string[]): KdevproxyError {
+  return new KdevproxyError('INVALID_OPTION', `the option "${name}" is not known`, {
+    hint: didYouMean(name, known, 'docs/library.md lists the options.'),
+  });
+}
 
 /** JavaScript callers have no compiler, and a mistyped `readOnly` must not pass for "off". */
 export function checkLibraryOptions(options: object): void {
   const known = [...OPTIONS.keys(), ...LIBRARY_ONLY].map((name) => (name === 'context' ? 'contexts' : name));
   for (const [name, value] of Object.entries(options)) {
-    const label = `the option "${name}"`;
-    if (name === 'context')
-      throw new KdevproxyError('INVALID_OPTION', `${label} is not an option`, {
-        hint: 'Did you mean contexts?',
-      });
+    if (!known.includes(name)) throw unknownOption(name, known);
     if (!LIBRARY_ONLY.includes(name))
-      checkOption(name === 'contexts' ? 'context' : name, value, label, known);
+      checkOption(name === 'contexts' ? 'context' : name, value, `the option "${name}"`);
+  }
+}
+
+/** A proxy alone would pass over `crds` or `env` without a word. */
+export function refuseRunnerOptions(options: object): void {
+  for (const [name, value] of Object.entries(options)) {
+    if (value === undefined || !Object.hasOwn(OPTION_GROUPS.Runner, name)) continue;
+    throw new KdevproxyError('INVALID_OPTION', `the option "${name}" needs a child process`, {
+      hint: 'Give it to startOperator or runCommand.',
+    });
   }
 }

@@ -77,7 +77,7 @@ const serving: Specs<Omit<FilterOptions, keyof typeof filter> & { appendServerPa
   },
 };
 
-const runner: Specs<Omit<RunnerOptions, 'configEnv'>> = {
+const runner: Specs<RunnerOptions> = {
   watch: { type: 'paths', about: 'Also watch this file or folder; --no-watch watches nothing' },
   ignore: { type: 'texts', about: 'Do not restart for files that match this .gitignore pattern' },
   poll: { type: 'switch', about: 'Poll for changes, for mounted folders' },

@@ -8,7 +8,7 @@ import { checkKubeconfigDestination, localKubeconfig } from '../kubeconfig/local
 import { serverOf } from '../kubeconfig/target.js';
 import { type LocalSide, prepareLocalSide } from '../listener/local-side.js';
 import { type Logger, silentLogger } from '../logger.js';
-import { checkLibraryOptions } from '../options/check.js';
+import { checkLibraryOptions, refuseRunnerOptions } from '../options/check.js';
 import type { Terminal } from '../terminal.js';
 import type { Proxy, ProxyOptions } from './api.js';
 import type { Connection } from './connection.js';
@@ -171,5 +171,6 @@ export async function openProxy(options: ProxyOptions, hooks: ProxyHooks = {}): 
 
 /** Serves each cluster on a local port, with its whole URL kept. */
 export async function startProxy(options: ProxyOptions = {}): Promise<Proxy> {
+  refuseRunnerOptions(options);
   return (await openProxy(options)).proxy;
 }

@@ -1,8 +1,14 @@
 import { CleanupStack } from '../cleanup.js';
 import { readClusterUid } from '../features/guards/cluster-uid.js';
 import { serverOf } from '../kubeconfig/target.js';
+import { checkLibraryOptions } from '../options/check.js';
+import type { CommonOptions, RouteOptions, TargetOptions } from '../options/options.js';
 import type { RancherCluster } from '../rancher/clusters.js';
-import { type ChoiceOptions, chooseTargets, clustersBehind, connectAll } from './targets.js';
+import type { Terminal } from '../terminal.js';
+import { chooseTargets, clustersBehind, connectAll } from './targets.js';
+
+/** Which clusters to ask, and how to reach them. */
+export type QueryOptions = CommonOptions & TargetOptions & RouteOptions;
 
 export interface ClusterIdentity {
   readonly context: string;
@@ -11,18 +17,21 @@ export interface ClusterIdentity {
   readonly uid: string;
 }
 
-/** The clusters that the Rancher behind the chosen context knows. */
-export function listClusters(options: ChoiceOptions = {}): Promise<RancherCluster[]> {
+export function askForClusters(options: QueryOptions, terminal?: Terminal): Promise<RancherCluster[]> {
   return CleanupStack.during(async (cleanup) => {
-    const { targets, route } = await chooseTargets({ ...options, rancherCluster: undefined }, cleanup);
+    checkLibraryOptions(options);
+    const { targets, route } = await chooseTargets(
+      { ...options, terminal, rancherCluster: undefined },
+      cleanup,
+    );
     return clustersBehind(targets[0]!, route, cleanup);
   });
 }
 
-/** What `pin` stores, and what `expectUid` and `pins` take. */
-export function identifyClusters(options: ChoiceOptions = {}): Promise<ClusterIdentity[]> {
+export function askForIdentities(options: QueryOptions, terminal?: Terminal): Promise<ClusterIdentity[]> {
   return CleanupStack.during(async (cleanup) => {
-    const connections = await connectAll(await chooseTargets(options, cleanup), cleanup);
+    checkLibraryOptions(options);
+    const connections = await connectAll(await chooseTargets({ ...options, terminal }, cleanup), cleanup);
     return Promise.all(
       connections.map(async ({ target, client }) => ({
         context: target.context,
@@ -31,4 +40,14 @@ export function identifyClusters(options: ChoiceOptions = {}): Promise<ClusterId
       })),
     );
   });
+}
+
+/** The clusters that the Rancher behind the chosen context knows. */
+export function listClusters(options: QueryOptions = {}): Promise<RancherCluster[]> {
+  return askForClusters(options);
+}
+
+/** What `pin` stores, and what `expectUid` and `pins` take. */
+export function identifyClusters(options: QueryOptions = {}): Promise<ClusterIdentity[]> {
+  return askForIdentities(options);
 }

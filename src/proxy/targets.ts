@@ -13,7 +13,7 @@ import {
 import { startSandbox } from '../sandbox/sandbox.js';
 import { connect, type Connection, type ConnectOptions } from './connection.js';
 
-export type ChoiceOptions = TargetOptions & ConnectOptions;
+type ChoiceOptions = TargetOptions & ConnectOptions;
 
 export interface Choice extends Resolution {
   /** How to reach the targets. No route applies to a sandbox. */

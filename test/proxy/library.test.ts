@@ -2,6 +2,7 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { CoreV1Api } from '@kubernetes/client-node';
 import { expect } from 'chai';
+import * as library from '../../src/index.js';
 import { startProxy } from '../../src/index.js';
 import { closeAfterTest } from '../support/cleanup.js';
 import { configFor, failureOf, listenForTest, save } from '../support/far-end.js';
@@ -17,6 +18,33 @@ import {
 import { direct, newNamespace, sharedSandbox } from '../support/sandbox.js';
 
 const contexts = ['c-m-east', 'c-m-west'];
+
+describe('the library', () => {
+  const functions = {
+    startProxy,
+    startSandbox: library.startSandbox,
+    listClusters: library.listClusters,
+    identifyClusters: library.identifyClusters,
+    diagnose: library.diagnose,
+    runCommand: (options) => library.runCommand(['true'], options),
+    startOperator: (options) => library.startOperator(['true'], options),
+  };
+
+  it('exports these and no more', () =>
+    expect(Object.keys(library)).to.have.members([...Object.keys(functions), 'KdevproxyError']));
+
+  for (const [name, call] of Object.entries<(options: object) => Promise<unknown>>(functions)) {
+    it(`refuses a mistyped or internal option to ${name}`, async () => {
+      for (const option of ['context', 'terminal', 'configEnv', 'apiServerFlags']) {
+        const { code, message } = await failureOf(call({ [option]: 'x' }));
+        expect([code, message]).to.deep.equal(['INVALID_OPTION', `the option "${option}" is not known`]);
+      }
+    });
+  }
+
+  it('does not let startProxy pass over what only a run can do', async () =>
+    expect((await failureOf(startProxy({ crds: 'crds' } as object))).hint).to.include('startOperator'));
+});
 
 describe('startProxy', () => {
   it('gives each cluster a client of its own', async () => {
