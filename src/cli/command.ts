@@ -15,6 +15,8 @@ export interface Invocation {
   /** What follows `--`, untouched. */
   readonly rest: readonly string[];
   readonly terminal: UserTerminal;
+  /** Logs an address that the user cannot do without, at any level unless `--json` gives it. */
+  readonly tell: Logger['info'];
 }
 
 /** Gives the exit status. A KdevproxyError that it throws is printed and gives the status of its code. */

@@ -49,6 +49,8 @@ async function execute(argv: readonly string[]): Promise<number> {
     ]);
     logger = createLogger(logLevel, logFormat);
     const { own, operator, rest } = line;
+    const isQuiet = logLevel === 'warn' || logLevel === 'error';
+    const teller = isQuiet && !own.json ? createLogger('info', logFormat) : logger;
     // Only the library's callers ask for past calls.
     return await body({
       settings: { ...settings, logger, keepCalls: 0 },
@@ -57,6 +59,7 @@ async function execute(argv: readonly string[]): Promise<number> {
       operator,
       rest,
       terminal: new UserTerminal(),
+      tell: (message, fields) => teller.info(message, fields),
     });
   } catch (error) {
     return report(error, logger ?? createLogger('info', String(line?.flags.logFormat)));

@@ -7,7 +7,7 @@ import { NotExecutableError } from '../runner/programs.js';
 import type { RunHooks } from '../runner/session.js';
 import { GroupWitness } from '../runner/witness.js';
 import type { Invocation } from './command.js';
-import { readyJson } from './ready-line.js';
+import { readyJson, tellOfPage } from './ready-line.js';
 import { statusForSignal, STOP_SIGNALS } from './signals.js';
 
 const CTRL_C = '\x03';
@@ -15,8 +15,9 @@ const NOT_EXECUTABLE = 126;
 /** After a second Ctrl-C, what takes longer than this is left to the watchdog. */
 const HURRIED_CLOSE_MS = 1000;
 
-function hooksFor({ configEnv, own, terminal }: Invocation): RunHooks {
+function hooksFor({ configEnv, own, terminal, tell }: Invocation): RunHooks {
   const onReady = (proxy: Proxy) => {
+    tellOfPage(proxy, tell);
     if (own.json) process.stdout.write(`${readyJson(proxy)}\n`);
   };
   return { terminal, configEnv, onReady };

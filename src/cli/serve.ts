@@ -1,13 +1,13 @@
 import { KdevproxyError } from '../errors.js';
 import { openProxy } from '../proxy/proxy.js';
 import type { Invocation } from './command.js';
-import { readyJson } from './ready-line.js';
+import { readyJson, tellOfPage } from './ready-line.js';
 import { stopSignal, untilAborted } from './signals.js';
 
 const DEFAULT_PORT = 8001;
 
-export default async function serve({ settings, own, terminal }: Invocation): Promise<number> {
-  const { appendServerPath, unixSocket, writeKubeconfig, logger } = settings;
+export default async function serve({ settings, own, terminal, tell }: Invocation): Promise<number> {
+  const { appendServerPath, unixSocket, writeKubeconfig } = settings;
   if (appendServerPath === false) {
     throw new KdevproxyError(
       'INVALID_OPTION',
@@ -27,7 +27,8 @@ export default async function serve({ settings, own, terminal }: Invocation): Pr
     { terminal },
   );
 
-  if (secure) logger.info(`clients get in with the kubeconfig ${proxy.kubeconfigPath}`);
+  tellOfPage(proxy, tell);
+  if (secure) tell(`clients get in with the kubeconfig ${proxy.kubeconfigPath}`);
   const lines = own.json
     ? [readyJson(proxy)]
     : clusters.map(({ address }) => `Starting to serve on ${address}`);

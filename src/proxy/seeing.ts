@@ -53,7 +53,6 @@ export function startSeeing(options: ProxyOptions, view: View): Promise<Seeing> 
         clientOf: (context) => clients.get(context)!,
       }),
     );
-    if (page) logger.info(`live page: ${page.url}`, { inspector: page.url });
     return {
       layer: (context) => recorder.layer(context),
       mark: (text) => page?.feed.mark(text),

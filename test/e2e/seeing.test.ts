@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { tempFolder } from '../support/cleanup.js';
-import { startCli } from '../support/processes.js';
+import { runCli, startCli } from '../support/processes.js';
 import { configMap, configMaps } from '../support/proxied.js';
 import { newNamespace, sharedSandbox } from '../support/sandbox.js';
 
@@ -49,6 +49,18 @@ describe('seeing calls through serve', () => {
       .map((line) => JSON.parse(line).id);
     expect(ids).to.deep.equal(Array.from({ length: 52 }, (_, index) => index + 1));
     expect(statSync(record).mode & 0o777).to.equal(0o600);
+  });
+
+  it('says where the page and the kubeconfig are at any log level, unless --json does', async () => {
+    const cli = await serve('--inspect', '--secure', '--log-level=error');
+    await cli.waitFor(/Starting to serve/);
+    expect((await cli.stop()).stderr).to.match(/^kdevproxy: live page: http\S+\n.* the kubeconfig \S+\n$/);
+
+    const env = { KUBECONFIG: (await sharedSandbox()).kubeconfigPath };
+    const stderrWith = async (...flags: string[]) =>
+      (await runCli(['run', '--inspect', '--log-level=warn', ...flags, '--', 'true'], { env })).stderr;
+    expect(await stderrWith()).to.match(/^kdevproxy: live page: http\S+\n$/);
+    expect(await stderrWith('--json')).to.equal('');
   });
 
   it("gives the page's URL with --json, and a call's fields with --log-format json", async () => {
