@@ -2,7 +2,6 @@ import { CleanupStack } from '../cleanup.js';
 import { History } from '../features/record/history.js';
 import { openRecordFile } from '../features/record/record-file.js';
 import { Recorder } from '../features/record/recorder.js';
-import { redactPermission } from '../features/record/redact.js';
 import type { Inspector } from '../inspector/server.js';
 import type { KubeClient } from '../kube/client.js';
 import type { Layer } from '../kube/handler.js';
@@ -28,8 +27,7 @@ async function openPage(port: number, view: View, logger: Logger): Promise<Inspe
   const { startInspector } = await import('../inspector/server.js');
   const clusters = view.clusters.map(({ context, server, namespace }) => ({ context, server, namespace }));
   const setup = { clusters, guards: view.guards };
-  const permissions = () => view.permissions().map(redactPermission);
-  return startInspector({ port, setup, permissions, logger });
+  return startInspector({ port, setup, permissions: () => view.permissions(), logger });
 }
 
 /** Joins the recorder to all that show calls: the log, the library's history, the record and the page. */

@@ -1,8 +1,9 @@
 import type { ApiRequest } from '../../kube/handler.js';
 import { headerValue, headerValues, type RawHeaders } from '../../kube/headers.js';
+import type { RequestInfo } from '../../kube/request-info.js';
 import { percentDecode } from '../../kube/request-target.js';
 import type { Outcome } from './layer.js';
-import { isUrl, type Need, needOf } from './need.js';
+import { ENCODED_QUERY, isUrl, type Need, needOf } from './need.js';
 
 const EXTRA_HEADER = 'impersonate-extra-';
 const AUTHENTICATION = 'authentication.k8s.io';
@@ -42,10 +43,15 @@ function hasWildcard(need: Need): boolean {
   return need.group === '*' || need.resource.startsWith('*');
 }
 
+/** Nothing is served there, and what is left of the path after redaction would be a real right. */
+function hasEncodedQuery({ group, resource, subresource, namespace, path }: RequestInfo): boolean {
+  return [group, resource || path, subresource, namespace].some((part) => ENCODED_QUERY.test(part));
+}
+
 /** Everything that the authorizer was asked for during one call. */
 export function callNeeds({ info }: ApiRequest, { status, denial }: Outcome): Need[] {
   const asked = needOf(info);
-  if (!asked.verb || hasWildcard(asked)) return [];
+  if (!asked.verb || hasWildcard(asked) || hasEncodedQuery(info)) return [];
   const mayCreate = asked.verb === 'update' || asked.verb === 'patch';
   const creates = mayCreate && (status === 201 || denial?.need.verb === 'create');
   // A Role can grant access to its own Namespace object, but not while that does not exist.

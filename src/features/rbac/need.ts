@@ -6,9 +6,25 @@ export interface Need extends UsedPermission {
   readonly name: string;
 }
 
+/** An encoded `?` makes a query, which may hold a command line or a token, a part of the path. */
+export const ENCODED_QUERY = /[?#;].*/s;
+/** Rancher's root serves other clusters' pods and services under paths that are no resources to us. */
+const PROXIED_PATH = /(?<=\/proxy)\/.*/s;
+const MAX_PART = 1000;
+
+const shown = (part: string) => part.replace(ENCODED_QUERY, '').slice(0, MAX_PART);
+
+/** Needs are logged, written and shown on the page, so they are redacted here. */
 export function needOf({ verb, group, resource, subresource, namespace, name, path }: RequestInfo): Need {
-  if (!resource) return { verb, group: '', resource: path, namespace: '', name: '' };
-  return { verb, group, resource: subresource ? `${resource}/${subresource}` : resource, namespace, name };
+  if (!resource)
+    return { verb, group: '', resource: shown(path.replace(PROXIED_PATH, '')), namespace: '', name: '' };
+  return {
+    verb,
+    group: shown(group),
+    resource: shown(subresource ? `${resource}/${subresource}` : resource),
+    namespace: shown(namespace),
+    name: shown(name),
+  };
 }
 
 export const isUrl = ({ resource }: Pick<UsedPermission, 'resource'>) => resource.startsWith('/');

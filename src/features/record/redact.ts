@@ -1,4 +1,3 @@
-import type { UsedPermission } from '../../kube/permission.js';
 import type { RequestInfo } from '../../kube/request-info.js';
 import { splitTarget } from '../../kube/request-target.js';
 
@@ -50,12 +49,6 @@ export function redactInfo(info: RequestInfo, name: string): RequestInfo {
     name: shownPart(name, info),
     path: clip(pathWithoutTail(info), MAX_PATH),
   };
-}
-
-/** Its parts come from a request's path too. */
-export function redactPermission({ verb, group, resource, namespace }: UsedPermission): UsedPermission {
-  const shown = (part: string) => clip(part.replace(TAIL, ''), MAX_PART);
-  return { verb, group: shown(group), resource: shown(resource), namespace: shown(namespace) };
 }
 
 const HARMLESS_PARAMETER =

@@ -51,6 +51,23 @@ const everyKindOfCall: Script = async (api, namespace) => {
 };
 
 describe('--rbac-out', () => {
+  it('keeps an encoded query out of the role, the check and the log, and grants nothing for it', async () => {
+    const rbacCheck = tempFolder({ 'role.json': JSON.stringify(role('r', [rule('', 'nodes', 'list')])) });
+    const paths = ['pods/b/exec', 'secrets', 'configmaps/c'].map((path) => `/api/v1/namespaces/a/${path}`);
+    const { rbacOut, log, text } = await learn(
+      async (api) => {
+        for (const path of [...paths, '/api/v1/namespaces/a', '/metrics'])
+          expect((await api.get(`${path}%3Fcommand=hunter2`)).status).to.equal(403);
+      },
+      'role.yaml',
+      { rbacCheck, as: 'nobody' },
+    );
+    expect([...log, text].join('\n'))
+      .to.include('may not get configmaps "c"')
+      .and.not.include('hunter2');
+    expect(rolesIn(rbacOut).flatMap(({ rules }) => rules)).to.eql([rule('', 'configmaps', 'get')]);
+  });
+
   it('writes what the real authorizer asks for, with create for an apply or a PUT that creates', async () => {
     const namespace = await newNamespace();
     await newAccount(namespace);
