@@ -56,7 +56,7 @@ function pluginOf(user: UserSection, cluster: ClusterSection): ExecPlugin | unde
   };
 }
 
-export function oidcOf(user: UserSection): OidcProvider | undefined {
+function oidcOf(user: UserSection): OidcProvider | undefined {
   const provider = user.fields['auth-provider'];
   if (!provider || !user.entry) return undefined;
   if (provider.name !== 'oidc') {

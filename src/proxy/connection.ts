@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { onAbort } from '../abort.js';
 import { CleanupStack } from '../cleanup.js';
 import { readSaved } from '../credentials/follower.js';
 import { LoginSession, type TlsIdentity } from '../credentials/session.js';
@@ -78,10 +79,7 @@ function warnOfWeaknesses({ context, tls, source }: Target, logger: Logger): voi
 function unlessAborted(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
-    const abort = () => reject(abortedError(signal));
-    signal.addEventListener('abort', abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-    if (signal.aborted) abort();
+    work.then(resolve, reject).finally(onAbort(signal, () => reject(abortedError(signal))));
   });
 }
 

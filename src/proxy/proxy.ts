@@ -1,3 +1,4 @@
+import { onAbort } from '../abort.js';
 import { CleanupStack } from '../cleanup.js';
 import { abortedError } from '../errors.js';
 import { Faults } from '../features/faults/faults.js';
@@ -162,9 +163,7 @@ export async function openProxy(options: ProxyOptions, hooks: ProxyHooks = {}): 
     });
     if (signal?.aborted) throw abortedError(signal);
     // A failure stays with the promise, for a caller who awaits `close()`.
-    const close = () => void cleanup.close().catch(() => {});
-    signal?.addEventListener('abort', close);
-    cleanup.defer(() => signal?.removeEventListener('abort', close));
+    cleanup.defer(onAbort(signal, () => void cleanup.close().catch(() => {})));
     return opened;
   });
 }

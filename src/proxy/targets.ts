@@ -1,3 +1,4 @@
+import { abortableStart } from '../abort.js';
 import type { CleanupStack } from '../cleanup.js';
 import { KdevproxyError } from '../errors.js';
 import { type Resolution, resolveTargets } from '../kubeconfig/resolve.js';
@@ -56,14 +57,9 @@ async function inSandbox(options: ChoiceOptions, cleanup: CleanupStack): Promise
   const contexts = [...new Set([...listOf(options.contexts), ...listOf(options.rancherCluster)])];
   const clusters = contexts.filter((id) => id !== MANAGEMENT_ID);
   // No signal after the start: what uses the sandbox must close first.
-  const starting = new AbortController();
-  const abort = () => starting.abort(signal?.reason);
-  if (signal?.aborted) abort();
-  signal?.addEventListener('abort', abort);
-  const sandbox = await startSandbox({ clusters, logger, signal: starting.signal }).finally(() =>
-    signal?.removeEventListener('abort', abort),
+  const sandbox = cleanup.use(
+    await abortableStart(signal, (starting) => startSandbox({ clusters, logger, signal: starting })),
   );
-  cleanup.use(sandbox);
   const resolution = await resolveTargets({ kubeconfig: sandbox.kubeconfigPath, contexts, namespace });
   return { ...resolution, route: { logger, signal } };
 }

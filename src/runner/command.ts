@@ -1,3 +1,4 @@
+import { onAbort } from '../abort.js';
 import { CleanupStack } from '../cleanup.js';
 import { abortedError } from '../errors.js';
 import { checkLibraryOptions } from '../options/check.js';
@@ -5,7 +6,7 @@ import type { Proxy } from '../proxy/api.js';
 import { startChild } from './child.js';
 import { commandPlan } from './detect/file.js';
 import { entryReader, userEnvironment } from './env/entries.js';
-import { onAbort, openSession, type RunHooks, type RunOptions } from './session.js';
+import { openSession, type RunHooks, type RunOptions } from './session.js';
 
 export interface RunningCommand {
   /** Closed by the time that `done` resolves. */

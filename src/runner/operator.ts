@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { relative, resolve } from 'node:path';
+import { onAbort } from '../abort.js';
 import { CleanupStack } from '../cleanup.js';
 import { abortedError, KdevproxyError } from '../errors.js';
 import { silentLogger } from '../logger.js';
@@ -13,7 +14,7 @@ import { Driver } from './driver.js';
 import { entryReader, userEnvironment } from './env/entries.js';
 import { isPipe } from './pipes.js';
 import { isFolder } from './programs.js';
-import { onAbort, openSession, type RunHooks, type RunOptions } from './session.js';
+import { openSession, type RunHooks, type RunOptions } from './session.js';
 import type { WatchRoot, WatchScope } from './watch/ignore-rules.js';
 
 const DEFAULT_DEBOUNCE_MS = 200;

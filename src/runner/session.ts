@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
+import { abortableStart } from '../abort.js';
 import type { CleanupStack } from '../cleanup.js';
-import { abortedError } from '../errors.js';
 import { releaseLease } from '../features/leases/release.js';
 import { LeaseTracker } from '../features/leases/tracker.js';
 import { type Logger, silentLogger } from '../logger.js';
@@ -62,13 +62,6 @@ interface SessionRequest {
   readonly hooks: RunHooks;
 }
 
-/** Calls `listener` when the signal is aborted, or at once if it is. Gives the way to stop listening. */
-export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
-  if (signal?.aborted) listener();
-  else signal?.addEventListener('abort', listener);
-  return () => signal?.removeEventListener('abort', listener);
-}
-
 async function checkedSetup({ plan, options }: SessionRequest, logger: Logger) {
   const paths = [...listOf(options.crds), ...listOf(options.webhooks)];
   if (paths.length === 0) return undefined;
@@ -80,17 +73,11 @@ async function checkedSetup({ plan, options }: SessionRequest, logger: Logger) {
 }
 
 /** The signal ends the proxy's start, but not the proxy: a child that is stopping still needs it. */
-async function openProxyFor(
-  { options, hooks, isOneOff }: SessionRequest,
-  trackers: Map<string, LeaseTracker>,
-) {
+function openProxyFor({ options, hooks, isOneOff }: SessionRequest, trackers: Map<string, LeaseTracker>) {
   const { signal, logger = silentLogger, dryRun = false } = options;
-  if (signal?.aborted) throw abortedError(signal);
-  const starting = new AbortController();
-  const unlink = onAbort(signal, () => starting.abort(signal?.reason));
-  try {
-    return await openProxy(
-      { ...options, signal: starting.signal },
+  return abortableStart(signal, (starting) =>
+    openProxy(
+      { ...options, signal: starting },
       {
         terminal: hooks.terminal,
         leases({ context, client }) {
@@ -99,10 +86,8 @@ async function openProxyFor(
           return tracker.layer;
         },
       },
-    );
-  } finally {
-    unlink();
-  }
+    ),
+  );
 }
 
 function onceEach(logger: Logger): (message: string) => void {

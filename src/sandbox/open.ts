@@ -1,6 +1,7 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { onAbort } from '../abort.js';
 import { CleanupStack } from '../cleanup.js';
 import { abortedError, explain, KdevproxyError } from '../errors.js';
 import { systemReason } from '../files/text.js';
@@ -90,9 +91,7 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
 
   signal?.throwIfAborted();
   const close = () => cleanup.close();
-  const closeOnAbort = () => void close().catch(() => {});
-  signal?.addEventListener('abort', closeOnAbort);
-  cleanup.defer(() => signal?.removeEventListener('abort', closeOnAbort));
+  cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
   return { kubeconfigPath, clusters, ca, token, front, model, close };
 }
 

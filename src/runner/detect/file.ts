@@ -38,7 +38,7 @@ function pythonCommand(file: string, env: Environment): Command {
 }
 
 /** A program that is started as it is. One that looks like Rust's gets what kube-rs needs. */
-export function plainCommand([program = '', ...args]: readonly string[]): Command {
+function plainCommand([program = '', ...args]: readonly string[]): Command {
   const isRust = /(^|\/)cargo$|(^|\/)target\/(.+\/)?(debug|release)\/[^/]+$/.test(program);
   return { program, args, cwd: process.cwd(), adaptEnv: isRust ? withoutHttpsProxy : undefined };
 }
