@@ -6,10 +6,9 @@ import { tempFolder } from '../support/cleanup.js';
 import { configFor, listenForTest, save } from '../support/far-end.js';
 import { runCli, startCli } from '../support/processes.js';
 import { clientOf, plainClient, PREFIX, scriptedCluster } from '../support/proxied.js';
-import { direct, sharedSandbox } from '../support/sandbox.js';
+import { sharedSandbox, uidOf } from '../support/sandbox.js';
 
 const KUBE_SYSTEM = '/api/v1/namespaces/kube-system';
-const uidOf = async (context: string) => (await direct(context).get(KUBE_SYSTEM)).body.metadata.uid;
 
 async function serve(args: string[], kubeconfig?: string) {
   const env = { KUBECONFIG: kubeconfig ?? (await sharedSandbox()).kubeconfigPath };

@@ -5,10 +5,8 @@ import { tempFolder } from '../support/cleanup.js';
 import { startBastion } from '../support/hops.js';
 import { runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
-import { direct, sharedSandbox } from '../support/sandbox.js';
+import { sharedSandbox, uidOf } from '../support/sandbox.js';
 
-const uidOf = async (context: string) =>
-  (await direct(context).get('/api/v1/namespaces/kube-system')).body.metadata.uid;
 const PRINT_UID = ['--', 'kubectl', 'get', 'namespace', 'kube-system', '-o', 'jsonpath={.metadata.uid}'];
 
 async function cli(args: string[], cwd?: string) {

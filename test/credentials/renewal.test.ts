@@ -10,11 +10,11 @@ import {
   connectTo,
   eventually,
   failureOf,
-  isRunning,
   send,
   startFarEnd,
   steeredPlugin,
 } from '../support/far-end.js';
+import { isRunning } from '../support/processes.js';
 
 async function setUp(status?: object, exec?: object) {
   const end = await startFarEnd();

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
-import { finishRun, runArgs, startOnTerminal, startRun } from '../runner/support.js';
+import { finishRun, runArgs, startRun } from '../runner/support.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
-import { CLI, runCli } from '../support/processes.js';
+import { CLI, runCli, startOnTerminal } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { direct, newNamespace } from '../support/sandbox.js';
 
@@ -129,9 +129,9 @@ describe('run -- COMMAND', () => {
   });
 
   it('leaves the terminal to the command, where Ctrl-C arrives once', async function () {
-    const running = await startOnTerminal(this, ['--', 'node', '-e', COUNTER]);
+    const running = startOnTerminal(this, await runArgs(['--', 'node', '-e', COUNTER]));
     const [, ourPid] = await running.waitFor(/ready (\d+) true/);
-    running.child.stdin.write('\x03');
+    running.type('\x03');
     await running.waitFor(/interrupt 1/);
     process.kill(Number(ourPid), 'SIGTERM');
     expect(await running.done)

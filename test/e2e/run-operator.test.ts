@@ -3,19 +3,11 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { startOperator } from '../../src/runner/operator.js';
-import {
-  CRDS,
-  finishRun,
-  isAlive,
-  newGroup,
-  recordingLogger,
-  runArgs,
-  startOnTerminal,
-  startRun,
-  widgetCrd,
-} from '../runner/support.js';
+import { finishRun, newGroup, runArgs, startRun, widgetCrd } from '../runner/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
-import { CLI, start } from '../support/processes.js';
+import { keptLog } from '../support/log.js';
+import { CRDS } from '../support/operator.js';
+import { CLI, isRunning, start, startOnTerminal } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { direct, sharedSandbox } from '../support/sandbox.js';
 
@@ -58,7 +50,7 @@ describe('run OPERATOR', () => {
     const [, pid] = await running.waitFor(/up v1 (\d+)/);
     save(cwd, 'source', 'bad');
     await running.waitFor(/previous operator keeps running/);
-    expect(isAlive(pid)).to.equal(true);
+    expect(isRunning(pid)).to.equal(true);
     save(cwd, 'hold.tmp', '');
     save(cwd, 'source', 'v2');
     await running.waitFor(/read v2/);
@@ -167,11 +159,13 @@ describe('run OPERATOR', () => {
   });
 
   it('restarts and quits by key on a terminal', async function () {
-    const running = await startOnTerminal(this, ['./op'], { cwd: tempFolder({ op: operator('v1') }) });
+    const running = startOnTerminal(this, await runArgs(['./op']), {
+      cwd: tempFolder({ op: operator('v1') }),
+    });
     await Promise.all([running.waitFor(/up v1/), running.waitFor(/q to quit/)]);
-    running.child.stdin.write('r');
+    running.type('r');
     await running.waitFor(/up v1/, 2);
-    running.child.stdin.write('q');
+    running.type('q');
     const { status, stdout } = await running.done;
     expect([status, story(stdout)]).to.eql([0, ['up v1', 'down v1', 'up v1', 'down v1']]);
   });
@@ -213,11 +207,11 @@ describe('run OPERATOR', () => {
 });
 
 describe('startOperator', () => {
-  const pidsIn = (logger: { infos: string[] }) => logger.infos.join().match(/(?<=pid )\d+/g)!;
+  const pidsIn = (lines: string[]) => lines.join().match(/(?<=pid )\d+/g)!;
 
   it('restarts on request, rejects a restart whose build fails, and closes on abort', async () => {
     const folder = tempFolder({ ok: '' });
-    const [logger, controller] = [recordingLogger(), new AbortController()];
+    const [{ logger, lines }, controller] = [keptLog(), new AbortController()];
     const options = {
       kubeconfig: (await sharedSandbox()).kubeconfigPath,
       build: `test -e ${folder}/ok`,
@@ -228,10 +222,10 @@ describe('startOperator', () => {
     await running.restart();
     renameSync(join(folder, 'ok'), join(folder, 'broken'));
     expect(await running.restart().catch((error) => error.code)).to.equal('COMMAND_FAILED');
-    expect(pidsIn(logger).map(isAlive)).to.eql([false, true]);
+    expect(pidsIn(lines).map(isRunning)).to.eql([false, true]);
     controller.abort();
     expect(await running.done).to.equal(0);
-    expect([pidsIn(logger).map(isAlive), existsSync(running.proxy.kubeconfigPath)]).to.eql([
+    expect([pidsIn(lines).map(isRunning), existsSync(running.proxy.kubeconfigPath)]).to.eql([
       [false, false],
       false,
     ]);
@@ -253,7 +247,7 @@ describe('startOperator', () => {
   it('ends its first build when it is aborted', async () => {
     const controller = new AbortController();
     const logger = {
-      ...recordingLogger(),
+      ...keptLog().logger,
       info: (text: string) => text.startsWith('building') && controller.abort(),
     };
     const options = {

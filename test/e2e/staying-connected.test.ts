@@ -7,7 +7,6 @@ import { tempFolder } from '../support/cleanup.js';
 import {
   configFor,
   eventually,
-  isRunning,
   listenForTest,
   save,
   startFarEnd,
@@ -15,7 +14,7 @@ import {
 } from '../support/far-end.js';
 import { startBastion } from '../support/hops.js';
 import { createGreeting, installGreetings, OPERATOR, untilReconciled } from '../support/operator.js';
-import { CLI, ROOT, runCli, start, startCli } from '../support/processes.js';
+import { isRunning, ROOT, runCli, startCli, startOnTerminal } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { newNamespace, sharedSandbox } from '../support/sandbox.js';
 
@@ -34,14 +33,8 @@ setInterval(() => {}, 1000);
 console.log('caller', process.pid, 'ready');
 `;
 const callerScript = () => join(tempFolder({ 'caller.mjs': CALLER }), 'caller.mjs');
-
-/** The command on a real pseudo-terminal. */
-function startOnTerminal(test: Mocha.Context, args: string[]) {
-  const script = 'import pty, sys; pty.spawn(sys.argv[1:])';
-  const started = start(needProgram(test, 'python3'), ['-c', script, CLI, ...args]);
-  const callerPid = async () => Number((await started.waitFor(/caller\D+(?:\d+m)?(\d+)\S* ready/))[1]);
-  return { ...started, callerPid, type: (keys: string) => started.child.stdin.write(keys) };
-}
+const callerPid = async ({ waitFor }: ReturnType<typeof startCli>) =>
+  Number((await waitFor(/caller\D+(?:\d+m)?(\d+)\S* ready/))[1]);
 
 describe('staying connected', () => {
   it('keeps the example operator reconciling through a token expiry, a killed tunnel and a restarted front', async function () {
@@ -100,7 +93,7 @@ describe('staying connected', () => {
     ]);
     await run.waitFor(/Token: /);
     run.type('first\n');
-    const pid = await run.callerPid();
+    const pid = await callerPid(run);
     await run.waitFor(/press r to restart/);
 
     // As our keys, these letters would restart the operator and quit.
@@ -128,7 +121,7 @@ describe('staying connected', () => {
     ]);
     await run.waitFor(/Token: /);
     run.type('first\n');
-    const pid = await run.callerPid();
+    const pid = await callerPid(run);
     end.acceptOnly(() => false);
     process.kill(pid, 'SIGUSR2');
     await run.waitFor(/answer \S*401.*there is no terminal.*Log in from another terminal/);
@@ -143,7 +136,7 @@ describe('staying connected', () => {
     const run = startOnTerminal(this, ['run', ...flags, '--', process.execPath, callerScript()]);
     await run.waitFor(/Enter passphrase/);
     run.type('open sesame\n');
-    const pid = await run.callerPid();
+    const pid = await callerPid(run);
     for (const count of [1, 2]) {
       run.type('\x03');
       await run.waitFor(/answer \S*200/, count);

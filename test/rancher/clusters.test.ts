@@ -1,19 +1,13 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
-import type { KdevproxyError } from '../../src/errors.js';
 import { KubeClient } from '../../src/kube/client.js';
 import { clusterPath, isClusterId } from '../../src/rancher/cluster-id.js';
 import { findRancherCluster, listRancherClusters, rancherRootOf } from '../../src/rancher/clusters.js';
 import type { Backend } from '../../src/sandbox/front/model.js';
+import { failureOf } from '../support/far-end.js';
 import { jsonClient, sharedSandbox } from '../support/sandbox.js';
 
 const SEEDED = { seed: 20_260_105, numRuns: 1000 };
-
-const failure = (work: Promise<unknown>): Promise<KdevproxyError> =>
-  work.then(
-    (value) => expect.fail(`resolved with ${JSON.stringify(value)}`),
-    (error) => error,
-  );
 
 function listerAt(backend: Backend) {
   const client = new KubeClient(async ({ method, target }) => {
@@ -117,7 +111,8 @@ describe('listRancherClusters', () => {
   it('gives up on pages that repeat or never end', async () => {
     const repeating = scripted(() => ({ data: [], pagination: { next: '?marker=same' } }));
     const endless = scripted((count) => ({ data: [], pagination: { next: `?marker=${count}` } }));
-    for (const { list } of [repeating, endless]) expect((await failure(list())).message).to.include('repeat');
+    for (const { list } of [repeating, endless])
+      expect((await failureOf(list())).message).to.include('repeat');
     expect([repeating.targets.length, endless.targets.length]).to.deep.equal([2, 1000]);
   });
 
@@ -125,20 +120,20 @@ describe('listRancherClusters', () => {
     const plain = (await sharedSandbox()).apiServer('c-m-east');
     const lists = [listerAt(plain), listerAt({ ...plain, token: 'wrong' }), scripted(() => '<html>').list];
     for (const list of lists) {
-      expect((await failure(list())).message).to.include('not a Rancher');
-      expect((await failure(findRancherCluster(list, 'c-m-east'))).message).to.include('not a Rancher');
+      expect((await failureOf(list())).message).to.include('not a Rancher');
+      expect((await failureOf(findRancherCluster(list, 'c-m-east'))).message).to.include('not a Rancher');
     }
   });
 
   it('tells an expired token from a missing right and an outage', async () => {
-    const expired = await failure((await sandboxLister('kubeconfig-old:secret'))());
+    const expired = await failureOf((await sandboxLister('kubeconfig-old:secret'))());
     expect(expired).to.include({ code: 'LOGIN_FAILED', status: 401 });
     expect(expired.message).to.include('expired');
-    const anonymous = await failure(scripted(() => '', 403, ['X-API-Cattle-Auth', 'false']).list());
+    const anonymous = await failureOf(scripted(() => '', 403, ['X-API-Cattle-Auth', 'false']).list());
     expect(anonymous.code).to.equal('LOGIN_FAILED');
-    const denied = await failure(scripted(() => '', 403, ['X-API-Cattle-Auth', 'true']).list());
+    const denied = await failureOf(scripted(() => '', 403, ['X-API-Cattle-Auth', 'true']).list());
     expect(denied.message).to.include('may not list');
-    const outage = await failure(scripted(() => 'Bad Gateway', 502).list());
+    const outage = await failureOf(scripted(() => 'Bad Gateway', 502).list());
     expect(outage.message).to.equal('GET /rancher/v3/clusters failed with status 502: Bad Gateway');
   });
 });
@@ -155,14 +150,14 @@ describe('findRancherCluster', () => {
   it('lists the candidates for an ambiguous name', async () => {
     const sandbox = await sharedSandbox();
     for (const id of ['c-m-east', 'c-m-west']) sandbox.changeCluster(id, { name: 'prod' });
-    const error = await failure(findRancherCluster(await sandboxLister(), 'prod'));
+    const error = await failureOf(findRancherCluster(await sandboxLister(), 'prod'));
     expect(error.code).to.equal('INVALID_OPTION');
     expect(error.message).to.include('c-m-east (active), c-m-west (active)');
   });
 
   it('suggests the nearest name first', async () => {
     (await sharedSandbox()).changeCluster('c-m-west', { name: 'staging' });
-    const error = await failure(findRancherCluster(await sandboxLister(), 'Stagin'));
+    const error = await failureOf(findRancherCluster(await sandboxLister(), 'Stagin'));
     expect(error.code).to.equal('INVALID_OPTION');
     expect(error.hint).to.include('The nearest: staging (c-m-west), ');
   });
@@ -171,12 +166,12 @@ describe('findRancherCluster', () => {
     const list = await sandboxLister((await sharedSandbox()).mintToken('c-m-west'));
     expect(await findRancherCluster(list, 'c-m-west')).to.equal('c-m-west');
     for (const bad of ['..', 'c-m-west/../local', '%6cocal', '', 'West Coast']) {
-      expect((await failure(findRancherCluster(list, bad))).message).to.include('cannot list');
+      expect((await failureOf(findRancherCluster(list, bad))).message).to.include('cannot list');
     }
   });
 
   it('refuses an id from the server that would leave the prefix', async () => {
     const { list } = scripted(() => ({ data: [{ id: '../..', name: 'prod' }] }));
-    expect((await failure(findRancherCluster(list, 'prod'))).message).to.include('not one path segment');
+    expect((await failureOf(findRancherCluster(list, 'prod'))).message).to.include('not one path segment');
   });
 });

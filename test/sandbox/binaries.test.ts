@@ -11,6 +11,7 @@ import { startWatchdog } from '../../src/processes/watchdog.js';
 import { findBinaries } from '../../src/sandbox/binaries/binaries.js';
 import { type Archive, envtestArchive } from '../../src/sandbox/binaries/envtest-release.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { keptLog } from '../support/log.js';
 
 const CACHED = 'kdevproxy/kubernetes-1.34';
 
@@ -22,11 +23,10 @@ const programs = (origin: string, folder = '.') => ({
 /** A machine that has only what `env` gives it. It never sees the real archive's address. */
 function machine(env: NodeJS.ProcessEnv = {}, signal?: AbortSignal) {
   const cacheHome = env.XDG_CACHE_HOME ?? tempFolder();
-  const lines: string[] = [];
-  const log = (line: string) => void lines.push(line);
+  const { lines, logger } = keptLog();
   const search = {
     env: { XDG_CACHE_HOME: cacheHome, ...env },
-    logger: { debug() {}, info: log, warn: log, error: log },
+    logger,
     signal,
     watchdog: closeAfterTest(startWatchdog()),
   };

@@ -8,8 +8,9 @@ import { silentLogger } from '../../src/logger.js';
 import { cacheFolder } from '../../src/sandbox/binaries/cache.js';
 import { binariesIn, pathFolders } from '../../src/sandbox/binaries/locate.js';
 import { type SandboxOptions, startSandbox } from '../../src/sandbox/sandbox.js';
-import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
-import { ROOT, run, start } from '../support/processes.js';
+import { closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { setEnv } from '../support/far-end.js';
+import { isRunning, ROOT, run, start } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { jsonClient, sharedSandbox } from '../support/sandbox.js';
 
@@ -18,18 +19,6 @@ const failure = (options?: SandboxOptions): Promise<KdevproxyError> =>
     (sandbox) => expect.fail(`started ${closeAfterTest(sandbox).kubeconfigPath}`),
     (error) => error,
   );
-
-function setEnv(name: string, value: string): void {
-  const before = process.env[name];
-  afterTest(() => (before === undefined ? delete process.env[name] : (process.env[name] = before)));
-  process.env[name] = value;
-}
-
-/** Signal 0 would also find a zombie that nobody has reaped yet. */
-function isRunning(pid: number): boolean {
-  const table = execFileSync('ps', ['-A', '-o', 'pid=,stat='], { encoding: 'utf8' });
-  return new RegExp(`^ *${pid} +[^Z ]`, 'm').test(table);
-}
 
 describe('startSandbox', function () {
   this.timeout(120_000);
@@ -64,7 +53,7 @@ describe('startSandbox', function () {
       pids,
       leftovers,
       env,
-      useHere: () => Object.entries(env).forEach(([name, value]) => setEnv(name, value)),
+      useHere: () => setEnv(env),
       /** Processes that are not our children give no event when they end. */
       untilClean: async () => {
         while (leftovers().length > 0) await sleep(50);
@@ -84,7 +73,7 @@ describe('startSandbox', function () {
   it('runs two at once, each ready, and leaves nothing after close or abort', async () => {
     const { useHere, pids, leftovers } = observe();
     useHere();
-    setEnv('ETCD_NAME', 'set-for-another-etcd');
+    setEnv({ ETCD_NAME: 'set-for-another-etcd' });
     const abort = new AbortController();
     const [plain, named] = await Promise.all([
       startSandbox(),
@@ -193,7 +182,7 @@ describe('startSandbox', function () {
   });
 
   it('names a temporary folder that it cannot use', async () => {
-    setEnv('TMPDIR', '/nonexistent');
+    setEnv({ TMPDIR: '/nonexistent' });
     expect((await failure()).message).to.include('in /nonexistent: no such file or directory');
   });
 

@@ -16,6 +16,7 @@ import type { KubeconfigOptions } from '../../src/options/options.js';
 import { type CertificateAuthority, createAuthority, type KeyPair } from '../../src/pki/authority.js';
 import { connect, type ConnectOptions } from '../../src/proxy/connection.js';
 import { afterTest, closeAfterTest, tempFolder } from './cleanup.js';
+import { keptLog } from './log.js';
 import { ROOT } from './processes.js';
 
 export let authority: CertificateAuthority;
@@ -132,9 +133,7 @@ export function save(content: object | string, path = join(tempFolder(), 'config
 /** A connection that is closed after the test, and what it logs. */
 export async function connectTo(config: object | string, options: ConnectOptions & KubeconfigOptions = {}) {
   const kubeconfig = typeof config === 'string' ? config : save(config);
-  const log: string[] = [];
-  const keep = (line: string) => void log.push(line);
-  const logger = { debug() {}, info: keep, warn: keep, error: keep };
+  const { lines: log, logger } = keptLog();
   const { targets } = await resolveTargets({ kubeconfig, ...options });
   const connection = closeAfterTest(await connect(targets[0]!, { logger, ...options }));
   const status = async (path = '/version') => (await connection.client.send('GET', path)).status;
@@ -196,14 +195,4 @@ export function steeredPlugin(status: object = { token: 'tRUN' }, exec: object =
         .slice(0, -1)
         .map((line) => JSON.parse(line)),
   };
-}
-
-export function isRunning(pid: number): boolean {
-  try {
-    // A killed orphan stays a zombie in a container whose first process reaps nothing.
-    if (process.platform === 'linux') return !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
-    return process.kill(pid, 0);
-  } catch {
-    return false;
-  }
 }

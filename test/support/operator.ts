@@ -6,7 +6,7 @@ import { direct, until } from './sandbox.js';
 /** The example operator's folder. */
 export const OPERATOR = `${ROOT}fixtures/operator`;
 
-const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
+export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 
 export const operatorManifest = (file: string) => parse(readFileSync(`${OPERATOR}/${file}`, 'utf8'));
 

@@ -1,7 +1,8 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { afterTest, tempFolder } from './cleanup.js';
+import { needProgram } from './programs.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const CLI = `${ROOT}bin/kdevproxy.js`;
@@ -64,3 +65,17 @@ export const run = (command: string, args: string[], options?: StartOptions) =>
 /** The built command, so `npm run build` comes first. */
 export const startCli = (args: string[], options?: StartOptions) => start(CLI, args, options);
 export const runCli = (args: string[], options?: StartOptions) => run(CLI, args, options);
+
+const ON_TERMINAL = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))';
+
+/** The command on a real pseudo-terminal, which Python provides. */
+export function startOnTerminal(context: Mocha.Context, args: string[], options?: StartOptions) {
+  const started = start(needProgram(context, 'python3'), ['-c', ON_TERMINAL, CLI, ...args], options);
+  return { ...started, type: (keys: string) => started.child.stdin.write(keys) };
+}
+
+/** Signal 0 would also find a zombie, which stays in a container whose first process reaps nothing. */
+export function isRunning(pid: number | string): boolean {
+  const { stdout } = spawnSync('ps', ['-o', 'stat=', '-p', String(pid)], { encoding: 'utf8' });
+  return /^\s*[^Z\s]/.test(stdout);
+}

@@ -8,15 +8,10 @@ import { type ProxyOptions, startProxy } from '../../src/index.js';
 import { MAX_HEAD_BYTES } from '../../src/kube/headers.js';
 import { afterTest, closeAfterTest } from './cleanup.js';
 import { configFor, listenForTest, save, serving } from './far-end.js';
+import { keptLog } from './log.js';
 import { jsonClient, sharedSandbox } from './sandbox.js';
 
 export const PREFIX = '/k8s/clusters/c-m-abc';
-
-export function keptLog() {
-  const lines: string[] = [];
-  const keep = (line: string) => void lines.push(line);
-  return { lines, logger: { debug() {}, info: keep, warn: keep, error: keep } };
-}
 
 /** A client on Node's own HTTP that sends targets and headers exactly as given. */
 export function plainClient(url: string) {

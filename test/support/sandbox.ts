@@ -147,6 +147,10 @@ export function jsonClient(where: Backend | Promise<Backend>) {
 export const direct = (context: string) =>
   jsonClient(sharedSandbox().then(({ apiServer }) => apiServer(context)));
 
+/** What tells one cluster from another. */
+export const uidOf = async (context: string) =>
+  (await direct(context).get('/api/v1/namespaces/kube-system')).body.metadata.uid;
+
 /** Creates a namespace with a new name, the same in each of the given clusters. */
 export async function newNamespace(context = 'c-m-east', ...others: string[]): Promise<string> {
   const name = `test-${randomBytes(5).toString('hex')}`;

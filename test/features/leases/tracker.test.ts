@@ -5,8 +5,8 @@ import { LeaseTracker } from '../../../src/features/leases/tracker.js';
 import { KubeClient } from '../../../src/kube/client.js';
 import { resolveTargets } from '../../../src/kubeconfig/resolve.js';
 import { connect } from '../../../src/proxy/connection.js';
-import { recordingLogger } from '../../runner/support.js';
 import { closeAfterTest } from '../../support/cleanup.js';
+import { keptLog } from '../../support/log.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';
 
 const MERGE = 'application/merge-patch+json';
@@ -18,13 +18,13 @@ const leaseOf = (holderIdentity: string, name = 'lock') => ({
 async function arrange({ repeats = 1, dryRun = false } = {}) {
   const { targets } = await resolveTargets({ kubeconfig: (await sharedSandbox()).kubeconfigPath });
   const { client, handler } = closeAfterTest(await connect(targets[0], {}));
-  const [namespace, logger, others] = [await newNamespace(), recordingLogger(), direct('c-m-east')];
+  const [namespace, { logger, warnings }, others] = [await newNamespace(), keptLog(), direct('c-m-east')];
   const tracker = new LeaseTracker({ client, logger, dryRun, repeats });
   return {
     others,
     tracker,
     send: handler,
-    warnings: logger.warnings,
+    warnings,
     child: new KubeClient(tracker.layer(handler)),
     leases: leasePath(namespace, ''),
     lock: leasePath(namespace, 'lock'),

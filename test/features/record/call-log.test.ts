@@ -2,16 +2,16 @@ import { once } from 'node:events';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { PROTOBUF } from '../../../src/kube/protobuf.js';
+import { keptLog } from '../../support/log.js';
 import { configMap, configMaps, sandboxProxy, scripted } from '../../support/proxied.js';
 import { newNamespace } from '../../support/sandbox.js';
-import { levelledLog } from './support.js';
 
 const CALL = /^\w+ c-m-east /;
 
 describe('the call log', () => {
   async function work(debug: boolean) {
     const namespace = await newNamespace();
-    const log = levelledLog(debug);
+    const log = keptLog({ debug });
     const { proxy, api } = await sandboxProxy({ logger: log.logger });
     const leases = `/apis/coordination.k8s.io/v1/namespaces/${namespace}/leases`;
     await api.create(configMaps(namespace), configMap('one'));
@@ -36,7 +36,7 @@ describe('the call log', () => {
       'info c-m-east patch leases.coordination.k8s.io NS/lock 409 TIME',
       'info c-m-east delete configmaps NS/one 200 TIME',
     ]);
-    expect(log.lines.slice(-3)).to.deep.equal([
+    expect(log.levelled.slice(-3)).to.deep.equal([
       'info summary of calls: 8 (2 failed)',
       'info   configmaps                  create 1, get 2 (1 failed), patch 1, delete 1',
       'info   leases.coordination.k8s.io  create 1, patch 2 (1 failed)',
@@ -52,7 +52,7 @@ describe('the call log', () => {
   });
 
   it('says why a call failed, in JSON or protobuf, each time', async () => {
-    const { logger, matching } = levelledLog();
+    const { logger, matching } = keptLog();
     const { api } = await sandboxProxy({ logger, keepCalls: 0 });
     const accepts = Array.from({ length: 8 }, (_, index) => (index % 2 ? PROTOBUF : 'application/json'));
     for (const accept of accepts) await api.get(`${configMaps('default')}?fieldSelector=a%3Db`, { accept });
@@ -64,7 +64,7 @@ describe('the call log', () => {
   });
 
   it("shows the proxy's own refusals, and a call that its caller gave up", async () => {
-    const { logger, matching } = levelledLog();
+    const { logger, matching } = keptLog();
     const { proxy, server, send, start } = await scripted(() => {}, { logger, readOnly: true });
     await send('/api/v1/nodes/a', { method: 'DELETE' });
     const leaving = start('/api/v1/nodes/b').end();
@@ -91,7 +91,7 @@ describe('the call log', () => {
   });
 
   it('lets no name or message drive the terminal, whatever the logger', async () => {
-    const { logger, lines } = levelledLog(true);
+    const { logger, lines } = keptLog({ debug: true });
     const message = 'no\x1b]0;title\x07\x9b2J\u202e\r';
     const { proxy, send } = await scripted(
       (_, response) => response.writeHead(500).end(JSON.stringify({ kind: 'Status', message })),
@@ -107,11 +107,11 @@ describe('the call log', () => {
   });
 
   it('keeps the summary brief', async () => {
-    const { logger, lines } = levelledLog();
+    const { logger, levelled } = keptLog();
     const { proxy, send } = await scripted(undefined, { logger });
     for (let index = 0; index < 30; index++) await send(`/api/v1/kind${index}`);
     await proxy.close();
-    expect(lines.at(-14)).to.equal('info summary of calls: 30');
-    expect(lines.at(-1)).to.equal('info   18 more resources: 18');
+    expect(levelled.at(-14)).to.equal('info summary of calls: 30');
+    expect(levelled.at(-1)).to.equal('info   18 more resources: 18');
   });
 });

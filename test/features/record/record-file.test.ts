@@ -3,10 +3,10 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { tempFolder } from '../../support/cleanup.js';
+import { keptLog } from '../../support/log.js';
 import { ROOT } from '../../support/processes.js';
 import { skip } from '../../support/programs.js';
 import { scripted } from '../../support/proxied.js';
-import { levelledLog } from './support.js';
 
 const linesOf = (path: string) =>
   readFileSync(path, 'utf8')
@@ -59,7 +59,7 @@ describe('the record', () => {
 
   it('reports a full disk once, and calls go on', async function () {
     if (!existsSync('/dev/full')) skip(this, 'there is no /dev/full');
-    const { logger, matching } = levelledLog();
+    const { logger, matching } = keptLog();
     const { proxy, send } = await scripted(undefined, { record: '/dev/full', logger });
     for (let count = 0; count < 20; count++) expect((await send('/api/v1/pods')).status).to.equal(200);
     await proxy.close();

@@ -6,11 +6,12 @@ import { observe } from '../../../src/features/record/observation.js';
 import type { Proxy } from '../../../src/index.js';
 import { parseRequestInfo } from '../../../src/kube/request-info.js';
 import { tempFolder } from '../../support/cleanup.js';
+import { keptLog } from '../../support/log.js';
 import { run } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { configMaps, sandboxProxy, scripted } from '../../support/proxied.js';
 import { newNamespace, sharedSandbox } from '../../support/sandbox.js';
-import { followPage, levelledLog, PATCH_FOR_PROTOBUF } from './support.js';
+import { followPage, PATCH_FOR_PROTOBUF } from './support.js';
 
 const CANARY = 'canary-bird-song';
 
@@ -24,7 +25,7 @@ const encodings = (secret: string) => [
 /** Turns on everything that shows calls. */
 function everyOutlet() {
   const record = join(tempFolder(), 'calls.jsonl');
-  const { logger, everything } = levelledLog(true);
+  const { logger, everything } = keptLog({ debug: true });
   async function shownBy(proxy: Proxy): Promise<string> {
     const page = await followPage(proxy.inspectorUrl!);
     await page.until(() => page.updates.length > 0);

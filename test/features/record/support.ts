@@ -4,27 +4,6 @@ import { createInterface } from 'node:readline';
 import { PROTOBUF } from '../../../src/kube/protobuf.js';
 import { afterTest } from '../../support/cleanup.js';
 
-/** Keeps each message as `level message`, and its fields as JSON in `everything`. */
-export function levelledLog(debug = false) {
-  const lines: string[] = [];
-  const everything: string[] = [];
-  const at = (level: string) => (message: string, fields?: object) => {
-    lines.push(`${level} ${message}`);
-    everything.push(message, JSON.stringify(fields ?? {}));
-  };
-  const logger = {
-    debug: debug ? at('debug') : () => {},
-    info: at('info'),
-    warn: at('warn'),
-    error: at('error'),
-    isDebugEnabled: () => debug,
-  };
-  /** Without durations, which differ from run to run. */
-  const matching = (pattern: RegExp) =>
-    lines.filter((line) => pattern.test(line)).map((line) => line.replace(/ (\d+ms|\d+\.\ds)\b/, ' TIME'));
-  return { logger, lines, everything, matching };
-}
-
 /** A merge patch whose answer comes as Go operators ask for it. */
 export const PATCH_FOR_PROTOBUF = { 'content-type': 'application/merge-patch+json', accept: PROTOBUF };
 

@@ -2,9 +2,10 @@ import { expect } from 'chai';
 import { observe } from '../../../src/features/record/observation.js';
 import { Warnings } from '../../../src/features/record/warnings.js';
 import { parseRequestInfo } from '../../../src/kube/request-info.js';
+import { keptLog } from '../../support/log.js';
 import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';
-import { levelledLog, PATCH_FOR_PROTOBUF } from './support.js';
+import { PATCH_FOR_PROTOBUF } from './support.js';
 
 async function repeat(times: number, step: (count: number) => Promise<unknown>) {
   for (let count = 0; count < times; count++) await step(count);
@@ -14,7 +15,7 @@ describe('warnings', () => {
   async function setUp(options = {}) {
     const namespace = await newNamespace();
     await direct('c-m-east').create(configMaps(namespace), configMap('busy', { steady: 'x' }));
-    const { logger, matching } = levelledLog();
+    const { logger, matching } = keptLog();
     const { proxy, api } = await sandboxProxy({ logger, keepCalls: 0, ...options });
     async function warnings(pattern = /^warn (?!c-m-east \w+ \S+ \S+ \d+ )/) {
       await proxy.close();

@@ -3,8 +3,9 @@ import { expect } from 'chai';
 import { readManifests } from '../../../src/files/manifests.js';
 import { crdsAmong } from '../../../src/runner/cluster/crd-files.js';
 import { afterTest, tempFolder } from '../../support/cleanup.js';
+import { CRDS } from '../../support/operator.js';
 import { direct } from '../../support/sandbox.js';
-import { CRDS, newGroup, runScript, widgetCrd } from '../support.js';
+import { newGroup, runScript, widgetCrd } from '../support.js';
 
 const OLD = { old: { type: 'string' } };
 const NEW = { ...OLD, added: { type: 'string' } };

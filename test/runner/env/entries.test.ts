@@ -4,14 +4,10 @@ import * as fc from 'fast-check';
 import { KdevproxyError } from '../../../src/errors.js';
 import { entryReader, type EnvironmentOptions, parseEnvFile } from '../../../src/runner/env/entries.js';
 import { tempFolder } from '../../support/cleanup.js';
+import { failureOf } from '../../support/far-end.js';
 
 const readEntries = (options: EnvironmentOptions) => entryReader(options)();
 const parse = async (text: string) => Object.fromEntries(await parseEnvFile(text, 'my.env'));
-const failure = (work: Promise<unknown>) =>
-  work.then(
-    () => expect.fail('it was accepted'),
-    (error) => error,
-  );
 
 describe('environment entries', () => {
   it('lets the file win over the configuration, and -e over both', async () => {
@@ -44,7 +40,7 @@ describe('environment entries', () => {
         parse('A=1\r\nhunter2'),
         parse('MY NAME=hunter2'),
         parse('A="hunter2\nB=2'),
-      ].map(async (work) => (await failure(work)).message),
+      ].map(async (work) => (await failureOf(work)).message),
     );
     expect(messages).to.eql([
       'entry 3 of --env has no name',
