@@ -59,6 +59,15 @@ export function readFlags(parsed: Values, flags: Flags): Values {
   for (const [name, spec] of Object.entries(flags)) {
     const given: unknown[] = [parsed[kebabCase(name)] ?? []].flat();
     if (given.length === 0) continue;
+    if (given.includes(false) && spec.type !== 'switch' && name !== 'watch') {
+      throw new KdevproxyError(
+        'INVALID_OPTION',
+        `--${kebabCase(name)} is no switch, so --no-${kebabCase(name)} has no meaning`,
+        {
+          hint: 'Give it a value, or leave it out.',
+        },
+      );
+    }
     const isRepeating = isList(spec) && !given.includes(false);
     values[name] = isRepeating ? given : isList(spec) ? false : fromText(spec, given.at(-1));
   }

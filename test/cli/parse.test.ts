@@ -38,6 +38,8 @@ describe('the command line', () => {
     'serve --read-onyl': 'unknown flag --read-onyl. Did you mean --read-only?',
     'serve --write-namespace=': '--write-namespace is empty',
     'serve --log-level loud': 'one of error, warn, info, debug',
+    'sandbox --no-cluster': '--cluster is no switch',
+    'serve --no-config': '--config is no switch',
     'serve -- ls': 'only `run` takes arguments after --',
     'run kubectl get': 'go after `--`',
     serv: 'unknown command serv. Did you mean serve?',
