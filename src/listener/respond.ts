@@ -45,9 +45,8 @@ function relay(body: Readable, outgoing: ServerResponse): void {
   const finish = () => {
     flush();
     if (body.readableEnded) outgoing.end();
-    // What has arrived still goes out, but the end marker never does.
-    else if (outgoing.socket) outgoing.socket.destroySoon();
-    else outgoing.destroy();
+    // What has arrived still goes out, but the end marker never does. Node 24 holds writes until the next tick.
+    else setImmediate(() => (outgoing.socket ? outgoing.socket.destroySoon() : outgoing.destroy()));
   };
   body.on('error', () => {});
   if (body.destroyed) finish();
