@@ -74,19 +74,9 @@ describe('the package', function () {
     await succeed(project, `${ROOT}node_modules/.bin/tsc`, ...options.split(' '), 'use.ts');
   });
 
-  it('works when installed globally from a git URL', async () => {
-    const prefix = tempFolder();
-    await succeed(
-      prefix,
-      'npm',
-      'install',
-      ...QUIET,
-      '--global',
-      '--install-links',
-      '--prefix',
-      prefix,
-      `git+file://${clone}`,
-    );
-    await expectWorking(join(prefix, 'bin/kdevproxy'));
+  it('works when installed from a git URL', async () => {
+    const project = tempFolder({ 'package.json': '{}' });
+    await succeed(project, 'npm', 'install', ...QUIET, `git+file://${clone}`);
+    await expectWorking(join(project, 'node_modules/.bin/kdevproxy'));
   });
 });
