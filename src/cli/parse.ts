@@ -25,6 +25,7 @@ const CONFIG_FLAG: Flags = {
 
 /** Scripts pass these to `kubectl proxy`, where they do not change what is served. */
 const IGNORED_KUBECTL_FLAGS = ['v', 'cache-dir', 'request-timeout'];
+const IGNORED_KUBECTL_SWITCHES = ['match-server-version', 'warnings-as-errors', 'disable-compression'];
 
 const groupsOf = (command: Command): OptionGroup[] => [...command.groups, 'Output'];
 const ownFlagsOf = (command: Command): Flags => ({ ...command.ownFlags, ...CONFIG_FLAG });
@@ -45,6 +46,7 @@ function declareCommand(parser: Argv, command: Command, args: readonly string[])
   declareFlags(parser, ownFlagsOf(command), 'Options', hidden);
   if (nameOf(command) === 'serve') {
     for (const name of IGNORED_KUBECTL_FLAGS) parser.option(name, { type: 'string', hidden: true });
+    for (const name of IGNORED_KUBECTL_SWITCHES) parser.option(name, { type: 'boolean', hidden: true });
   }
   for (const [example, about] of command.examples) parser.example(`$0 ${example}`, about);
 }

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { hostname, networkInterfaces } from 'node:os';
+import { resolve } from 'node:path';
 import { KdevproxyError } from '../errors.js';
 import { chain, type Handler } from '../kube/handler.js';
 import type { Logger } from '../logger.js';
@@ -98,7 +99,7 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
     const listening = await listen(server, where, logger);
     const authority = isWildcard(address) ? hostPort('127.0.0.1', listening.port) : listening.address;
     const url = unixSocket
-      ? `unix://${unixSocket}`
+      ? `unix://${resolve(unixSocket)}`
       : `${secure ? 'https' : 'http'}://${authority}${strippedPrefix(apiPrefix)}`;
     return { ...listening, url };
   }

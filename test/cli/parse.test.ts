@@ -17,7 +17,7 @@ describe('the command line', () => {
     'serve -n a -n b --context x --context y': { namespace: 'b', context: ['x', 'y'] },
     'serve --read-only=false --secure=1 --dry-run=server': { readOnly: false, secure: true, dryRun: true },
     'serve --dry-run=none --reject-paths=': { dryRun: false, rejectPaths: '' },
-    'serve --append-server-path -v=8 --cache-dir x': { appendServerPath: true },
+    'serve --append-server-path -v=8 --cache-dir x --match-server-version': { appendServerPath: true },
     'serve --token --read-only': { token: '--read-only' },
     'run --no-watch --no-release-leases --no-secure x': { watch: false, releaseLeases: false, secure: false },
     'run --watch a -e A=1 -e B= --grace 0.5 x': { watch: ['a'], env: ['A=1', 'B='], grace: 0.5 },

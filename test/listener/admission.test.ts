@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { statSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { startProxy } from '../../src/index.js';
@@ -169,7 +169,8 @@ describe('the local side', () => {
     it('listens on a private Unix socket, which a second start does not steal', async () => {
       const unixSocket = join(tempFolder(), 's');
       const options = { kubeconfig: (await scriptedCluster()).kubeconfig, secure: false, unixSocket };
-      closeAfterTest(await startProxy(options));
+      const proxy = closeAfterTest(await startProxy({ ...options, unixSocket: relative('', unixSocket) }));
+      expect(proxy.cluster().url).to.equal(`unix://${unixSocket}`);
       expect((await failureOf(startProxy(options))).code).to.equal('LISTEN_FAILED');
       expect(
         (await plainClient('http://localhost').send('/api', { socketPath: unixSocket })).status,

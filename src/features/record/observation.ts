@@ -86,7 +86,7 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
     method: request.method,
     path: info.path,
     query: redactQuery(request.info, request.target),
-    dryRun: writesObject(info) && (forcedDryRun || asksForDryRun()),
+    dryRun: isWrite(info) && (forcedDryRun || asksForDryRun()),
     status: code,
     durationMs: Math.round(durationMs * 10) / 10,
     error: failed ? failureText(request.info, info.path, code, status) : '',

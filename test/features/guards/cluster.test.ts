@@ -3,10 +3,7 @@ import { expect } from 'chai';
 import { identifyClusters, type ProxyOptions, startProxy } from '../../../src/index.js';
 import { failureOf } from '../../support/far-end.js';
 import { configMap, configMaps, sandboxProxy, scripted } from '../../support/proxied.js';
-import { direct, newNamespace, type SharedSandbox, sharedSandbox } from '../../support/sandbox.js';
-
-const uidOf = async (context: string) =>
-  (await direct(context).get('/api/v1/namespaces/kube-system')).body.metadata.uid;
+import { direct, newNamespace, type SharedSandbox, sharedSandbox, uidOf } from '../../support/sandbox.js';
 
 describe('guards on the cluster', () => {
   let sandbox: SharedSandbox;

@@ -36,6 +36,12 @@ describe('calls() and nextCall()', () => {
     expect(durationMs).to.be.above(0);
   });
 
+  it('marks every write as a dry run under the guard, also one that names no object', async () => {
+    const { proxy, api } = await sandboxProxy({ dryRun: true });
+    await api.delete(configMaps(await newNamespace()));
+    expect(proxy.calls()[0]).to.include({ verb: 'deletecollection', dryRun: true });
+  });
+
   it('names a create that was refused, and one whose name was generated', async () => {
     const namespace = await newNamespace();
     const { proxy, api } = await sandboxProxy();
