@@ -51,7 +51,7 @@ export async function open({ url, ca, token }: Endpoint, path: string) {
   return answer.on('error', () => {});
 }
 
-/** Asks every 2 ms: a ready line would not be comparable between programs. */
+/** Asks every 5 ms: a ready line would not be comparable between programs. */
 export async function firstAnswer(endpoint: () => Endpoint): Promise<Endpoint> {
   const deadline = Date.now() + 20_000;
   for (;;) {
@@ -60,7 +60,7 @@ export async function firstAnswer(endpoint: () => Endpoint): Promise<Endpoint> {
       return endpoint();
     } catch (error) {
       if (Date.now() > deadline) throw error;
-      await setTimeout(2);
+      await setTimeout(5);
     }
   }
 }

@@ -43,9 +43,10 @@ await build({
   globalName: 'command',
   banner: { js: '(function (require, bundleUrl) { "use strict";' },
   footer: { js: 'return command; })' },
-  define: { 'import.meta.url': 'bundleUrl' },
+  // Outside production, winston loads a debugging package of its own.
+  define: { 'import.meta.url': 'bundleUrl', 'process.env.NODE_ENV': '"production"' },
   supported: { 'dynamic-import': false },
-  minifyWhitespace: true,
+  minify: true,
   // Large and seldom needed.
   external: ['@kubernetes/client-node', 'send', 'socks', 'tar', 'undici'],
   alias: {

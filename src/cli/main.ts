@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { setFlagsFromString } from 'node:v8';
 import { type ErrorCode, explain, KdevproxyError } from '../errors.js';
 import type { Logger } from '../logger.js';
 import { readConfigFile } from './config-file.js';
@@ -7,6 +6,8 @@ import { createLogger } from './log.js';
 import { type CommandLine, parseCommandLine } from './parse.js';
 import { mergeSettings, type Settings } from './settings.js';
 import { UserTerminal } from './terminal.js';
+
+const TUNE_AFTER_MS = 300;
 
 /** Every other code is a failure at run time: 1. */
 const EXIT_STATUS: Partial<Record<ErrorCode, number>> = {
@@ -66,16 +67,9 @@ async function execute(argv: readonly string[]): Promise<number> {
   }
 }
 
-/** V8's defaults suit a program that keeps what it makes. A proxy's heap is small, and nearly all garbage. */
-function tuneHeap(): void {
-  // Otherwise the buffers of a large list set off a full collection every few milliseconds.
-  setFlagsFromString('--heap-growing-percent=400');
-  // Otherwise a burst of new watches grows the young generation for good.
-  setFlagsFromString('--semi-space-growth-factor=1');
-}
-
 export async function main(argv: readonly string[]): Promise<void> {
-  tuneHeap();
+  // Not at once: after a change of flags, Node has to compile its own modules from source.
+  setTimeout(() => void import('./heap.js').then(({ tuneHeap }) => tuneHeap()), TUNE_AFTER_MS).unref();
   // A reader that went away, as `| head` does, must not take the proxy with it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   // Not process.exit, which would lose the log's last lines.

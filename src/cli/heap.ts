@@ -1,0 +1,9 @@
+import { setFlagsFromString } from 'node:v8';
+
+/** V8's defaults suit a program that keeps what it makes. A proxy's heap is small, and nearly all garbage. */
+export function tuneHeap(): void {
+  // Otherwise the buffers of a large list set off a full collection every few milliseconds.
+  setFlagsFromString('--heap-growing-percent=400');
+  // Otherwise a burst of new watches grows the young generation for good.
+  setFlagsFromString('--semi-space-growth-factor=1');
+}
