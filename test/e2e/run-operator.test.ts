@@ -174,7 +174,7 @@ describe('run OPERATOR', () => {
     needProgram(this, 'go');
     needProgram(this, 'make');
     const main = (text: string) =>
-      `package main\nimport ("time"; api "example.com/op/api/v1")\nfunc main() { println("up", api.Name, ${text}); time.Sleep(time.Hour) }`;
+      `package main\nimport ("fmt"; "os"; "time"; api "example.com/op/api/v1")\nfunc main() { fmt.Fprintln(os.Stderr, "up", api.Name, ${text}); time.Sleep(time.Hour) }`;
     const types = (name: string) => `package v1\nconst Name = "${name}"`;
     const cwd = tempFolder({
       'my op/go.mod': 'module example.com/op\n\ngo 1.19\n',
