@@ -3,8 +3,9 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { createAuthority } from '../src/pki/authority.js';
+import { freePort } from '../src/sandbox/loopback.js';
 import { afterRun, tempFolder } from '../test/support/cleanup.js';
-import { firstAnswer, freePort, launchNginx } from './programs.js';
+import { firstAnswer, launchNginx } from './programs.js';
 
 const PREFIX = '/k8s/clusters/c-m-bench';
 const TOKEN = 'bench';

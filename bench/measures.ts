@@ -3,10 +3,11 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { freePort } from '../src/sandbox/loopback.js';
 import { tempFolder } from '../test/support/cleanup.js';
 import type { Contender } from './contenders.js';
 import { type Front, LARGE, SMALL, WATCH } from './front.js';
-import { type Endpoint, firstAnswer, freePort, open } from './programs.js';
+import { type Endpoint, firstAnswer, open } from './programs.js';
 
 export type Figures = Record<string, number>;
 

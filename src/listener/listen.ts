@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { chmod, lstat, rm } from 'node:fs/promises';
 import { connect, type Server, type Socket } from 'node:net';
+import { formatAddress } from '../dial/dial.js';
 import { codeOf, explain, KdevproxyError } from '../errors.js';
 import { systemReason } from '../files/text.js';
 import type { Logger } from '../logger.js';
@@ -22,9 +23,6 @@ const BACKLOG = 4096;
 /** macOS allows 104 bytes and Linux 108, and Node silently cuts off the rest. */
 const MAX_SOCKET_PATH_BYTES = process.platform === 'darwin' ? 103 : 107;
 
-export const hostPort = (host: string, port: number): string =>
-  `${host.includes(':') ? `[${host}]` : host}:${port}`;
-
 async function prepareSocketPath(path: string): Promise<void> {
   if (Buffer.byteLength(path) > MAX_SOCKET_PATH_BYTES)
     throw new Error(`the path is longer than ${MAX_SOCKET_PATH_BYTES} bytes`);
@@ -37,7 +35,7 @@ async function prepareSocketPath(path: string): Promise<void> {
 
 function listenFailure(where: ListenAddress, cause: unknown): KdevproxyError {
   const isSocket = 'path' in where;
-  const name = isSocket ? where.path : hostPort(where.host, where.port);
+  const name = isSocket ? where.path : formatAddress(where);
   const flag = isSocket
     ? '--unix-socket'
     : codeOf(cause) === 'EADDRINUSE'
@@ -73,5 +71,5 @@ export async function listen(server: Server, where: ListenAddress, logger: Logge
 
   const bound = server.address() ?? '';
   if (typeof bound === 'string') return { address: bound, port: 0, close };
-  return { address: hostPort(bound.address, bound.port), port: bound.port, close };
+  return { address: formatAddress({ host: bound.address, port: bound.port }), port: bound.port, close };
 }

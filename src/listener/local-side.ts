@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname, networkInterfaces } from 'node:os';
 import { resolve } from 'node:path';
+import { formatAddress } from '../dial/dial.js';
 import { KdevproxyError } from '../errors.js';
 import { chain, type Handler } from '../kube/handler.js';
 import type { Logger } from '../logger.js';
@@ -8,7 +9,7 @@ import type { FilterOptions, ListenerOptions } from '../options/options.js';
 import { Secret } from '../secret.js';
 import { createAdmission } from './admission.js';
 import { hostFilter, isLoopback, requestFilter, strippedPrefix, underApiPrefix } from './filter.js';
-import { hostPort, listen, type Listening } from './listen.js';
+import { listen, type Listening } from './listen.js';
 import { createLocalServer } from './server.js';
 
 /** What a client needs to get in. It is made anew at each start. */
@@ -97,7 +98,9 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
     const server = createLocalServer({ handler: chain(layers, handler), admission, tls, staticFiles });
     const where = unixSocket ? { path: unixSocket } : { host: address, port: port && port + index };
     const listening = await listen(server, where, logger);
-    const authority = isWildcard(address) ? hostPort('127.0.0.1', listening.port) : listening.address;
+    const authority = isWildcard(address)
+      ? formatAddress({ host: '127.0.0.1', port: listening.port })
+      : listening.address;
     const url = unixSocket
       ? `unix://${resolve(unixSocket)}`
       : `${secure ? 'https' : 'http'}://${authority}${strippedPrefix(apiPrefix)}`;
