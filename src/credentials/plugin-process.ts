@@ -1,8 +1,9 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
+import { onAbort } from '../abort.js';
 import { abortedError } from '../errors.js';
 import { MIB } from '../files/text.js';
-import { startWatchdog } from '../processes/watchdog.js';
+import { startWatchdog, type Watchdog } from '../processes/watchdog.js';
 
 const MAX_OUTPUT_BYTES = MIB;
 const MAX_LINE_LENGTH = 1000;
@@ -59,18 +60,14 @@ function exitFailure({ exitCode, signalCode }: ChildProcess): string | undefined
   return exitCode === 0 ? undefined : `failed with exit status ${exitCode}`;
 }
 
-/** Rejects with the system's error if the plugin cannot be started. */
-export async function runPlugin(call: PluginCall): Promise<PluginOutcome> {
+async function runGuarded(call: PluginCall, watchdog: Watchdog): Promise<PluginOutcome> {
   const { access, signal } = call;
-  if (signal.aborted) throw abortedError(signal);
   const detached = access === 'none';
-  const child = spawn(call.command, call.args, {
+  const { child, release } = watchdog.spawn(call.command, call.args, {
     env: call.env,
     detached,
     stdio: access === 'prompt' ? ['inherit', 'pipe', 'inherit'] : ['ignore', 'pipe', 'pipe'],
   });
-  const watchdog = detached && child.pid ? startWatchdog() : undefined;
-  const release = watchdog?.guardGroup(child.pid ?? 0);
 
   let stoppedFor: string | undefined;
   const stop = (reason: string) => {
@@ -94,18 +91,16 @@ export async function runPlugin(call: PluginCall): Promise<PluginOutcome> {
   }
   const giveUp = () => stop(`did not finish within ${UNATTENDED_MINUTES} minutes`);
   const timer = access === 'prompt' ? undefined : setTimeout(giveUp, UNATTENDED_MINUTES * 60_000);
-  const abort = () => stop('was stopped');
-  signal.addEventListener('abort', abort);
+  const stopListening = onAbort(signal, () => stop('was stopped'));
 
   try {
     await ended(child);
   } finally {
     clearTimeout(timer);
-    signal.removeEventListener('abort', abort);
+    stopListening();
     child.stdout?.destroy();
     child.stderr?.destroy();
-    release?.();
-    await watchdog?.close();
+    release();
   }
   if (signal.aborted) throw abortedError(signal);
   return {
@@ -113,4 +108,11 @@ export async function runPlugin(call: PluginCall): Promise<PluginOutcome> {
     stderrTail: tail.join(' '),
     failure: stoppedFor ?? exitFailure(child),
   };
+}
+
+/** Rejects with the system's error if the plugin cannot be started. */
+export async function runPlugin(call: PluginCall): Promise<PluginOutcome> {
+  if (call.signal.aborted) throw abortedError(call.signal);
+  const watchdog = startWatchdog();
+  return runGuarded(call, watchdog).finally(() => watchdog.close());
 }

@@ -1,8 +1,9 @@
-import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
+import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import { codeOf, KdevproxyError } from '../errors.js';
 import { systemReason } from '../files/text.js';
+import type { Watchdog } from '../processes/watchdog.js';
 import type { Environment } from './env/environment.js';
 import { type Command, NotExecutableError } from './programs.js';
 
@@ -15,7 +16,10 @@ export interface Exit {
 
 export interface Child {
   readonly process: ChildProcess;
+  readonly pid: number;
   readonly exited: Promise<Exit>;
+  /** Tells the watchdog that the process, or its group, is gone. */
+  readonly release: () => void;
 }
 
 function exitOf(code: number | null, signal: NodeJS.Signals | null): Exit {
@@ -34,22 +38,21 @@ function startError(program: string, cause: unknown): KdevproxyError {
   });
 }
 
-/** `onPid` is called before anything else can happen, so that the process is never unguarded. */
 export async function startChild(
   { program, args, cwd, adaptEnv }: Command,
   env: Environment,
   options: Pick<SpawnOptions, 'stdio' | 'detached'>,
-  onPid?: (pid: number) => void,
+  watchdog: Watchdog,
 ): Promise<Child> {
   try {
     // Make and shells trust PWD, which would still name our own folder.
-    const child = spawn(program, args, { ...options, cwd, env: { ...(adaptEnv?.(env) ?? env), PWD: cwd } });
-    if (child.pid !== undefined) onPid?.(child.pid);
+    const ownEnv = { ...(adaptEnv?.(env) ?? env), PWD: cwd };
+    const { child, release } = watchdog.spawn(program, args, { ...options, cwd, env: ownEnv });
     const exited = new Promise<Exit>((resolve) => {
       child.once('exit', (code, signal) => resolve(exitOf(code, signal)));
     });
     await once(child, 'spawn');
-    return { process: child, exited };
+    return { process: child, pid: child.pid!, exited, release };
   } catch (cause) {
     throw startError(program, cause);
   }

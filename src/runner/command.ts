@@ -47,11 +47,8 @@ export function launchCommand(
 
     hooks.beforeStart?.();
     // It stays in our process group, which is how it keeps the terminal.
-    let release: (() => void) | undefined;
-    const child = await startChild(command, env, { stdio: 'inherit' }, (pid) => {
-      release = session.watchdog.guardProcess(pid);
-    });
-    void child.exited.then(release);
+    const child = await startChild(command, env, { stdio: 'inherit' }, session.watchdog);
+    void child.exited.then(child.release);
     cleanup.defer(session.releaseLeases);
     const kill = (name?: NodeJS.Signals) => void child.process.kill(name);
     cleanup.defer(

@@ -57,12 +57,8 @@ function hasLivingMember(groupId: number): boolean {
 /** Starts a command in a process group of its own, which the watchdog ends if we cannot. */
 export async function startGroup(command: Command, options: GroupOptions): Promise<Group> {
   const { env, stdio, graceMs, watchdog, onOverdue } = options;
-  let groupId = 0;
-  let release: (() => void) | undefined;
-  const child = await startChild(command, env, { stdio, detached: true }, (pid) => {
-    groupId = pid;
-    release = watchdog.guardGroup(pid);
-  });
+  const child = await startChild(command, env, { stdio, detached: true }, watchdog);
+  const groupId = child.pid;
 
   let isGone = false;
   let graceTimer: NodeJS.Timeout | undefined;
@@ -90,7 +86,7 @@ export async function startGroup(command: Command, options: GroupOptions): Promi
     }
     isGone = true;
     clearTimeout(graceTimer);
-    release?.();
+    child.release();
     return exit;
   });
   return { process: child.process, gone, stop, kill };

@@ -1,4 +1,3 @@
-import { spawn } from 'node:child_process';
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { abortedError, KdevproxyError } from '../errors.js';
@@ -28,16 +27,20 @@ export interface Program {
 
 /** Starts a program in a process group of its own, where a terminal's Ctrl-C does not reach it. */
 export function startProgram(path: string, args: string[], { cwd, env, watchdog }: ProgramOptions): Program {
-  const child = spawn(path, args, { cwd, env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
+  const { child, release } = watchdog.spawn(path, args, {
+    cwd,
+    env,
+    detached: true,
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
   let output = '';
   for (const stream of [child.stdout, child.stderr]) {
     stream
-      .setEncoding('utf8')
+      ?.setEncoding('utf8')
       .on('data', (text: string) => (output = (output + text).slice(-KEPT_CHARACTERS)));
   }
 
   let group = child.pid;
-  const release = group === undefined ? undefined : watchdog.guardGroup(group);
   function killGroup(): void {
     try {
       if (group !== undefined) process.kill(-group, 'SIGKILL');
@@ -45,7 +48,7 @@ export function startProgram(path: string, args: string[], { cwd, env, watchdog 
       // The group is already empty.
     }
     group = undefined;
-    release?.();
+    release();
   }
   // The program may be a wrapper script whose children outlive it.
   child.on('exit', killGroup);

@@ -1,52 +1,69 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
-import { startWatchdog } from '../../src/processes/watchdog.js';
+import { startWatchdog, type Watchdog } from '../../src/processes/watchdog.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
 import { ROOT, start } from '../support/processes.js';
 
-/** A shell and its child. `closed` needs both to be gone, because both hold the pipe. */
-function startGroup() {
-  const leader = spawn('sh', ['-c', 'cat <&3 & wait'], {
+/** A shell and its child, which both hold stdout and end when descriptor 3 is closed. */
+function startGroup(watchdog: Watchdog) {
+  const { child, release } = watchdog.spawn('sh', ['-c', 'cat <&3 & wait'], {
     detached: true,
     stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
   });
-  leader.stdout!.resume();
-  afterTest(() => leader.stdio[3]!.destroy());
-  return { leader, pid: leader.pid!, closed: once(leader, 'close') };
+  child.stdout!.resume();
+  afterTest(() => child.stdio[3]!.destroy());
+  return { leader: child, release, closed: once(child, 'close') };
+}
+
+/** Resolves only when the host and all that it started, which share its stdout, have ended. */
+function runHost(code: string) {
+  const script = `
+    import { ChildProcess } from 'node:child_process';
+    import { startWatchdog } from './src/processes/watchdog.ts';
+    const watchdog = startWatchdog();
+    const run = (line, detached) => watchdog.spawn('sh', ['-c', line], { detached, stdio: 'inherit' }).child;
+    ${code}`;
+  return start(process.execPath, ['--import=tsx', '--input-type=module', '-e', script], { cwd: ROOT }).done;
 }
 
 describe('the watchdog', () => {
-  for (const [ending, code] of Object.entries({
-    'is killed': "process.kill(process.pid, 'SIGKILL')",
-    'gets Ctrl-C': "process.kill(process.pid, 'SIGINT')",
-    'ends without closing it': '',
-  })) {
+  for (const [ending, code, signal] of [
+    ['is killed', "process.kill(process.pid, 'SIGKILL')", 'SIGKILL'],
+    ['gets Ctrl-C', "process.kill(process.pid, 'SIGINT')", 'SIGINT'],
+    ['ends without closing it', '', null],
+  ]) {
     it(`kills groups and removes folders when its host ${ending}`, async () => {
-      const [group, folder] = [startGroup(), tempFolder({ 'deep/file': '' })];
-      const script = `
-        import { startWatchdog } from './src/processes/watchdog.ts';
-        const watchdog = startWatchdog();
-        watchdog.guardGroup(${group.pid});
+      const folder = tempFolder({ 'deep/file': '' });
+      const ended = await runHost(`
+        run('sleep 30 && echo survived & wait', true).unref();
         watchdog.guardFolder(${JSON.stringify(folder)});
-        ${code}`;
-      await start(process.execPath, ['--import=tsx', '--input-type=module', '-e', script], { cwd: ROOT })
-        .done;
-      expect(await group.closed).to.deep.equal([null, 'SIGKILL']);
+        ${code}`);
+      expect(ended).to.include({ signal, output: '' });
       while (existsSync(folder)) await sleep(20);
     });
   }
 
-  it('spares a group that was released', async () => {
-    const [kept, released] = [startGroup(), startGroup()];
+  for (const detached of [true, false]) {
+    it(`kills a ${detached ? 'group' : 'process'} whose id its host did not live to learn`, async () => {
+      const ended = await runHost(`
+        const { spawn } = ChildProcess.prototype;
+        ChildProcess.prototype.spawn = function (options) {
+          spawn.call(this, options);
+          process.kill(process.pid, 'SIGKILL');
+        };
+        run('sleep 30; echo survived', ${detached});`);
+      expect(ended).to.include({ signal: 'SIGKILL', output: '' });
+    });
+  }
+
+  it('spares a group that was released, also when it was the last to start', async () => {
     const watchdog = startWatchdog();
-    const release = watchdog.guardGroup(released.pid);
-    watchdog.guardGroup(kept.pid);
-    release();
+    const [kept, released] = [startGroup(watchdog), startGroup(watchdog)];
+    released.release();
     await watchdog.close();
     expect(await kept.closed).to.deep.equal([null, 'SIGKILL']);
     released.leader.stdio[3]!.destroy();

@@ -41,7 +41,11 @@ export function start(
   });
   const stop = (signal: NodeJS.Signals = 'SIGTERM') => (child.kill(signal), done);
   afterTest(async () => {
-    const timer = setTimeout(() => child.kill('SIGKILL'), 20_000);
+    // A stray grandchild could hold the pipes for good, and a hook that hangs ends the whole run.
+    const timer = setTimeout(() => {
+      child.kill('SIGKILL');
+      for (const stream of child.stdio) stream?.destroy();
+    }, 20_000);
     await stop().finally(() => clearTimeout(timer));
   });
 
