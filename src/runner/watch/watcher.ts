@@ -1,16 +1,20 @@
-import { basename } from 'node:path';
+import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { watch } from 'chokidar';
+import * as v from 'valibot';
 import { explain } from '../../errors.js';
 import type { Logger } from '../../logger.js';
+import { isFolder } from '../programs.js';
 import { Contents } from './contents.js';
 import { IgnoreRules, type WatchScope } from './ignore-rules.js';
 
 /** A file that is written all the time must not hold back every other save for ever. */
 const MAX_BURST_MS = 10_000;
 const POLL_MS = 200;
-/** How long it may take to hear of a write. chokidar holds a repeated one back for 50 ms. */
+/** How long the system may take to tell of a write, and chokidar to look into a new folder. */
 const NOTICE_MS = 60;
+
+const NativeEvent = v.object({ watchedPath: v.string() });
 
 export interface WatcherOptions extends WatchScope {
   readonly poll: boolean;
@@ -95,10 +99,18 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
     pollingInterval: POLL_MS,
     pollingBinaryInterval: POLL_MS,
   });
-  files.on('all', (event, path) => {
-    if (event === 'addDir' || event === 'unlinkDir') return;
+  function notice(path: string): void {
     if (isReporting && basename(path) === '.gitignore') rules.reload();
     if (!rules.ignores(path, false)) bursts.add(path);
+  }
+  files.on('all', (event, path) => {
+    if (event !== 'addDir' && event !== 'unlinkDir') notice(path);
+  });
+  // chokidar first looks at a file on another thread, which on a busy machine can outlast a build.
+  files.on('raw', (_, name, details) => {
+    if (!name || !v.is(NativeEvent, details)) return;
+    const { watchedPath } = details;
+    notice(isFolder(watchedPath) ? join(watchedPath, name) : watchedPath);
   });
   let hasWarned = false;
   files.on('error', (error) => {

@@ -1,11 +1,13 @@
+import { execFileSync } from 'node:child_process';
 import { EventEmitter, on } from 'node:events';
-import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { expect } from 'chai';
 import { silentLogger } from '../../../src/logger.js';
 import { IgnoreRules } from '../../../src/runner/watch/ignore-rules.js';
 import { startWatcher, type WatcherOptions } from '../../../src/runner/watch/watcher.js';
-import { closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 
 async function watching(folder: string, options: Partial<WatcherOptions> = {}) {
   const events = new EventEmitter();
@@ -23,11 +25,24 @@ async function watching(folder: string, options: Partial<WatcherOptions> = {}) {
   closeAfterTest(await startWatcher({ ...defaults, onChange, ...options }));
   return {
     next: async (): Promise<string[]> => (await changes.next()).value[0],
-    write: (name: string, content = 'new') => {
+    // Of another size than `old`, because a poll sees no more, and both can get the same time stamp.
+    write: (name: string, content = 'changed') => {
       mkdirSync(dirname(join(folder, name)), { recursive: true });
       writeFileSync(join(folder, name), content);
     },
   };
+}
+
+/** Until the test ends, no asynchronous file call is answered, as on a machine that is far too busy. */
+function stallFileCalls(): void {
+  const pipe = join(tempFolder(), 'pipe');
+  execFileSync('mkfifo', [pipe]);
+  const readers = Array.from({ length: Number(process.env.UV_THREADPOOL_SIZE ?? 4) }, () => open(pipe));
+  afterTest(async () => {
+    const writer = openSync(pipe, 'r+');
+    for (const reader of await Promise.all(readers)) await reader.close();
+    closeSync(writer);
+  });
 }
 
 describe('the watcher', () => {
@@ -46,6 +61,17 @@ describe('the watcher', () => {
       expect(await next()).to.eql(['fresh/deep/c.go']);
     });
   }
+
+  it('hears of a save without waiting for a thread, so that the end of a build cannot overtake it', async () => {
+    const folder = tempFolder({ 'src/a.go': 'old', operator: 'old' });
+    const roots = ['src', 'operator'].map((name) => ({ path: join(folder, name) }));
+    const { next, write } = await watching(folder, { roots, debounceMs: 20 });
+    stallFileCalls();
+    for (const name of ['src/a.go', 'operator']) {
+      write(name);
+      expect(await next()).to.eql([name]);
+    }
+  });
 
   it('follows a single file through renames and removal', async () => {
     const folder = tempFolder({ operator: 'old' });
@@ -77,7 +103,7 @@ describe('the watcher', () => {
       'calls.jsonl',
     ])
       write(name);
-    write('.gitignore', 'late\n');
+    write('.gitignore', 'secret/\nlate\n');
     expect(await next()).to.eql(['.gitignore']);
     write('late');
     write('main.go');
