@@ -61,7 +61,9 @@ export class Follower {
   }
 
   /** Never rejects: until the files make sense again, what was read last stays in use. */
-  look(): Promise<void> {
+  async look(): Promise<void> {
+    // One that is under way can have missed what was saved a moment ago.
+    await this.#looking;
     return (this.#looking ??= this.#look()
       .catch((error: unknown) => this.#note(explain(error)))
       .finally(() => (this.#looking = undefined)));
@@ -79,6 +81,9 @@ export class Follower {
     if (!target || stamp === undefined || stamp === this.#filesStamp) return;
     this.#filesStamp = stamp;
     const saved = await readSaved(target);
+    // If the kubeconfig has changed meanwhile, the files may already hold another server's login.
+    const configStamp = await stampOf(this.#original.source.files);
+    if (configStamp !== undefined && configStamp !== this.#configStamp) return;
     if (this.#configIsSound) this.#complaint = undefined;
     this.#onSaved(saved);
   }

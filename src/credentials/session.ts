@@ -74,9 +74,7 @@ export class LoginSession {
       const { OidcLogin } = await import('./oidc.js');
       signal.throwIfAborted();
       this.#oidc ??= new OidcLogin(this.#saved.target.login.oidc ?? oidc, surroundings);
-      // A look that is under way can have begun before the other connection's write.
-      const reread = () => this.reread().then(() => this.reread());
-      return { ...credential, ...(await this.#oidc.credential(previous, reread)) };
+      return { ...credential, ...(await this.#oidc.credential(previous, () => this.reread())) };
     };
   }
 

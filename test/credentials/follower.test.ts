@@ -1,7 +1,10 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
+import { Follower } from '../../src/credentials/follower.js';
 import { resolveTargets } from '../../src/kubeconfig/resolve.js';
+import { silentLogger } from '../../src/logger.js';
 import { createAuthority } from '../../src/pki/authority.js';
 import { connect } from '../../src/proxy/connection.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
@@ -138,6 +141,45 @@ describe('a login that is saved while the proxy runs', () => {
     end.acceptOnly((token, { url }) => token === 'second' && url === '/b/version');
     save(configFor(`${end.origin}/a`, { token: 'second' }), kubeconfig);
     expect((await client.send('GET', '/version')).status).to.equal(200);
+  });
+});
+
+describe('a save in the middle of a look at the files', () => {
+  async function following(onSaved = () => {}) {
+    const tokenFile = save('first');
+    const kubeconfig = save(configFor('https://cluster.test/east', { tokenFile }));
+    const { targets } = await resolveTargets({ kubeconfig });
+    const headers: unknown[] = [];
+    const follower = new Follower(targets[0]!, silentLogger, ({ credential }) => {
+      headers.push(credential.authorization?.reveal());
+      onSaved();
+    });
+    return { follower: closeAfterTest(follower), tokenFile, kubeconfig, headers };
+  }
+
+  it('is seen by whoever asks next', async () => {
+    let next: Promise<void> | undefined;
+    const { follower, tokenFile, headers } = await following(() => {
+      if (next) return;
+      save('second', tokenFile);
+      next = follower.look();
+    });
+    await follower.look();
+    await next;
+    expect(headers).to.deep.equal(['Bearer first', 'Bearer second']);
+  });
+
+  it("does not bring in another server's token, at whatever moment it comes", async () => {
+    for (let turns = 0, isOver = false; !isOver; turns = turns * 2 + 1) {
+      const { follower, tokenFile, kubeconfig, headers } = await following();
+      const underWay = follower.look().then(() => true);
+      for (let turn = 0; turn < turns; turn++) await setImmediate();
+      isOver = await Promise.race([underWay, Promise.resolve(false)]);
+      save(configFor('https://cluster.test/west', { tokenFile }), kubeconfig);
+      save('theirs', tokenFile);
+      await follower.look();
+      expect(headers).not.to.include('Bearer theirs');
+    }
   });
 });
 
