@@ -36,6 +36,8 @@ const callerScript = () => join(tempFolder({ 'caller.mjs': CALLER }), 'caller.mj
 const callerPid = async ({ waitFor }: ReturnType<typeof startCli>) =>
   Number((await waitFor(/caller\D+(?:\d+m)?(\d+)\S* ready/))[1]);
 
+const hasSshFolder = (temporary: string) => readdirSync(temporary).some((name) => name.includes('ssh'));
+
 describe('staying connected', () => {
   it('keeps the example operator reconciling through a token expiry, a killed tunnel and a restarted front', async function () {
     this.timeout(180_000);
@@ -176,11 +178,11 @@ describe('staying connected', () => {
     const flags = ['--kubeconfig', save(configFor(end.origin, plugin.user)), ...bastion.flags];
     const serve = startCli(['serve', '--port', '0', ...flags], { env: { TMPDIR } });
     await eventually(() => plugin.runs().length);
-    expect(bastion.processes()).not.to.deep.equal([]);
+    expect([bastion.processes().length > 0, hasSshFolder(TMPDIR)]).to.deep.equal([true, true]);
     await serve.stop('SIGKILL');
     await eventually(() => bastion.processes().length === 0);
     await eventually(() => !isRunning(Number(readFileSync(plugin.file('pid'), 'utf8'))));
-    expect(readdirSync(TMPDIR).filter((name) => name.includes('ssh'))).to.deep.equal([]);
+    await eventually(() => !hasSshFolder(TMPDIR));
   });
 
   for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
@@ -189,17 +191,12 @@ describe('staying connected', () => {
       const silent = createServer();
       const jump = `ProxyCommand=ssh -F none -p ${await listenForTest(silent)} -W %h:%p 127.0.0.1`;
       const flags = ['--bastion', '127.0.0.1', '--bastion-option', jump];
-      const serve = startCli([
-        'serve',
-        '-p',
-        '0',
-        '--kubeconfig',
-        save(configFor('https://cluster.test')),
-        ...flags,
-      ]);
+      const [kubeconfig, TMPDIR] = [save(configFor('https://cluster.test')), tempFolder()];
+      const serve = startCli(['serve', '-p', '0', '--kubeconfig', kubeconfig, ...flags], { env: { TMPDIR } });
       const [socket] = await once(silent, 'connection');
       await serve.stop(signal);
       await eventually(() => socket.resume().closed);
+      await eventually(() => !hasSshFolder(TMPDIR));
     });
   }
 

@@ -13,6 +13,7 @@ import { HOST_KEY_CHANGED, loginFailure } from './failures.js';
  * To prompt, ssh has to be in our process group, where no group kill can single it out and Ctrl-C reaches
  * it. So a shell starts it deaf to Ctrl-C, and ends it when our end of stdin closes, even after SIGKILL.
  * ssh ends its ProxyCommand with SIGHUP, but not when it is killed while logging in, so `end` sees to jumps.
+ * `wait` is silenced because its word on a killed ssh, with nobody left to read it, would end the shell.
  */
 const SUPERVISOR = `
 trap '' INT QUIT HUP
@@ -25,7 +26,7 @@ end() {
 }
 (trap - HUP; exec ssh "$@") </dev/null 3<&- & pid=$!
 { read -r _ <&3; trap '' TERM; end $pid; } >/dev/null 2>&1 & guard=$!
-wait $pid
+wait $pid 2>/dev/null
 kill $guard 2>/dev/null
 command -p rm -rf -- "$folder"
 `;
