@@ -1,3 +1,4 @@
+import type { ChildProcess } from 'node:child_process';
 import { existsSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -21,6 +22,16 @@ function save(folder: string, name: string, content: string) {
   renameSync(join(folder, 'draft.tmp'), join(folder, name));
 }
 
+/** However long the saves take, the command meets them all at once. */
+function inOneBurst({ child }: { child: ChildProcess }, saves: () => void) {
+  child.kill('SIGSTOP');
+  try {
+    saves();
+  } finally {
+    child.kill('SIGCONT');
+  }
+}
+
 const story = (stdout: string) => stdout.match(/^(up|down) \S+/gm);
 
 describe('run OPERATOR', () => {
@@ -31,7 +42,7 @@ describe('run OPERATOR', () => {
     ];
     const running = await startRun(['./my op', '--', '1.10', '--x'], { cwd, env: { TMPDIR } });
     const [, url] = await running.waitFor(/up v1 pid=\d+ (\S+) +1\.10 --x/);
-    for (const version of ['v2', 'v3', 'v4']) save(cwd, 'my op', operator(version));
+    inOneBurst(running, () => ['v2', 'v3', 'v4'].forEach((version) => save(cwd, 'my op', operator(version))));
     expect((await running.waitFor(/up v4 pid=\d+ (\S+)/))[1]).to.equal(url);
     const { status, stdout, stderr } = await running.stop('SIGINT');
     expect([status, story(stdout)]).to.eql([0, ['up v1', 'down v1', 'down slowly', 'up v4', 'down v4']]);
@@ -190,8 +201,10 @@ describe('run OPERATOR', () => {
     await running.waitFor(/up a 2/);
     save(cwd, 'my op/cmd/main.go', main('missing'));
     await running.waitFor(/undefined: missing[^]*keeps running/);
-    save(cwd, 'my op/cmd/main.go', main('3'));
-    save(cwd, 'my op/api/v1/widget_types.go', types('b'));
+    inOneBurst(running, () => {
+      save(cwd, 'my op/cmd/main.go', main('3'));
+      save(cwd, 'my op/api/v1/widget_types.go', types('b'));
+    });
     await running.waitFor(/up b 3/);
     const steps = (await running.stop()).stderr.match(/^(generating|manifesting|up .*)$/gm);
     expect(steps).to.eql([

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { finishRun, widgetCrd } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
+import { eventually } from '../support/far-end.js';
 import { ROOT, run, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { direct } from '../support/sandbox.js';
@@ -59,6 +60,9 @@ describe('run --webhooks', () => {
     const env = { KUBECONFIG, KUBECACHEDIR: tempFolder() };
     const call = async (args: string[], input = '') => (await run(kubectl, args, { env, input })).output;
 
+    // The API server tells nobody when a new webhook takes effect.
+    const probe = ['create', 'secret', 'generic', 'probe', '--dry-run=server'];
+    await eventually(async () => !(await call(probe)).includes('created'));
     expect(await call(['create', 'secret', 'generic', 'mine'])).to.include('the webhook dislikes mine');
     const widget = JSON.stringify({ apiVersion: 'example.com/v2', kind: 'Widget', metadata: { name: 'w' } });
     expect(

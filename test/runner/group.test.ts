@@ -28,14 +28,26 @@ async function groupOf(script: string, graceMs = 50_000) {
 }
 
 describe('a process group', () => {
-  it('gets one SIGTERM, however often it is stopped, and SIGKILL after the grace period', async () => {
-    const group = await groupOf('trap "echo term" TERM; echo >&2; while :; do sleep 0.05; done', 1000);
+  it('gets one SIGTERM, however often it is stopped', async () => {
+    const group = await groupOf(
+      'trap "echo term" TERM; trap exit WINCH; echo >&2; while :; do sleep 0.05; done',
+    );
     await group.ready;
     group.stop();
     await once(group.process.stdout!, 'readable');
     group.stop();
+    // A shell runs its traps in the order of the signals' numbers, so a second SIGTERM would come first.
+    group.process.kill('SIGWINCH');
+    await group.gone;
+    expect([await group.output, group.overdue]).to.eql(['term\n', []]);
+  });
+
+  it('gets SIGKILL after the grace period', async () => {
+    const group = await groupOf('trap "" TERM; echo >&2; sleep 600', 50);
+    await group.ready;
+    group.stop();
     expect(await group.gone).to.eql({ status: 137, description: 'was ended by SIGKILL' });
-    expect([await group.output, group.overdue]).to.eql(['term\n', [true]]);
+    expect([await group.output, group.overdue]).to.eql(['', [true]]);
   });
 
   it('is gone only when its slowest member is', async () => {

@@ -1,4 +1,4 @@
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -97,7 +97,8 @@ describe('the example operator', () => {
     await startOperator(kubeconfigWith(), 'default', ['--sample']).waitFor(/^reconciled default\/sample$/m);
     const calls = auditEvents(EAST)
       .slice(before)
-      .filter((event) => event.objectRef?.namespace === 'default');
+      // The last event of the first operator's last call can be written after its answer.
+      .filter((event) => event.stage === 'RequestReceived' && event.objectRef?.namespace === 'default');
     const verbs = calls.map((event) => event.verb);
     expect(verbs).to.include('get').and.not.include('create').and.not.include('update');
   });
@@ -140,15 +141,18 @@ describe('the example operator', () => {
       { call: /^PUT .*\/status/, status: 409, body: '{"message":"modified"}' },
     ];
     let lists = 0;
+    const watches = new EventEmitter();
+    const lastingWatch = once(watches, 'relayed');
     const kubeconfig = await withFaults(({ method, url }, response) => {
       if (url!.endsWith('/greetings')) lists++;
       const index = faults.findIndex(({ call }) => call.test(`${method} ${url}`));
       const [fault] = index < 0 ? [] : faults.splice(index, 1);
+      if (!fault && url!.includes('watch=true')) watches.emit('relayed');
       return !!fault && !!response.writeHead(fault.status).end(fault.body);
     });
     await createGreeting(EAST, namespace, 'one');
     const operator = startOperator(kubeconfig, namespace);
-    await untilReconciled(EAST, namespace, 'one');
+    await Promise.all([untilReconciled(EAST, namespace, 'one'), lastingWatch]);
     await changeMessage(namespace, 'one', 'changed');
     await operator.waitFor(/will retry \S+: 409 modified/, 2);
     expect(faults).to.deep.equal([]);

@@ -37,7 +37,7 @@ describe('startSandbox', function () {
     ])!;
     const [temporary, notes] = [tempFolder(), tempFolder()];
     const script = (first: string, path: string) =>
-      `#!/bin/sh\n: > ${notes}/$$\n${first}\nexec "${path}" "$@"`;
+      `#!/bin/sh\nnotes=${notes}\n: > $notes/$$\n${first}\nexec "${path}" "$@"`;
     const assets = tempFolder({
       etcd: script(etcd, real.etcd),
       'kube-apiserver': script(apiServer, real.apiServer),
@@ -175,7 +175,9 @@ describe('startSandbox', function () {
   });
 
   it('leaves nothing when its host is killed during the start', async () => {
-    const { env, pids, untilClean } = observe({ apiServer: 'mkdir once && sleep 1 && kill -KILL $PPID' });
+    const { env, pids, untilClean } = observe({
+      apiServer: '[ $(ls $notes | wc -l) = 3 ] && mkdir once && kill -KILL $PPID',
+    });
     expect((await startHost(env, '').done).signal).to.equal('SIGKILL');
     expect(pids()).to.have.lengthOf(3);
     await untilClean();
