@@ -1,7 +1,9 @@
 import { type ChildProcessByStdio, spawn } from 'node:child_process';
+import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 
-const SCRIPT = 'trap exit INT TERM HUP QUIT; while read -r _; do echo; done';
+// HUP, INT, QUIT and TERM. The exit status is the signal's number.
+const SCRIPT = 'for n in 1 2 3 15; do trap "exit $n" $n; done; while read -r _; do echo; done';
 const ECHO_MS = 500;
 
 /**
@@ -11,7 +13,10 @@ const ECHO_MS = 500;
  */
 export class GroupWitness {
   #shell!: ChildProcessByStdio<Writable, Readable, null>;
-  #ended!: Promise<true>;
+  /** Gives the number of the signal that ended it. */
+  #ended!: Promise<number>;
+  /** The group's signals that nobody has asked about yet: two that come together reach us in any order. */
+  readonly #unclaimed = new Set<number>();
   #asking: Promise<unknown> = Promise.resolve();
   #isClosed = false;
   #lastToGroup: { name: NodeJS.Signals; at: number } | undefined;
@@ -28,9 +33,10 @@ export class GroupWitness {
     const at = performance.now();
     const answer = this.#asking.then(async () => {
       const last = this.#lastToGroup;
-      const hasDied = await this.#ask();
-      this.#lastToGroup = hasDied ? { name, at } : undefined;
-      if (hasDied) return 'group';
+      await this.#ask();
+      const wasToGroup = this.#unclaimed.delete(constants.signals[name]);
+      this.#lastToGroup = wasToGroup ? { name, at } : undefined;
+      if (wasToGroup) return 'group';
       return last?.name === name && at - last.at < ECHO_MS ? 'echo' : 'us';
     });
     this.#asking = answer;
@@ -52,15 +58,20 @@ export class GroupWitness {
     shell.stdin.on('error', () => {});
     this.#shell = shell;
     this.#ended = new Promise((resolve) =>
-      shell.on('exit', () => resolve(true)).on('error', () => resolve(true)),
+      shell
+        .on('exit', (status, signal) => resolve(signal ? constants.signals[signal] : (status ?? 0)))
+        .on('error', () => resolve(0)),
     );
   }
 
-  async #ask(): Promise<boolean> {
-    const answered = new Promise<false>((resolve) => this.#shell.stdout.once('data', () => resolve(false)));
+  async #ask(): Promise<void> {
+    const answered = new Promise<undefined>((resolve) =>
+      this.#shell.stdout.once('data', () => resolve(undefined)),
+    );
     this.#shell.stdin.write('\n');
-    const hasDied = await Promise.race([this.#ended, answered]);
-    if (hasDied && !this.#isClosed) this.#start();
-    return hasDied;
+    const signal = await Promise.race([this.#ended, answered]);
+    if (signal === undefined) return;
+    this.#unclaimed.add(signal);
+    if (!this.#isClosed) this.#start();
   }
 }

@@ -16,6 +16,8 @@ const SCRIPT = `
   for (const pid of [us, us, group, us, us, group, group]) await send(pid);
   now += 1000;
   await send(us);
+  process.kill(group, 'SIGINT');
+  for (const name of ['SIGTERM', 'SIGINT']) console.log(await witness.recipientOf(name));
   await witness.close();`;
 
 describe('the witness of signals', () => {
@@ -27,6 +29,7 @@ describe('the witness of signals', () => {
     });
     afterTest(() => child.kill());
     const verdicts = (await text(child.stdout)).trim().split('\n');
-    expect(verdicts).to.eql(['us', 'us', 'group', 'echo', 'us', 'group', 'group', 'us']);
+    expect(verdicts.slice(0, -2)).to.eql(['us', 'us', 'group', 'echo', 'us', 'group', 'group', 'us']);
+    expect(verdicts.slice(-2), 'when ours overtakes').to.eql(['us', 'group']);
   });
 });
