@@ -4,9 +4,8 @@ import type { Exit } from './child.js';
 import { type Group, startGroup } from './group.js';
 import { type Effect, type Event, INITIAL_STATE, step } from './machine.js';
 import type { Launch, Session } from './session.js';
+import { LoopWarner } from './watch/loops.js';
 import type { Watcher } from './watch/watcher.js';
-
-const SUSPICIOUS_ECHOES = 3;
 
 export interface DriverOptions {
   readonly session: Session;
@@ -28,6 +27,7 @@ function describeChange([first = '', ...rest]: readonly string[]): string {
 /** The one owner of the operator's process. It carries out what the state machine decides. */
 export class Driver {
   readonly #options: DriverOptions;
+  readonly #loops: LoopWarner;
   #state = INITIAL_STATE;
   #launch: Launch | undefined;
   #group: Promise<Group> | undefined;
@@ -38,8 +38,6 @@ export class Driver {
   /** Callers of `change` that wait for the next build to begin, and those whose build has begun. */
   #queued: ((outcome: Outcome) => void)[] = [];
   #waiting: ((outcome: Outcome) => void)[] = [];
-  /** Builds in a row during which a file that caused them changed again. */
-  #echoes = 0;
   #status = 0;
   #finish: ((status: number) => void) | undefined;
   /** The status of an operator that ended the loop by itself; otherwise 0. */
@@ -47,12 +45,14 @@ export class Driver {
 
   constructor(options: DriverOptions) {
     this.#options = options;
+    this.#loops = new LoopWarner(options.session.logger);
   }
 
   /** Builds and restarts. No paths means that the user asked for it. */
   change(paths: readonly string[] = []): Promise<Outcome> {
     if (this.#isClosing) return Promise.resolve(closedEarly());
     if (paths.length > 0) this.#options.session.logger.info(describeChange(paths));
+    this.#loops.changed(paths);
     for (const path of paths) this.#unbuilt.add(path);
     const outcome = new Promise<Outcome>((resolve) => this.#queued.push(resolve));
     this.#send({ type: 'changed' });
@@ -123,24 +123,13 @@ export class Driver {
       failure = { error };
     }
     if (!this.#isClosing) await watcher?.release(session.builder.ranSteps);
-    this.#warnOfLoop(changed);
+    this.#loops.built(changed, this.#unbuilt);
     if (failure) {
       // The next build must also cover these, or it would skip the generators.
       for (const path of changed) this.#unbuilt.add(path);
       this.#fail(failure.error);
     }
     this.#send({ type: 'built', ok: !failure });
-  }
-
-  /** A build that changes a watched file looks like a save during the build, which must not be lost. */
-  #warnOfLoop(changed: readonly string[]): void {
-    const again = changed.find((path) => this.#unbuilt.has(path));
-    this.#echoes = again ? this.#echoes + 1 : 0;
-    if (again && this.#echoes === SUSPICIOUS_ECHOES) {
-      this.#options.session.logger.warn(
-        `${relative('', again)} changes during every build. If the build writes it, pass it to --ignore.`,
-      );
-    }
   }
 
   async #operate(): Promise<void> {
@@ -168,6 +157,7 @@ export class Driver {
     logger.info(`started the operator (pid ${group.process.pid})`, { pid: group.process.pid });
     session.mark(this.#isFirstAttempt ? 'start' : 'restart');
     this.#isFirstAttempt = false;
+    this.#loops.started();
     this.#report({ started: true });
     this.#send({ type: 'started' });
 

@@ -80,6 +80,11 @@ describe('run OPERATOR', () => {
     await running.waitFor(/stamp changes during every build.*--ignore/);
   });
 
+  it('names a file that the operator changes at every start', async () => {
+    const args = ['--debounce', '20', '--watch', '.', '--', 'sh', '-c', 'echo >> state'];
+    await (await startRun(args)).waitFor(/warning: state changes .* the operator writes it.*--ignore/);
+  });
+
   it('builds once when a slow generator removes and empties files before it writes them again', async () => {
     const build =
       'echo generating; rm removed; echo > scratch.$$; { sleep 0.5; echo same; } > emptied; echo same > removed; rm scratch.$$';
