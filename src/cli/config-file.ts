@@ -2,10 +2,10 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
-import { isPair, visit } from 'yaml';
+import { type Document, isPair, visit } from 'yaml';
 import { KdevproxyError } from '../errors.js';
 import { MIB, readTextFile } from '../files/text.js';
-import { parseYaml, parseYamlDocuments, type YamlFileKind } from '../files/yaml.js';
+import { parseYamlDocuments, valuesOf, type YamlFileKind } from '../files/yaml.js';
 import { checkOption, NEVER_EMPTY } from '../options/check.js';
 import { OPTIONS } from '../options/table.js';
 import { fromText, type Values } from './values.js';
@@ -36,8 +36,8 @@ const isMapping = (value: unknown): value is Values =>
   v.is(v.record(v.string(), v.unknown()), value) && !Array.isArray(value);
 
 /** A second `readOnly` further down would silently undo the first. */
-function checkKeys(text: string, path: string): void {
-  for (const document of parseYamlDocuments(text, path, CONFIG_FILE)) {
+function checkKeys(documents: readonly Document[], path: string): void {
+  for (const document of documents) {
     visit(document, {
       Map(_, { items }, parents) {
         const parent = parents.at(-1);
@@ -54,9 +54,9 @@ function checkKeys(text: string, path: string): void {
 }
 
 async function readMapping(path: string): Promise<Values> {
-  const text = await readTextFile(path, CONFIG_FILE);
-  checkKeys(text, path);
-  const [mapping = {}, ...more] = parseYaml(text, path, CONFIG_FILE).filter((document) => !isBlank(document));
+  const documents = parseYamlDocuments(await readTextFile(path, CONFIG_FILE), path, CONFIG_FILE);
+  checkKeys(documents, path);
+  const [mapping = {}, ...more] = valuesOf(documents, path, CONFIG_FILE).filter((value) => !isBlank(value));
   if (!isMapping(mapping) || more.length > 0) {
     throw new KdevproxyError('INVALID_FILE', `${path} must hold one mapping of options`, {
       hint: 'Write one `name: value` on each line, such as `context: dev`.',

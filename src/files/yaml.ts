@@ -85,14 +85,18 @@ export function parseYamlDocuments(source: string, path: string, kind: YamlFileK
 }
 
 /** One value for each document; an empty document is `null`. */
-export function parseYaml(text: string, path: string, kind: YamlFileKind): unknown[] {
-  return parseYamlDocuments(text, path, kind).map((document): unknown => {
+export function valuesOf(documents: readonly Document[], path: string, kind: YamlFileKind): unknown[] {
+  return documents.map((document): unknown => {
     try {
       return document.toJS({ maxAliasCount: 10_000 });
     } catch {
       throw invalid(path, kind, 'an alias (*name) is undefined, or aliases expand too far');
     }
   });
+}
+
+export function parseYaml(text: string, path: string, kind: YamlFileKind): unknown[] {
+  return valuesOf(parseYamlDocuments(text, path, kind), path, kind);
 }
 
 export async function readYamlFile(path: string, kind: YamlFileKind): Promise<unknown[]> {
