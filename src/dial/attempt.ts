@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { onAbort } from '../abort.js';
 import { abortedError } from '../errors.js';
 import type { Attempt } from './dial.js';
 
@@ -11,9 +12,10 @@ const systemError = (code: string, message: string) => Object.assign(new Error(m
 export function startAttempt(signal: AbortSignal): Attempt {
   const step = <T>(socket: Socket, work: Promise<T>) =>
     new Promise<T>((resolve, reject) => {
+      let stopListening = ignore;
       const finish = () => {
         clearTimeout(timer);
-        signal.removeEventListener('abort', abort);
+        stopListening();
         // An error between two steps, or before the transport listens, must not be an uncaught one.
         socket.off('error', fail).off('close', closed).on('error', ignore);
       };
@@ -22,18 +24,16 @@ export function startAttempt(signal: AbortSignal): Attempt {
         socket.destroy();
         reject(error);
       };
-      const abort = () => fail(abortedError(signal));
       const closed = () => fail(systemError('ECONNRESET', 'the connection was closed'));
       const late = () => fail(systemError('ETIMEDOUT', `no answer within ${STEP_TIMEOUT_MS / 1000} s`));
       const timer = setTimeout(late, STEP_TIMEOUT_MS);
-      signal.addEventListener('abort', abort);
       socket.on('error', fail).on('close', closed);
       work.then((value) => {
         finish();
         resolve(value);
       }, fail);
-      if (signal.aborted) abort();
-      else if (socket.destroyed) closed();
+      stopListening = onAbort(signal, () => fail(abortedError(signal)));
+      if (socket.destroyed && !signal.aborted) closed();
     });
   return { step };
 }

@@ -1,4 +1,5 @@
 import { Agent, get } from 'node:https';
+import { onAbort } from '../abort.js';
 import { explain } from '../errors.js';
 import { CREDENTIAL_FLAGS, type Credentials } from './credentials.js';
 import { ETCD_URL } from './etcd.js';
@@ -55,12 +56,12 @@ async function untilServing({ url, program }: ApiServer, { credentials, signal }
       request.on('error', () => resolve(false)).on('timeout', () => request.destroy());
     });
   const stopAsking = () => agent.destroy();
-  signal.addEventListener('abort', stopAsking);
+  const stopListening = onAbort(signal, stopAsking);
   void program.ended.then(stopAsking);
   try {
     for (const path of READY_PATHS) await untilReady(program, () => answers(path), signal);
   } finally {
-    signal.removeEventListener('abort', stopAsking);
+    stopListening();
     stopAsking();
   }
 }

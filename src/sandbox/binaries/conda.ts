@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { onAbort } from '../../abort.js';
 import { startProgram } from '../program.js';
 import type { Search } from './search.js';
 
@@ -20,10 +21,9 @@ export async function installFromConda(micromamba: string, draft: string, search
   const report = () =>
     logger.info(`micromamba is still installing (${(waitedMs += REPORT_EVERY_MS) / 1000} s)`);
   const reporter = setInterval(report, REPORT_EVERY_MS);
-  const stop = () => void program.close();
-  signal?.addEventListener('abort', stop);
+  const stopListening = onAbort(signal, () => void program.close());
   const how = await program.ended;
-  signal?.removeEventListener('abort', stop);
+  stopListening();
   clearInterval(reporter);
   if (!program.succeeded) throw new Error(program.describe(how));
   return join(prefix, 'bin');
