@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { isatty } from 'node:tty';
 import { explain, KdevproxyError } from '../errors.js';
 import type { Proxy } from '../proxy/api.js';
 import type { RunningCommand } from '../runner/command.js';
@@ -7,6 +8,7 @@ import { NotExecutableError } from '../runner/programs.js';
 import type { RunHooks } from '../runner/session.js';
 import { GroupWitness } from '../runner/witness.js';
 import type { Invocation } from './command.js';
+import { HeldLog } from './held-log.js';
 import { readyJson, tellOfPage } from './ready-line.js';
 import { statusForSignal, STOP_SIGNALS } from './signals.js';
 
@@ -49,9 +51,18 @@ async function runOnce(invocation: Invocation, witness: GroupWitness): Promise<n
     } else if (starting.signal.aborted) process.exit(statusForSignal(name));
     else starting.abort(statusForSignal(name));
   });
-  const hooks = { ...hooksFor(invocation), beforeStart: () => terminal.hold() };
-  command = await launchCommand(rest, { ...settings, signal: starting.signal }, hooks);
-  return withChecks(await command.done, command.proxy);
+  const logger = new HeldLog(settings.logger);
+  function beforeStart(): void {
+    terminal.hold();
+    if (isatty(process.stderr.fd)) logger.share();
+  }
+  const hooks = { ...hooksFor(invocation), beforeStart };
+  try {
+    command = await launchCommand(rest, { ...settings, logger, signal: starting.signal }, hooks);
+    return withChecks(await command.done, command.proxy);
+  } finally {
+    logger.close();
+  }
 }
 
 /** A background job that touches the terminal is suspended. */

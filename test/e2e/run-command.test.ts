@@ -128,6 +128,20 @@ describe('run -- COMMAND', () => {
     expect((await running.stop('SIGKILL')).signal).to.equal('SIGKILL');
   });
 
+  it('keeps our log off the screen while the command draws on it, and loses no line', async function () {
+    const create = (name: string) => `"${needProgram(this, 'kubectl')}" create configmap ${name} >/dev/null`;
+    const script = `${create('early')}; read _; stty -opost; ${create('late')}; ${create('last')}; echo drawn`;
+    const running = startOnTerminal(
+      this,
+      await runArgs(['-n', await newNamespace(), '--', 'sh', '-c', script]),
+    );
+    await running.waitFor(/create configmaps \S*early/);
+    running.type('\n');
+    expect((await running.done).stdout).to.match(
+      /drawn[^]*create configmaps \S*late[^]*create configmaps \S*last/,
+    );
+  });
+
   it('leaves the terminal to the command, where Ctrl-C arrives once', async function () {
     const running = startOnTerminal(this, await runArgs(['--', 'node', '-e', COUNTER]));
     const [, ourPid] = await running.waitFor(/ready (\d+) true/);
