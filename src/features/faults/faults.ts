@@ -1,4 +1,3 @@
-import type { Readable } from 'node:stream';
 import { abortedError } from '../../errors.js';
 import { bufferIfSmall, MAX_OBJECT_BYTES } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
@@ -14,6 +13,13 @@ import { type Candidate, Fault } from './fault.js';
 import { type ActiveFault, checkRule, type FaultRule } from './rule.js';
 
 type Describe = (info: RequestInfo) => Promise<Candidate>;
+
+/** It counts as open from when it is sent: a rule that is added before the answer must not miss it. */
+interface OpenWatch {
+  readonly info: RequestInfo;
+  readonly describe: Describe;
+  readonly answer: Promise<ApiResponse>;
+}
 
 function pause(milliseconds: number, hangup: Hangup): Promise<void> {
   return new Promise((resolve, reject) => {
@@ -47,7 +53,7 @@ async function withName(request: ApiRequest): Promise<ApiRequest> {
 export class Faults {
   readonly #logger: Logger;
   readonly #faults = new Set<Fault>();
-  readonly #openWatches = new Map<Readable, { info: RequestInfo; describe: Describe }>();
+  readonly #openWatches = new Set<OpenWatch>();
 
   constructor(rules: OneOrMany<FaultRule | string> | undefined, logger: Logger) {
     this.#logger = logger;
@@ -69,10 +75,11 @@ export class Faults {
   layer(context: string, client: KubeClient): Layer {
     const describe = this.#describer(context, client);
     return (next) => {
-      const tracked: Handler = (request) =>
-        request.info.verb === 'watch'
-          ? next(request).then((response) => this.#track(request.info, response, describe))
-          : next(request);
+      const tracked: Handler = (request) => {
+        const answer = next(request);
+        if (request.info.verb === 'watch') this.#track({ info: request.info, describe, answer });
+        return answer;
+      };
       return (request) =>
         this.#faults.size > 0 ? this.#inject(request, tracked, describe) : tracked(request);
     };
@@ -129,22 +136,28 @@ export class Faults {
     throw abortedError();
   }
 
-  #track(info: RequestInfo, response: ApiResponse, describe: Describe): ApiResponse {
-    const stream = response.tunnel ?? response.body;
-    if (Buffer.isBuffer(stream) || stream.destroyed) return response;
-    this.#openWatches.set(stream, { info, describe });
-    stream.once('close', () => this.#openWatches.delete(stream));
-    return response;
+  #track(watch: OpenWatch): void {
+    const forget = () => void this.#openWatches.delete(watch);
+    this.#openWatches.add(watch);
+    watch.answer.then(({ tunnel, body }) => {
+      const stream = tunnel ?? body;
+      if (Buffer.isBuffer(stream) || stream.destroyed) forget();
+      else stream.once('close', forget);
+    }, forget);
   }
 
   /** An informer would not meet a new rule for minutes. For 410, the watch that it opens next gets the event. */
   async #endOpenWatches(fault: Fault): Promise<void> {
-    let left = fault.rule.times ?? Infinity;
-    for (const [stream, { info, describe }] of new Map(this.#openWatches)) {
+    const { times = Infinity, cut, delay = 0 } = fault.rule;
+    let left = times;
+    for (const { info, describe, answer } of new Set(this.#openWatches)) {
       if (left === 0 || !fault.matches(await describe(info))) continue;
-      if (fault.rule.cut && !fault.strikes()) continue;
+      if (cut && !fault.strikes()) continue;
       left--;
-      cutAfter(fault.rule.cut ? (fault.rule.delay ?? 0) : 0, { status: 200, headers: [], body: stream });
+      answer.then(
+        (response) => cutAfter(cut ? delay : 0, response),
+        () => {},
+      );
     }
   }
 }

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { checkRule } from '../../../src/features/faults/rule.js';
 import { KdevproxyError } from '../../../src/index.js';
-import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
+import { configMap, configMaps, sandboxProxy, scripted } from '../../support/proxied.js';
 import { direct, newNamespace } from '../../support/sandbox.js';
 
 const east = direct('c-m-east');
@@ -113,6 +113,17 @@ describe('faults', () => {
     const fault = proxy.addFault({ cut: true, resource: 'configmaps', times: 1 });
     expect([(await once(open, 'error'))[0].code, fault.fired]).to.deep.equal(['ECONNRESET', 1]);
   });
+
+  for (const rule of ['cut', 'status=410']) {
+    it(`break off a watch that still awaits its answer when '${rule}' is added`, async () => {
+      const { proxy, server, open } = await scripted(() => {});
+      const opening = open('/api/v1/pods?watch=true');
+      const [, response] = await once(server, 'request');
+      proxy.addFault(rule);
+      response.flushHeaders();
+      expect((await once((await opening).resume(), 'error'))[0].code).to.equal('ECONNRESET');
+    });
+  }
 
   it('expire a watch with the event that the server sends, and leave lists alone', async () => {
     const { api } = await sandboxProxy({ fault: 'status=410' });
