@@ -14,13 +14,7 @@ import {
 import { finishRun, runArgs, startRun } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
-import {
-  createGreeting,
-  greetings,
-  installGreetings,
-  OPERATOR,
-  untilReconciled,
-} from '../support/operator.js';
+import { createGreeting, greetings, installGreetings, OPERATOR } from '../support/operator.js';
 import { CLI, run, runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { plainClient } from '../support/proxied.js';
@@ -108,8 +102,10 @@ describe('learning a role and running with it', function () {
       await running.waitFor(reconciled);
       writeFileSync(join(watched, 'trigger'), name);
       await running.waitFor(reconciled, 2);
-      await east.patch(`${greetings(namespace)}/${name}`, { spec: { message: 'changed' } });
-      await untilReconciled(EAST, namespace, name);
+      const path = `${greetings(namespace)}/${name}`;
+      const { generation } = (await east.patch(path, { spec: { message: 'changed' } })).body.metadata;
+      // A watch starts from the server's cache, which may still hold the reconciled generation before.
+      await until(EAST, path, ({ status }) => status?.observedGeneration === generation);
       return running.stop();
     }
 
