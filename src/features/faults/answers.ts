@@ -2,6 +2,7 @@ import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import type { RequestInfo } from '../../kube/request-info.js';
 import { type StatusExtras, statusObject, statusResponse } from '../../kube/status.js';
 import type { CheckedRule } from './rule.js';
+import { webSocketAnswer } from './websocket.js';
 
 /** The server's own words, which some clients match on. */
 function failure(status: number, { verb, group, resource, name }: RequestInfo): [string, StatusExtras] {
@@ -30,27 +31,23 @@ function failure(status: number, { verb, group, resource, name }: RequestInfo): 
     case 503:
       return ['the server is currently unable to handle the request', {}];
     case 504:
-      return ['Timeout: request did not complete within the allotted timeout', {}];
+      return ['Timeout: request did not complete within the allotted timeout', { details: {} }];
     default:
       return [`the call failed with status ${status}`, {}];
   }
 }
 
-export function injectedAnswer(
-  { info, upgrade }: ApiRequest,
-  status: number,
-  rule: CheckedRule,
-): ApiResponse {
+export function injectedAnswer(request: ApiRequest, status: number, rule: CheckedRule): ApiResponse {
+  const { info } = request;
   const [words, extras] = failure(status, info);
   const message = `injected by --fault: ${words}`;
-  if (status === 410 && info.verb === 'watch' && !upgrade) {
+  if (status === 410 && info.verb === 'watch') {
     // The server accepts a watch first, and then finds that its start has been compacted away.
     const event = { type: 'ERROR', object: statusObject(status, message) };
-    return {
-      status: 200,
-      headers: ['Content-Type', 'application/json'],
-      body: Buffer.from(`${JSON.stringify(event)}\n`),
-    };
+    const body = Buffer.from(`${JSON.stringify(event)}\n`);
+    return (
+      webSocketAnswer(request, body) ?? { status: 200, headers: ['Content-Type', 'application/json'], body }
+    );
   }
   const retryAfterSeconds = rule.retryAfter ?? (status === 429 ? 1 : undefined);
   if (retryAfterSeconds === undefined) return statusResponse(status, message, extras);

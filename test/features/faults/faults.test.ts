@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
+import { WebSocket } from 'ws';
 import { checkRule } from '../../../src/features/faults/rule.js';
 import { KdevproxyError } from '../../../src/index.js';
+import { afterTest } from '../../support/cleanup.js';
 import { configMap, configMaps, sandboxProxy, scripted } from '../../support/proxied.js';
 import { direct, newNamespace } from '../../support/sandbox.js';
 
@@ -131,6 +133,17 @@ describe('faults', () => {
     expect([status, body.type]).to.deep.equal([200, 'ERROR']);
     expect(body.object).to.include({ kind: 'Status', code: 410, reason: 'Expired' });
     expect((await api.get(maps)).status).to.equal(200);
+  });
+
+  it('expire a watch over WebSocket with that event, and close it normally', async () => {
+    const { url } = await scripted(undefined, { fault: 'status=410' });
+    for (const protocols of [[], ['chosen']]) {
+      const watch = new WebSocket(`${url.replace('http', 'ws')}${maps}?watch=true`, protocols);
+      afterTest(() => watch.terminate());
+      const [[text, isBinary], [code]] = await Promise.all([once(watch, 'message'), once(watch, 'close')]);
+      const { type, object } = JSON.parse(text);
+      expect([type, object.code, isBinary, code]).to.deep.equal(['ERROR', 410, false, 1000]);
+    }
   });
 });
 
