@@ -11,6 +11,7 @@ import { type CommonOptions, listOf } from '../options/options.js';
 import type { ProxyOptions } from './api.js';
 import type { Connection } from './connection.js';
 import { probe } from './probe.js';
+import { isInspecting } from './seeing.js';
 
 export interface ClusterRole {
   readonly rbac?: Layer | undefined;
@@ -29,9 +30,8 @@ export interface Identity {
 }
 
 async function reportsFor(options: ProxyOptions, logger: Logger): Promise<RbacReports | undefined> {
-  const { rbacOut, rbacCheck, inspect, inspectPort } = options;
-  const isShown = inspect ?? inspectPort !== undefined;
-  if (rbacOut === undefined && listOf(rbacCheck).length === 0 && !isShown) return undefined;
+  const { rbacOut, rbacCheck } = options;
+  if (rbacOut === undefined && listOf(rbacCheck).length === 0 && !isInspecting(options)) return undefined;
   const { openReports } = await import('../features/rbac/reports.js');
   return openReports(options, logger);
 }

@@ -132,6 +132,7 @@ async function assemble(options: Options, hooks: ProxyHooks, cleanup: CleanupSta
   }
   const kubeconfig = localKubeconfig(served, local.access);
   const kubeconfigPath = await publishKubeconfig(kubeconfig, options, cleanup);
+  await seeing.beginRecord();
   reports.use(identity);
   reports.use(faults);
 

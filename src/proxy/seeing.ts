@@ -21,6 +21,12 @@ export interface View {
 export interface Seeing extends Pick<Proxy, 'calls' | 'nextCall' | 'inspectorUrl' | 'close'> {
   layer(context: string): Layer;
   mark(text: string): void;
+  /** Call it once nothing else can fail the start. */
+  beginRecord(): Promise<void>;
+}
+
+export function isInspecting({ inspect, inspectPort }: ProxyOptions): boolean {
+  return inspect ?? inspectPort !== undefined;
 }
 
 async function openPage(port: number, view: View, logger: Logger): Promise<Inspector> {
@@ -33,12 +39,13 @@ async function openPage(port: number, view: View, logger: Logger): Promise<Inspe
 /** Joins the recorder to all that show calls: the log, the library's history, the record and the page. */
 export function startSeeing(options: ProxyOptions, view: View): Promise<Seeing> {
   const { logger = silentLogger, record, keepCalls = DEFAULT_KEPT_CALLS, dryRun = false } = options;
-  const { inspectPort, inspect = inspectPort !== undefined } = options;
   const clients = new Map(view.clusters.map(({ context, client }) => [context, client]));
 
   return CleanupStack.guard(async (cleanup) => {
     const history = cleanup.use(new History(keepCalls));
-    const page = inspect ? cleanup.use(await openPage(inspectPort ?? 0, view, logger)) : undefined;
+    const page = isInspecting(options)
+      ? cleanup.use(await openPage(options.inspectPort ?? 0, view, logger))
+      : undefined;
     const file = record === undefined ? undefined : cleanup.use(await openRecordFile(record, logger));
     const recorder = cleanup.use(
       new Recorder({
@@ -54,6 +61,7 @@ export function startSeeing(options: ProxyOptions, view: View): Promise<Seeing> 
     return {
       layer: (context) => recorder.layer(context),
       mark: (text) => page?.feed.mark(text),
+      beginRecord: async () => file?.begin(),
       calls: (match) => history.calls(match),
       nextCall: (match, waitOptions) => history.next(match, waitOptions),
       inspectorUrl: page?.url,

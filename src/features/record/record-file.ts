@@ -10,9 +10,11 @@ import { type Logger, printable } from '../../logger.js';
 const FORMAT_VERSION = 1;
 const MAX_BACKLOG_BYTES = 16 * MIB;
 
-const { O_WRONLY, O_CREAT, O_TRUNC, O_APPEND } = constants;
+const { O_WRONLY, O_CREAT, O_APPEND } = constants;
 
 export interface RecordFile {
+  /** Empties the file. Until then calls are held back, so that a start that fails keeps the earlier record. */
+  begin(): Promise<void>;
   add(call: Call): void;
   /** Resolves when every line is written. */
   close(): Promise<void>;
@@ -23,7 +25,7 @@ async function openPrivately(path: string): Promise<FileHandle> {
   let file: FileHandle | undefined;
   try {
     // Appending keeps the lines whole if a second proxy is given the same file.
-    file = await open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0o600);
+    file = await open(path, O_WRONLY | O_CREAT | O_APPEND, 0o600);
     // A file that was there has kept its mode. That of a device or a pipe is not ours to change.
     if ((await file.stat()).isFile()) await file.chmod(0o600);
     return file;
@@ -37,7 +39,9 @@ async function openPrivately(path: string): Promise<FileHandle> {
 }
 
 export async function openRecordFile(path: string, logger: Logger): Promise<RecordFile> {
-  const stream = (await openPrivately(path)).createWriteStream();
+  const file = await openPrivately(path);
+  const stream = file.createWriteStream();
+  let heldBack: Call[] | undefined = [];
   let stopped = false;
   const stop = (reason: string) => {
     if (!stopped) logger.warn(`cannot write the record ${path}: ${reason}. Calls go on, unrecorded.`);
@@ -45,12 +49,23 @@ export async function openRecordFile(path: string, logger: Logger): Promise<Reco
   };
   const done = finished(stream).catch((error: unknown) => stop(systemReason(error)));
 
+  function write(call: Call): void {
+    if (stream.writableLength > MAX_BACKLOG_BYTES) stop(`it is ${MAX_BACKLOG_BYTES / MIB} MiB behind`);
+    // JSON leaves some control characters as they are, and people will `cat` this file.
+    if (!stopped) stream.write(`${printable(JSON.stringify({ v: FORMAT_VERSION, ...call }))}\n`);
+  }
+
   return {
-    add(call) {
-      if (stream.writableLength > MAX_BACKLOG_BYTES) stop(`it is ${MAX_BACKLOG_BYTES / MIB} MiB behind`);
-      // JSON leaves some control characters as they are, and people will `cat` this file.
-      if (!stopped) stream.write(`${printable(JSON.stringify({ v: FORMAT_VERSION, ...call }))}\n`);
+    async begin() {
+      try {
+        if ((await file.stat()).isFile()) await file.truncate();
+      } catch (error) {
+        stop(systemReason(error));
+      }
+      heldBack?.forEach(write);
+      heldBack = undefined;
     },
+    add: (call) => (heldBack ? void heldBack.push(call) : write(call)),
     async close() {
       stream.end();
       await done;

@@ -1,8 +1,13 @@
 import { once } from 'node:events';
 import { existsSync, readFileSync, statSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { openRecordFile } from '../../../src/features/record/record-file.js';
+import type { Call } from '../../../src/index.js';
+import { silentLogger } from '../../../src/logger.js';
 import { tempFolder } from '../../support/cleanup.js';
+import { failureOf, listenForTest } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
 import { ROOT } from '../../support/processes.js';
 import { skip } from '../../support/programs.js';
@@ -28,6 +33,28 @@ describe('the record', () => {
       '\x1b\x9b\u2028',
     ]);
     expect(readFileSync(record, 'utf8')).to.match(/^[ -~\n]+$/);
+  });
+
+  it('stays as it was when the start fails', async () => {
+    const record = join(tempFolder({ 'calls.jsonl': 'old\n' }), 'calls.jsonl');
+    const port = await listenForTest(createServer());
+    for (const [code, options] of Object.entries({
+      LISTEN_FAILED: { port },
+      WRONG_CLUSTER: { expectUid: 'another' },
+    })) {
+      expect((await failureOf(scripted(undefined, { record, ...options }))).code).to.equal(code);
+      expect(readFileSync(record, 'utf8')).to.equal('old\n');
+    }
+  });
+
+  it('has the calls that one cluster served while another was starting', async () => {
+    const record = join(tempFolder({ 'calls.jsonl': 'old\n' }), 'calls.jsonl');
+    const file = await openRecordFile(record, silentLogger);
+    file.add({ id: 1 } as Call);
+    await file.begin();
+    file.add({ id: 2 } as Call);
+    await file.close();
+    expect(linesOf(record).map(({ id }) => id)).to.deep.equal([1, 2]);
   });
 
   it('has the fields of its documentation, in that order', async () => {
