@@ -95,8 +95,10 @@ export function yamlDraft(body: Buffer): Draft {
   expandAliases(document);
   const reviver = (_key: unknown, value: unknown) =>
     typeof value === 'string' && NULL.test(value) ? null : value;
+  const node = findPair(document.contents, 'metadata')?.value;
+  const metadata: unknown = isNode(node) ? node.toJS(document, { reviver }) : null;
   return {
-    ...describeDraft(document.toJS({ reviver })),
+    ...describeDraft({ metadata }),
     marked(mark) {
       for (const { path, value } of fieldsOf(mark))
         setAt(document.contents, path, document.createNode(value));
