@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { onAbort } from '../../abort.js';
 import { abortedError, KdevproxyError } from '../../errors.js';
 import type { Call, CallMatch } from '../../kube/call.js';
 import { Ring } from '../../recent.js';
@@ -109,7 +110,7 @@ export class History {
       const leave = () => {
         this.#waiters.delete(waiter);
         clearTimeout(timer);
-        signal?.removeEventListener('abort', abort);
+        stopListening();
       };
       const waiter: Waiter = {
         offer(call) {
@@ -126,10 +127,9 @@ export class History {
           reject(error);
         },
       };
-      const abort = () => waiter.fail(abortedError(signal));
       const giveUp = () => waiter.fail(lateError(match, timeoutMs));
       const timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(giveUp, timeoutMs) : undefined;
-      signal?.addEventListener('abort', abort);
+      const stopListening = onAbort(signal, () => waiter.fail(abortedError(signal)));
       this.#waiters.add(waiter);
     });
   }

@@ -4,13 +4,14 @@ import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { WebSocket } from 'ws';
 import { withDryRunQuery } from '../../../src/features/guards/dry-run.js';
-import { type ProxyOptions, startProxy } from '../../../src/index.js';
+import { startProxy } from '../../../src/index.js';
 import { PROTOBUF, WireMessage } from '../../../src/kube/protobuf.js';
-import { afterTest, closeAfterTest } from '../../support/cleanup.js';
+import { afterTest } from '../../support/cleanup.js';
 import { failureOf } from '../../support/far-end.js';
 import { createGreeting, greetings, installGreetings } from '../../support/operator.js';
-import { configMap, configMaps, plainClient, sandboxProxy } from '../../support/proxied.js';
+import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';
+import { plainProxy } from '../support.js';
 
 const east = direct('c-m-east');
 const POD = { metadata: { name: 'web' }, spec: { containers: [{ name: 'c', image: 'none' }] } };
@@ -44,12 +45,6 @@ async function furnished() {
     pod: `${pods}/web`,
     expectUntouched: async () => expect(await contents()).to.deep.equal(before),
   };
-}
-
-async function plainProxy(options: ProxyOptions) {
-  const { kubeconfigPath: kubeconfig } = await sharedSandbox();
-  const proxy = closeAfterTest(await startProxy({ kubeconfig, secure: false, rejectPaths: '', ...options }));
-  return plainClient(proxy.cluster().url);
 }
 
 describe('guards on writes', () => {

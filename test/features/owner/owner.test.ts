@@ -1,24 +1,17 @@
 import { expect } from 'chai';
-import { type ProxyOptions, startProxy } from '../../../src/index.js';
+import type { ProxyOptions } from '../../../src/index.js';
 import { MAX_OBJECT_BYTES } from '../../../src/kube/body.js';
 import { PROTOBUF } from '../../../src/kube/protobuf.js';
-import { closeAfterTest } from '../../support/cleanup.js';
 import { failureOf } from '../../support/far-end.js';
-import { configMap, configMaps, plainClient, sandboxProxy } from '../../support/proxied.js';
-import { newNamespace, sharedSandbox } from '../../support/sandbox.js';
+import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
+import { newNamespace } from '../../support/sandbox.js';
 import { east, mustCreate, RBAC } from '../rbac/support.js';
+import { plainProxy } from '../support.js';
 
 const JSON_TYPE = 'application/json';
 const YAML = 'application/yaml';
 const APPLY = 'application/apply-patch+yaml';
 const HEAD = 'apiVersion: v1\nkind: ConfigMap\n';
-
-async function plainProxy(options: ProxyOptions = {}) {
-  const { kubeconfigPath: kubeconfig } = await sharedSandbox();
-  return plainClient(
-    closeAfterTest(await startProxy({ kubeconfig, secure: false, ...options })).cluster().url,
-  );
-}
 
 async function ownedProxy(options: ProxyOptions = {}) {
   const namespace = await newNamespace();
