@@ -93,7 +93,7 @@ type Part = readonly [key: string, value: unknown];
 
 /** A key without a value, as in `drop,verb=list`, is a switch that is on. */
 function partsOf(rule: FaultRule | string): Part[] {
-  if (typeof rule !== 'string') return Object.entries(rule).filter(([, value]) => value !== undefined);
+  if (typeof rule !== 'string') return Object.entries({ ...rule }).filter(([, value]) => value !== undefined);
   const parts = rule.split(',').filter((part) => part.trim());
   return parts.map((part) => {
     const [key = '', ...value] = part.split('=').map((text) => text.trim());

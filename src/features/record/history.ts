@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import { onAbort } from '../../abort.js';
 import { abortedError, KdevproxyError } from '../../errors.js';
 import type { Call, CallMatch } from '../../kube/call.js';
+import { unknownOption } from '../../options/check.js';
 import { Ring } from '../../recent.js';
 
 export interface WaitOptions {
@@ -39,17 +40,37 @@ const FIELD_TYPES = new Map<string, string>(
   } satisfies Record<keyof Call, string>),
 );
 
+const WAIT_OPTIONS = ['signal', 'timeoutMs'];
+
+const isObject = (value: unknown) => typeof value === 'object' && value !== null && !Array.isArray(value);
+
+function badMatch(problem: string): KdevproxyError {
+  return new KdevproxyError('INVALID_OPTION', problem, {
+    hint: `Match by a function, or by the exact value of ${[...FIELD_TYPES.keys()].join(', ')}.`,
+  });
+}
+
+/** A time limit that is passed over would leave a test waiting for ever. */
+function checkWaitOptions(options: WaitOptions): WaitOptions {
+  if (!isObject(options)) {
+    throw new KdevproxyError('INVALID_OPTION', `the options of nextCall() are ${inspect(options)}`, {
+      hint: 'Give an object, such as { timeoutMs: 5000 }.',
+    });
+  }
+  const unknown = Object.keys(options).find((name) => !WAIT_OPTIONS.includes(name));
+  if (unknown !== undefined) throw unknownOption(unknown, WAIT_OPTIONS);
+  return options;
+}
+
 /** A misspelt field would match nothing, and a test that expects no such call would pass. */
 function toPredicate(match: CallMatch): (call: Call) => boolean {
   if (typeof match === 'function') return match;
+  if (!isObject(match)) throw badMatch(`${inspect(match)} is no match for a call`);
   const wanted = Object.entries(match).filter(([, value]) => value !== undefined);
   for (const [field, value] of wanted) {
     const type = FIELD_TYPES.get(field);
     if (type === typeof value) continue;
-    const problem = type ? `a call's ${field} is a ${type}` : `a call has no field ${JSON.stringify(field)}`;
-    throw new KdevproxyError('INVALID_OPTION', problem, {
-      hint: `Match by a function, or by the exact value of ${[...FIELD_TYPES.keys()].join(', ')}.`,
-    });
+    throw badMatch(type ? `a call's ${field} is a ${type}` : `a call has no field ${JSON.stringify(field)}`);
   }
   return (call) => wanted.every(([field, value]) => Reflect.get(call, field) === value);
 }
@@ -101,9 +122,10 @@ export class History {
     for (const waiter of this.#waiters) waiter.fail(closedError());
   }
 
-  #wait(match: CallMatch, { signal, timeoutMs = Infinity }: WaitOptions): Promise<Call> {
+  #wait(match: CallMatch, options: WaitOptions): Promise<Call> {
     return new Promise((resolve, reject) => {
       const matches = toPredicate(match);
+      const { signal, timeoutMs = Infinity } = checkWaitOptions(options);
       if (this.#closed) throw closedError();
       if (signal?.aborted) throw abortedError(signal);
 

@@ -169,6 +169,9 @@ describe('a fault rule', () => {
     });
   }
 
+  it('that is missing is refused too', () =>
+    expect(() => checkRule(undefined as any)).to.throw(KdevproxyError, 'none of status'));
+
   it('means the same as text and as an object', () => {
     const rule = fc.record(
       {

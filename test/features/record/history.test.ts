@@ -60,6 +60,14 @@ describe('calls() and nextCall()', () => {
     expect(proxy.calls(({ id }) => id < 3)).to.have.length(2);
     expect(() => proxy.calls({ kind: 'Pod' } as any)).to.throw('a call has no field "kind"');
     expect(() => proxy.calls({ status: '200' } as any)).to.throw("a call's status is a number");
+    for (const match of [409, 'create', null, [{ verb: 'get' }]])
+      expect(() => proxy.calls(match as any)).to.throw('is no match for a call');
+  });
+
+  it('refuses a time limit that it would pass over', async () => {
+    const { proxy } = await scripted();
+    for (const options of [{ timeout: 5000 }, 5000])
+      expect(await rejection(proxy.nextCall({}, options as any))).to.include({ code: 'INVALID_OPTION' });
   });
 
   it('keeps the last keepCalls, and can wait with none kept', async () => {
