@@ -221,7 +221,8 @@ describe('--owner', () => {
 
   it("leaves a body under its limit to the server's own", async () => {
     const { send, maps } = await ownedProxy();
-    const { code, message } = (await send('POST', maps, configMap('a', { a: 'x'.repeat(4 << 20) }))).json();
+    // Only just over: with much left unread the server resets the connection, which can overtake its answer.
+    const { code, message } = (await send('POST', maps, configMap('a', { a: 'x'.repeat(3 << 20) }))).json();
     expect([code, message]).to.eql([413, 'Request entity too large: limit is 3145728']);
   });
 
