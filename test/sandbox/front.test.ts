@@ -11,6 +11,7 @@ import { WebSocket } from 'ws';
 import { route } from '../../src/sandbox/front/routes.js';
 import { listenOnLoopback } from '../../src/sandbox/loopback.js';
 import { afterTest } from '../support/cleanup.js';
+import { refuseUploads, statusesIn, uploadThenRead } from '../support/early-answer.js';
 import { direct, jsonClient, newNamespace, type SharedSandbox, sharedSandbox } from '../support/sandbox.js';
 
 const EAST = '/k8s/clusters/c-m-east';
@@ -42,9 +43,14 @@ describe("the sandbox's front", () => {
     return server;
   }
 
-  function sendUpgrade(path: string, early = '') {
+  function connectToFront() {
     const socket = connect({ host: '127.0.0.1', port: Number(new URL(sandbox.origin).port), ca: sandbox.ca });
     afterTest(() => socket.destroy());
+    return socket;
+  }
+
+  function sendUpgrade(path: string, early = '') {
+    const socket = connectToFront();
     const headers = `Host: front\r\nAuthorization: Bearer ${sandbox.token}\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1`;
     socket.write(`POST ${path} HTTP/1.1\r\n${headers}\r\n\r\n${early}`);
     return socket;
@@ -237,6 +243,13 @@ describe("the sandbox's front", () => {
         twice: ['1', '2'],
         large: 2 ** 20,
       });
+    });
+
+    it('serves the next call on a connection whose upload was answered early', async () => {
+      (await scriptedEast()).on('request', refuseUploads);
+      const socket = connectToFront();
+      socket.write(uploadThenRead(`${EAST}/api`, `Host: front\r\nAuthorization: Bearer ${sandbox.token}`));
+      expect(statusesIn(await text(socket))).to.deep.equal([413, 200]);
     });
 
     it('answers 502 for an API server that is gone', async () => {

@@ -9,6 +9,7 @@ import * as fc from 'fast-check';
 import { parseRequestInfo } from '../../src/kube/request-info.js';
 import { headTimeoutMs } from '../../src/upstream/deadlines.js';
 import { localLink } from '../../src/upstream/links.js';
+import { refuseUploads, statusesIn, uploadThenRead } from '../support/early-answer.js';
 import { PREFIX, scripted } from '../support/proxied.js';
 
 const WATCH = '/api/v1/pods?watch=true';
@@ -262,6 +263,13 @@ describe('the way to the server', () => {
       call.write(Buffer.alloc(100_000));
       const [answer] = await once(call, 'response');
       expect([answer.statusCode, await text(answer)]).to.deep.equal([413, 'too much']);
+    });
+
+    it('serve the next call on a connection whose upload was answered early', async () => {
+      const { raw } = await scripted(refuseUploads);
+      expect(statusesIn(await text(raw(uploadThenRead('/big', 'Host: localhost'))))).to.deep.equal([
+        413, 200,
+      ]);
     });
   });
 

@@ -67,9 +67,9 @@ export function relay(exchange: Exchange, route: Relay, agent: Agent): void {
   call.maxHeadersCount = 0;
   const leave = () => response.writableFinished || call.destroy();
   response.on('close', leave);
+  // The rest of the body has to go somewhere, or the caller never gets this answer, or its next one.
+  call.on('close', () => isUpgrade || request.unpipe(call).resume());
   call.on('error', (error) => {
-    // The rest of the body has to go somewhere, or the caller never gets to read the answer.
-    request.resume();
     if (!response.headersSent) sendReply(exchange, textReply(502, explain(error)));
   });
   call.on('response', (answer) => {
