@@ -5,7 +5,8 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { request } from 'node:https';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { text } from 'node:stream/consumers';
+import { json, text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Backend, type FrontCluster, mintToken } from '../../src/sandbox/front/model.js';
 import { openSandbox } from '../../src/sandbox/open.js';
 import { afterRun, afterTest, tempFolder } from './cleanup.js';
@@ -26,7 +27,7 @@ function changeForTest<T extends object>(object: T, changes: Partial<T>): void {
 async function startShared() {
   const folder = tempFolder({ 'policy.json': JSON.stringify(AUDIT_POLICY) });
   const auditLog = (context: string) => join(folder, `${context}.log`);
-  const sandbox = await openSandbox({
+  const starting = openSandbox({
     clusters: ['c-m-east', 'c-m-west'],
     apiServerFlags: (id) => [
       `--audit-policy-file=${join(folder, 'policy.json')}`,
@@ -34,7 +35,14 @@ async function startShared() {
       '--audit-log-mode=blocking',
     ],
   });
-  afterRun(sandbox.close);
+  // Also if the run ends meanwhile, or the servers would keep mocha alive.
+  afterRun(() =>
+    starting.then(
+      ({ close }) => close(),
+      () => {},
+    ),
+  );
+  const sandbox = await starting;
   const { front, model, ca, token } = sandbox;
   const backends = new Map([...model.clusters].map(([id, { backend }]) => [id, backend]));
   const server = (context: string) => `${front.origin}/k8s/clusters/${context}`;
@@ -161,24 +169,35 @@ export async function newNamespace(context = 'c-m-east', ...others: string[]): P
   return name;
 }
 
-/**
- * Waits, through a watch, until the object at `path` exists and `matches`, and gives it.
- * `matches` also gets the type of the event, such as `DELETED`.
- */
+/** The cache of a new type answers 429 until it has started. */
+async function openRead(context: string, target: string): Promise<IncomingMessage> {
+  for (;;) {
+    const answer = await direct(context).open('GET', target);
+    if (answer.statusCode === 200) return answer;
+    const body = await text(answer);
+    if (answer.statusCode !== 429) throw new Error(`cannot read ${target}: ${body}`);
+    await sleep(50);
+  }
+}
+
+/** Waits, through a watch, until the object at `path` exists and `matches`, and gives it. */
 export async function until(
   context: string,
   path: string,
-  matches: (object: any, type: string) => unknown = (_, type) => type !== 'DELETED',
+  matches: (object: any) => unknown = () => true,
 ): Promise<any> {
   const [, collection, name] = /^(.*)\/([^/]+)$/.exec(path)!;
-  const query = `watch=true&timeoutSeconds=50&fieldSelector=metadata.name%3D${name}`;
-  const watch = await direct(context).open('GET', `${collection}?${query}`);
-  if (watch.statusCode !== 200) throw new Error(`cannot watch ${path}: ${await text(watch)}`);
-  let last = 'nothing';
+  const target = `${collection}?fieldSelector=metadata.name%3D${name}`;
+  // A watch alone would begin with what the server's cache holds, which can be older than the last write.
+  const { items, metadata }: any = await json(await openRead(context, target));
+  if (items[0] && matches(items[0])) return items[0];
+  const from = `resourceVersion=${metadata.resourceVersion}`;
+  const watch = await openRead(context, `${target}&watch=true&timeoutSeconds=50&${from}`);
+  let last = JSON.stringify(items);
   try {
     for await (last of createInterface(watch)) {
       const { type, object } = JSON.parse(last);
-      if (type !== 'ERROR' && matches(object, type)) return object;
+      if (type !== 'ERROR' && type !== 'DELETED' && matches(object)) return object;
     }
   } finally {
     watch.on('error', () => {}).destroy();

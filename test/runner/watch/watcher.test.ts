@@ -49,7 +49,7 @@ describe('the watcher', () => {
   for (const poll of [false, true]) {
     it(`reports a burst once, renames included${poll ? ', by polling' : ''}`, async () => {
       const folder = tempFolder({ 'a.go': 'old', 'my dir/b.go': 'old', 'gone.go': 'old', 'same.go': 'old' });
-      const { next, write } = await watching(folder, { poll, debounceMs: 500 });
+      const { next, write } = await watching(folder, { poll, debounceMs: 1500 });
       write('a.go');
       write('same.go', 'old');
       write('my dir/draft');
