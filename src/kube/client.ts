@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { onAbort } from '../abort.js';
 import { abortedError, KdevproxyError } from '../errors.js';
 import { readBody } from './body.js';
 import type { ApiResponse, Handler } from './handler.js';
@@ -77,12 +78,12 @@ export class KubeClient {
     });
     const leave = () => hangup.trigger();
     const timer = setTimeout(leave, timeoutMs);
-    signal?.addEventListener('abort', leave);
+    const stopListening = onAbort(signal, leave);
     try {
       return await Promise.race([left, this.#exchange(method, target, options, hangup)]);
     } finally {
       clearTimeout(timer);
-      signal?.removeEventListener('abort', leave);
+      stopListening();
     }
   }
 

@@ -6,6 +6,7 @@ import { inspect } from 'node:util';
 import { expect } from 'chai';
 import { explain } from '../../src/errors.js';
 import type { Connection } from '../../src/proxy/connection.js';
+import { freePort } from '../../src/sandbox/loopback.js';
 import {
   configFor,
   connectTo,
@@ -18,7 +19,7 @@ import {
   setEnv,
   startFarEnd,
 } from '../support/far-end.js';
-import { startBastion, startMicrosocks, startTinyproxy, unusedPort } from '../support/hops.js';
+import { startBastion, startMicrosocks, startTinyproxy } from '../support/hops.js';
 
 async function expectEveryKindOfCall(end: FarEnd, { handler }: Connection): Promise<void> {
   expect((await send(handler, 'GET', '/version')).status).to.equal(200);
@@ -71,7 +72,7 @@ describe('a proxy', () => {
         await expectEveryKindOfCall(end, (await via('me:p%2Dw.1@', end.origin)).connection);
       }
 
-      const nowhere = `https://127.0.0.1:${await unusedPort()}`;
+      const nowhere = `https://127.0.0.1:${await freePort()}`;
       const failure = async (login: string) => failureOf((await via(login, nowhere)).status());
       expect(explain(await failure(''))).to.include('wants a user name and password');
       expect(inspect(await failure('me:hunter2@'), { depth: 9 }))
@@ -178,7 +179,7 @@ describe('a bastion', () => {
       );
     const wrongKey = bastion.options.bastionOption.with(0, `IdentityFile=${bastion.file('other')}`);
     expect(await failure({ bastionOption: wrongKey })).to.match(/refused the login.*ssh-add/);
-    expect(await failure({ bastion: `127.0.0.1:${await unusedPort()}` })).to.match(
+    expect(await failure({ bastion: `127.0.0.1:${await freePort()}` })).to.match(
       /cannot reach the bastion.*refused/,
     );
     expect(await failure({})).to.match(/prohibited.*allow TCP forwarding/);
@@ -190,7 +191,7 @@ describe('a bastion', () => {
     setEnv({ HTTPS_PROXY: address, NO_PROXY: 'other.test' });
     await (await connectTo(configFor('https://cluster.test'), bastion.options)).status();
     expect([asked, bastion.logins()]).to.deep.equal([['cluster.test:443'], 1]);
-    setEnv({ HTTPS_PROXY: `socks5://127.0.0.1:${await unusedPort()}` });
+    setEnv({ HTTPS_PROXY: `socks5://127.0.0.1:${await freePort()}` });
     const { status } = await connectTo(configFor('https://cluster.test'), bastion.options);
     expect(explain(await failureOf(status()))).to.match(
       /bastion .* cannot reach the proxy .*refused.*--ignore-proxy-env/,

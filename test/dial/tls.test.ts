@@ -6,9 +6,9 @@ import { expect } from 'chai';
 import { unreachable } from '../../src/dial/dial.js';
 import { explain } from '../../src/errors.js';
 import { createAuthority } from '../../src/pki/authority.js';
+import { freePort } from '../../src/sandbox/loopback.js';
 import { tempFolder } from '../support/cleanup.js';
 import { authority, configFor, connectTo, failureOf, save, setEnv, startFarEnd } from '../support/far-end.js';
-import { unusedPort } from '../support/hops.js';
 import { needProgram, skip } from '../support/programs.js';
 
 /** A root, an intermediate and a server's certificate, as an inspecting gateway has them. */
@@ -100,7 +100,7 @@ describe('TLS to the cluster', () => {
   it('explains a closed port, a server without TLS and a lack of files', async () => {
     const failure = async (port: number) =>
       explain(await failureOf((await connectTo(configFor(`https://127.0.0.1:${port}`))).status()));
-    expect(await failure(await unusedPort())).to.match(
+    expect(await failure(await freePort())).to.match(
       /cannot reach the cluster at 127.0.0.1:\d+: connection refused/,
     );
     expect(await failure((await startFarEnd({ tls: false })).port)).to.include('does not speak TLS');

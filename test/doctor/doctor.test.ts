@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { diagnose, type DiagnoseOptions } from '../../src/doctor/doctor.js';
+import { freePort } from '../../src/sandbox/loopback.js';
 import { authority, configFor, save, startFarEnd, steeredPlugin } from '../support/far-end.js';
-import { unusedPort } from '../support/hops.js';
 import { runCli } from '../support/processes.js';
 import { direct, type SharedSandbox, sharedSandbox } from '../support/sandbox.js';
 
@@ -84,7 +84,7 @@ describe('doctor', () => {
     [
       'route',
       /connection refused/,
-      async () => withCluster({ server: `https://127.0.0.1:${await unusedPort()}` }),
+      async () => withCluster({ server: `https://127.0.0.1:${await freePort()}` }),
     ],
     [
       'tls',

@@ -1,22 +1,14 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { type AddressInfo, connect, createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
+import { freePort } from '../../src/sandbox/loopback.js';
 import { afterTest, tempFolder } from './cleanup.js';
 import { eventually, listenForTest } from './far-end.js';
 import { start } from './processes.js';
 import { needProgram } from './programs.js';
-
-/** A port on which nothing listens. */
-export async function unusedPort(): Promise<number> {
-  const server = createServer();
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
 
 const accepts = (port: number) => {
   const socket = connect(port, '127.0.0.1');
@@ -28,7 +20,7 @@ const accepts = (port: number) => {
 
 /** Both proxies want the user `me` with the password `p-w.1`. */
 export async function startTinyproxy(test: Mocha.Context) {
-  const port = await unusedPort();
+  const port = await freePort();
   const folder = tempFolder({ conf: `Port ${port}\nListen 127.0.0.1\nBasicAuth me p-w.1\nMaxClients 200\n` });
   start(needProgram(test, 'tinyproxy'), ['-d', '-c', join(folder, 'conf')]);
   await eventually(() => accepts(port));
@@ -36,7 +28,7 @@ export async function startTinyproxy(test: Mocha.Context) {
 }
 
 export async function startMicrosocks(test: Mocha.Context) {
-  const port = await unusedPort();
+  const port = await freePort();
   const program = start(needProgram(test, 'microsocks'), [
     '-i',
     '127.0.0.1',
@@ -75,7 +67,7 @@ export async function startBastion(test: Mocha.Context, { passphrase = '', setti
   }
   // Started by root, Debian's sshd insists on this folder, which only its service creates.
   if (userInfo().uid === 0 && process.platform === 'linux') mkdirSync('/run/sshd', { recursive: true });
-  const serverPort = await unusedPort();
+  const serverPort = await freePort();
   writeFileSync(
     file('sshd_config'),
     `ListenAddress 127.0.0.1:${serverPort}\nHostKey ${file('host')}\nAuthorizedKeysFile ${file('user.pub')}\n` +
