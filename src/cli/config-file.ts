@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
-import * as v from 'valibot';
 import { type Document, isPair, visit } from 'yaml';
 import { KdevproxyError } from '../errors.js';
 import { MIB, readTextFile } from '../files/text.js';
 import { parseYamlDocuments, valuesOf, type YamlFileKind } from '../files/yaml.js';
+import { isMapping } from '../mapping.js';
 import { checkOption, NEVER_EMPTY } from '../options/check.js';
 import { OPTIONS } from '../options/table.js';
 import { fromText, type Values } from './values.js';
@@ -32,8 +32,6 @@ export function configPath(given: string | undefined): string {
 
 const isBlank = (value: unknown) =>
   value === null || (typeof value === 'string' && /^(|~|null)$/.test(value));
-const isMapping = (value: unknown): value is Values =>
-  v.is(v.record(v.string(), v.unknown()), value) && !Array.isArray(value);
 
 /** A second `readOnly` further down would silently undo the first. */
 function checkKeys(documents: readonly Document[], path: string): void {

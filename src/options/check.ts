@@ -90,10 +90,15 @@ export function checkOption(name: string, value: unknown, label: string): void {
 
 const LIBRARY_ONLY = ['logger', 'signal', 'keepCalls', 'waitForCluster', 'args'];
 
-export function unknownOption(name: string, known: readonly string[]): KdevproxyError {
+function unknownOption(name: string, known: readonly string[]): KdevproxyError {
   return new KdevproxyError('INVALID_OPTION', `the option "${name}" is not known`, {
     hint: didYouMean(name, known, 'docs/library.md lists the options.'),
   });
+}
+
+export function checkOptionNames(options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown !== undefined) throw unknownOption(unknown, known);
 }
 
 /** JavaScript callers have no compiler, and a mistyped `readOnly` must not pass for "off". */

@@ -1,4 +1,4 @@
-import { unknownOption } from '../options/check.js';
+import { checkOptionNames } from '../options/check.js';
 import type { CommonOptions } from '../options/options.js';
 
 export interface SandboxOptions extends CommonOptions {
@@ -19,8 +19,7 @@ const OPTION_NAMES = ['clusters', 'logger', 'signal'];
 
 /** Starts real API servers, one for each cluster, behind a front that has the shape of Rancher. */
 export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
-  const unknown = Object.keys(options).find((name) => !OPTION_NAMES.includes(name));
-  if (unknown !== undefined) throw unknownOption(unknown, OPTION_NAMES);
+  checkOptionNames(options, OPTION_NAMES);
   const { openSandbox } = await import('./open.js');
   const sandbox = await openSandbox(options);
   const { kubeconfigPath, close } = sandbox;

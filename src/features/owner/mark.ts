@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import type { RequestInfo } from '../../kube/request-info.js';
+import { isMapping } from '../../mapping.js';
 import type { Owner, OwnerReference } from './owner.js';
 
 export const PRIMARY_RESOURCE = 'operator-sdk/primary-resource';
@@ -20,9 +21,7 @@ export interface Draft {
 }
 
 /** valibot's own schemas take a list for a map, and marking would then repair what the server refuses. */
-const Mapping = v.custom<Record<string, unknown>>(
-  (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
-);
+const Mapping = v.custom<Record<string, unknown>>(isMapping);
 
 const MarkedFields = v.object({
   uid: v.nullish(v.string()),

@@ -2,7 +2,8 @@ import { inspect } from 'node:util';
 import { onAbort } from '../../abort.js';
 import { abortedError, KdevproxyError } from '../../errors.js';
 import type { Call, CallMatch } from '../../kube/call.js';
-import { unknownOption } from '../../options/check.js';
+import { isMapping } from '../../mapping.js';
+import { checkOptionNames } from '../../options/check.js';
 import { Ring } from '../../recent.js';
 
 export interface WaitOptions {
@@ -42,8 +43,6 @@ const FIELD_TYPES = new Map<string, string>(
 
 const WAIT_OPTIONS = ['signal', 'timeoutMs'];
 
-const isObject = (value: unknown) => typeof value === 'object' && value !== null && !Array.isArray(value);
-
 function badMatch(problem: string): KdevproxyError {
   return new KdevproxyError('INVALID_OPTION', problem, {
     hint: `Match by a function, or by the exact value of ${[...FIELD_TYPES.keys()].join(', ')}.`,
@@ -52,20 +51,19 @@ function badMatch(problem: string): KdevproxyError {
 
 /** A time limit that is passed over would leave a test waiting for ever. */
 function checkWaitOptions(options: WaitOptions): WaitOptions {
-  if (!isObject(options)) {
+  if (!isMapping(options)) {
     throw new KdevproxyError('INVALID_OPTION', `the options of nextCall() are ${inspect(options)}`, {
       hint: 'Give an object, such as { timeoutMs: 5000 }.',
     });
   }
-  const unknown = Object.keys(options).find((name) => !WAIT_OPTIONS.includes(name));
-  if (unknown !== undefined) throw unknownOption(unknown, WAIT_OPTIONS);
+  checkOptionNames(options, WAIT_OPTIONS);
   return options;
 }
 
 /** A misspelt field would match nothing, and a test that expects no such call would pass. */
 function toPredicate(match: CallMatch): (call: Call) => boolean {
   if (typeof match === 'function') return match;
-  if (!isObject(match)) throw badMatch(`${inspect(match)} is no match for a call`);
+  if (!isMapping(match)) throw badMatch(`${inspect(match)} is no match for a call`);
   const wanted = Object.entries(match).filter(([, value]) => value !== undefined);
   for (const [field, value] of wanted) {
     const type = FIELD_TYPES.get(field);

@@ -1,4 +1,5 @@
 import { createHmac, randomBytes } from 'node:crypto';
+import { isMapping } from '../../mapping.js';
 import { CREDENTIAL } from './redact.js';
 
 export interface Leaf {
@@ -39,9 +40,6 @@ const DIGEST_KEY = randomBytes(32);
 
 type Fields = Readonly<Record<string, unknown>>;
 
-const isFields = (value: unknown): value is Fields =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
 function childPath(path: string, key: string): string {
   if (!/^[\w-]+$/.test(key)) return `${path}[${JSON.stringify(key)}]`;
   return path ? `${path}.${key}` : key;
@@ -50,7 +48,7 @@ function childPath(path: string, key: string): string {
 /** Names such as `type=Ready`, so that one inserted item does not read as a change to all that follow. */
 function itemNames(items: readonly unknown[]): string[] | undefined {
   for (const key of ['name', 'type']) {
-    const names = items.map((item) => (isFields(item) ? item[key] : undefined));
+    const names = items.map((item) => (isMapping(item) ? item[key] : undefined));
     const arePlain = names.every((name) => typeof name === 'string' && /^[\w./-]{1,253}$/.test(name));
     if (arePlain && new Set(names).size === names.length)
       return names.map((name) => `${key}=${String(name)}`);
@@ -116,7 +114,7 @@ export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
     if (BOOKKEEPING.has(place.path)) return;
     if (place.depth > MAX_DEPTH) throw new Error('the object is nested too deeply');
     if (Array.isArray(value) && value.length > 0) visitItems(value, place);
-    else if (isFields(value) && Object.keys(value).length > 0) visitFields(value, place);
+    else if (isMapping(value) && Object.keys(value).length > 0) visitFields(value, place);
     else if (value && typeof value === 'object')
       add(place.path, { text: JSON.stringify(value), role: 'empty' });
     else add(place.path, leafOf(value, place));
