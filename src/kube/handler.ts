@@ -19,8 +19,6 @@ export interface ApiRequest {
   readonly upgrade?: string | undefined;
   readonly info: RequestInfo;
   readonly hangup: Hangup;
-  /** Awaited if the call has to open a connection, before it is sent there. A rejection fails the call. */
-  readonly onNewConnection?: (() => Promise<void>) | undefined;
 }
 
 export interface ApiResponse {

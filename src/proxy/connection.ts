@@ -38,8 +38,8 @@ export interface Connection {
   withoutPrefix(): KubeClient;
   /** Opens one connection as far as the given layer and closes it again. */
   probe(layer: 'route' | 'tls'): Promise<void>;
-  /** How often its transports have lost a connection. */
-  readonly losses: number;
+  /** From now on no call uses a connection until `check`, whose client is tied to it, has resolved. */
+  checkConnections(check: (client: KubeClient) => Promise<void>): void;
   close(): Promise<void>;
 }
 
@@ -136,8 +136,11 @@ export function connect(target: Target, options: ConnectOptions): Promise<Connec
         return new KubeClient(addCredential(session)(root.handler), { signal: options.signal });
       },
       probe: (layer) => unlessAborted(probe(layer), options.signal),
-      get losses() {
-        return main.transport.losses + bare.transport.losses;
+      checkConnections(check) {
+        const clientOn = (send: Handler) => new KubeClient(authenticate(session)(send), { login });
+        main.transport.checkConnections((send) => check(clientOn(send)));
+        // Without our certificate we could not ask. A service account's token is good in no other cluster.
+        if (!session.identity.certificate) bare.transport.checkConnections((send) => check(clientOn(send)));
       },
       close: () => cleanup.close(),
     };

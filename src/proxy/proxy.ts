@@ -64,17 +64,13 @@ async function serveCluster(connection: Connection, index: number, shared: Share
   const { context, namespace } = connection.target;
   const guards = cleanup.use(await guardCluster(connection, options));
   const role = await identity.forCluster(connection);
-  const client = new KubeClient(
-    chain([guards.sameCluster, guards.fence, guards.dryRun], connection.handler),
-    {
-      login: () => connection.login(),
-    },
-  );
+  const client = new KubeClient(chain([guards.fence, guards.dryRun], connection.handler), {
+    login: () => connection.login(),
+  });
 
   // The order in which a call meets the features.
   const layers = [
     seeing.layer(context),
-    guards.sameCluster,
     guards.fence,
     guards.report,
     guards.dryRun,

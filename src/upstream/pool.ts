@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
-import { codeOf } from '../errors.js';
-import { closedEarly, type LineClient, type MakeClient } from './line.js';
+import { KdevproxyError } from '../errors.js';
+import { type LineClient, type MakeClient } from './line.js';
 
 /** Supplies the byte stream to the server, TLS included. */
 export type Connect = (signal: AbortSignal) => Promise<Duplex>;
@@ -13,8 +13,12 @@ export interface Line {
   readonly client: LineClient;
   readonly generation: number;
   socket: Duplex | undefined;
-  /** That of the call which has the line now. */
-  onNewConnection: (() => Promise<void>) | undefined;
+  /** The socket on which the server last showed who it is. */
+  checked: Duplex | undefined;
+  /** While it is being checked, it stays with the call that waits for it. */
+  isReserved: boolean;
+  /** False for a write whose connection was checked: another one might lead elsewhere. */
+  mayConnect: boolean;
 }
 
 /**
@@ -28,17 +32,11 @@ export class Pool {
   readonly #sockets = new Set<Duplex>();
   readonly #idle = new Map<MakeClient, Line[]>();
   #generation = 0;
-  #losses = 0;
 
   constructor(origin: string, connect: Connect) {
     this.#origin = origin;
     this.#connect = connect;
     setMaxListeners(0, this.#closing.signal);
-  }
-
-  /** Grows whenever something else could have taken the server's place at its address. */
-  get losses(): number {
-    return this.#losses;
   }
 
   take(kind: MakeClient): Line {
@@ -52,12 +50,15 @@ export class Pool {
       client,
       generation: this.#generation,
       socket: undefined,
-      onNewConnection: undefined,
+      checked: undefined,
+      isReserved: false,
+      mayConnect: true,
     };
     return line;
   }
 
   giveBack(line: Line): void {
+    if (line.isReserved) return;
     let idle = this.#idle.get(line.kind);
     if (!idle) this.#idle.set(line.kind, (idle = []));
     if (line.generation === this.#generation && idle.length < MAX_IDLE) idle.push(line);
@@ -85,6 +86,7 @@ export class Pool {
   async #open(line: Line): Promise<Duplex> {
     const { signal } = this.#closing;
     signal.throwIfAborted();
+    if (!line.mayConnect) throw closedAfterCheck();
     const socket = await this.#connect(signal);
     // undici takes its own listeners off an upgraded socket.
     socket.on('error', () => {});
@@ -96,17 +98,15 @@ export class Pool {
     socket.once('close', () => {
       if (line.socket === socket) line.socket = undefined;
       this.#sockets.delete(socket);
-      if (this.#sockets.size === 0 || !closedByUs(socket)) this.#losses++;
     });
-    await line.onNewConnection?.().catch((error: unknown) => {
-      socket.destroy();
-      throw error;
-    });
-    if (socket.destroyed) throw closedEarly();
     return socket;
   }
 }
 
-function closedByUs({ errored, readableEnded }: Duplex): boolean {
-  return errored ? /^UND_ERR_(INFO|DESTROYED)$/.test(codeOf(errored) ?? '') : !readableEnded;
+function closedAfterCheck(): KdevproxyError {
+  return new KdevproxyError(
+    'UNREACHABLE',
+    "the write was not sent: the server closed the connection on which the cluster's UID was checked",
+    { hint: 'Try again. If it keeps failing, turn keep-alive on in the proxy in front of the cluster.' },
+  );
 }

@@ -9,13 +9,16 @@ import { exchange } from './exchange.js';
 import { getClient } from './get-line.js';
 import type { Outgoing } from './line.js';
 import { localiseLinks } from './links.js';
-import { type Connect, Pool } from './pool.js';
+import { type Connect, type Line, Pool } from './pool.js';
+
+/** Finds out who answers on one connection, to which `send` is tied. A rejection closes it unused. */
+export type ConnectionCheck = (send: Handler) => Promise<void>;
 
 /** Speaks HTTP to one server, and is the only place where its prefix meets a request. */
 export interface Transport {
   readonly handler: Handler;
-  /** Grows whenever something else could have taken the server's place at its address. */
-  readonly losses: number;
+  /** From now on, every connection passes `check` before it carries a call. */
+  checkConnections(check: ConnectionCheck): void;
   /** Connections made so far take no new request. */
   retire(): void;
   close(): Promise<void>;
@@ -62,12 +65,38 @@ let undici: ReturnType<typeof loadUndici> | undefined;
 export function createTransport(server: ServerUrl, connect: Connect): Transport {
   const pool = new Pool(server.origin, connect);
 
+  let check: ConnectionCheck | undefined;
+
+  async function checkLine(line: Line, ask: ConnectionCheck): Promise<void> {
+    Object.assign(line, { isReserved: true, mayConnect: true });
+    try {
+      await ask(async (question) => {
+        const answer = await exchange(pool, line, outgoing(question, server), question.hangup).catch(
+          (error: unknown) => Promise.reject(noAnswer(error, server)),
+        );
+        line.checked = line.socket;
+        return answer;
+      });
+      line.isReserved = false;
+    } catch (error) {
+      pool.drop(line);
+      // The address now leads elsewhere, so the connections that are left prove nothing either.
+      pool.retire();
+      throw error;
+    }
+  }
+
   async function send(request: ApiRequest, isRepeat = false): Promise<ApiResponse> {
     const isPlainGet = request.method === 'GET' && !request.body && !request.upgrade;
     const kind = isPlainGet ? getClient : await (undici ??= loadUndici());
     const line = isRepeat ? pool.takeNew(kind) : pool.take(kind);
-    line.onNewConnection = request.onNewConnection;
     const wasIdle = line.socket !== undefined;
+    if (check) {
+      const isChecked = line.socket?.writable && line.socket === line.checked;
+      if (!isChecked) await checkLine(line, check);
+      // A read may go on after a server that closes every connection has just passed.
+      line.mayConnect = isPlainGet && !isChecked;
+    }
     try {
       const response = await exchange(pool, line, outgoing(request, server), request.hangup);
       return await localiseLinks(request, response, server);
@@ -83,9 +112,7 @@ export function createTransport(server: ServerUrl, connect: Connect): Transport 
       const reason = whyUnsafe(request.target);
       return reason ? Promise.resolve(unsafeTargetResponse(reason)) : send(request);
     }),
-    get losses() {
-      return pool.losses;
-    },
+    checkConnections: (next) => void (check = next),
     retire: () => pool.retire(),
     close: async () => pool.close(),
   };

@@ -109,11 +109,10 @@ for (const [name, kind] of Object.entries({ "Node's parser": getClient, undici: 
       expect(await outcome()).to.equal('200 hello');
     });
 
-    it('gives up on a head that does not come, and counts that as a loss', async () => {
-      const { outcome, pool, sockets } = await serving(kind, () => {});
+    it('gives up on a head that does not come, and closes its connection', async () => {
+      const { outcome, sockets } = await serving(kind, () => {});
       expect(await outcome({ headersTimeout: 10 })).to.equal('failed');
       if (!sockets[0]!.closed) await once(sockets[0]!, 'close');
-      expect(pool.losses).to.equal(1);
     });
 
     it('sends no header with a line break in it, and does not quote it', async () => {

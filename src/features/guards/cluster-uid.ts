@@ -1,8 +1,6 @@
 import * as v from 'valibot';
 import { explain, KdevproxyError } from '../../errors.js';
-import { discard } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { Layer } from '../../kube/handler.js';
 import { serverOf, type Target } from '../../kubeconfig/target.js';
 import type { Logger } from '../../logger.js';
 import { type GuardOptions, listOf, type TargetOptions } from '../../options/options.js';
@@ -10,7 +8,7 @@ import { type GuardOptions, listOf, type TargetOptions } from '../../options/opt
 export interface GuardedConnection {
   readonly target: Target;
   readonly client: KubeClient;
-  readonly losses: number;
+  checkConnections(check: (client: KubeClient) => Promise<void>): void;
 }
 
 export interface Expectation {
@@ -54,7 +52,7 @@ export function expectationFor(
 }
 
 export async function verifyUid(
-  { target, client }: GuardedConnection,
+  { target, client }: Pick<GuardedConnection, 'target' | 'client'>,
   { objection, remedy }: Expectation,
 ): Promise<void> {
   const where = `${target.context} (${serverOf(target)})`;
@@ -79,22 +77,18 @@ export async function verifyUid(
   );
 }
 
-/** Checks the UID now, and again before the first call after any lost connection. */
-export async function sameCluster(
+/** Checks the UID now, and again on each connection before that carries a call. */
+export async function holdToCluster(
   connection: GuardedConnection,
   expectation: Expectation,
   logger: Logger,
-): Promise<Layer> {
-  let verifiedAt = connection.losses;
+): Promise<void> {
   await verifyUid(connection, expectation);
-  let checking: Promise<void> | undefined;
   let lastFailure = '';
-
-  async function check(): Promise<void> {
-    const { losses } = connection;
+  connection.checkConnections(async (client) => {
     try {
-      await verifyUid(connection, expectation);
-      [verifiedAt, lastFailure] = [losses, ''];
+      await verifyUid({ target: connection.target, client }, expectation);
+      lastFailure = '';
     } catch (error) {
       // An outage is no verdict. The call fails as it would without this guard, and clients try again.
       const { cause } = error instanceof KdevproxyError ? error : {};
@@ -102,29 +96,6 @@ export async function sameCluster(
       if (explain(error) !== lastFailure)
         logger.error(`refusing every call: ${(lastFailure = explain(error))}`);
       throw error;
-    } finally {
-      checking = undefined;
     }
-  }
-
-  /** A check that began before the latest loss proves nothing, so a second one may be needed. */
-  async function upToDate(): Promise<void> {
-    const { losses } = connection;
-    // oxlint-disable-next-line no-unmodified-loop-condition -- `check` advances it
-    while (verifiedAt < losses) await (checking ??= check());
-  }
-
-  return (next) => async (request) => {
-    await upToDate();
-    // The loss may show only later: in this same turn, or while the call waits for a login or a delay.
-    const response = await next({ ...request, onNewConnection: upToDate });
-    // A read can also go out on a connection that the check itself has opened.
-    if (request.method === 'GET') {
-      await upToDate().catch((error: unknown) => {
-        discard(response.tunnel ?? response.body);
-        throw error;
-      });
-    }
-    return response;
-  };
+  });
 }

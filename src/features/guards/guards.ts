@@ -3,7 +3,7 @@ import { chain, type Layer } from '../../kube/handler.js';
 import { isWrite, parseRequestInfo } from '../../kube/request-info.js';
 import type { Logger } from '../../logger.js';
 import { type GuardOptions, listOf, type TargetOptions } from '../../options/options.js';
-import { expectationFor, type GuardedConnection, sameCluster } from './cluster-uid.js';
+import { expectationFor, type GuardedConnection, holdToCluster } from './cluster-uid.js';
 import { dryRun } from './dry-run.js';
 import { fence, whyFenced } from './fence.js';
 import { DryRunReport, warnOutsideNamespace } from './reports.js';
@@ -12,7 +12,6 @@ type Options = GuardOptions & TargetOptions;
 
 /** A guard that is off is `undefined`. */
 export interface ClusterGuards {
-  readonly sameCluster: Layer | undefined;
   readonly fence: Layer | undefined;
   readonly dryRun: Layer | undefined;
   /** Warns and lists. It is for the child's calls only. */
@@ -68,8 +67,9 @@ export async function guardCluster(
       ? warnOutsideNamespace(namespace, logger)
       : undefined;
 
+  if (expectation) await holdToCluster(connection, expectation, logger);
+
   return {
-    sameCluster: expectation && (await sameCluster(connection, expectation, logger)),
     fence: isFenced ? fence(options) : undefined,
     dryRun: options.dryRun ? dryRun(connection.client) : undefined,
     report: (next) => chain([warning, changes?.layer], next),

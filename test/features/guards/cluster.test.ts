@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import type { Socket } from 'node:net';
 import { expect } from 'chai';
 import { identifyClusters, type ProxyOptions, startProxy } from '../../../src/index.js';
 import { failureOf } from '../../support/far-end.js';
@@ -94,6 +95,50 @@ describe('guards on the cluster', () => {
       caller.write(write);
       expect(String(await once(caller, 'data'))).to.match(/^HTTP\/1.1 403[^]*--expect-uid/);
       expect(seen.map(({ method }) => method)).not.to.include('DELETE');
+    });
+
+    describe('when a connection to the old cluster stays open', () => {
+      /** As behind a load balancer: each connection stays with the cluster that it first reached. */
+      async function replaceable(headers = {}) {
+        const uids = new WeakMap<Socket, string>();
+        const calls: { method: string; uid: string; isFirst: boolean }[] = [];
+        const state = { uid: 'first' };
+        const far = await scripted(
+          ({ socket, method, url }, response) => {
+            calls.push({ method: method!, uid: uids.get(socket) ?? state.uid, isFirst: !uids.has(socket) });
+            uids.set(socket, calls.at(-1)!.uid);
+            response.writeHead(200, headers).flushHeaders();
+            if (!url!.includes('watch'))
+              response.end(JSON.stringify({ metadata: { uid: uids.get(socket) } }));
+          },
+          { expectUid: state.uid },
+        );
+        const remove = async () => (await far.send(configMaps('a'), { method: 'DELETE' })).status;
+        return { ...far, state, remove, writes: () => calls.filter(({ method }) => method !== 'GET') };
+      }
+
+      it('lets no write reach the new one, not even the first', async () => {
+        const { open, send, state, remove, writes } = await replaceable();
+        await open(`${configMaps('a')}?watch=true`);
+        await send(configMaps('a'));
+        state.uid = 'second';
+        const statuses = await Promise.all(Array.from({ length: 8 }, remove));
+        expect(statuses).to.include(403);
+        expect(writes().filter(({ uid }) => uid !== 'first')).to.deep.equal([]);
+        expect([await remove(), (await send(configMaps('a'))).status]).to.deep.equal([403, 403]);
+      });
+
+      it('asks on the very connection that each write then uses', async () => {
+        const { remove, writes } = await replaceable();
+        expect(await Promise.all(Array.from({ length: 8 }, remove))).to.deep.equal(Array(8).fill(200));
+        expect(writes().map(({ isFirst }) => isFirst)).to.deep.equal(Array(8).fill(false));
+      });
+
+      it('sends reads but no write where every connection closes after one call', async () => {
+        const { send, remove, writes } = await replaceable({ connection: 'close' });
+        expect([(await send(configMaps('a'))).status, await remove()]).to.deep.equal([200, 502]);
+        expect(writes()).to.deep.equal([]);
+      });
     });
 
     it('is pinned by name and by server, and holds a switched current-context back', async () => {
