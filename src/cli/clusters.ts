@@ -1,4 +1,4 @@
-import { printable } from '../logger.js';
+import { printable } from '../base/logger.js';
 import { askForClusters } from '../proxy/queries.js';
 import type { Invocation } from './command.js';
 import { stopSignal } from './signals.js';

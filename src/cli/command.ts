@@ -1,6 +1,5 @@
-import type { Logger } from '../logger.js';
-import type { OptionGroup } from '../options/table.js';
-import type { Flags } from './flags.js';
+import type { Logger } from '../base/logger.js';
+import type { OptionTable } from '../options/spec.js';
 import type { Settings } from './settings.js';
 import type { UserTerminal } from './terminal.js';
 import type { Values } from './values.js';
@@ -26,8 +25,9 @@ export interface Command {
   /** As yargs wants it: the name, then the positional arguments. */
   readonly usage: string;
   readonly about: string;
-  readonly groups: readonly OptionGroup[];
-  readonly ownFlags?: Flags;
+  /** The headings of the options that it takes. */
+  readonly groups: readonly string[];
+  readonly ownFlags?: OptionTable;
   readonly examples: readonly (readonly [command: string, about: string])[];
   /** Loaded on demand, so that no command pays for another's imports. */
   readonly load: () => Promise<{ default: CommandBody }>;

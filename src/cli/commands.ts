@@ -1,24 +1,17 @@
+import { type OptionTable, path, texts, toggle } from '../options/spec.js';
+import { GROUPS } from '../proxy/options.js';
+import { SANDBOX_GROUPS } from '../proxy/sandbox.js';
 import type { Command } from './command.js';
-import type { Flags } from './flags.js';
 
-const PROXY_GROUPS = [
-  'Target',
-  'Route',
-  'Listener',
-  'Guards',
-  'Identity',
-  'Seeing',
-  'Faults',
-  'Filter',
-] as const;
+const allBut = (...groups: readonly string[]) => GROUPS.filter((group) => !groups.includes(group));
 
-const json = (about: string): Flags => ({ json: { type: 'switch', about } });
+const json = (about: string): OptionTable => ({ json: toggle(about) });
 
 export const COMMANDS: readonly Command[] = [
   {
     usage: 'run [operator]',
     about: 'Run an operator and restart it when it changes, or run a command once',
-    groups: ['Runner', ...PROXY_GROUPS],
+    groups: allBut('As kubectl proxy'),
     ownFlags: json('Print the kubeconfig and the URLs as one line of JSON before the child starts'),
     examples: [
       ['run ./operator -- --zap-devel', 'An executable, a script or a project folder, with its arguments'],
@@ -30,7 +23,7 @@ export const COMMANDS: readonly Command[] = [
   {
     usage: 'serve',
     about: 'Serve the cluster on a local port, in place of `kubectl proxy`',
-    groups: [...PROXY_GROUPS, 'As kubectl proxy'],
+    groups: allBut('Runner'),
     ownFlags: json('Print the ready line as JSON'),
     examples: [
       ['serve --port 8080', 'Plain HTTP, for curl and scripts'],
@@ -41,10 +34,10 @@ export const COMMANDS: readonly Command[] = [
   {
     usage: 'sandbox',
     about: 'Start real API servers behind a front that has the shape of Rancher',
-    groups: [],
+    groups: SANDBOX_GROUPS,
     ownFlags: {
-      cluster: { type: 'texts', about: 'Id of a downstream cluster (c-m-sandbox)' },
-      writeKubeconfig: { type: 'path', about: 'Write the kubeconfig to this file; it is removed at exit' },
+      cluster: texts('Id of a downstream cluster (c-m-sandbox)'),
+      writeKubeconfig: path('Write the kubeconfig to this file; it is removed at exit'),
       ...json('Print the kubeconfig and the clusters as one line of JSON'),
     },
     examples: [['sandbox --cluster c-m-east --cluster c-m-west', 'Two downstream clusters']],

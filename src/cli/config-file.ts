@@ -2,13 +2,14 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import { type Document, isPair, visit } from 'yaml';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
+import { isMapping } from '../base/mapping.js';
 import { MIB, readTextFile } from '../files/text.js';
 import { parseYamlDocuments, valuesOf, type YamlFileKind } from '../files/yaml.js';
-import { isMapping } from '../mapping.js';
-import { checkOption, NEVER_EMPTY } from '../options/check.js';
-import { OPTIONS } from '../options/table.js';
-import { fromText, type Values } from './values.js';
+import { checkValue } from '../options/check.js';
+import { didYouMean } from '../options/suggest.js';
+import { OPTIONS } from '../proxy/options.js';
+import { fromText, parseSwitch, type Values } from './values.js';
 
 export const CONFIG_FILE: YamlFileKind = {
   noun: 'configuration file',
@@ -81,7 +82,7 @@ function normalised(key: string, text: unknown): [string, unknown] {
   const isSwitch =
     OPTIONS.get(name)?.type === 'switch' || (name === 'watch' && (text === 'true' || text === 'false'));
   if (!isSwitch) return [key === 'contexts' ? 'context' : key, text];
-  const value = fromText({ type: 'switch', about: '' }, text);
+  const value = typeof text === 'string' ? (parseSwitch(text) ?? text) : text;
   return [name, name !== key && typeof value === 'boolean' ? !value : value];
 }
 
@@ -93,12 +94,18 @@ export async function readConfigFile(given: string | undefined): Promise<Values>
   for (const [key, written] of Object.entries(await readMapping(path))) {
     const [name, text] = normalised(key, written);
     const spec = OPTIONS.get(name);
+    const label = `"${key}" in ${path}`;
+    if (!spec) {
+      throw new KdevproxyError('INVALID_OPTION', `${label} is not an option`, {
+        hint: didYouMean(name, [...OPTIONS.keys()], '`kdevproxy run --help` lists the options.'),
+      });
+    }
     // An empty --reject-paths is how exec is allowed.
     const isUnset = isBlank(text) && !(name === 'rejectPaths' && text === '');
-    const value = isUnset || !spec ? undefined : fromText(spec, text);
-    checkOption(name, isUnset && NEVER_EMPTY.has(name) ? '' : value, `"${key}" in ${path}`);
+    const value = isUnset ? undefined : fromText(spec, text);
+    checkValue(spec, isUnset && spec.neverEmpty ? '' : value, label);
     if (value !== undefined)
-      values[name] = spec?.type.startsWith('path') ? relativeTo(dirname(path), value) : value;
+      values[name] = spec.type.startsWith('path') ? relativeTo(dirname(path), value) : value;
   }
   return values;
 }

@@ -1,5 +1,5 @@
+import { printable } from '../base/logger.js';
 import { type Check, runChecks } from '../doctor/doctor.js';
-import { printable } from '../logger.js';
 import type { Invocation } from './command.js';
 import { stopSignal } from './signals.js';
 

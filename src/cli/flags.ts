@@ -1,20 +1,17 @@
 import type { Argv } from 'yargs';
-import { KdevproxyError } from '../errors.js';
-import { checkOption } from '../options/check.js';
-import { isList, kebabCase, type OptionSpec } from '../options/table.js';
+import { KdevproxyError } from '../base/errors.js';
+import { checkValue } from '../options/check.js';
+import { isList, kebabCase, type OptionTable } from '../options/spec.js';
 import { fromText, parseSwitch, type Values } from './values.js';
 
-export type Flags = Readonly<Record<string, OptionSpec>>;
-
 /** Everything but a switch is read as text: yargs would turn `1.10` into 1.1, and `abc` into NaN. */
-export function declareFlags(parser: Argv, flags: Flags, group: string, hidden: boolean): void {
+export function declareFlags(parser: Argv, flags: OptionTable, group: string, hidden: boolean): void {
   for (const [name, spec] of Object.entries(flags)) {
-    if (spec.type === 'pins') continue;
-    const choices = spec.choices ? `: ${spec.choices.join(', ')}` : '';
+    if (spec.type === 'mapping') continue;
     parser.option(kebabCase(name), {
       group: `${group}:`,
       hidden,
-      describe: `${spec.about}${choices}${isList(spec) ? ' [repeats]' : ''}`,
+      describe: `${spec.about}${isList(spec) ? ' [repeats]' : ''}`,
       ...(spec.alias && { alias: spec.alias }),
       ...(spec.type === 'switch' ? { type: 'boolean' } : { type: 'string', requiresArg: true }),
     });
@@ -31,7 +28,7 @@ const DRY_RUN_VALUES = new Map([
  * Respells what yargs would misread: it takes any switch value but `true` for false, so that
  * `--dry-run=server` would write, and it takes `-ndev` for four flags.
  */
-export function respell(args: readonly string[], flags: Flags): string[] {
+export function respell(args: readonly string[], flags: OptionTable): string[] {
   const specs = Object.entries(flags);
   const takesValue = (arg = '') =>
     specs.some(
@@ -54,7 +51,7 @@ export function respell(args: readonly string[], flags: Flags): string[] {
 }
 
 /** The checked values of the flags that were given. Of a repeated scalar the last wins, as with kubectl. */
-export function readFlags(parsed: Values, flags: Flags): Values {
+export function readFlags(parsed: Values, flags: OptionTable): Values {
   const values: Values = {};
   for (const [name, spec] of Object.entries(flags)) {
     const given: unknown[] = [parsed[kebabCase(name)] ?? []].flat();
@@ -74,6 +71,6 @@ export function readFlags(parsed: Values, flags: Flags): Values {
   return values;
 }
 
-export function checkFlags(values: Values): void {
-  for (const [name, value] of Object.entries(values)) checkOption(name, value, `--${kebabCase(name)}`);
+export function checkFlags(values: Values, flags: OptionTable): void {
+  for (const [name, spec] of Object.entries(flags)) checkValue(spec, values[name], `--${kebabCase(name)}`);
 }

@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
 import winston from 'winston';
-import { type Logger, printable } from '../logger.js';
+import { type Logger, printable } from '../base/logger.js';
 
 const { format, transports } = winston;
 

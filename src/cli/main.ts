@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { type ErrorCode, explain, KdevproxyError } from '../errors.js';
-import type { Logger } from '../logger.js';
+import { type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
 import { readConfigFile } from './config-file.js';
 import { createLogger } from './log.js';
 import { type CommandLine, parseCommandLine } from './parse.js';
@@ -35,7 +35,8 @@ async function settingsOf({ command, accepted, flags, own }: CommandLine): Promi
   const given = typeof own.config === 'string' ? own.config : undefined;
   const willCreateIt = command.usage === 'pin' && given !== undefined && !existsSync(given);
   const file = willCreateIt ? {} : await readConfigFile(given);
-  return mergeSettings(Object.fromEntries(Object.entries(file).filter(([name]) => name in accepted)), flags);
+  const relevant = Object.fromEntries(Object.entries(file).filter(([name]) => name in accepted));
+  return mergeSettings(relevant, flags, command.usage === 'sandbox');
 }
 
 async function execute(argv: readonly string[]): Promise<number> {
@@ -52,9 +53,8 @@ async function execute(argv: readonly string[]): Promise<number> {
     const { own, operator, rest } = line;
     const isQuiet = logLevel === 'warn' || logLevel === 'error';
     const teller = isQuiet && !own.json ? createLogger('info', logFormat) : logger;
-    // Only the library's callers ask for past calls.
     return await body({
-      settings: { ...settings, logger, keepCalls: 0 },
+      settings: { ...settings, logger },
       configEnv,
       own,
       operator,

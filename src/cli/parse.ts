@@ -1,36 +1,35 @@
 import { createRequire } from 'node:module';
 import * as v from 'valibot';
 import yargs, { type Argv } from 'yargs';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
+import { kebabCase, type OptionTable, path } from '../options/spec.js';
 import { didYouMean } from '../options/suggest.js';
-import { kebabCase, OPTION_GROUPS, type OptionGroup, OPTIONS } from '../options/table.js';
+import { OPTIONS, optionsIn } from '../proxy/options.js';
 import type { Command } from './command.js';
 import { COMMANDS } from './commands.js';
-import { checkFlags, declareFlags, type Flags, readFlags, respell } from './flags.js';
+import { checkFlags, declareFlags, readFlags, respell } from './flags.js';
 import type { Values } from './values.js';
 
 export interface CommandLine {
   readonly command: Command;
   /** The options that the command takes, from flags or from the file. */
-  readonly accepted: Flags;
+  readonly accepted: OptionTable;
   readonly flags: Values;
   readonly own: Values;
   readonly operator: string | undefined;
   readonly rest: readonly string[];
 }
 
-const CONFIG_FLAG: Flags = {
-  config: { type: 'path', about: 'File of options, in place of ./kdevproxy.yaml' },
+const CONFIG_FLAG: OptionTable = {
+  config: path('File of options, in place of ./kdevproxy.yaml'),
 };
 
 /** Scripts pass these to `kubectl proxy`, where they do not change what is served. */
 const IGNORED_KUBECTL_FLAGS = ['v', 'cache-dir', 'request-timeout'];
 const IGNORED_KUBECTL_SWITCHES = ['match-server-version', 'warnings-as-errors', 'disable-compression'];
 
-const groupsOf = (command: Command): OptionGroup[] => [...command.groups, 'Output'];
-const ownFlagsOf = (command: Command): Flags => ({ ...command.ownFlags, ...CONFIG_FLAG });
-const flagsOf = (groups: readonly OptionGroup[]): Flags =>
-  Object.fromEntries(groups.flatMap((group) => Object.entries(OPTION_GROUPS[group])));
+const groupsOf = (command: Command) => [...new Set([...command.groups, 'Output'])];
+const ownFlagsOf = (command: Command): OptionTable => ({ ...command.ownFlags, ...CONFIG_FLAG });
 const nameOf = ({ usage }: Command) => usage.split(' ')[0]!;
 
 /** yargs lays out a command's help at every start, in case it is needed. Hidden flags spare it the work. */
@@ -42,7 +41,7 @@ function declareCommand(parser: Argv, command: Command, args: readonly string[])
       describe: 'An executable, a script or a project folder',
     });
   }
-  for (const group of groupsOf(command)) declareFlags(parser, OPTION_GROUPS[group], group, hidden);
+  for (const group of groupsOf(command)) declareFlags(parser, optionsIn(group), group, hidden);
   declareFlags(parser, ownFlagsOf(command), 'Options', hidden);
   if (nameOf(command) === 'serve') {
     for (const name of IGNORED_KUBECTL_FLAGS) parser.option(name, { type: 'string', hidden: true });
@@ -110,7 +109,7 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
     });
 
   for (const command of COMMANDS) {
-    const accepted = flagsOf(groupsOf(command));
+    const accepted = optionsIn(...groupsOf(command));
     parser.command(
       command.usage,
       command.about,
@@ -124,7 +123,7 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
   }
   await parser.parseAsync();
 
-  if (line) checkFlags(line.flags);
+  if (line) checkFlags(line.flags, line.accepted);
   if (line && line.rest.length > 0 && nameOf(line.command) !== 'run')
     throw usageError('only `run` takes arguments after --', args);
   return line;

@@ -1,4 +1,6 @@
+import { shellQuoted } from '../base/logger.js';
 import type { Proxy } from '../proxy/api.js';
+import type { OpenProxy } from '../proxy/open.js';
 import type { Invocation } from './command.js';
 
 /** What `--json` prints when the proxy is ready. */
@@ -10,6 +12,14 @@ export function readyJson({ kubeconfigPath, clusters, inspectorUrl }: Proxy): st
   });
 }
 
-export function tellOfPage({ inspectorUrl }: Proxy, tell: Invocation['tell']): void {
+export const exportLine = (kubeconfig: string): string => `export KUBECONFIG=${shellQuoted(kubeconfig)}`;
+
+export function tellOfAddresses({ proxy, sandbox }: OpenProxy, { tell, settings }: Invocation): void {
+  const { inspectorUrl, kubeconfigPath } = proxy;
   if (inspectorUrl) tell(`live page: ${inspectorUrl}`, { inspector: inspectorUrl });
+  if (!sandbox) return;
+  const kubeconfig = settings.writeKubeconfig ? kubeconfigPath : sandbox.kubeconfigPath;
+  settings.logger.info(`to reach the sandbox from another terminal: ${exportLine(kubeconfig)}`, {
+    kubeconfig,
+  });
 }

@@ -1,15 +1,15 @@
 import { spawnSync } from 'node:child_process';
 import { isatty } from 'node:tty';
-import { explain, KdevproxyError } from '../errors.js';
+import { explain, KdevproxyError } from '../base/errors.js';
+import { GroupSignals } from '../processes/group-signals.js';
+import { NotExecutableError } from '../processes/programs.js';
 import type { Proxy } from '../proxy/api.js';
 import type { RunningCommand } from '../runner/command.js';
 import type { RunningOperator } from '../runner/operator.js';
-import { NotExecutableError } from '../runner/programs.js';
 import type { RunHooks } from '../runner/session.js';
-import { GroupWitness } from '../runner/witness.js';
 import type { Invocation } from './command.js';
 import { HeldLog } from './held-log.js';
-import { readyJson, tellOfPage } from './ready-line.js';
+import { readyJson, tellOfAddresses } from './ready-line.js';
 import { statusForSignal, STOP_SIGNALS } from './signals.js';
 
 const CTRL_C = '\x03';
@@ -17,10 +17,11 @@ const NOT_EXECUTABLE = 126;
 /** After a second Ctrl-C, what takes longer than this is left to the watchdog. */
 const HURRIED_CLOSE_MS = 1000;
 
-function hooksFor({ configEnv, own, terminal, tell }: Invocation): RunHooks {
-  const onReady = (proxy: Proxy) => {
-    tellOfPage(proxy, tell);
-    if (own.json) process.stdout.write(`${readyJson(proxy)}\n`);
+function hooksFor(invocation: Invocation): RunHooks {
+  const { configEnv, own, terminal } = invocation;
+  const onReady: RunHooks['onReady'] = (opened) => {
+    tellOfAddresses(opened, invocation);
+    if (own.json) process.stdout.write(`${readyJson(opened.proxy)}\n`);
   };
   return { terminal, configEnv, onReady };
 }
@@ -30,22 +31,22 @@ const withChecks = (status: number, proxy: Proxy) => status || (proxy.failedChec
 /** Calls `listener` once for each signal that someone sent. */
 function onSignals(
   names: readonly NodeJS.Signals[],
-  witness: GroupWitness,
+  signals: GroupSignals,
   listener: (name: NodeJS.Signals, groupHasIt: boolean) => void,
 ): void {
   async function receive(name: NodeJS.Signals): Promise<void> {
-    const recipient = await witness.recipientOf(name);
+    const recipient = await signals.recipientOf(name);
     if (recipient !== 'echo') listener(name, recipient === 'group');
   }
   for (const name of names) process.on(name, () => void receive(name));
 }
 
-async function runOnce(invocation: Invocation, witness: GroupWitness): Promise<number> {
+async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<number> {
   const { settings, rest, terminal } = invocation;
   const { launchCommand } = await import('../runner/command.js');
   const starting = new AbortController();
   let command: RunningCommand | undefined;
-  onSignals([...STOP_SIGNALS, 'SIGQUIT'], witness, (name, groupHasIt) => {
+  onSignals([...STOP_SIGNALS, 'SIGQUIT'], signals, (name, groupHasIt) => {
     if (command) {
       if (!groupHasIt) command.kill(name);
     } else if (starting.signal.aborted) process.exit(statusForSignal(name));
@@ -58,7 +59,11 @@ async function runOnce(invocation: Invocation, witness: GroupWitness): Promise<n
   }
   const hooks = { ...hooksFor(invocation), beforeStart };
   try {
-    command = await launchCommand(rest, { ...settings, logger, signal: starting.signal }, hooks);
+    command = await launchCommand(
+      rest,
+      { ...settings, logger, signal: starting.signal, keepCalls: 0 },
+      hooks,
+    );
     return withChecks(await command.done, command.proxy);
   } finally {
     logger.close();
@@ -85,7 +90,7 @@ function listenForKeys({ settings, terminal }: Invocation, operator: RunningOper
   return stopListening;
 }
 
-async function runRestarting(invocation: Invocation, witness: GroupWitness): Promise<number> {
+async function runRestarting(invocation: Invocation, signals: GroupSignals): Promise<number> {
   const { settings, operator: path, rest } = invocation;
   const { launchOperator } = await import('../runner/operator.js');
   const stopping = new AbortController();
@@ -100,9 +105,14 @@ async function runRestarting(invocation: Invocation, witness: GroupWitness): Pro
     operator?.kill().catch(() => {});
     setTimeout(() => process.exit(hurriedStatus), operator ? HURRIED_CLOSE_MS : 0).unref();
   }
-  onSignals(STOP_SIGNALS, witness, stop);
+  onSignals(STOP_SIGNALS, signals, stop);
 
-  const options = { ...settings, signal: stopping.signal, args: path === undefined ? [] : rest };
+  const options = {
+    ...settings,
+    signal: stopping.signal,
+    keepCalls: 0,
+    args: path === undefined ? [] : rest,
+  };
   operator = await launchOperator(path ?? rest, options, hooksFor(invocation));
   const stopListening = listenForKeys(invocation, operator, () => stop('SIGINT'));
   const status = await operator.done.finally(stopListening);
@@ -122,14 +132,14 @@ export default async function run(invocation: Invocation): Promise<number> {
       hint: 'Try `kdevproxy run ./operator`, or `kdevproxy run -- kubectl get ns`.',
     });
   }
-  const witness = new GroupWitness();
+  const signals = new GroupSignals();
   try {
-    return await (operator || hasWatchFlag(invocation) ? runRestarting : runOnce)(invocation, witness);
+    return await (operator || hasWatchFlag(invocation) ? runRestarting : runOnce)(invocation, signals);
   } catch (error) {
     if (!(error instanceof NotExecutableError)) throw error;
     settings.logger.error(explain(error), { code: error.code });
     return NOT_EXECUTABLE;
   } finally {
-    await witness.close();
+    await signals.close();
   }
 }

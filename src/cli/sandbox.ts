@@ -1,15 +1,16 @@
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import * as v from 'valibot';
-import { CleanupStack } from '../cleanup.js';
+import { CleanupStack } from '../base/cleanup.js';
 import {
   checkKubeconfigDestination,
   NamedEntries,
   removeKubeconfig,
   writeKubeconfig,
 } from '../kubeconfig/local.js';
-import { startSandbox } from '../sandbox/sandbox.js';
+import { launchSandbox } from '../proxy/sandbox.js';
 import type { Invocation } from './command.js';
+import { exportLine } from './ready-line.js';
 import { stopSignal, untilAborted } from './signals.js';
 import { formatTable } from './table.js';
 
@@ -18,13 +19,15 @@ const OwnFlags = v.object({
   writeKubeconfig: v.optional(v.string()),
 });
 
-export default async function sandbox({ settings: { logger }, own }: Invocation): Promise<number> {
+export default async function sandbox({ settings, configEnv, own }: Invocation): Promise<number> {
   const { cluster: ids, writeKubeconfig: copy } = v.parse(OwnFlags, own);
   if (copy) await checkKubeconfigDestination(copy);
   const signal = stopSignal();
 
   return CleanupStack.during(async (cleanup) => {
-    const { kubeconfigPath, clusters } = cleanup.use(await startSandbox({ clusters: ids, logger, signal }));
+    const { kubeconfigPath, clusters } = cleanup.use(
+      await launchSandbox({ ...settings, clusters: ids, signal }, { configEnv }),
+    );
     if (copy) {
       await writeKubeconfig(copy, v.parse(NamedEntries, JSON.parse(await readFile(kubeconfigPath, 'utf8'))));
       cleanup.defer(() => removeKubeconfig(copy));
@@ -34,11 +37,10 @@ export default async function sandbox({ settings: { logger }, own }: Invocation)
       ['CONTEXT', 'SERVER'],
       ...clusters.map(({ context, server }) => [context, server]),
     ]);
-    const exportLine = `export KUBECONFIG='${kubeconfig.replaceAll("'", `'\\''`)}'`;
     process.stdout.write(
-      own.json ? `${JSON.stringify({ kubeconfig, clusters })}\n` : `${table}\n${exportLine}\n`,
+      own.json ? `${JSON.stringify({ kubeconfig, clusters })}\n` : `${table}\n${exportLine(kubeconfig)}\n`,
     );
-    logger.info('Ctrl-C stops the sandbox and removes its data');
+    settings.logger.info('Ctrl-C stops the sandbox and removes its data');
 
     await untilAborted(signal);
     return 0;

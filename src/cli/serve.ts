@@ -1,13 +1,14 @@
-import { KdevproxyError } from '../errors.js';
-import { openProxy } from '../proxy/proxy.js';
+import { KdevproxyError } from '../base/errors.js';
+import { openStandalone } from '../proxy/proxy.js';
 import type { Invocation } from './command.js';
-import { readyJson, tellOfPage } from './ready-line.js';
+import { readyJson, tellOfAddresses } from './ready-line.js';
 import { stopSignal, untilAborted } from './signals.js';
 
 const DEFAULT_PORT = 8001;
 
-export default async function serve({ settings, own, terminal, tell }: Invocation): Promise<number> {
-  const { appendServerPath, unixSocket, writeKubeconfig } = settings;
+export default async function serve(invocation: Invocation): Promise<number> {
+  const { settings, configEnv, own, terminal, tell } = invocation;
+  const { appendServerPath, unixSocket, writeKubeconfig, writeEnv } = settings;
   if (appendServerPath === false) {
     throw new KdevproxyError(
       'INVALID_OPTION',
@@ -16,18 +17,19 @@ export default async function serve({ settings, own, terminal, tell }: Invocatio
     );
   }
   const signal = stopSignal();
-  const secure = settings.secure ?? Boolean(writeKubeconfig);
+  const secure = settings.secure ?? Boolean(writeKubeconfig || writeEnv);
   // kubectl lets the default port stand beside a socket.
   const port =
     unixSocket && settings.port === DEFAULT_PORT
       ? undefined
       : (settings.port ?? (unixSocket ? undefined : DEFAULT_PORT));
-  const { proxy, clusters } = await openProxy(
-    { ...settings, secure, port, signal, waitForCluster: false },
-    { terminal },
+  const opened = await openStandalone(
+    { ...settings, secure, port, signal, waitForCluster: false, keepCalls: 0 },
+    { terminal, configEnv },
   );
+  const { proxy, clusters } = opened;
 
-  tellOfPage(proxy, tell);
+  tellOfAddresses(opened, invocation);
   if (secure) tell(`clients get in with the kubeconfig ${proxy.kubeconfigPath}`);
   const lines = own.json
     ? [readyJson(proxy)]

@@ -1,4 +1,4 @@
-import { printable } from '../logger.js';
+import { printable } from '../base/logger.js';
 
 /** Columns as kubectl prints them. Cells come from the cluster, so they are made printable. */
 export function formatTable(rows: readonly (readonly string[])[]): string {

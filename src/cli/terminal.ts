@@ -1,5 +1,5 @@
 import { isatty } from 'node:tty';
-import type { Terminal } from '../terminal.js';
+import type { Terminal } from '../base/terminal.js';
 
 /** Shares the terminal between our own keys, login prompts and a one-off command. */
 export class UserTerminal implements Terminal {

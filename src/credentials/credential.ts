@@ -1,7 +1,7 @@
+import type { Logger } from '../base/logger.js';
+import { Secret } from '../base/secret.js';
+import type { Terminal } from '../base/terminal.js';
 import type { ClientCertificate } from '../kubeconfig/pem.js';
-import type { Logger } from '../logger.js';
-import { Secret } from '../secret.js';
-import type { Terminal } from '../terminal.js';
 
 /** What is sent to prove who we are. Both parts can be there, or neither. */
 export interface Credential {

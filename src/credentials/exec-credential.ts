@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { MIB } from '../files/text.js';
 import { parseYaml, type YamlFileKind } from '../files/yaml.js';
 import { attempt, checkKeyPair } from '../kubeconfig/pem.js';
-import type { ExecPlugin, Target } from '../kubeconfig/target.js';
+import type { ExecPlugin, Remote } from '../kubeconfig/remote.js';
 import { bearer, type Credential } from './credential.js';
 
 const Text = v.nullish(v.string(), '');
@@ -24,7 +24,7 @@ const OUTPUT: YamlFileKind = {
 /** The value of `KUBERNETES_EXEC_INFO`. */
 export function execInfo(
   plugin: ExecPlugin,
-  { source, tls, proxyUrl, disableCompression }: Target,
+  { source, tls, proxyUrl, disableCompression }: Remote,
   authorities: readonly string[] | undefined,
   interactive: boolean,
 ): string {

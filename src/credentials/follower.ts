@@ -1,32 +1,32 @@
 import { stat } from 'node:fs/promises';
-import { explain } from '../errors.js';
+import { explain } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
 import { readAuthorities } from '../kubeconfig/pem.js';
-import { reloadTarget } from '../kubeconfig/reload.js';
-import type { Target } from '../kubeconfig/target.js';
-import type { Logger } from '../logger.js';
+import { reloadRemote } from '../kubeconfig/reload.js';
+import type { Remote } from '../kubeconfig/remote.js';
 import type { Credential } from './credential.js';
 import { readStoredCredential } from './stored.js';
 
 /** Looking is more dependable than file events: it survives renames, links and network drives. */
 const LOOK_EVERY_MS = 500;
 
-/** What is written down for one target at one moment. */
+/** What is written down for one remote at one moment. */
 export interface Saved {
-  readonly target: Target;
+  readonly remote: Remote;
   readonly credential: Credential;
   readonly authorities: readonly string[] | undefined;
 }
 
-export async function readSaved(target: Target): Promise<Saved> {
-  const { ca } = target.tls;
+export async function readSaved(remote: Remote): Promise<Saved> {
+  const { ca } = remote.tls;
   return {
-    target,
-    credential: await readStoredCredential(target),
+    remote,
+    credential: await readStoredCredential(remote),
     authorities: ca && (await readAuthorities(ca)),
   };
 }
 
-function namedFiles({ login, tls }: Target): string[] {
+function namedFiles({ login, tls }: Remote): string[] {
   const sources = [tls.ca, login.certificate?.cert, login.certificate?.key];
   const files = sources.flatMap((source) => (source && 'file' in source ? [source.file] : []));
   return login.tokenFile ? [...files, login.tokenFile] : files;
@@ -41,20 +41,20 @@ async function stampOf(files: readonly string[]): Promise<string | undefined> {
 
 /** Notices what is saved into the kubeconfig and the files that it names, as long as it is for the same server. */
 export class Follower {
-  readonly #original: Target;
+  readonly #original: Remote;
   readonly #logger: Logger;
   readonly #onSaved: (saved: Saved) => void;
   readonly #timer: NodeJS.Timeout;
   /** Nothing while the kubeconfig describes another server. */
-  #target: Target | undefined;
+  #remote: Remote | undefined;
   #configStamp: string | undefined;
   #configIsSound = true;
   #filesStamp: string | undefined;
   #complaint: { text: string; looks: number } | undefined;
   #looking: Promise<void> | undefined;
 
-  constructor(target: Target, logger: Logger, onSaved: (saved: Saved) => void) {
-    this.#original = this.#target = target;
+  constructor(remote: Remote, logger: Logger, onSaved: (saved: Saved) => void) {
+    this.#original = this.#remote = remote;
     this.#logger = logger;
     this.#onSaved = onSaved;
     this.#timer = setInterval(() => void this.look().then(() => this.#complain()), LOOK_EVERY_MS).unref();
@@ -76,11 +76,11 @@ export class Follower {
 
   async #look(): Promise<void> {
     await this.#lookAtKubeconfig();
-    const target = this.#target;
-    const stamp = target && (await stampOf(namedFiles(target)));
-    if (!target || stamp === undefined || stamp === this.#filesStamp) return;
+    const remote = this.#remote;
+    const stamp = remote && (await stampOf(namedFiles(remote)));
+    if (!remote || stamp === undefined || stamp === this.#filesStamp) return;
     this.#filesStamp = stamp;
-    const saved = await readSaved(target);
+    const saved = await readSaved(remote);
     // If the kubeconfig has changed meanwhile, the files may already hold another server's login.
     const configStamp = await stampOf(this.#original.source.files);
     if (configStamp !== undefined && configStamp !== this.#configStamp) return;
@@ -93,9 +93,9 @@ export class Follower {
     if (stamp === undefined || stamp === this.#configStamp) return;
     this.#configStamp = stamp;
     this.#configIsSound = false;
-    const reloaded = await reloadTarget(this.#original);
+    const reloaded = await reloadRemote(this.#original);
     this.#configIsSound = true;
-    this.#target = reloaded.kind === 'current' ? reloaded.target : undefined;
+    this.#remote = reloaded.kind === 'current' ? reloaded.remote : undefined;
     this.#filesStamp = undefined;
     if (reloaded.kind === 'moved') this.#note(`${reloaded.reason}. Restart to follow the change.`);
   }

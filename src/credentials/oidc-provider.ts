@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { fetchOnce, type Fetched, type FetchRequest } from '../dial/fetch.js';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
+import { type Fetched, fetchOnce, type FetchRequest } from '../dial/fetch.js';
 import { readAuthorities } from '../kubeconfig/pem.js';
-import type { OidcProvider } from '../kubeconfig/target.js';
+import type { OidcProvider } from '../kubeconfig/remote.js';
 import type { LoginSurroundings } from './credential.js';
 
 const MAX_REDIRECTS = 5;

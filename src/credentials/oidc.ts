@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { explain, KdevproxyError } from '../errors.js';
+import { explain, KdevproxyError } from '../base/errors.js';
+import { Secret } from '../base/secret.js';
+import type { OidcProvider } from '../kubeconfig/remote.js';
 import { saveOidcTokens } from '../kubeconfig/save-tokens.js';
-import type { OidcProvider } from '../kubeconfig/target.js';
-import { Secret } from '../secret.js';
 import { bearer, type Credential, isSameCredential, type LoginSurroundings } from './credential.js';
 import { LOG_IN_AGAIN, refreshTokens } from './oidc-provider.js';
 

@@ -1,7 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
-import { onAbort } from '../abort.js';
-import { abortedError } from '../errors.js';
+import { onAbort } from '../base/abort.js';
+import { abortedError } from '../base/errors.js';
 import { MIB } from '../files/text.js';
 import { startWatchdog, type Watchdog } from '../processes/watchdog.js';
 

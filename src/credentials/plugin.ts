@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
-import { codeOf, KdevproxyError } from '../errors.js';
+import { codeOf, KdevproxyError } from '../base/errors.js';
 import { systemReason } from '../files/text.js';
-import type { ExecPlugin, Target } from '../kubeconfig/target.js';
+import type { ExecPlugin, Remote } from '../kubeconfig/remote.js';
 import type { Credential, LoginSurroundings } from './credential.js';
 import { execInfo, parseExecCredential } from './exec-credential.js';
 import type { Saved } from './follower.js';
@@ -23,7 +23,7 @@ function withoutSecrets(text: string, { env, args }: ExecPlugin): string {
     .reduce((rest, [, value = '']) => rest.replaceAll(value, '[redacted]'), oneLine(text));
 }
 
-function howToLogIn({ source }: Target, couldPrompt: boolean): string {
+function howToLogIn({ source }: Remote, couldPrompt: boolean): string {
   const kubectl = `\`kubectl version\` with the context "${source.context ?? ''}"`;
   return couldPrompt
     ? `Try again, or see whether ${kubectl} can log in.`
@@ -50,12 +50,12 @@ function cannotStart({ command, installHint }: ExecPlugin, cause: unknown): Kdev
 
 async function ask(
   plugin: ExecPlugin,
-  { target, authorities }: Saved,
+  { remote, authorities }: Saved,
   { terminal, logger, signal }: LoginSurroundings,
   access: PluginCall['access'],
 ): Promise<Credential> {
   const { command, apiVersion } = plugin;
-  const failed = (problem: string, hint = howToLogIn(target, access !== 'none')) =>
+  const failed = (problem: string, hint = howToLogIn(remote, access !== 'none')) =>
     new KdevproxyError('LOGIN_FAILED', `the login plugin ${command} ${problem}`, { hint });
   if (plugin.interactiveMode === 'Always' && access !== 'prompt') {
     throw failed(
@@ -69,7 +69,7 @@ async function ask(
     env: {
       ...process.env,
       ...Object.fromEntries(Object.entries(plugin.env).map(([name, value]) => [name, value.reveal()])),
-      KUBERNETES_EXEC_INFO: execInfo(plugin, target, authorities, access === 'prompt'),
+      KUBERNETES_EXEC_INFO: execInfo(plugin, remote, authorities, access === 'prompt'),
     },
     access,
     // This is how a plugin shows the address to open in a browser.

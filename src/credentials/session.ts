@@ -1,6 +1,6 @@
-import { explain, KdevproxyError } from '../errors.js';
+import { explain, KdevproxyError } from '../base/errors.js';
+import { Secret } from '../base/secret.js';
 import type { ClientCertificate } from '../kubeconfig/pem.js';
-import { Secret } from '../secret.js';
 import type { Credential, CredentialSource, LoginSurroundings } from './credential.js';
 import { Follower, type Saved } from './follower.js';
 import { CredentialKeeper } from './keeper.js';
@@ -13,7 +13,7 @@ export interface TlsIdentity {
 }
 
 /** Equal for equal logins. OIDC's tokens are left out, because every renewal rewrites them. */
-function fingerprint({ credential, target: { login } }: Saved): string {
+function fingerprint({ credential, remote: { login } }: Saved): string {
   const oidc = login.oidc && { ...login.oidc, idToken: undefined, refreshToken: undefined };
   return JSON.stringify(
     [credential, login.plugin, oidc],
@@ -42,7 +42,7 @@ export class LoginSession {
     this.#surroundings = surroundings;
     this.#onIdentity = onIdentity;
     this.#identity = { authorities: saved.authorities, certificate: saved.credential.certificate };
-    this.#follower = new Follower(saved.target, surroundings.logger, (next) => this.#adopt(next));
+    this.#follower = new Follower(saved.remote, surroundings.logger, (next) => this.#adopt(next));
     this.keeper = new CredentialKeeper(this.#source(), {
       changed: (credential) => this.#use(credential),
       failed: (error) => this.#report(error),
@@ -65,15 +65,15 @@ export class LoginSession {
   #source(): CredentialSource {
     const signal = AbortSignal.any([this.#surroundings.signal, this.#replaced.signal]);
     const surroundings = { ...this.#surroundings, signal };
-    const { credential, target } = this.#saved;
-    const { plugin, oidc } = target.login;
+    const { credential, remote } = this.#saved;
+    const { plugin, oidc } = remote.login;
     this.#oidc = undefined;
     if (plugin) return async () => (await import('./plugin.js')).askPlugin(plugin, this.#saved, surroundings);
     if (!oidc) return () => Promise.resolve(credential);
     return async (previous) => {
       const { OidcLogin } = await import('./oidc.js');
       signal.throwIfAborted();
-      this.#oidc ??= new OidcLogin(this.#saved.target.login.oidc ?? oidc, surroundings);
+      this.#oidc ??= new OidcLogin(this.#saved.remote.login.oidc ?? oidc, surroundings);
       return { ...credential, ...(await this.#oidc.credential(previous, () => this.reread())) };
     };
   }
@@ -88,10 +88,10 @@ export class LoginSession {
       this.#replaced.abort();
       this.#replaced = new AbortController();
       this.keeper.replaceSource(this.#source());
-      this.#surroundings.logger.info(`using the newly saved login for ${next.target.source.server}`);
+      this.#surroundings.logger.info(`using the newly saved login for ${next.remote.source.server}`);
       return;
     }
-    const renewed = next.target.login.oidc && this.#oidc?.noticeSaved(next.target.login.oidc);
+    const renewed = next.remote.login.oidc && this.#oidc?.noticeSaved(next.remote.login.oidc);
     if (renewed) this.keeper.adopt({ ...next.credential, ...renewed });
   }
 
@@ -115,7 +115,7 @@ export class LoginSession {
   #report(error: unknown): void {
     if (!this.#hasLoggedIn || (error instanceof KdevproxyError && error.code === 'ABORTED')) return;
     this.#surroundings.logger.warn(
-      `cannot renew the login for ${this.#saved.target.source.server}: ${explain(error)}`,
+      `cannot renew the login for ${this.#saved.remote.source.server}: ${explain(error)}`,
     );
   }
 }

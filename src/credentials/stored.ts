@@ -1,8 +1,8 @@
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
+import { Secret } from '../base/secret.js';
 import { MIB, readTextFile } from '../files/text.js';
 import { checkKeyPair, type ClientCertificate, describePem, readPem } from '../kubeconfig/pem.js';
-import type { Login, Target } from '../kubeconfig/target.js';
-import { Secret } from '../secret.js';
+import type { Login, Remote } from '../kubeconfig/remote.js';
 import { bearer, type Credential } from './credential.js';
 
 function checkedBearer(token: string, place: string): Secret {
@@ -14,7 +14,7 @@ function checkedBearer(token: string, place: string): Secret {
   });
 }
 
-async function readAuthorization({ login, source }: Target): Promise<Secret | undefined> {
+async function readAuthorization({ login, source }: Remote): Promise<Secret | undefined> {
   const { token, tokenFile, basic } = login;
   if (basic) return new Secret(`Basic ${Buffer.from(basic.reveal()).toString('base64')}`);
   if (tokenFile) {
@@ -42,6 +42,6 @@ async function readCertificate({ certificate }: Login): Promise<ClientCertificat
 }
 
 /** The part of a login that is written down, in the kubeconfig or in files that it names. */
-export async function readStoredCredential(target: Target): Promise<Credential> {
-  return { authorization: await readAuthorization(target), certificate: await readCertificate(target.login) };
+export async function readStoredCredential(remote: Remote): Promise<Credential> {
+  return { authorization: await readAuthorization(remote), certificate: await readCertificate(remote.login) };
 }

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
-import { onAbort } from '../abort.js';
-import { abortedError } from '../errors.js';
+import { onAbort } from '../base/abort.js';
+import { abortedError } from '../base/errors.js';
 import type { Attempt } from './dial.js';
 
 const STEP_TIMEOUT_MS = 10_000;

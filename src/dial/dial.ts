@@ -1,5 +1,5 @@
 import { connect, type Socket } from 'node:net';
-import { codeOf, explain, KdevproxyError } from '../errors.js';
+import { codeOf, explain, KdevproxyError } from '../base/errors.js';
 
 export interface Address {
   /** A name or an IP address, without brackets. */

@@ -1,6 +1,6 @@
-import { type ErrorCode, KdevproxyError } from '../errors.js';
+import { type ErrorCode, KdevproxyError } from '../base/errors.js';
+import { Secret } from '../base/secret.js';
 import { percentDecode } from '../kube/request-target.js';
-import { Secret } from '../secret.js';
 import { type Address, addressOf } from './dial.js';
 import { isExempt } from './no-proxy.js';
 

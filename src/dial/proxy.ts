@@ -1,6 +1,6 @@
 import { request } from 'node:http';
 import type { Socket } from 'node:net';
-import { codeOf, explain, KdevproxyError } from '../errors.js';
+import { codeOf, explain, KdevproxyError } from '../base/errors.js';
 import { type Address, type Dial, formatAddress, type Role } from './dial.js';
 import type { ProxyServer } from './proxy-choice.js';
 import { socksHandshake } from './socks.js';

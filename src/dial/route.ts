@@ -1,12 +1,13 @@
 import type { Socket } from 'node:net';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import { readAuthorities } from '../kubeconfig/pem.js';
-import type { Target } from '../kubeconfig/target.js';
+import type { Remote } from '../kubeconfig/remote.js';
 import { parseDuration } from '../options/duration.js';
-import { listOf, type RouteOptions } from '../options/options.js';
+import { listOf } from '../options/options.js';
 import { startAttempt } from './attempt.js';
 import type { BastionSettings, BastionShare } from './bastion/bastion.js';
 import { addressOf, directDial, formatAddress, type Role } from './dial.js';
+import type { RouteOptions } from './options.js';
 import { chooseProxy, type ProxyServer } from './proxy-choice.js';
 import { throughProxy } from './proxy.js';
 import { systemRoots } from './system-roots.js';
@@ -57,7 +58,7 @@ function describe(bastion: string | undefined, proxy: ProxyServer | undefined): 
 }
 
 /** kubectl checks an HTTPS proxy against the cluster's settings. Few proxies have that CA, so the system's count too. */
-async function proxyTls({ tls }: Target, proxy: ProxyServer, extraAuthorities: string[]): Promise<TlsClient> {
+async function proxyTls({ tls }: Remote, proxy: ProxyServer, extraAuthorities: string[]): Promise<TlsClient> {
   const authorities =
     proxy.scheme === 'https' && tls.ca ? [...(await readAuthorities(tls.ca)), ...systemRoots()] : undefined;
   return new TlsClient({ authorities, extraAuthorities, insecure: tls.insecure });
@@ -65,19 +66,19 @@ async function proxyTls({ tls }: Target, proxy: ProxyServer, extraAuthorities: s
 
 /** Checks the options and reads their files. It opens no socket. */
 export async function planRoute(
-  target: Target,
+  remote: Remote,
   options: RouteOptions,
   settings: BastionSettings,
 ): Promise<Route> {
-  const url = new URL(target.origin);
+  const url = new URL(remote.origin);
   const address = addressOf(url);
   const direct = directDial(keepAliveMs(options.keepalive));
   const extraAuthorities = (
     await Promise.all(listOf(options.extraCa).map((file) => readAuthorities({ file })))
   ).flat();
   const env = options.ignoreProxyEnv ? {} : process.env;
-  const proxy = chooseProxy(url, { flag: options.proxyUrl, field: target.proxyUrl, env });
-  const tlsToProxy = proxy && (await proxyTls(target, proxy, extraAuthorities));
+  const proxy = chooseProxy(url, { flag: options.proxyUrl, field: remote.proxyUrl, env });
+  const tlsToProxy = proxy && (await proxyTls(remote, proxy, extraAuthorities));
   const bastion = await bastionOf(options, settings);
   const first = bastion?.dial ?? direct;
   const dial = proxy && tlsToProxy ? throughProxy(first, proxy, tlsToProxy, !!bastion) : first;

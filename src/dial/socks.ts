@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { explain } from '../errors.js';
+import { explain } from '../base/errors.js';
 import type { Address } from './dial.js';
 import type { ProxyServer } from './proxy-choice.js';
 

@@ -1,5 +1,5 @@
 import type { TLSSocket } from 'node:tls';
-import { codeOf, KdevproxyError } from '../errors.js';
+import { codeOf, KdevproxyError } from '../base/errors.js';
 import { type Address, formatAddress, type Role, unreachable } from './dial.js';
 
 /** Says why a certificate was not accepted, who issued it, and what would fix it. */

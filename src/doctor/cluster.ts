@@ -1,15 +1,19 @@
 import { once } from 'node:events';
 import * as v from 'valibot';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
+import { silentLogger } from '../base/logger.js';
+import type { RemoteAccess } from '../cluster/access.js';
 import { expectationFor, readClusterUid, verifyUid } from '../features/guards/cluster-uid.js';
+import type { GuardOptions } from '../features/guards/options.js';
+import { assumeIdentity } from '../features/identity/assume.js';
+import type { IdentityOptions } from '../features/identity/options.js';
 import { wantedIdentity } from '../features/identity/wanted.js';
 import { discard, readBody } from '../kube/body.js';
 import { apiError } from '../kube/client.js';
 import { Hangup } from '../kube/hangup.js';
 import { parseRequestInfo } from '../kube/request-info.js';
-import type { CommonOptions, GuardOptions, IdentityOptions, TargetOptions } from '../options/options.js';
-import type { Connection } from '../proxy/connection.js';
-import { handlerAs } from '../proxy/identity.js';
+import type { ChoiceOptions } from '../kubeconfig/options.js';
+import type { CommonOptions } from '../options/options.js';
 import { type Finding, ok, warning } from './step.js';
 
 const WATCH_PATIENCE_MS = 10_000;
@@ -29,13 +33,13 @@ const isDeclined = (error: unknown): error is KdevproxyError =>
   (error.status ?? 500) < 500;
 
 export async function checkIdentity(
-  connection: Connection,
-  options: GuardOptions & TargetOptions,
+  access: RemoteAccess,
+  options: GuardOptions & ChoiceOptions,
 ): Promise<Finding> {
-  const expectation = expectationFor(connection.target, options);
-  if (expectation) await verifyUid(connection, expectation);
+  const expectation = expectationFor(access.remote, options);
+  if (expectation) await verifyUid(access.remote, access.unguardedClient, expectation);
   try {
-    const uid = await readClusterUid(connection.client);
+    const uid = await readClusterUid(access.unguardedClient);
     return ok(`the cluster's UID is ${uid}${expectation ? ', as expected' : ''}`);
   } catch (error) {
     if (!isDeclined(error)) throw error;
@@ -44,7 +48,7 @@ export async function checkIdentity(
   }
 }
 
-async function whoAmI({ client }: Connection): Promise<Finding> {
+async function whoAmI({ unguardedClient: client }: RemoteAccess): Promise<Finding> {
   const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
   try {
     const review = await client.json('POST', `/apis/${body.apiVersion}/selfsubjectreviews`, Review, { body });
@@ -62,19 +66,19 @@ async function whoAmI({ client }: Connection): Promise<Finding> {
 }
 
 export async function checkUser(
-  connection: Connection,
+  access: RemoteAccess,
   options: IdentityOptions & CommonOptions,
 ): Promise<Finding> {
-  const you = await whoAmI(connection);
-  const wanted = wantedIdentity(options, connection.target.impersonation);
+  const you = await whoAmI(access);
+  const wanted = wantedIdentity(options, access.remote.impersonation);
   if (!wanted) return you;
-  await handlerAs(wanted, connection, { signal: options.signal });
+  await assumeIdentity(wanted, { access, signal: options.signal, logger: silentLogger });
   return { ...you, detail: `${you.detail}; the child will be ${wanted.user}` };
 }
 
 /** Nothing if this user may not watch `collection`. With `hasObject`, an event has to arrive as well. */
 async function tryWatch(
-  { handler }: Connection,
+  { handler }: RemoteAccess,
   collection: string,
   hasObject: boolean,
 ): Promise<Finding | undefined> {
@@ -112,13 +116,13 @@ async function tryWatch(
   }
 }
 
-export async function checkWatch(connection: Connection): Promise<Finding> {
-  const { namespace } = connection.target;
+export async function checkWatch(access: RemoteAccess): Promise<Finding> {
+  const { namespace } = access.remote;
   const within = `/api/v1/namespaces/${encodeURIComponent(namespace)}`;
   return (
-    (await tryWatch(connection, '/api/v1/namespaces', true)) ??
-    (await tryWatch(connection, `${within}/configmaps`, false)) ??
-    (await tryWatch(connection, `${within}/pods`, false)) ??
+    (await tryWatch(access, '/api/v1/namespaces', true)) ??
+    (await tryWatch(access, `${within}/configmaps`, false)) ??
+    (await tryWatch(access, `${within}/pods`, false)) ??
     warning(
       `you may not watch namespaces, or ConfigMaps or Pods in ${namespace}`,
       'Name a namespace of yours with -n.',

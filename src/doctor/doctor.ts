@@ -1,15 +1,17 @@
-import { CleanupStack } from '../cleanup.js';
-import { abortedError, type ErrorCode, explain, KdevproxyError } from '../errors.js';
-import { checkGuardOptions } from '../features/guards/guards.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError, type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
+import { type Logger, silentLogger } from '../base/logger.js';
+import type { Terminal } from '../base/terminal.js';
+import { connect, type RemoteAccess } from '../cluster/access.js';
+import { checkGuardOptions } from '../features/guards/feature.js';
+import type { GuardOptions } from '../features/guards/options.js';
+import type { IdentityOptions } from '../features/identity/options.js';
 import { checkIdentityFlags } from '../features/identity/wanted.js';
-import type { Target } from '../kubeconfig/target.js';
-import { type Logger, silentLogger } from '../logger.js';
-import { checkLibraryOptions } from '../options/check.js';
-import { type GuardOptions, type IdentityOptions, listOf } from '../options/options.js';
-import { connect, type Connection } from '../proxy/connection.js';
+import type { Remote } from '../kubeconfig/remote.js';
+import { listOf } from '../options/options.js';
+import { type Choice, chooseRemotes } from '../proxy/choose.js';
+import { checkLibraryOptions } from '../proxy/options.js';
 import type { QueryOptions } from '../proxy/queries.js';
-import { type Choice, chooseTargets } from '../proxy/targets.js';
-import type { Terminal } from '../terminal.js';
 import { checkIdentity, checkUser, checkWatch } from './cluster.js';
 import { askVersionOnce, checkLogin, checkPrefix, checkRoute, checkTls, describeFiles } from './start-up.js';
 import type { Finding, Step } from './step.js';
@@ -62,32 +64,32 @@ const withoutWarnings = (logger: Logger | undefined): Logger => ({
   info: (message, fields) => logger?.info(message, fields),
 });
 
-function stepsFor(connection: Connection, choice: Choice, options: DiagnoseOptions): Record<LaterStep, Step> {
-  const version = askVersionOnce(connection);
+function stepsFor(access: RemoteAccess, choice: Choice, options: DiagnoseOptions): Record<LaterStep, Step> {
+  const version = askVersionOnce(access);
   return {
-    route: () => checkRoute(connection),
-    tls: () => checkTls(connection, choice.route),
-    login: () => checkLogin(connection, version),
-    prefix: async () => checkPrefix(connection, await version(), choice.contexts, options),
-    identity: () => checkIdentity(connection, options),
-    user: () => checkUser(connection, options),
-    watch: () => checkWatch(connection),
+    route: () => checkRoute(access),
+    tls: () => checkTls(access, choice.route),
+    login: () => checkLogin(access, version),
+    prefix: async () => checkPrefix(access, await version(), choice.contexts, options),
+    identity: () => checkIdentity(access, options),
+    user: () => checkUser(access, options),
+    watch: () => checkWatch(access),
   };
 }
 
 async function examine(
-  target: Target,
+  remote: Remote,
   choice: Choice,
   options: DiagnoseOptions,
   cleanup: CleanupStack,
   report: Report,
 ) {
-  const { context } = target;
+  const { context } = remote;
   let steps: Record<LaterStep, Step> | undefined;
   try {
     const logger = withoutWarnings(choice.route.logger);
-    steps = stepsFor(cleanup.use(await connect(target, { ...choice.route, logger })), choice, options);
-    report({ context, name: 'files', ...describeFiles(target) });
+    steps = stepsFor(cleanup.use(await connect(remote, { ...choice.route, logger })), choice, options);
+    report({ context, name: 'files', ...describeFiles(remote) });
   } catch (error) {
     report({ context, name: 'files', ...failure(error, options.signal) });
   }
@@ -117,12 +119,12 @@ export function runChecks(
       checks.push(check);
       onCheck?.(check);
     };
-    const choice = await chooseTargets({ ...options, terminal }, cleanup).catch((error: unknown) => {
+    const choice = await chooseRemotes({ ...options, terminal }, cleanup).catch((error: unknown) => {
       const name = (error instanceof KdevproxyError && STEP_OF_CODE[error.code]) || 'files';
       const context = [...listOf(options.contexts), ...listOf(options.rancherCluster)].join(', ');
       report({ context, name, ...failure(error, options.signal) });
     });
-    if (choice) for (const target of choice.targets) await examine(target, choice, options, cleanup, report);
+    if (choice) for (const remote of choice.remotes) await examine(remote, choice, options, cleanup, report);
     return { ok: checks.every(({ status }) => status !== 'failed'), checks };
   });
 }

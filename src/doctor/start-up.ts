@@ -1,41 +1,43 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
+import type { RemoteAccess } from '../cluster/access.js';
+import { probe } from '../cluster/probe.js';
+import type { RouteOptions } from '../dial/options.js';
 import { readClusterUid } from '../features/guards/cluster-uid.js';
 import { isManagement, managementRefusal } from '../features/guards/management.js';
+import type { GuardOptions } from '../features/guards/options.js';
 import type { Answer } from '../kube/client.js';
+import { type Login, type Remote, serverOf } from '../kubeconfig/remote.js';
 import type { Resolution } from '../kubeconfig/resolve.js';
-import { type Login, serverOf, type Target } from '../kubeconfig/target.js';
-import { type GuardOptions, listOf, type RouteOptions } from '../options/options.js';
-import type { Connection } from '../proxy/connection.js';
-import { probe } from '../proxy/probe.js';
+import { listOf } from '../options/options.js';
 import { rancherAuthenticated } from '../rancher/answers.js';
 import { type Finding, ok, warning } from './step.js';
 
 const Version = v.pipe(v.string(), v.parseJson(), v.object({ gitVersion: v.optional(v.string(), '') }));
 
-export function describeFiles(target: Target): Finding {
-  const from = target.source.cluster?.file ?? 'the command line';
-  return ok(`${from} gives ${serverOf(target)}, namespace ${target.namespace}`);
+export function describeFiles(remote: Remote): Finding {
+  const from = remote.source.cluster?.file ?? 'the command line';
+  return ok(`${from} gives ${serverOf(remote)}, namespace ${remote.namespace}`);
 }
 
-export async function checkRoute(connection: Connection): Promise<Finding> {
-  await connection.probe('route');
-  return ok(`${new URL(connection.target.origin).host} is reached ${connection.route}`);
+export async function checkRoute(access: RemoteAccess): Promise<Finding> {
+  await access.probe('route');
+  return ok(`${new URL(access.remote.origin).host} is reached ${access.route}`);
 }
 
-export async function checkTls(connection: Connection, { extraCa }: RouteOptions): Promise<Finding> {
-  const { origin, tls, login } = connection.target;
+export async function checkTls(access: RemoteAccess, { extraCa }: RouteOptions): Promise<Finding> {
+  const { origin, tls, login } = access.remote;
   if (!origin.startsWith('https:')) {
     return warning(
       'the server is plain HTTP, so no login is sent',
       'Use an https:// URL if the server has one.',
     );
   }
-  await connection.probe('tls').catch(async (error: unknown) => {
+  await access.probe('tls').catch(async (error: unknown) => {
     // The server may insist on a client certificate that the plugin has yet to give.
     if (!login.plugin || !(error instanceof KdevproxyError) || error.code === 'UNTRUSTED') throw error;
-    await connection.login();
-    await connection.probe('tls');
+    await access.login();
+    await access.probe('tls');
   });
   if (tls.insecure) {
     return warning(
@@ -61,28 +63,28 @@ function describeLogin({ token, tokenFile, basic, certificate, plugin, oidc }: L
 }
 
 /** `version` is the answer to the one call that a start makes. Its other failures belong to the prefix. */
-export async function checkLogin(connection: Connection, version: () => Promise<Answer>): Promise<Finding> {
-  await connection.login();
+export async function checkLogin(access: RemoteAccess, version: () => Promise<Answer>): Promise<Finding> {
+  await access.login();
   await version().catch((error: unknown) => {
     if (error instanceof KdevproxyError && error.code === 'LOGIN_FAILED') throw error;
   });
-  return ok(`using ${describeLogin(connection.target.login)}`);
+  return ok(`using ${describeLogin(access.remote.login)}`);
 }
 
-export function askVersionOnce(connection: Connection): () => Promise<Answer> {
+export function askVersionOnce(access: RemoteAccess): () => Promise<Answer> {
   let answer: Promise<Answer> | undefined;
-  return () => (answer ??= probe(connection));
+  return () => (answer ??= probe(access));
 }
 
-async function whatDroppingReaches(connection: Connection): Promise<string> {
-  const root = connection.withoutPrefix();
+async function whatDroppingReaches(access: RemoteAccess): Promise<string> {
+  const root = access.withoutPrefix();
   const answer = await root.send('GET', '/version', { timeoutMs: 10_000 }).catch(() => undefined);
   if (!answer || answer.status === 404) return 'would reach no cluster';
   const [own, other] = await Promise.all(
-    [connection.client, root].map((client) => readClusterUid(client).catch(() => undefined)),
+    [access.unguardedClient, root].map((client) => readClusterUid(client).catch(() => undefined)),
   );
   if (own && own === other) return 'would reach the same cluster';
-  if (rancherAuthenticated(answer.headers) !== undefined && !isManagement(connection.target, [])) {
+  if (rancherAuthenticated(answer.headers) !== undefined && !isManagement(access.remote, [])) {
     return "would reach a different cluster: Rancher's management cluster";
   }
   if (own && other) return `would reach a different cluster, whose UID is ${other}`;
@@ -90,22 +92,22 @@ async function whatDroppingReaches(connection: Connection): Promise<string> {
 }
 
 export async function checkPrefix(
-  connection: Connection,
+  access: RemoteAccess,
   answer: Answer,
   contexts: Resolution['contexts'],
   { allowManagement }: GuardOptions,
 ): Promise<Finding> {
-  const { target } = connection;
+  const { remote } = access;
   const version = v.safeParse(Version, answer.body.toString());
   if (!version.success) {
-    throw new KdevproxyError('UNREACHABLE', `${serverOf(target)} answers, but not as Kubernetes does`, {
+    throw new KdevproxyError('UNREACHABLE', `${serverOf(remote)} answers, but not as Kubernetes does`, {
       hint: "Check the server URL. Rancher's has the form https://HOST/k8s/clusters/ID, unlike its dashboard's.",
     });
   }
-  if (!allowManagement && isManagement(target, answer.headers)) throw managementRefusal(target, contexts);
+  if (!allowManagement && isManagement(remote, answer.headers)) throw managementRefusal(remote, contexts);
   const name = `Kubernetes ${version.output.gitVersion}`.trim();
-  if (!target.basePath) return ok(`${name} answers at the root, so there is no prefix to lose`);
+  if (!remote.basePath) return ok(`${name} answers at the root, so there is no prefix to lose`);
   return ok(
-    `${name} answers under ${target.basePath}; dropping the prefix ${await whatDroppingReaches(connection)}`,
+    `${name} answers under ${remote.basePath}; dropping the prefix ${await whatDroppingReaches(access)}`,
   );
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { codeOf, KdevproxyError } from '../errors.js';
+import { codeOf, KdevproxyError } from '../base/errors.js';
 import { systemReason } from './text.js';
 
 const MAX_LINKS = 40;

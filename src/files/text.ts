@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { type ErrorCode, explain, KdevproxyError } from '../errors.js';
+import { type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
 
 export const MIB = 1024 * 1024;
 

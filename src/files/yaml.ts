@@ -1,5 +1,5 @@
-import { Composer, type Document, Lexer, LineCounter, Parser, type CST, type SchemaOptions } from 'yaml';
-import { KdevproxyError } from '../errors.js';
+import { Composer, type CST, type Document, Lexer, LineCounter, Parser, type SchemaOptions } from 'yaml';
+import { KdevproxyError } from '../base/errors.js';
 import { isTolerated, lenientLexer } from './lenient-yaml.js';
 import { type FileKind, readTextFile } from './text.js';
 import { describeMistake } from './yaml-mistakes.js';

@@ -1,13 +1,13 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import { KdevproxyError } from '../errors.js';
+import { createRequire } from 'node:module';
+import { KdevproxyError } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
 import { systemReason } from '../files/text.js';
 import type { UsedPermission } from '../kube/permission.js';
 import { queryValues, splitTarget } from '../kube/request-target.js';
 import { listen } from '../listener/listen.js';
-import type { Logger } from '../logger.js';
 import { Feed } from './feed.js';
 import type { Setup } from './protocol.js';
 import { Streams } from './streams.js';

@@ -1,5 +1,5 @@
+import { Recent, Ring } from '../base/recent.js';
 import type { WriteDiff } from '../kube/change.js';
-import { Recent, Ring } from '../recent.js';
 import {
   type CallEntry,
   type DiffEntry,

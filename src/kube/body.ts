@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { gunzipSync } from 'node:zlib';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import type { ApiResponse, Body } from './handler.js';
 import { headerValue, withoutHeaders } from './headers.js';
 

@@ -1,7 +1,8 @@
+import { Readable } from 'node:stream';
 import * as v from 'valibot';
-import { onAbort } from '../abort.js';
-import { abortedError, KdevproxyError } from '../errors.js';
-import { readBody } from './body.js';
+import { onAbort } from '../base/abort.js';
+import { abortedError, KdevproxyError } from '../base/errors.js';
+import { discard, readBody } from './body.js';
 import type { ApiResponse, Handler } from './handler.js';
 import { Hangup } from './hangup.js';
 import { parseRequestInfo } from './request-info.js';
@@ -114,12 +115,39 @@ export class KubeClient {
     }
   }
 
+  /** The JSON events of a watch, until the server ends it. Any status but 200 is an `API_ERROR`. */
+  async *watch(target: string, signal: AbortSignal): AsyncGenerator<unknown, void> {
+    await this.#options.login?.();
+    const hangup = new Hangup();
+    const stopListening = onAbort(signal, () => hangup.trigger());
+    try {
+      const response = await this.#open('GET', target, {}, hangup);
+      const { status, body } = response;
+      if (status !== 200) throw apiError(`GET ${target}`, { ...response, body: await readBody(body) });
+      hangup.subscribe(() => discard(body));
+      const stream = Buffer.isBuffer(body) ? Readable.from([body], { objectMode: false }) : body;
+      let pending = '';
+      for await (const text of stream.setEncoding('utf8')) {
+        const lines = (pending + String(text)).split('\n');
+        pending = lines.pop()!;
+        for (const line of lines) yield JSON.parse(line);
+      }
+    } finally {
+      stopListening();
+      hangup.trigger();
+    }
+  }
+
   async #exchange(method: string, target: string, options: CallOptions, hangup: Hangup): Promise<Answer> {
+    const response = await this.#open(method, target, options, hangup);
+    return { ...response, body: await readBody(response.body, MAX_ANSWER_BYTES) };
+  }
+
+  #open(method: string, target: string, options: CallOptions, hangup: Hangup): Promise<ApiResponse> {
     const headers = ['Accept', options.accept ?? 'application/json', 'User-Agent', 'kdevproxy'];
     const body = options.body === undefined ? undefined : Buffer.from(JSON.stringify(options.body));
     if (body) headers.push('Content-Type', options.contentType ?? 'application/json');
     const info = parseRequestInfo(method, target);
-    const response = await this.#handler({ method, target, headers, body, info, hangup });
-    return { ...response, body: await readBody(response.body, MAX_ANSWER_BYTES) };
+    return this.#handler({ method, target, headers, body, info, hangup });
   }
 }

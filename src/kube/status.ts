@@ -1,3 +1,4 @@
+import { type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
 import type { ApiResponse } from './handler.js';
 import type { RawHeaders } from './headers.js';
 
@@ -55,4 +56,18 @@ export function unsafeTargetResponse(reason: string): ApiResponse {
     400,
     `refused the request target because ${reason}, so it could leave the cluster's prefix. Send a plain path.`,
   );
+}
+
+const FAILURE_STATUS: Partial<Record<ErrorCode, number>> = {
+  LOGIN_FAILED: 401,
+  WRONG_CLUSTER: 403,
+  WRONG_IDENTITY: 403,
+  GUARD_REFUSED: 403,
+  BODY_TOO_LARGE: 413,
+};
+
+/** What the caller is told when a handler has no answer to give. */
+export function failureResponse(error: unknown): ApiResponse {
+  const status = error instanceof KdevproxyError ? FAILURE_STATUS[error.code] : undefined;
+  return statusResponse(status ?? 502, explain(error));
 }

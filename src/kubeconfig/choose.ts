@@ -1,5 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import type { Entry, EntryKind, Kubeconfig } from './load.js';
 
 const MAX_NAMES_SHOWN = 12;

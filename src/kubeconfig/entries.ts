@@ -1,9 +1,9 @@
 import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
-import { KdevproxyError } from '../errors.js';
-import { Secret } from '../secret.js';
+import { KdevproxyError } from '../base/errors.js';
+import { Secret } from '../base/secret.js';
 import type { Entry } from './load.js';
-import type { PemSource } from './target.js';
+import type { PemSource } from './remote.js';
 
 // Every schema has a message of ours, because valibot's own would quote the value.
 const Word = v.string('must be text, so put it in quotes');

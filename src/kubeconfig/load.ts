@@ -1,10 +1,10 @@
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import * as v from 'valibot';
-import { codeOf, KdevproxyError } from '../errors.js';
+import { codeOf, KdevproxyError } from '../base/errors.js';
 import { MIB } from '../files/text.js';
 import { readYamlFile, type YamlFileKind } from '../files/yaml.js';
-import type { EntryPlace } from './target.js';
+import type { EntryPlace } from './remote.js';
 
 /** As kubectl reads it. */
 export const KUBECONFIG_FILE: YamlFileKind = {

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import { rm, stat } from 'node:fs/promises';
 import * as v from 'valibot';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
+import type { Secret } from '../base/secret.js';
 import { checkWritable, followLinks, writeFileAtomically } from '../files/atomic.js';
 import { MIB } from '../files/text.js';
 import { readYamlFile } from '../files/yaml.js';
-import type { Secret } from '../secret.js';
-import type { Target } from './target.js';
+import type { Remote } from './remote.js';
 
 const Names = v.array(v.looseObject({ name: v.string() }));
 export const NamedEntries = v.looseObject({ clusters: Names, users: Names, contexts: Names });
@@ -111,7 +111,7 @@ export async function removeKubeconfig(path: string): Promise<void> {
 }
 
 /** Writing over the file that names the cluster would lose the way there, and can point the proxy at itself. */
-export async function checkIsNotSource(path: string, { source }: Target): Promise<void> {
+export async function checkIsNotSource(path: string, { source }: Remote): Promise<void> {
   if (!source.cluster) return;
   const [written, read] = await Promise.all(
     [path, source.cluster.file].map((file) => stat(file).catch(() => undefined)),

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
-import { Secret } from '../secret.js';
+import { Secret } from '../base/secret.js';
 import type { ClusterSection, UserSection } from './entries.js';
-import type { ExecPlugin, Impersonation, Login, OidcProvider, Overrides } from './target.js';
+import type { ExecPlugin, Impersonation, Login, OidcProvider, Overrides } from './remote.js';
 
 const EXEC_V1 = 'client.authentication.k8s.io/v1';
 const EXEC_V1BETA1 = 'client.authentication.k8s.io/v1beta1';

@@ -1,8 +1,8 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
+import { Secret } from '../base/secret.js';
 import { MIB, readTextFile } from '../files/text.js';
-import { Secret } from '../secret.js';
-import type { PemSource } from './target.js';
+import type { PemSource } from './remote.js';
 
 const BLOCK = /-----BEGIN ([A-Z0-9 ]+)-----[^-]*-----END \1-----/g;
 

@@ -1,24 +1,20 @@
 import { resolve } from 'node:path';
-import { KdevproxyError } from '../errors.js';
-import {
-  type KubeconfigOptions,
-  type ListenerOptions,
-  listOf,
-  type TargetOptions,
-} from '../options/options.js';
-import { Secret } from '../secret.js';
+import { KdevproxyError } from '../base/errors.js';
+import { Secret } from '../base/secret.js';
+import { listOf } from '../options/options.js';
 import { chooseEntry, nothingChosen } from './choose.js';
 import { type ClusterSection, readCluster, readContext, readUser } from './entries.js';
 import { type Entry, type Kubeconfig, kubeconfigPaths, loadKubeconfig } from './load.js';
 import { checkIsNotSource } from './local.js';
 import { hasLogin, impersonationOf, loginOf } from './login.js';
+import type { ChoiceOptions, KubeconfigOptions } from './options.js';
+import { type Overrides, type Remote, serverOf, type TlsSettings } from './remote.js';
 import { type ParsedServer, parseServerUrl } from './server-url.js';
-import { type Overrides, serverOf, type Target, type TlsSettings } from './target.js';
 
 const SERVER_HINT = 'Write it like https://rancher.example/k8s/clusters/c-m-abc.';
 
 export interface Resolution {
-  readonly targets: Target[];
+  readonly remotes: Remote[];
   /** Every context in the files that has a server, for hints. */
   readonly contexts: { name: string; server: string }[];
 }
@@ -106,7 +102,7 @@ function chooseSections(config: Kubeconfig, name: string | undefined, overrides:
 
 const placeOf = (entry: Entry | undefined) => entry && { name: entry.name, file: entry.file };
 
-export function resolveTarget(config: Kubeconfig, name: string | undefined, overrides: Overrides): Target {
+export function resolveRemote(config: Kubeconfig, name: string | undefined, overrides: Overrides): Remote {
   const { context, cluster, user, server, secure } = chooseSections(config, name, overrides);
   const { 'proxy-url': proxyUrl, 'disable-compression': disableCompression } = cluster.fields;
   const configured = loginOf(user, cluster, overrides);
@@ -146,9 +142,10 @@ function usableContexts({ entries }: Kubeconfig): Resolution['contexts'] {
   });
 }
 
-/** Reads the kubeconfig by kubectl's rules: one target for each context, or for the current one. */
-export async function resolveTargets(
-  options: KubeconfigOptions & Pick<TargetOptions, 'contexts'> & Pick<ListenerOptions, 'writeKubeconfig'>,
+/** Reads the kubeconfig by kubectl's rules: one remote for each context, or for the current one. */
+export async function resolveRemotes(
+  options: KubeconfigOptions &
+    Pick<ChoiceOptions, 'contexts'> & { readonly writeKubeconfig?: string | undefined },
 ): Promise<Resolution> {
   const config = await loadKubeconfig(kubeconfigPaths(options.kubeconfig), {
     mustExist: !!options.kubeconfig,
@@ -156,8 +153,8 @@ export async function resolveTargets(
   const overrides = overridesOf(options);
   const asked = listOf(options.contexts).map((name) => name || config.currentContext);
   const names = new Set(asked.length > 0 ? asked : [config.currentContext]);
-  const targets = [...names].map((name) => resolveTarget(config, name, overrides));
+  const remotes = [...names].map((name) => resolveRemote(config, name, overrides));
   if (options.writeKubeconfig)
-    for (const target of targets) await checkIsNotSource(options.writeKubeconfig, target);
-  return { targets, contexts: usableContexts(config) };
+    for (const remote of remotes) await checkIsNotSource(options.writeKubeconfig, remote);
+  return { remotes, contexts: usableContexts(config) };
 }

@@ -1,11 +1,11 @@
 import { stat } from 'node:fs/promises';
 import { isMap, isNode, isScalar, isSeq, type YAMLMap } from 'yaml';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import { writeFileAtomically } from '../files/atomic.js';
 import { readTextFile } from '../files/text.js';
 import { parseYamlDocuments } from '../files/yaml.js';
 import { KUBECONFIG_FILE } from './load.js';
-import type { EntryPlace } from './target.js';
+import type { EntryPlace } from './remote.js';
 
 function providerConfig(text: string, { name, file }: EntryPlace): YAMLMap | undefined {
   const users = parseYamlDocuments(text, file, KUBECONFIG_FILE)[0]?.get('users');

@@ -1,6 +1,6 @@
+import { Secret } from '../base/secret.js';
 import { percentDecode, whyUnsafe } from '../kube/request-target.js';
-import { Secret } from '../secret.js';
-import type { ServerUrl } from './target.js';
+import type { ServerUrl } from './remote.js';
 
 export interface ParsedServer extends ServerUrl {
   /** `username:password`, if the URL has them. */

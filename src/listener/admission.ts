@@ -1,8 +1,8 @@
 import { timingSafeEqual } from 'node:crypto';
+import type { Secret } from '../base/secret.js';
 import type { ApiResponse } from '../kube/handler.js';
 import { headerValue, headerValues, type RawHeaders } from '../kube/headers.js';
 import { statusResponse } from '../kube/status.js';
-import type { Secret } from '../secret.js';
 
 export interface AdmissionRules {
   /** Judges a host name, in lower case and without its port. */

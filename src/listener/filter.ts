@@ -1,10 +1,10 @@
 import { BlockList } from 'node:net';
-import { explain, KdevproxyError } from '../errors.js';
+import { explain, KdevproxyError } from '../base/errors.js';
 import type { Layer } from '../kube/handler.js';
 import { headerValue, withHeader } from '../kube/headers.js';
 import { parseRequestInfo } from '../kube/request-info.js';
 import { statusResponse } from '../kube/status.js';
-import type { FilterOptions } from '../options/options.js';
+import type { FilterOptions } from './options.js';
 
 /** What kubectl refuses by default, spelled so that a long path cannot make it backtrack. */
 const EXEC_AND_ATTACH = /^\/api\/(?=(.*?\/pods\/))\1.*\/(?:exec|attach)/s;

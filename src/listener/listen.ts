@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { chmod, lstat, rm } from 'node:fs/promises';
 import { connect, type Server, type Socket } from 'node:net';
+import { codeOf, explain, KdevproxyError } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
 import { formatAddress } from '../dial/dial.js';
-import { codeOf, explain, KdevproxyError } from '../errors.js';
 import { systemReason } from '../files/text.js';
-import type { Logger } from '../logger.js';
 import { warnOfLastFiles } from './spare-files.js';
 
 export type ListenAddress = { readonly host: string; readonly port: number } | { readonly path: string };

@@ -1,15 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { hostname, networkInterfaces } from 'node:os';
 import { resolve } from 'node:path';
+import { KdevproxyError } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
+import { Secret } from '../base/secret.js';
 import { formatAddress } from '../dial/dial.js';
-import { KdevproxyError } from '../errors.js';
 import { chain, type Handler } from '../kube/handler.js';
-import type { Logger } from '../logger.js';
-import type { FilterOptions, ListenerOptions } from '../options/options.js';
-import { Secret } from '../secret.js';
 import { createAdmission } from './admission.js';
 import { hostFilter, isLoopback, requestFilter, strippedPrefix, underApiPrefix } from './filter.js';
 import { listen, type Listening } from './listen.js';
+import type { FilterOptions, ListenerOptions } from './options.js';
 import { createLocalServer } from './server.js';
 
 /** What a client needs to get in. It is made anew at each start. */

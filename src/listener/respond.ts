@@ -1,22 +1,9 @@
 import type { ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
-import { type ErrorCode, explain, KdevproxyError } from '../errors.js';
+import { explain } from '../base/errors.js';
 import { discard, EMPTY_BODY } from '../kube/body.js';
 import type { ApiResponse } from '../kube/handler.js';
 import { statusResponse } from '../kube/status.js';
-
-const FAILURE_STATUS: Partial<Record<ErrorCode, number>> = {
-  LOGIN_FAILED: 401,
-  WRONG_CLUSTER: 403,
-  WRONG_IDENTITY: 403,
-  GUARD_REFUSED: 403,
-  BODY_TOO_LARGE: 413,
-};
-
-export function failureResponse(error: unknown): ApiResponse {
-  const status = error instanceof KdevproxyError ? FAILURE_STATUS[error.code] : undefined;
-  return statusResponse(status ?? 502, explain(error));
-}
 
 /** How much may wait for the end of this turn of the event loop, to go out in one write. */
 const BATCH_BYTES = 256 * 1024;

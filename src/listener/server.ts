@@ -6,17 +6,17 @@ import {
 } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
 import type { Duplex } from 'node:stream';
-import { codeOf } from '../errors.js';
+import { codeOf } from '../base/errors.js';
 import type { ApiRequest, ApiResponse, Handler } from '../kube/handler.js';
 import { Hangup } from '../kube/hangup.js';
 import { MAX_HEAD_BYTES } from '../kube/headers.js';
 import { whyUnsafe } from '../kube/request-target.js';
-import { statusResponse, unsafeTargetResponse } from '../kube/status.js';
+import { failureResponse, statusResponse, unsafeTargetResponse } from '../kube/status.js';
 import { endOfTurn } from '../kube/turn.js';
 import type { KeyPair } from '../pki/authority.js';
 import type { Admission } from './admission.js';
 import { detachBody, IncomingCall, toApiRequest } from './incoming.js';
-import { failureResponse, respond } from './respond.js';
+import { respond } from './respond.js';
 import type { StaticFiles } from './static-files.js';
 import { closeGently, splice, writeRawHead } from './tunnel.js';
 

@@ -1,7 +1,7 @@
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
-import { codeOf } from '../errors.js';
-import type { Logger } from '../logger.js';
+import { codeOf } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
 
 /** One for this caller's way to the server, and one for the next caller. */
 const SPARE_FILES = 2;

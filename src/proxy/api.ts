@@ -1,30 +1,25 @@
 import type { KubeConfig } from '@kubernetes/client-node';
+import type { RouteOptions } from '../dial/options.js';
+import type { EnvironmentOptions } from '../environment/options.js';
 import type { ActiveFault, FaultRule } from '../features/faults/rule.js';
+import type { FeatureOptions } from '../features/index.js';
 import type { Call, CallMatch } from '../kube/call.js';
-import type {
-  CommonOptions,
-  FilterOptions,
-  GuardOptions,
-  IdentityOptions,
-  ListenerOptions,
-  OneOrMany,
-  RouteOptions,
-  SeeingOptions,
-  TargetOptions,
-} from '../options/options.js';
+import type { ChoiceOptions } from '../kubeconfig/options.js';
+import type { FilterOptions, ListenerOptions } from '../listener/options.js';
+import type { CommonOptions } from '../options/options.js';
+import type { SandboxSettings } from '../sandbox/options.js';
 
 /** The command's flags in camelCase, with `contexts` for `--context`. */
 export interface ProxyOptions
   extends
     CommonOptions,
-    TargetOptions,
+    ChoiceOptions,
+    SandboxSettings,
     RouteOptions,
     ListenerOptions,
     FilterOptions,
-    GuardOptions,
-    IdentityOptions,
-    SeeingOptions {
-  readonly fault?: OneOrMany<FaultRule | string> | undefined;
+    EnvironmentOptions,
+    FeatureOptions {
   /** How many past calls `calls()` remembers: 10,000 by default. */
   readonly keepCalls?: number | undefined;
   /**

@@ -1,30 +1,26 @@
-import { KdevproxyError } from '../errors.js';
-import type { Faults } from '../features/faults/faults.js';
-import type { LocalCluster, LocalKubeconfig } from '../kubeconfig/local.js';
+import { KdevproxyError } from '../base/errors.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { faults } from '../features/faults/feature.js';
+import { rbac } from '../features/rbac/feature.js';
+import { record } from '../features/record/feature.js';
+import type { LocalKubeconfig } from '../kubeconfig/local.js';
+import type { Listener } from '../listener/local-side.js';
 import type { ProxiedCluster, Proxy } from './api.js';
-import type { Identity } from './identity.js';
-import type { Seeing } from './seeing.js';
+import type { ActiveFeatures } from './features.js';
+
+export type ServedCluster = Cluster & Pick<Listener, 'url' | 'address'>;
 
 interface Parts {
-  readonly served: readonly (LocalCluster & { readonly server: string })[];
+  readonly served: readonly ServedCluster[];
   readonly kubeconfig: LocalKubeconfig;
   readonly kubeconfigPath: string;
-  readonly identity: Identity;
-  readonly seeing: Seeing;
-  readonly faults: Faults;
+  readonly features: ActiveFeatures;
   readonly close: () => Promise<void>;
 }
 
 /** What the library's callers get, and nothing more. */
-export function publicProxy({
-  served,
-  kubeconfig,
-  kubeconfigPath,
-  identity,
-  seeing,
-  faults,
-  close,
-}: Parts): Proxy {
+export function publicProxy({ served, kubeconfig, kubeconfigPath, features, close }: Parts): Proxy {
+  const { history, inspectorUrl } = features.of(record);
   const clusters = served.map(({ context, server, url, namespace }): ProxiedCluster => {
     async function kubeConfig() {
       const { KubeConfig } = await import('@kubernetes/client-node');
@@ -51,14 +47,14 @@ export function publicProxy({
     kubeconfigPath,
     env: { KUBECONFIG: kubeconfigPath, K8S_AUTH_KUBECONFIG: kubeconfigPath, KDEVPROXY_URL: cluster().url },
     clusters,
-    inspectorUrl: seeing.inspectorUrl,
+    inspectorUrl: inspectorUrl(),
     get failedChecks() {
-      return identity.failedChecks;
+      return features.of(rbac).missing();
     },
     cluster,
-    calls: (match) => seeing.calls(match),
-    nextCall: (match, options) => seeing.nextCall(match, options),
-    addFault: (rule) => faults.add(rule),
+    calls: (match) => history.calls(match),
+    nextCall: (match, options) => history.next(match, options),
+    addFault: features.of(faults).addFault,
     close,
     [Symbol.asyncDispose]: close,
   };

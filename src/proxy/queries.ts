@@ -1,14 +1,16 @@
-import { CleanupStack } from '../cleanup.js';
+import { CleanupStack } from '../base/cleanup.js';
+import type { Terminal } from '../base/terminal.js';
+import type { RouteOptions } from '../dial/options.js';
 import { readClusterUid } from '../features/guards/cluster-uid.js';
-import { serverOf } from '../kubeconfig/target.js';
-import { checkLibraryOptions } from '../options/check.js';
-import type { CommonOptions, RouteOptions, TargetOptions } from '../options/options.js';
+import type { ChoiceOptions } from '../kubeconfig/options.js';
+import { serverOf } from '../kubeconfig/remote.js';
+import type { CommonOptions } from '../options/options.js';
 import type { RancherCluster } from '../rancher/clusters.js';
-import type { Terminal } from '../terminal.js';
-import { chooseTargets, clustersBehind, connectAll } from './targets.js';
+import { chooseRemotes, clustersBehind, connectAll } from './choose.js';
+import { checkLibraryOptions } from './options.js';
 
 /** Which clusters to ask, and how to reach them. */
-export type QueryOptions = CommonOptions & TargetOptions & RouteOptions;
+export type QueryOptions = CommonOptions & ChoiceOptions & RouteOptions;
 
 export interface ClusterIdentity {
   readonly context: string;
@@ -20,22 +22,22 @@ export interface ClusterIdentity {
 export function askForClusters(options: QueryOptions, terminal?: Terminal): Promise<RancherCluster[]> {
   return CleanupStack.during(async (cleanup) => {
     checkLibraryOptions(options);
-    const { targets, route } = await chooseTargets(
+    const { remotes, route } = await chooseRemotes(
       { ...options, terminal, rancherCluster: undefined },
       cleanup,
     );
-    return clustersBehind(targets[0]!, route, cleanup);
+    return clustersBehind(remotes[0]!, route, cleanup);
   });
 }
 
 export function askForIdentities(options: QueryOptions, terminal?: Terminal): Promise<ClusterIdentity[]> {
   return CleanupStack.during(async (cleanup) => {
     checkLibraryOptions(options);
-    const connections = await connectAll(await chooseTargets({ ...options, terminal }, cleanup), cleanup);
+    const accesses = await connectAll(await chooseRemotes({ ...options, terminal }, cleanup), cleanup);
     return Promise.all(
-      connections.map(async ({ target, client }) => ({
-        context: target.context,
-        server: serverOf(target),
+      accesses.map(async ({ remote, unguardedClient: client }) => ({
+        context: remote.context,
+        server: serverOf(remote),
         uid: await readClusterUid(client),
       })),
     );

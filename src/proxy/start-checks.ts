@@ -1,17 +1,19 @@
-import { explain } from '../errors.js';
+import { explain } from '../base/errors.js';
+import { type Logger, silentLogger } from '../base/logger.js';
+import type { RemoteAccess } from '../cluster/access.js';
+import { probe } from '../cluster/probe.js';
 import { isManagement, managementRefusal } from '../features/guards/management.js';
+import type { GuardOptions } from '../features/guards/options.js';
+import { serverOf } from '../kubeconfig/remote.js';
 import type { Resolution } from '../kubeconfig/resolve.js';
-import { serverOf } from '../kubeconfig/target.js';
-import type { Logger } from '../logger.js';
-import type { GuardOptions } from '../options/options.js';
-import type { Connection } from './connection.js';
-import { probe } from './probe.js';
+import type { CommonOptions } from '../options/options.js';
 
+type Options = GuardOptions & CommonOptions & { readonly waitForCluster?: boolean | undefined };
 type Contexts = Resolution['contexts'];
 
-export function announce({ target }: Connection, logger: Logger): void {
-  const { context, namespace, basePath: prefix } = target;
-  const server = serverOf(target);
+function announce({ remote }: RemoteAccess, logger: Logger): void {
+  const { context, namespace, basePath: prefix } = remote;
+  const server = serverOf(remote);
   logger.info(`cluster ${context} at ${server}, prefix ${prefix || 'none'}, namespace ${namespace}`, {
     context,
     server,
@@ -21,29 +23,46 @@ export function announce({ target }: Connection, logger: Logger): void {
 }
 
 /** Fails if the cluster cannot be used, or is Rancher's management cluster. */
-export async function checkCluster(
-  connection: Connection,
+async function checkCluster(
+  access: RemoteAccess,
   contexts: Contexts,
   { allowManagement }: GuardOptions,
 ): Promise<void> {
-  const { target } = connection;
+  const { remote } = access;
   // The path may tell already, without a login.
-  if (!allowManagement && isManagement(target, [])) throw managementRefusal(target, contexts);
-  const { headers } = await probe(connection);
-  if (!allowManagement && isManagement(target, headers)) throw managementRefusal(target, contexts);
+  if (!allowManagement && isManagement(remote, [])) throw managementRefusal(remote, contexts);
+  const { headers } = await probe(access);
+  if (!allowManagement && isManagement(remote, headers)) throw managementRefusal(remote, contexts);
 }
 
-/** The same checks for `serve`, which starts anyway. */
-export async function warnAboutCluster(
-  connection: Connection,
+async function warnAboutCluster(
+  access: RemoteAccess,
   options: GuardOptions,
   warn: (text: string) => void,
 ): Promise<void> {
-  const { target } = connection;
-  const answer = await probe(connection).catch((error: unknown) => warn(`${explain(error)} Serving anyway.`));
-  if (!options.allowManagement && isManagement(target, answer?.headers ?? [])) {
+  const { remote } = access;
+  const answer = await probe(access).catch((error: unknown) => warn(`${explain(error)} Serving anyway.`));
+  if (!options.allowManagement && isManagement(remote, answer?.headers ?? [])) {
     warn(
-      `${target.context} is Rancher's management cluster. If you mean it, --allow-management turns this warning off.`,
+      `${remote.context} is Rancher's management cluster. If you mean it, --allow-management turns this warning off.`,
     );
   }
+}
+
+/** Names each cluster and, unless the start is not to wait, makes sure that it may be used. */
+export async function checkClusters(
+  accesses: readonly RemoteAccess[],
+  contexts: Contexts,
+  options: Options,
+): Promise<void> {
+  for (const access of accesses) announce(access, options.logger ?? silentLogger);
+  if (options.waitForCluster === false) return;
+  await Promise.all(accesses.map((access) => checkCluster(access, contexts, options)));
+}
+
+/** The same checks in the background, for `serve`, which starts anyway. Gives the way to silence them. */
+export function warnAboutClusters(accesses: readonly RemoteAccess[], options: Options): () => void {
+  let { logger = silentLogger } = options;
+  for (const access of accesses) void warnAboutCluster(access, options, (text) => logger.warn(text));
+  return () => void (logger = silentLogger);
 }

@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 import * as v from 'valibot';
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import { type Answer, apiError, type KubeClient } from '../kube/client.js';
 import { headerValue } from '../kube/headers.js';
 import { isClusterId } from './cluster-id.js';

@@ -1,6 +1,6 @@
 import { pipeline, Transform } from 'node:stream';
+import type { Logger } from '../base/logger.js';
 import type { ApiResponse, Layer } from '../kube/handler.js';
-import type { Logger } from '../logger.js';
 import { explainRancherAnswer, mayBeFromRancher, TELLING_BYTES } from './answers.js';
 
 /** An operator meets the same outage with every call. */

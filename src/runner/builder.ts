@@ -1,9 +1,9 @@
 import { text } from 'node:stream/consumers';
-import { abortedError, KdevproxyError } from '../errors.js';
-import type { Logger } from '../logger.js';
-import type { BuildTools, Plan } from './detect/plan.js';
-import { type Group, type GroupOptions, startGroup } from './group.js';
-import type { Command } from './programs.js';
+import { abortedError, KdevproxyError } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
+import { type Group, type GroupOptions, startGroup } from '../processes/group.js';
+import type { Command } from '../processes/programs.js';
+import type { BuildTools, Plan } from '../project/plan.js';
 
 const STDERR = 2;
 
@@ -28,7 +28,7 @@ export class Builder {
     this.#options = options;
   }
 
-  async build(env: GroupOptions['env'], changed: BuildTools['changed']): Promise<Command> {
+  async build(env: GroupOptions['env'], cause: BuildTools['cause']): Promise<Command> {
     const { plan, build, folder } = this.#options;
     this.ranSteps = false;
     const capture = (label: string, command: Command) => this.#step(label, command, env, 'pipe');
@@ -36,7 +36,7 @@ export class Builder {
       await this.#step(label, command, env, STDERR);
     };
     if (build) await run(build, { program: '/bin/sh', args: ['-c', build], cwd: process.cwd() });
-    return plan.build({ changed, folder, run, capture });
+    return plan.build({ cause, folder, run, capture });
   }
 
   /** Ends the step that is running. No build starts afterwards. */

@@ -1,11 +1,11 @@
-import { onAbort } from '../abort.js';
-import { CleanupStack } from '../cleanup.js';
-import { abortedError } from '../errors.js';
-import { checkLibraryOptions } from '../options/check.js';
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError } from '../base/errors.js';
+import { entryReader, userEnvironment } from '../environment/entries.js';
+import { startChild } from '../processes/child.js';
+import { commandPlan } from '../project/file.js';
 import type { Proxy } from '../proxy/api.js';
-import { startChild } from './child.js';
-import { commandPlan } from './detect/file.js';
-import { entryReader, userEnvironment } from './env/entries.js';
+import { checkLibraryOptions, warnOfUnusedOptions } from '../proxy/options.js';
 import { openSession, type RunHooks, type RunOptions } from './session.js';
 
 export interface RunningCommand {
@@ -36,11 +36,11 @@ export function launchCommand(
       hasWatch: false,
     });
     const session = await openSession(
-      { plan, args: [], isOneOff: true, readEntries, options, hooks },
+      { plan, args: [], child: 'command', readEntries, options, hooks },
       cleanup,
     );
     cleanup.defer(onAbort(signal, session.cancel));
-    const { command, env } = await session.prepare().catch((error: unknown) => {
+    const { command, env } = await session.prepare({ type: 'start' }).catch((error: unknown) => {
       throw signal?.aborted ? abortedError(signal) : error;
     });
     if (signal?.aborted) throw abortedError(signal);
@@ -49,7 +49,7 @@ export function launchCommand(
     // It stays in our process group, which is how it keeps the terminal.
     const child = await startChild(command, env, { stdio: 'inherit' }, session.watchdog);
     void child.exited.then(child.release);
-    cleanup.defer(session.releaseLeases);
+    cleanup.defer(session.launches.afterExit);
     const kill = (name?: NodeJS.Signals) => void child.process.kill(name);
     cleanup.defer(
       onAbort(signal, () => {
@@ -65,5 +65,6 @@ export function launchCommand(
 
 /** Starts a proxy and runs a command behind it, once, on this process's stdin, stdout and stderr. */
 export function runCommand(argv: readonly string[], options: RunOptions = {}): Promise<RunningCommand> {
+  warnOfUnusedOptions(options, 'args');
   return launchCommand(argv, options, {});
 }

@@ -1,11 +1,12 @@
 import { relative } from 'node:path';
-import { abortedError, explain, KdevproxyError } from '../errors.js';
-import type { Exit } from './child.js';
-import { type Group, startGroup } from './group.js';
+import { abortedError, explain, KdevproxyError } from '../base/errors.js';
+import type { LaunchCause } from '../base/launch-cause.js';
+import type { Exit } from '../processes/child.js';
+import { type Group, startGroup } from '../processes/group.js';
+import type { Watcher } from '../watch/watcher.js';
 import { type Effect, type Event, INITIAL_STATE, step } from './machine.js';
-import type { Launch, Session } from './session.js';
-import { LoopWarner } from './watch/loops.js';
-import type { Watcher } from './watch/watcher.js';
+import { LoopWarner } from './restart-loops.js';
+import type { Prepared, Session } from './session.js';
 
 export interface DriverOptions {
   readonly session: Session;
@@ -29,7 +30,7 @@ export class Driver {
   readonly #options: DriverOptions;
   readonly #loops: LoopWarner;
   #state = INITIAL_STATE;
-  #launch: Launch | undefined;
+  #launch: Prepared | undefined;
   #group: Promise<Group> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #isFirstAttempt = true;
@@ -110,6 +111,11 @@ export class Driver {
     for (const resolve of this.#waiting.splice(0)) resolve(outcome);
   }
 
+  #causeOf(paths: readonly string[]): LaunchCause {
+    if (!this.#launch) return { type: 'start' };
+    return paths.length > 0 ? { type: 'saved', paths } : { type: 'asked' };
+  }
+
   async #build(): Promise<void> {
     const { session, watcher } = this.#options;
     const changed = [...this.#unbuilt];
@@ -118,7 +124,7 @@ export class Driver {
     watcher?.hold();
     let failure: { error: unknown } | undefined;
     try {
-      this.#launch = await session.prepare(this.#launch && changed);
+      this.#launch = await session.prepare(this.#causeOf(changed));
     } catch (error) {
       failure = { error };
     }
@@ -164,7 +170,7 @@ export class Driver {
     const exit = await group.gone;
     const ranMs = performance.now() - startedAt;
     if (this.#state.phase !== 'stopping' && !this.#isClosing) this.#noteExit(exit);
-    await session.releaseLeases();
+    await session.launches.afterExit();
     this.#send({ type: 'exited', ok: exit.status === 0, ranMs });
   }
 

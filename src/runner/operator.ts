@@ -1,23 +1,20 @@
 import { existsSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { relative, resolve } from 'node:path';
-import { onAbort } from '../abort.js';
-import { CleanupStack } from '../cleanup.js';
-import { abortedError, KdevproxyError } from '../errors.js';
-import { silentLogger } from '../logger.js';
+import { resolve } from 'node:path';
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError, KdevproxyError } from '../base/errors.js';
+import { silentLogger } from '../base/logger.js';
+import { entryReader, userEnvironment } from '../environment/entries.js';
 import { listOf, type OneOrMany } from '../options/options.js';
-import { checkLibraryOptions } from '../options/check.js';
+import { detect } from '../project/detect.js';
+import type { Plan } from '../project/plan.js';
 import type { Proxy } from '../proxy/api.js';
-import { detect } from './detect/detect.js';
-import type { Plan } from './detect/plan.js';
+import { checkLibraryOptions, warnOfUnusedOptions } from '../proxy/options.js';
+import type { WatchScope } from '../watch/ignore-rules.js';
+import { DEFAULT_DEBOUNCE_MS } from '../watch/options.js';
+import { describeScope, watchScopeOf } from '../watch/scope.js';
 import { Driver } from './driver.js';
-import { entryReader, userEnvironment } from './env/entries.js';
-import { isPipe } from './pipes.js';
-import { isFolder } from './programs.js';
-import { openSession, type RunHooks, type RunOptions } from './session.js';
-import type { WatchRoot, WatchScope } from './watch/ignore-rules.js';
-
-const DEFAULT_DEBOUNCE_MS = 200;
+import { openSession, type RunHooks, type RunOptions, type Session } from './session.js';
 
 export interface OperatorOptions extends RunOptions {
   /** Passed to the operator. */
@@ -43,39 +40,22 @@ function givenWatchPaths({ watch }: RunOptions): readonly string[] {
   return typeof watch === 'boolean' ? [] : listOf(watch);
 }
 
-const absolute = (...paths: (OneOrMany | undefined)[]) => paths.flatMap(listOf).map((path) => resolve(path));
-
-function watchScope(plan: Plan, options: RunOptions): WatchScope {
-  const given = givenWatchPaths(options);
-  const missing = given.find((path) => !existsSync(path));
-  if (missing !== undefined) {
-    throw new KdevproxyError('INVALID_FILE', `cannot watch ${missing}: it does not exist`, {
-      hint: 'Give --watch a file or a folder, not a pattern. --ignore takes patterns.',
-    });
-  }
-  const roots: WatchRoot[] = [
-    ...plan.watch,
-    ...absolute(given, options.envFile).map((path) => ({ path })),
-    ...absolute(options.crds, options.webhooks).map((path) => ({ path, only: /\.(ya?ml|json)$/i })),
-  ];
-  const ownFiles = absolute(options.record, options.rbacOut, options.writeKubeconfig);
-  // Our temporary files may lie inside a project. A project may also lie inside the temporary folder.
-  const temporary = absolute(tmpdir()).filter((folder) =>
-    roots.every(({ path }) => !`${path}/`.startsWith(`${folder}/`)),
-  );
-  return {
-    roots: roots.filter(({ path }) => !isPipe(path)),
-    ignore: listOf(options.ignore),
-    outputs: [...(plan.outputs ?? []), ...ownFiles, ...temporary],
-  };
+function checkWatchPaths(options: RunOptions): void {
+  const missing = givenWatchPaths(options).find((path) => !existsSync(path));
+  if (missing === undefined) return;
+  throw new KdevproxyError('INVALID_FILE', `cannot watch ${missing}: it does not exist`, {
+    hint: 'Give --watch a file or a folder, not a pattern. --ignore takes patterns.',
+  });
 }
 
-function describeScope(scope: WatchScope | undefined): string {
-  const shown = (path: string) => (relative('', path).startsWith('..') ? path : relative('', path) || '.');
-  const roots = scope?.roots.map(({ path, only }) =>
-    only && isFolder(path) ? `source files in ${shown(path)}` : shown(path),
+function watchScope(plan: Plan, { launches }: Session, options: RunOptions): WatchScope | undefined {
+  if (options.watch === false) return undefined;
+  const given = givenWatchPaths(options).map((path) => ({ path: resolve(path) }));
+  return watchScopeOf(
+    [...plan.watch, ...given, ...launches.inputs],
+    [...(plan.outputs ?? []), ...launches.outputs],
+    listOf(options.ignore),
   );
-  return [...new Set(roots)].join(', ') || 'nothing';
 }
 
 export function launchOperator(
@@ -93,12 +73,16 @@ export function launchOperator(
       hasBuild: !!options.build,
       hasWatch: givenWatchPaths(options).length > 0,
     });
-    const scope = options.watch === false ? undefined : watchScope(plan, options);
-    const session = await openSession({ plan, args, isOneOff: false, readEntries, options, hooks }, cleanup);
+    checkWatchPaths(options);
+    const session = await openSession(
+      { plan, args, child: 'operator', readEntries, options, hooks },
+      cleanup,
+    );
+    const scope = watchScope(plan, session, options);
     logger.info(`detected ${plan.kind}; watching ${describeScope(scope)}`);
 
     const onChange = (paths: readonly string[]) => void driver.change(paths);
-    const { startWatcher } = await import('./watch/watcher.js');
+    const { startWatcher } = await import('../watch/watcher.js');
     const watcher = scope?.roots.length
       ? cleanup.use(await startWatcher({ ...scope, poll, debounceMs: debounce, logger, onChange }))
       : undefined;
@@ -139,5 +123,6 @@ export function launchOperator(
  * failed and a change is awaited.
  */
 export function startOperator(operator: OneOrMany, options: OperatorOptions = {}): Promise<RunningOperator> {
+  warnOfUnusedOptions(options);
   return launchOperator(operator, options, {});
 }

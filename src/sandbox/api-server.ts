@@ -1,6 +1,6 @@
 import { Agent, get } from 'node:https';
-import { onAbort } from '../abort.js';
-import { explain } from '../errors.js';
+import { onAbort } from '../base/abort.js';
+import { explain } from '../base/errors.js';
 import { CREDENTIAL_FLAGS, type Credentials } from './credentials.js';
 import { ETCD_URL } from './etcd.js';
 import { freePort } from './loopback.js';

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import { isClusterId, MANAGEMENT_ID } from '../rancher/cluster-id.js';
 
 const DEFAULT_ID = 'c-m-sandbox';

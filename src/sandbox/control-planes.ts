@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import type { CleanupStack } from '../cleanup.js';
-import type { Logger } from '../logger.js';
+import type { CleanupStack } from '../base/cleanup.js';
+import type { Logger } from '../base/logger.js';
 import type { Watchdog } from '../processes/watchdog.js';
 import { startApiServer } from './api-server.js';
 import type { Binaries } from './binaries/locate.js';

@@ -1,11 +1,11 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { onAbort } from '../abort.js';
-import { CleanupStack } from '../cleanup.js';
-import { abortedError, explain, KdevproxyError } from '../errors.js';
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError, explain, KdevproxyError } from '../base/errors.js';
+import { silentLogger } from '../base/logger.js';
 import { systemReason } from '../files/text.js';
-import { silentLogger } from '../logger.js';
 import type { CommonOptions } from '../options/options.js';
 import { startWatchdog } from '../processes/watchdog.js';
 import { clusterPath, MANAGEMENT_ID } from '../rancher/cluster-id.js';
@@ -15,9 +15,12 @@ import { downstreamIds } from './cluster-ids.js';
 import { type ControlPlanes, startControlPlanes } from './control-planes.js';
 import { type Front, startFront } from './front/front.js';
 import { type FrontModel, mintToken } from './front/model.js';
+import type { SandboxSettings } from './options.js';
 import { sandboxFailure } from './program.js';
 
-export interface OpenOptions extends CommonOptions {
+export interface OpenOptions extends CommonOptions, SandboxSettings {
+  /** The settings that a project's folder gave, and not the user. */
+  readonly workedOut?: ReadonlySet<string>;
   readonly clusters?: readonly string[] | undefined;
   /** Further flags for a cluster's kube-apiserver. */
   readonly apiServerFlags?: (id: string) => readonly string[];

@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { abortedError, KdevproxyError } from '../errors.js';
+import { abortedError, KdevproxyError } from '../base/errors.js';
 import { systemReason } from '../files/text.js';
 import type { Watchdog } from '../processes/watchdog.js';
 

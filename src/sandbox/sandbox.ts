@@ -1,10 +1,4 @@
-import { checkOptionNames } from '../options/check.js';
-import type { CommonOptions } from '../options/options.js';
-
-export interface SandboxOptions extends CommonOptions {
-  /** The ids of the downstream clusters. One, `c-m-sandbox`, by default. */
-  readonly clusters?: readonly string[] | undefined;
-}
+import type { OpenSandbox } from './open.js';
 
 export interface Sandbox extends AsyncDisposable {
   /** A self-contained kubeconfig whose current context is the first downstream cluster. */
@@ -15,13 +9,10 @@ export interface Sandbox extends AsyncDisposable {
   close(): Promise<void>;
 }
 
-const OPTION_NAMES = ['clusters', 'logger', 'signal'];
-
-/** Starts real API servers, one for each cluster, behind a front that has the shape of Rancher. */
-export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
-  checkOptionNames(options, OPTION_NAMES);
-  const { openSandbox } = await import('./open.js');
-  const sandbox = await openSandbox(options);
-  const { kubeconfigPath, close } = sandbox;
-  return { kubeconfigPath, clusters: sandbox.clusters, close, [Symbol.asyncDispose]: close };
+/** What the library's callers get, and nothing more. `close` may cover more than the sandbox itself. */
+export function publicSandbox(
+  { kubeconfigPath, clusters }: OpenSandbox,
+  close: () => Promise<void>,
+): Sandbox {
+  return { kubeconfigPath, clusters, close, [Symbol.asyncDispose]: close };
 }

@@ -1,6 +1,6 @@
+import { explain } from '../base/errors.js';
 import type { Credential } from '../credentials/credential.js';
 import type { LoginSession } from '../credentials/session.js';
-import { explain } from '../errors.js';
 import { bufferIfSmall, discard } from '../kube/body.js';
 import type { ApiRequest, ApiResponse, Body, Handler, Layer } from '../kube/handler.js';
 import { splitTarget } from '../kube/request-target.js';

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../kube/handler.js';
 import { Hangup } from '../kube/hangup.js';
 import { queryValues, splitTarget } from '../kube/request-target.js';

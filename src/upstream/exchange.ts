@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { abortedError } from '../errors.js';
+import { abortedError } from '../base/errors.js';
 import { EMPTY_BODY } from '../kube/body.js';
 import type { ApiResponse } from '../kube/handler.js';
 import type { Hangup } from '../kube/hangup.js';

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { bufferIfSmall, decompressed, MAX_OBJECT_BYTES, withBody } from '../kube/body.js';
 import type { ApiRequest, ApiResponse } from '../kube/handler.js';
 import { headerValue, withHeader } from '../kube/headers.js';
-import type { ServerUrl } from '../kubeconfig/target.js';
+import type { ServerUrl } from '../kubeconfig/remote.js';
 
 const OpenApiIndex = v.looseObject({
   paths: v.record(v.string(), v.looseObject({ serverRelativeURL: v.string() })),

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
-import { KdevproxyError } from '../errors.js';
-import { type LineClient, type MakeClient } from './line.js';
+import { KdevproxyError } from '../base/errors.js';
+import type { LineClient, MakeClient } from './line.js';
 
 /** Supplies the byte stream to the server, TLS included. */
 export type Connect = (signal: AbortSignal) => Promise<Duplex>;

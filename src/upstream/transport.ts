@@ -1,9 +1,9 @@
-import { codeOf, explain, KdevproxyError } from '../errors.js';
+import { codeOf, explain, KdevproxyError } from '../base/errors.js';
 import type { ApiRequest, ApiResponse, Handler } from '../kube/handler.js';
 import { headerValue, withHeader } from '../kube/headers.js';
 import { whyUnsafe } from '../kube/request-target.js';
 import { unsafeTargetResponse } from '../kube/status.js';
-import { type ServerUrl, serverOf } from '../kubeconfig/target.js';
+import { serverOf, type ServerUrl } from '../kubeconfig/remote.js';
 import { cutOverdueWatches, headTimeoutMs } from './deadlines.js';
 import { exchange } from './exchange.js';
 import { getClient } from './get-line.js';

@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
+import { explain, KdevproxyError } from '../../src/base/errors.js';
 import { parseCommandLine } from '../../src/cli/parse.js';
-import { explain, KdevproxyError } from '../../src/errors.js';
-import { kebabCase, OPTIONS } from '../../src/options/table.js';
+import { kebabCase } from '../../src/options/spec.js';
+import { OPTIONS } from '../../src/proxy/options.js';
 import { failureOf } from '../support/far-end.js';
 import { ROOT, run, runCli } from '../support/processes.js';
 

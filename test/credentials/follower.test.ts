@@ -2,11 +2,11 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
+import { silentLogger } from '../../src/base/logger.js';
+import { connect } from '../../src/cluster/access.js';
 import { Follower } from '../../src/credentials/follower.js';
-import { resolveTargets } from '../../src/kubeconfig/resolve.js';
-import { silentLogger } from '../../src/logger.js';
+import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
 import { createAuthority } from '../../src/pki/authority.js';
-import { connect } from '../../src/proxy/connection.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import {
   alice,
@@ -136,8 +136,10 @@ describe('a login that is saved while the proxy runs', () => {
   it('reaches a copy of the target that has another name and prefix', async () => {
     const end = await startFarEnd();
     const kubeconfig = save(configFor(`${end.origin}/a`));
-    const { targets } = await resolveTargets({ kubeconfig });
-    const { client } = closeAfterTest(await connect({ ...targets[0]!, context: 'copy', basePath: '/b' }, {}));
+    const { remotes } = await resolveRemotes({ kubeconfig });
+    const { unguardedClient: client } = closeAfterTest(
+      await connect({ ...remotes[0]!, context: 'copy', basePath: '/b' }, {}),
+    );
     end.acceptOnly((token, { url }) => token === 'second' && url === '/b/version');
     save(configFor(`${end.origin}/a`, { token: 'second' }), kubeconfig);
     expect((await client.send('GET', '/version')).status).to.equal(200);
@@ -148,9 +150,9 @@ describe('a save in the middle of a look at the files', () => {
   async function following(onSaved = () => {}) {
     const tokenFile = save('first');
     const kubeconfig = save(configFor('https://cluster.test/east', { tokenFile }));
-    const { targets } = await resolveTargets({ kubeconfig });
+    const { remotes } = await resolveRemotes({ kubeconfig });
     const headers: unknown[] = [];
-    const follower = new Follower(targets[0]!, silentLogger, ({ credential }) => {
+    const follower = new Follower(remotes[0]!, silentLogger, ({ credential }) => {
       headers.push(credential.authorization?.reveal());
       onSaved();
     });

@@ -4,8 +4,8 @@ import type { Readable } from 'node:stream';
 import { createServer as createTlsServer } from 'node:tls';
 import { inspect } from 'node:util';
 import { expect } from 'chai';
-import { explain } from '../../src/errors.js';
-import type { Connection } from '../../src/proxy/connection.js';
+import { explain } from '../../src/base/errors.js';
+import type { Connection } from '../../src/cluster/access.js';
 import { freePort } from '../../src/sandbox/loopback.js';
 import {
   configFor,

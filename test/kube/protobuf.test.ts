@@ -1,10 +1,10 @@
+import { buffer } from 'node:stream/consumers';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { objectName } from '../../src/kube/object-name.js';
 import { PROTOBUF, WireMessage } from '../../src/kube/protobuf.js';
 import { direct } from '../support/sandbox.js';
-import { buffer } from 'node:stream/consumers';
 
 describe('protobuf messages', () => {
   it('keep every other field exactly when one is replaced', () => {

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { stringify } from 'yaml';
-import { KdevproxyError } from '../../src/errors.js';
-import { resolveTargets } from '../../src/kubeconfig/resolve.js';
-import { connect } from '../../src/proxy/connection.js';
+import { KdevproxyError } from '../../src/base/errors.js';
+import { connect } from '../../src/cluster/access.js';
+import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import {
   alice,
@@ -305,8 +305,8 @@ describe('the same kubeconfig through kubectl and through us', () => {
 
   async function askUs(flags: any, KUBECONFIG: string): Promise<void> {
     setEnv({ KUBECONFIG });
-    const { targets } = await resolveTargets({ ...flags, contexts: flags.context });
-    await closeAfterTest(await connect(targets[0]!, {})).client.send('GET', '/version');
+    const { remotes } = await resolveRemotes({ ...flags, contexts: flags.context });
+    await closeAfterTest(await connect(remotes[0]!, {})).unguardedClient.send('GET', '/version');
   }
 
   for (const [title, build] of Object.entries(CASES)) {

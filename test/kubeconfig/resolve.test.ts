@@ -3,11 +3,11 @@ import { inspect } from 'node:util';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { stringify } from 'yaml';
+import { explain, KdevproxyError } from '../../src/base/errors.js';
 import type { Credential } from '../../src/credentials/credential.js';
 import { parseExecCredential } from '../../src/credentials/exec-credential.js';
-import { explain, KdevproxyError } from '../../src/errors.js';
 import { pemBlocks } from '../../src/kubeconfig/pem.js';
-import { resolveTargets } from '../../src/kubeconfig/resolve.js';
+import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
 import { parseServerUrl } from '../../src/kubeconfig/server-url.js';
 import { tempFolder } from '../support/cleanup.js';
 import { authority, configFor, failureOf, save, setEnv } from '../support/far-end.js';
@@ -19,9 +19,9 @@ const seeded = { seed: 3, numRuns: 300 };
 
 describe('resolving targets', () => {
   it('gives the current context, and lists the others', async () => {
-    const { targets, contexts } = await resolveTargets({ kubeconfig });
-    expect(targets).to.have.length(1);
-    expect(targets[0]).to.include({
+    const { remotes, contexts } = await resolveRemotes({ kubeconfig });
+    expect(remotes).to.have.length(1);
+    expect(remotes[0]).to.include({
       context: 'équipe east',
       namespace: 'shop',
       basePath: '/k8s/clusters/c-m-abc12345',
@@ -34,25 +34,25 @@ describe('resolving targets', () => {
   });
 
   it('gives each named context once, with -n or the default namespace', async () => {
-    const { targets } = await resolveTargets({ kubeconfig, contexts: ['east-node1', 'rancher', 'rancher'] });
-    expect(targets.map(({ namespace }) => namespace)).to.deep.equal(['default', 'default']);
-    expect(targets[0]!.tls.ca).to.deep.equal({ file: `${FOLDER}/certs/east.pem` });
-    expect((await resolveTargets({ kubeconfig, namespace: 'mine' })).targets[0]!.namespace).to.equal('mine');
+    const { remotes } = await resolveRemotes({ kubeconfig, contexts: ['east-node1', 'rancher', 'rancher'] });
+    expect(remotes.map(({ namespace }) => namespace)).to.deep.equal(['default', 'default']);
+    expect(remotes[0]!.tls.ca).to.deep.equal({ file: `${FOLDER}/certs/east.pem` });
+    expect((await resolveRemotes({ kubeconfig, namespace: 'mine' })).remotes[0]!.namespace).to.equal('mine');
   });
 
   it('looks in the home folder last, and never falls back to a default server', async () => {
     setEnv({ KUBECONFIG: '', HOME: tempFolder({ '.kube/config': readFileSync(kubeconfig) }) });
-    expect((await resolveTargets({})).targets[0]!.context).to.equal('équipe east');
+    expect((await resolveRemotes({})).remotes[0]!.context).to.equal('équipe east');
     setEnv({ HOME: tempFolder() });
-    expect(explain(await failureOf(resolveTargets({})))).to.match(
+    expect(explain(await failureOf(resolveRemotes({})))).to.match(
       /no kubeconfig found.*\.kube\/config.*--sandbox/,
     );
   });
 
   it('passes on whom the kubeconfig acts as', async () => {
     const user = { as: 'ann', 'as-uid': '7', 'as-groups': ['dev'], 'as-user-extra': { scopes: ['a'] } };
-    const { targets } = await resolveTargets({ kubeconfig: save(configFor('https://a.test', user)) });
-    expect(targets[0]!.impersonation).to.deep.equal({
+    const { remotes } = await resolveRemotes({ kubeconfig: save(configFor('https://a.test', user)) });
+    expect(remotes[0]!.impersonation).to.deep.equal({
       user: 'ann',
       uid: '7',
       groups: ['dev'],
@@ -66,7 +66,7 @@ describe('resolving targets', () => {
       { token: 's3cret' },
       { 'proxy-url': 'http://me:s3cret@proxy' },
     );
-    const resolution = await resolveTargets({
+    const resolution = await resolveRemotes({
       kubeconfig: save(config),
       token: 's3cret',
       server: 'https://me:s3cret@b.test',
@@ -75,7 +75,7 @@ describe('resolving targets', () => {
   });
 
   it('suggests the near name for an unknown context', async () => {
-    const error = await failureOf(resolveTargets({ kubeconfig, contexts: 'ranchr' }));
+    const error = await failureOf(resolveRemotes({ kubeconfig, contexts: 'ranchr' }));
     expect([error.code, explain(error)].join()).to.match(
       /^UNKNOWN_CONTEXT.*rancher\.yaml.*Did you mean "rancher"/,
     );
@@ -104,7 +104,7 @@ describe('resolving targets', () => {
   for (const [expected, content] of BROKEN) {
     it(`names the file and says: ${expected}`, async () => {
       const path = save(content());
-      const error = await failureOf(resolveTargets({ kubeconfig: path }));
+      const error = await failureOf(resolveRemotes({ kubeconfig: path }));
       expect(error.code).to.equal('INVALID_KUBECONFIG');
       expect(explain(error)).to.match(new RegExp(expected)).and.include(path).and.not.include('s3cret');
     });
@@ -125,7 +125,7 @@ describe('resolving targets', () => {
     await fc.assert(
       fc.asyncProperty(fc.constantFrom(...fields), fc.jsonValue(), async (field, value) => {
         save(configFor('https://a.test', { [field]: value }, { [field]: value }), path);
-        await resolveTargets({ kubeconfig: path }).catch((error) =>
+        await resolveRemotes({ kubeconfig: path }).catch((error) =>
           expect(error).to.be.instanceOf(KdevproxyError),
         );
       }),

@@ -43,10 +43,16 @@ describe('the library', () => {
   }
 
   it('does not let startProxy pass over what only a run can do', async () =>
-    expect((await failureOf(startProxy({ crds: 'crds' } as object))).hint).to.include('startOperator'));
+    expect((await failureOf(startProxy({ build: 'make' } as object))).hint).to.include('startOperator'));
 });
 
 describe('startProxy', () => {
+  it('warns of each option that only the command uses', async () => {
+    const { log } = await sandboxProxy({ logLevel: 'debug', logFormat: 'json', args: ['-v'] } as object);
+    const named = log.map((line) => /^the option "(\w+)" has no effect/.exec(line)?.[1]).filter(Boolean);
+    expect(named).to.deep.equal(['logLevel', 'logFormat', 'args']);
+  });
+
   it('gives each cluster a client of its own', async () => {
     const namespace = await newNamespace('c-m-east', 'c-m-west', 'local');
     const { proxy } = await sandboxProxy({ contexts });

@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { join, relative } from 'node:path';
 import { expect } from 'chai';
 import { create } from 'tar';
-import { explain } from '../../src/errors.js';
+import { explain } from '../../src/base/errors.js';
 import { startWatchdog } from '../../src/processes/watchdog.js';
 import { findBinaries } from '../../src/sandbox/binaries/binaries.js';
 import { type Archive, envtestArchive } from '../../src/sandbox/binaries/envtest-release.js';

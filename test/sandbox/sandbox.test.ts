@@ -3,11 +3,11 @@ import { getEventListeners, once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, statSync, watch } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import type { KdevproxyError } from '../../src/errors.js';
-import { silentLogger } from '../../src/logger.js';
+import type { KdevproxyError } from '../../src/base/errors.js';
+import { silentLogger } from '../../src/base/logger.js';
+import { type SandboxOptions, startSandbox } from '../../src/proxy/sandbox.js';
 import { cacheFolder } from '../../src/sandbox/binaries/cache.js';
 import { binariesIn, pathFolders } from '../../src/sandbox/binaries/locate.js';
-import { type SandboxOptions, startSandbox } from '../../src/sandbox/sandbox.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { setEnv } from '../support/far-end.js';
 import { isRunning, ROOT, run, start } from '../support/processes.js';
@@ -63,7 +63,7 @@ describe('startSandbox', function () {
 
   function startHost(env: Record<string, string>, afterStart: string) {
     const script = `
-      import { startSandbox } from './src/sandbox/sandbox.ts';
+      import { startSandbox } from '../../src/proxy/sandbox.js';
       const sandbox = await startSandbox();
       console.log('ready');
       ${afterStart}`;

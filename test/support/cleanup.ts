@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { CleanupStack } from '../../src/cleanup.js';
+import { CleanupStack } from '../../src/base/cleanup.js';
 
 let testCleanup = new CleanupStack();
 const runCleanup = new CleanupStack();

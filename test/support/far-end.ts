@@ -7,14 +7,14 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
-import { KdevproxyError } from '../../src/errors.js';
+import { KdevproxyError } from '../../src/base/errors.js';
+import { connect, type ConnectOptions } from '../../src/cluster/access.js';
 import type { ApiRequest, Handler } from '../../src/kube/handler.js';
 import { Hangup } from '../../src/kube/hangup.js';
 import { parseRequestInfo } from '../../src/kube/request-info.js';
-import { resolveTargets } from '../../src/kubeconfig/resolve.js';
-import type { KubeconfigOptions } from '../../src/options/options.js';
+import type { KubeconfigOptions } from '../../src/kubeconfig/options.js';
+import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
 import { type CertificateAuthority, createAuthority, type KeyPair } from '../../src/pki/authority.js';
-import { connect, type ConnectOptions } from '../../src/proxy/connection.js';
 import { afterTest, closeAfterTest, tempFolder } from './cleanup.js';
 import { keptLog } from './log.js';
 import { ROOT } from './processes.js';
@@ -134,9 +134,9 @@ export function save(content: object | string, path = join(tempFolder(), 'config
 export async function connectTo(config: object | string, options: ConnectOptions & KubeconfigOptions = {}) {
   const kubeconfig = typeof config === 'string' ? config : save(config);
   const { lines: log, logger } = keptLog();
-  const { targets } = await resolveTargets({ kubeconfig, ...options });
-  const connection = closeAfterTest(await connect(targets[0]!, { logger, ...options }));
-  const status = async (path = '/version') => (await connection.client.send('GET', path)).status;
+  const { remotes } = await resolveRemotes({ kubeconfig, ...options });
+  const connection = closeAfterTest(await connect(remotes[0]!, { logger, ...options }));
+  const status = async (path = '/version') => (await connection.unguardedClient.send('GET', path)).status;
   return { connection, kubeconfig, log, status };
 }
 

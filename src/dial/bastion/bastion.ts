@@ -1,8 +1,8 @@
 import { connect, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf, explain, KdevproxyError } from '../../errors.js';
-import type { Logger } from '../../logger.js';
-import type { Terminal } from '../../terminal.js';
+import { codeOf, explain, KdevproxyError } from '../../base/errors.js';
+import type { Logger } from '../../base/logger.js';
+import type { Terminal } from '../../base/terminal.js';
 import {
   type Address,
   type Attempt,

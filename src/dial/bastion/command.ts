@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { isIPv6 } from 'node:net';
-import { codeOf, KdevproxyError } from '../../errors.js';
+import { codeOf, KdevproxyError } from '../../base/errors.js';
 
 /** What the tunnel depends on. They come first, because ssh keeps the first value of each option. */
 const FIXED = [

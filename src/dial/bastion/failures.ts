@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../errors.js';
+import { KdevproxyError } from '../../base/errors.js';
 
 /** With lax checking ssh carries on after this warning, but without any forwarding. */
 export const HOST_KEY_CHANGED = /REMOTE HOST IDENTIFICATION HAS CHANGED|REVOKED HOST KEY/;

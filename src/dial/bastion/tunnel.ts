@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { abortedError } from '../../errors.js';
+import { abortedError } from '../../base/errors.js';
 import type { SshCommand } from './command.js';
 import { HOST_KEY_CHANGED, loginFailure } from './failures.js';
 

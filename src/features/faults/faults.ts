@@ -1,4 +1,5 @@
-import { abortedError } from '../../errors.js';
+import { abortedError } from '../../base/errors.js';
+import type { Logger } from '../../base/logger.js';
 import { bufferIfSmall, MAX_OBJECT_BYTES } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import { listResources } from '../../kube/discovery.js';
@@ -6,7 +7,6 @@ import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler
 import type { Hangup } from '../../kube/hangup.js';
 import { objectName } from '../../kube/object-name.js';
 import { describeObject, type RequestInfo } from '../../kube/request-info.js';
-import type { Logger } from '../../logger.js';
 import type { OneOrMany } from '../../options/options.js';
 import { injectedAnswer } from './answers.js';
 import { type Candidate, Fault } from './fault.js';

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../../errors.js';
+import { KdevproxyError } from '../../base/errors.js';
 import { parseDuration } from '../../options/duration.js';
 import { didYouMean } from '../../options/suggest.js';
 

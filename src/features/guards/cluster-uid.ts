@@ -1,15 +1,12 @@
 import * as v from 'valibot';
-import { explain, KdevproxyError } from '../../errors.js';
+import { explain, KdevproxyError } from '../../base/errors.js';
+import type { Logger } from '../../base/logger.js';
+import type { RemoteAccess } from '../../cluster/access.js';
 import type { KubeClient } from '../../kube/client.js';
-import { serverOf, type Target } from '../../kubeconfig/target.js';
-import type { Logger } from '../../logger.js';
-import { type GuardOptions, listOf, type TargetOptions } from '../../options/options.js';
-
-export interface GuardedConnection {
-  readonly target: Target;
-  readonly client: KubeClient;
-  checkConnections(check: (client: KubeClient) => Promise<void>): void;
-}
+import type { ChoiceOptions } from '../../kubeconfig/options.js';
+import { type Remote, serverOf } from '../../kubeconfig/remote.js';
+import { listOf } from '../../options/options.js';
+import type { GuardOptions } from './options.js';
 
 export interface Expectation {
   /** Gives what was expected instead, for a UID that is not. */
@@ -25,8 +22,8 @@ export async function readClusterUid(client: KubeClient): Promise<string> {
 
 /** A pin holds for its context's name and for its server. `--expect-uid` overrides the pins. */
 export function expectationFor(
-  target: Target,
-  options: GuardOptions & TargetOptions,
+  remote: Remote,
+  options: GuardOptions & ChoiceOptions,
 ): Expectation | undefined {
   const { expectUid, pins = {}, sandbox } = options;
   if (expectUid) {
@@ -37,7 +34,7 @@ export function expectationFor(
   }
   const all = sandbox ? [] : Object.entries(pins);
   const own = all.filter(
-    ([context, { server }]) => context === target.context || server === serverOf(target),
+    ([context, { server }]) => context === remote.context || server === serverOf(remote),
   );
   const remedy = 'Check your kubeconfig and --context. If this is the right cluster, run `kdevproxy pin`.';
   if (own.length > 0) {
@@ -52,10 +49,11 @@ export function expectationFor(
 }
 
 export async function verifyUid(
-  { target, client }: Pick<GuardedConnection, 'target' | 'client'>,
+  remote: Remote,
+  client: KubeClient,
   { objection, remedy }: Expectation,
 ): Promise<void> {
-  const where = `${target.context} (${serverOf(target)})`;
+  const where = `${remote.context} (${serverOf(remote)})`;
   const uid = await readClusterUid(client).catch((cause: unknown) => {
     throw new KdevproxyError(
       'WRONG_CLUSTER',
@@ -79,15 +77,15 @@ export async function verifyUid(
 
 /** Checks the UID now, and again on each connection before that carries a call. */
 export async function holdToCluster(
-  connection: GuardedConnection,
+  access: RemoteAccess,
   expectation: Expectation,
   logger: Logger,
 ): Promise<void> {
-  await verifyUid(connection, expectation);
+  await verifyUid(access.remote, access.unguardedClient, expectation);
   let lastFailure = '';
-  connection.checkConnections(async (client) => {
+  access.checkConnections(async (client) => {
     try {
-      await verifyUid({ target: connection.target, client }, expectation);
+      await verifyUid(access.remote, client, expectation);
       lastFailure = '';
     } catch (error) {
       // An outage is no verdict. The call fails as it would without this guard, and clients try again.

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { explain } from '../../errors.js';
+import { explain } from '../../base/errors.js';
 import { parseYaml } from '../../files/yaml.js';
 import { MAX_OBJECT_BYTES, readBody } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';

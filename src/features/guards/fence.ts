@@ -1,8 +1,9 @@
 import type { Layer } from '../../kube/handler.js';
 import { describeObject, type RequestInfo } from '../../kube/request-info.js';
 import { statusResponse } from '../../kube/status.js';
-import { type GuardOptions, listOf } from '../../options/options.js';
+import { listOf } from '../../options/options.js';
 import { effectOf, type GuardedCall } from './effect.js';
+import type { GuardOptions } from './options.js';
 
 /** A Namespace object is in its own URL, but it is cluster-scoped. */
 export function namespaceWritten({ group, resource, namespace }: RequestInfo): string {

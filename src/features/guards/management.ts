@@ -1,7 +1,7 @@
-import { KdevproxyError } from '../../errors.js';
+import { KdevproxyError } from '../../base/errors.js';
 import type { RawHeaders } from '../../kube/headers.js';
 import { percentDecode } from '../../kube/request-target.js';
-import { serverOf, type Target } from '../../kubeconfig/target.js';
+import { type Remote, serverOf } from '../../kubeconfig/remote.js';
 import { rancherAuthenticated } from '../../rancher/answers.js';
 import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
 
@@ -13,13 +13,13 @@ const routed = (path: string) => (percentDecode(path) ?? path).replace(/\/+/g, '
 const clusterIdIn = (path: string) => /\/k8s\/clusters\/([^/]+)$/.exec(routed(path))?.[1];
 
 /** `headers` are those of any answer. Only they tell Rancher's root from an ordinary cluster. */
-export function isManagement({ basePath }: Target, headers: RawHeaders): boolean {
+export function isManagement({ basePath }: Remote, headers: RawHeaders): boolean {
   if (clusterIdIn(basePath) === MANAGEMENT_ID) return true;
   return routed(basePath) === '' && rancherAuthenticated(headers) !== undefined;
 }
 
 export function managementRefusal(
-  target: Target,
+  remote: Remote,
   contexts: readonly { name: string; server: string }[],
 ): KdevproxyError {
   const downstream = contexts.filter(
@@ -34,7 +34,7 @@ export function managementRefusal(
     : 'Choose a downstream cluster with --rancher-cluster (`kdevproxy clusters` lists them)';
   return new KdevproxyError(
     'MANAGEMENT_CLUSTER',
-    `${target.context} (${serverOf(target)}) is Rancher's management cluster`,
+    `${remote.context} (${serverOf(remote)}) is Rancher's management cluster`,
     {
       hint: `${choice}, or pass --allow-management.`,
     },

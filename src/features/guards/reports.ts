@@ -1,8 +1,8 @@
+import type { Logger } from '../../base/logger.js';
 import { bufferIfSmall, MAX_OBJECT_BYTES } from '../../kube/body.js';
 import type { Layer } from '../../kube/handler.js';
 import { objectName } from '../../kube/object-name.js';
 import { describeObject, isWrite } from '../../kube/request-info.js';
-import type { Logger } from '../../logger.js';
 import { namespaceWritten } from './fence.js';
 
 const MAX_LISTED = 1000;

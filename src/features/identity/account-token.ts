@@ -1,7 +1,7 @@
 import * as v from 'valibot';
+import { explain, KdevproxyError } from '../../base/errors.js';
 import { bearer, type Credential } from '../../credentials/credential.js';
 import { CredentialKeeper } from '../../credentials/keeper.js';
-import { explain, KdevproxyError } from '../../errors.js';
 import { bufferIfSmall, discard, MAX_OBJECT_BYTES } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';

@@ -1,21 +1,17 @@
-import { KdevproxyError } from '../../errors.js';
+import { KdevproxyError } from '../../base/errors.js';
+import type { Logger } from '../../base/logger.js';
+import type { RemoteAccess } from '../../cluster/access.js';
+import { probe } from '../../cluster/probe.js';
 import { KubeClient } from '../../kube/client.js';
 import type { Handler } from '../../kube/handler.js';
-import type { Impersonation } from '../../kubeconfig/target.js';
-import type { Logger } from '../../logger.js';
+import type { Impersonation } from '../../kubeconfig/remote.js';
 import { accountPath, accountToken } from './account-token.js';
 import { dropImpersonation, impersonate } from './impersonate.js';
 import { whyNotIdentity } from './review.js';
 import { accountOf, type ServiceAccount } from './wanted.js';
 
-export interface ClusterAccess {
-  readonly context: string;
-  /** These two have the developer's credential. */
-  readonly handler: Handler;
-  readonly client: KubeClient;
-  /** Has no credential at all. */
-  readonly anonymous: () => Handler;
-  readonly login: () => Promise<void>;
+interface Means {
+  readonly access: RemoteAccess;
   readonly signal: AbortSignal | undefined;
   readonly logger: Logger;
 }
@@ -23,19 +19,20 @@ export interface ClusterAccess {
 /** A way to be the wanted user, and why it does not work, if it does not. */
 type Attempt = { readonly handler: Handler } | { readonly failure: string };
 
-async function verify(handler: Handler, wanted: Impersonation, access: ClusterAccess): Promise<Attempt> {
-  const { login, signal } = access;
+async function verify(handler: Handler, wanted: Impersonation, { access, signal }: Means): Promise<Attempt> {
+  const login = () => access.login();
   const failure = await whyNotIdentity(new KubeClient(handler, { login, signal }), wanted);
   return failure === undefined ? { handler } : { failure };
 }
 
-async function tryToken(account: ServiceAccount, wanted: Impersonation, access: ClusterAccess) {
-  const { client, context, logger } = access;
+async function tryToken(account: ServiceAccount, wanted: Impersonation, means: Means) {
+  const { access, logger } = means;
+  const { context } = access.remote;
   try {
-    const token = await accountToken(client, account, (text) =>
+    const token = await accountToken(access.unguardedClient, account, (text) =>
       logger.warn(`${context}: ${text}`, { context }),
     );
-    return await verify(token(access.anonymous()), wanted, access);
+    return await verify(token(access.anonymous()), wanted, means);
   } catch (error) {
     if (error instanceof KdevproxyError && error.code === 'API_ERROR') return { failure: error.message };
     throw error;
@@ -43,29 +40,33 @@ async function tryToken(account: ServiceAccount, wanted: Impersonation, access: 
 }
 
 /** The server impersonates any name, so a typing mistake would show only as a 403 for everything. */
-async function warnIfMissing(account: ServiceAccount, { client, context, logger }: ClusterAccess) {
-  if ((await client.send('GET', accountPath(account))).status !== 404) return;
+async function warnIfMissing(account: ServiceAccount, { access, logger }: Means) {
+  const { context } = access.remote;
+  if ((await access.unguardedClient.send('GET', accountPath(account))).status !== 404) return;
   const name = `${account.namespace}/${account.name}`;
   logger.warn(`${context}: there is no service account ${name}; bindings to that name still apply`, {
     context,
   });
 }
 
-async function findWay(wanted: Impersonation, access: ClusterAccess) {
+async function findWay(wanted: Impersonation, means: Means) {
+  const { access } = means;
   const account = accountOf(wanted.user);
-  const byHeaders = await verify(impersonate(wanted)(access.handler), wanted, access);
+  const byHeaders = await verify(impersonate(wanted)(access.handler), wanted, means);
   if ('handler' in byHeaders) {
-    if (account) await warnIfMissing(account, access);
-    return { ...byHeaders, means: 'by impersonation' };
+    if (account) await warnIfMissing(account, means);
+    return { ...byHeaders, how: 'by impersonation' };
   }
-  const byToken = account && (await tryToken(account, wanted, access));
+  const byToken = account && (await tryToken(account, wanted, means));
   if (byToken && 'handler' in byToken) {
-    return { ...byToken, means: `with its own token, because with impersonation ${byHeaders.failure}` };
+    return { ...byToken, how: `with its own token, because with impersonation ${byHeaders.failure}` };
   }
+  // A login that the cluster refuses altogether is the better explanation.
+  await probe(access);
   const reasons = `with impersonation, ${byHeaders.failure}${byToken ? `; with a token, ${byToken.failure}` : ''}`;
   throw new KdevproxyError(
     'WRONG_IDENTITY',
-    `cannot run as ${wanted.user} on ${access.context}: ${reasons}`,
+    `cannot run as ${wanted.user} on ${access.remote.context}: ${reasons}`,
     {
       hint: account
         ? "Check that the account exists and that you may impersonate it or create its token. Behind Rancher, allow service account tokens for the cluster, or use an Authorized Cluster Endpoint's context."
@@ -75,12 +76,13 @@ async function findWay(wanted: Impersonation, access: ClusterAccess) {
 }
 
 /** A handler whose calls the server has confirmed to be `wanted`'s. It never falls back to the developer. */
-export async function assumeIdentity(wanted: Impersonation, access: ClusterAccess): Promise<Handler> {
-  const { context, logger } = access;
+export async function assumeIdentity(wanted: Impersonation, means: Means): Promise<Handler> {
+  const { logger } = means;
+  const { context } = means.access.remote;
   const { user, groups } = wanted;
-  const { handler, means } = await findWay(wanted, access);
+  const { handler, how } = await findWay(wanted, means);
   const who = groups.length > 0 ? `${user} (groups: ${groups.join(', ')})` : user;
-  logger.info(`${context}: running as ${who} ${means}`, { context, user });
+  logger.info(`${context}: running as ${who} ${how}`, { context, user });
   const warn = () =>
     logger.warn(`${context}: a caller's own Impersonate-* headers are ignored; it stays ${user}`, {
       context,

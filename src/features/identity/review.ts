@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../../errors.js';
+import { KdevproxyError } from '../../base/errors.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { Impersonation } from '../../kubeconfig/target.js';
+import type { Impersonation } from '../../kubeconfig/remote.js';
 import { accountOf, groupsOf } from './wanted.js';
 
 const Strings = v.nullish(v.array(v.string()), []);

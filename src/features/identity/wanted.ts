@@ -1,6 +1,7 @@
-import { KdevproxyError } from '../../errors.js';
-import type { Impersonation } from '../../kubeconfig/target.js';
-import { type IdentityOptions, listOf } from '../../options/options.js';
+import { KdevproxyError } from '../../base/errors.js';
+import type { Impersonation } from '../../kubeconfig/remote.js';
+import { listOf } from '../../options/options.js';
+import type { IdentityOptions } from './options.js';
 
 export interface ServiceAccount {
   readonly namespace: string;

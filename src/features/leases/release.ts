@@ -1,20 +1,15 @@
-import { explain, KdevproxyError } from '../../errors.js';
-import type { KubeClient } from '../../kube/client.js';
-import type { Logger } from '../../logger.js';
+import { explain, KdevproxyError } from '../../base/errors.js';
+import type { Logger } from '../../base/logger.js';
+import type { Cluster } from '../../cluster/cluster.js';
 import { LeaseObject, leasePath } from './lease.js';
 import { type HeldLease, LEASE_TIMEOUT_MS } from './tracker.js';
 
 const MAX_ATTEMPTS = 3;
 
-interface Cluster {
-  readonly client: KubeClient;
-  whyBlocked(method: string, target: string): string | undefined;
-}
-
 /** Frees a Lease as client-go does, if it still has that holder. A failure is only a warning. */
 export async function releaseLease(
   held: HeldLease,
-  cluster: Cluster,
+  cluster: Pick<Cluster, 'client' | 'whyBlocked'>,
   logger: Logger,
   attempt = 1,
 ): Promise<void> {

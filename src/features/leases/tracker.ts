@@ -1,10 +1,10 @@
+import type { Logger } from '../../base/logger.js';
 import { bufferIfSmall, decompressed } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { Hangup } from '../../kube/hangup.js';
 import { mediaType } from '../../kube/headers.js';
 import { isLease } from '../../kube/request-info.js';
-import type { Logger } from '../../logger.js';
 import { decodeLease, type Lease, LeaseObject, leasePath, summarize } from './lease.js';
 
 const MAX_LEASE_BYTES = 512 * 1024;

@@ -1,4 +1,4 @@
-import { explain, KdevproxyError } from '../../errors.js';
+import { explain, KdevproxyError } from '../../base/errors.js';
 import { readBody } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';

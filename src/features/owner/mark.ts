@@ -1,6 +1,6 @@
 import * as v from 'valibot';
+import { isMapping } from '../../base/mapping.js';
 import type { RequestInfo } from '../../kube/request-info.js';
-import { isMapping } from '../../mapping.js';
 import type { Owner, OwnerReference } from './owner.js';
 
 export const PRIMARY_RESOURCE = 'operator-sdk/primary-resource';

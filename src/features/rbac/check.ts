@@ -1,4 +1,4 @@
-import type { Logger } from '../../logger.js';
+import type { Logger } from '../../base/logger.js';
 import { describeGrant, describeNeed, keyOf, type Need, spellResource } from './need.js';
 import type { GivenRole } from './role-manifests.js';
 import { covers, type Grant, isOpenToEveryone } from './rule.js';

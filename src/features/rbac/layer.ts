@@ -1,5 +1,5 @@
+import type { Logger } from '../../base/logger.js';
 import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
-import type { Logger } from '../../logger.js';
 import { type Denial, parseDenial, parseEscalation, readRefusal } from './denial.js';
 import { describeGrant, describeNeed, keyOf, needOf } from './need.js';
 

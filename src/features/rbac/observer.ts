@@ -15,7 +15,7 @@ const Version = v.object({ minor: v.string() });
 export interface ObservedCluster {
   readonly client: KubeClient;
   /** False when an identity is set, because the caller's own headers are then dropped. */
-  readonly passesImpersonation: boolean;
+  readonly passesImpersonation: () => boolean;
 }
 
 /** Where an observer reports to. */
@@ -41,7 +41,7 @@ export function observeCalls(cluster: ObservedCluster, findings: Findings): Call
 
   return (request, outcome) => {
     // The call itself is then authorized for the other user.
-    const borrowed = cluster.passesImpersonation ? impersonationNeeds(request.headers) : [];
+    const borrowed = cluster.passesImpersonation() ? impersonationNeeds(request.headers) : [];
     for (const need of borrowed.length > 0 ? borrowed : callNeeds(request, outcome)) {
       findings.need(need);
       if (isPodStream(need)) {

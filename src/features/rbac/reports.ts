@@ -1,11 +1,12 @@
+import type { Logger } from '../../base/logger.js';
 import type { UsedPermission } from '../../kube/permission.js';
-import type { Logger } from '../../logger.js';
-import { type IdentityOptions, listOf } from '../../options/options.js';
+import { listOf } from '../../options/options.js';
 import { RoleCheck } from './check.js';
 import type { CallObserver } from './layer.js';
 import { Ledger } from './ledger.js';
 import type { Need } from './need.js';
 import { type Findings, observeCalls, type ObservedCluster } from './observer.js';
+import type { RbacOptions } from './options.js';
 import { openRoleFile } from './role-file.js';
 import { readRoles } from './role-manifests.js';
 import { isOpenToEveryone } from './rule.js';
@@ -21,7 +22,7 @@ export interface RbacReports {
 const DELEGATION_NOTE =
   'the operator writes roles or bindings, so it must also hold every right that they hand out, or `escalate` and `bind`. The RBAC reports leave those out; a run with --service-account names them';
 
-export async function openReports(options: IdentityOptions, logger: Logger): Promise<RbacReports> {
+export async function openReports(options: RbacOptions, logger: Logger): Promise<RbacReports> {
   const ledger = new Ledger();
   const permissions = () => ledger.smallest();
   const manifests = listOf(options.rbacCheck);

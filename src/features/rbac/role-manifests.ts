@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../../errors.js';
+import { KdevproxyError } from '../../base/errors.js';
+import type { Logger } from '../../base/logger.js';
 import { type Manifest, readManifests } from '../../files/manifests.js';
-import type { Logger } from '../../logger.js';
 import { type Grant, grantsOf } from './rule.js';
 import { Labels, Selector, selects } from './selector.js';
 

@@ -1,5 +1,5 @@
+import { type LogFields, type Logger, printable } from '../../base/logger.js';
 import { describeObject } from '../../kube/request-info.js';
-import { type LogFields, type Logger, printable } from '../../logger.js';
 import type { Observation } from './observation.js';
 
 /** Operators provoke these all the time, and their messages add nothing. 0 is a caller that left. */

@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
-import { KdevproxyError } from '../../errors.js';
+import { KdevproxyError } from '../../base/errors.js';
+import { Recent } from '../../base/recent.js';
 import type { Call } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { KubeClient } from '../../kube/client.js';
-import { Recent } from '../../recent.js';
 import { diff } from './diff.js';
 import { type Exchange, objectKey, type Observation } from './observation.js';
 import { isSecret } from './redact.js';

@@ -1,10 +1,10 @@
 import { inspect } from 'node:util';
-import { onAbort } from '../../abort.js';
-import { abortedError, KdevproxyError } from '../../errors.js';
+import { onAbort } from '../../base/abort.js';
+import { abortedError, KdevproxyError } from '../../base/errors.js';
+import { isMapping } from '../../base/mapping.js';
+import { Ring } from '../../base/recent.js';
 import type { Call, CallMatch } from '../../kube/call.js';
-import { isMapping } from '../../mapping.js';
 import { checkOptionNames } from '../../options/check.js';
-import { Ring } from '../../recent.js';
 
 export interface WaitOptions {
   readonly signal?: AbortSignal | undefined;

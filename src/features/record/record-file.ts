@@ -1,10 +1,10 @@
 import { constants, type FileHandle, open } from 'node:fs/promises';
 import { finished } from 'node:stream/promises';
-import { KdevproxyError } from '../../errors.js';
+import { KdevproxyError } from '../../base/errors.js';
+import { type Logger, printable } from '../../base/logger.js';
 import { checkWritable } from '../../files/atomic.js';
 import { MIB, systemReason } from '../../files/text.js';
 import type { Call } from '../../kube/call.js';
-import { type Logger, printable } from '../../logger.js';
 
 /** See docs/record-format.md for what may change without a new number. */
 const FORMAT_VERSION = 1;

@@ -1,8 +1,8 @@
+import { type Logger, printable } from '../../base/logger.js';
 import type { Call, CallKind } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiResponse, Layer } from '../../kube/handler.js';
-import { type Logger, printable } from '../../logger.js';
 import { logCall, logsEveryCall } from './call-log.js';
 import { Changes } from './changes.js';
 import type { History } from './history.js';

@@ -1,5 +1,5 @@
 import { createHmac, randomBytes } from 'node:crypto';
-import { isMapping } from '../../mapping.js';
+import { isMapping } from '../../base/mapping.js';
 import { CREDENTIAL } from './redact.js';
 
 export interface Leaf {

@@ -1,5 +1,5 @@
+import { type Logger, printable } from '../../base/logger.js';
 import { qualifiedResource, type RequestInfo } from '../../kube/request-info.js';
-import { type Logger, printable } from '../../logger.js';
 import { redactInfo } from './redact.js';
 
 const MAX_RESOURCES = 1000;

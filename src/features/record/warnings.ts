@@ -1,6 +1,6 @@
+import { Recent } from '../../base/recent.js';
 import type { WriteDiff } from '../../kube/change.js';
 import { describeObject, isLease } from '../../kube/request-info.js';
-import { Recent } from '../../recent.js';
 import { objectKey, type Observation, writesObject } from './observation.js';
 
 const WINDOW_MS = 30_000;

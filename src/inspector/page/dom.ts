@@ -1,4 +1,4 @@
-import { printable } from '../../logger.js';
+import { printable } from '../../base/logger.js';
 
 export type Child = Node | string | false | undefined;
 

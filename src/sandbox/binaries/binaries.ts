@@ -1,4 +1,4 @@
-import { explain, KdevproxyError } from '../../errors.js';
+import { explain, KdevproxyError } from '../../base/errors.js';
 import { cacheFolder, fillCache, type Install } from './cache.js';
 import { installFromConda } from './conda.js';
 import type { Archive } from './envtest-release.js';

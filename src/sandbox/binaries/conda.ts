@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { onAbort } from '../../abort.js';
+import { onAbort } from '../../base/abort.js';
 import { startProgram } from '../program.js';
 import type { Search } from './search.js';
 

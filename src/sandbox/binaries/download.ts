@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { extract } from 'tar';
 import { EnvHttpProxyAgent, interceptors, request } from 'undici';
-import { explain } from '../../errors.js';
+import { explain } from '../../base/errors.js';
+import type { Logger } from '../../base/logger.js';
 import { MIB } from '../../files/text.js';
-import type { Logger } from '../../logger.js';
 import type { Archive } from './envtest-release.js';
 import type { Search } from './search.js';
 

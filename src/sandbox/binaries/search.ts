@@ -1,4 +1,4 @@
-import type { Logger } from '../../logger.js';
+import type { Logger } from '../../base/logger.js';
 import type { Watchdog } from '../../processes/watchdog.js';
 
 /** What every source of the programs works with. */

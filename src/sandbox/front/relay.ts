@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type Agent, request as httpsRequest } from 'node:https';
 import { type Duplex, pipeline } from 'node:stream';
-import { explain } from '../../errors.js';
+import { explain } from '../../base/errors.js';
 import { endToEndHeaders, withoutHeaders } from '../../kube/headers.js';
 import type { Backend } from './model.js';
 import { type Reply, textReply } from './replies.js';

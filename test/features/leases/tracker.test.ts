@@ -1,10 +1,10 @@
 import { expect } from 'chai';
+import { connect } from '../../../src/cluster/access.js';
 import { leasePath } from '../../../src/features/leases/lease.js';
 import { releaseLease } from '../../../src/features/leases/release.js';
 import { LeaseTracker } from '../../../src/features/leases/tracker.js';
 import { KubeClient } from '../../../src/kube/client.js';
-import { resolveTargets } from '../../../src/kubeconfig/resolve.js';
-import { connect } from '../../../src/proxy/connection.js';
+import { resolveRemotes } from '../../../src/kubeconfig/resolve.js';
 import { closeAfterTest } from '../../support/cleanup.js';
 import { keptLog } from '../../support/log.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';
@@ -16,8 +16,8 @@ const leaseOf = (holderIdentity: string, name = 'lock') => ({
 });
 
 async function arrange({ repeats = 1, dryRun = false } = {}) {
-  const { targets } = await resolveTargets({ kubeconfig: (await sharedSandbox()).kubeconfigPath });
-  const { client, handler } = closeAfterTest(await connect(targets[0], {}));
+  const { remotes } = await resolveRemotes({ kubeconfig: (await sharedSandbox()).kubeconfigPath });
+  const { unguardedClient: client, handler } = closeAfterTest(await connect(remotes[0], {}));
   const [namespace, { logger, warnings }, others] = [await newNamespace(), keptLog(), direct('c-m-east')];
   const tracker = new LeaseTracker({ client, logger, dryRun, repeats });
   return {

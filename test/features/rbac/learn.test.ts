@@ -1,12 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { silentLogger } from '../../../src/base/logger.js';
 import { openReports } from '../../../src/features/rbac/reports.js';
 import type { ProxyOptions } from '../../../src/index.js';
 import { KubeClient } from '../../../src/kube/client.js';
 import { Hangup } from '../../../src/kube/hangup.js';
 import { parseRequestInfo } from '../../../src/kube/request-info.js';
-import { silentLogger } from '../../../src/logger.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf } from '../../support/far-end.js';
 import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';

@@ -1,0 +1,8 @@
+/** Why the operator is built and started. */
+export type LaunchCause =
+  /** No build has been good yet. */
+  | { readonly type: 'start' }
+  /** The user pressed `r` or called `restart()`. */
+  | { readonly type: 'asked' }
+  /** These files have changed since the last good build. */
+  | { readonly type: 'saved'; readonly paths: readonly string[] };

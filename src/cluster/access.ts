@@ -1,0 +1,149 @@
+import { setMaxListeners } from 'node:events';
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError } from '../base/errors.js';
+import { type Logger, silentLogger } from '../base/logger.js';
+import type { Terminal } from '../base/terminal.js';
+import { readSaved } from '../credentials/follower.js';
+import { LoginSession, type TlsIdentity } from '../credentials/session.js';
+import type { RouteOptions } from '../dial/options.js';
+import { planRoute, type Route } from '../dial/route.js';
+import { TlsClient } from '../dial/tls.js';
+import { KubeClient } from '../kube/client.js';
+import { chain, type Handler, type Layer } from '../kube/handler.js';
+import { withoutHeaders } from '../kube/headers.js';
+import type { Remote } from '../kubeconfig/remote.js';
+import type { CommonOptions } from '../options/options.js';
+import { logRancherAnswers } from '../rancher/log-answers.js';
+import { addCredential, authenticate } from '../upstream/authenticate.js';
+import { createTransport } from '../upstream/transport.js';
+
+export interface ConnectOptions extends RouteOptions, CommonOptions {
+  readonly terminal?: Terminal | undefined;
+}
+
+/** One cluster, reachable and logged in to for as long as it is open. */
+export interface RemoteAccess {
+  readonly remote: Remote;
+  /** Completes "the server is reached ...". */
+  readonly route: string;
+  /** Adds the credential. */
+  readonly handler: Handler;
+  /** For questions at the start. It logs none of Rancher's answers, because its caller reports them. */
+  readonly unguardedClient: KubeClient;
+  /** Brings the route up and gets a credential. Cheap when both are at hand. */
+  login(): Promise<void>;
+  /** The same route and trust with no credential, not even the client certificate. */
+  anonymous(): Handler;
+  /** The same login at the server's root, to see what dropping the prefix would reach. It renews nothing. */
+  withoutPrefix(): KubeClient;
+  /** Opens one connection as far as the given layer and closes it again. */
+  probe(layer: 'route' | 'tls'): Promise<void>;
+  /** From now on no call uses a connection until `check`, whose client is tied to it, has resolved. */
+  checkConnections(check: (client: KubeClient) => Promise<void>): void;
+  close(): Promise<void>;
+}
+
+const withoutCompression: Layer = (next) => (request) =>
+  next({ ...request, headers: withoutHeaders(request.headers, (name) => name === 'accept-encoding') });
+
+/** A transport whose TLS identity can change. Calls that are under way keep the old one. */
+function openLink(remote: Remote, route: Route, identity: TlsIdentity) {
+  const clientFor = (current: TlsIdentity) =>
+    remote.origin.startsWith('https:')
+      ? new TlsClient({ ...remote.tls, ...current, extraAuthorities: route.extraAuthorities })
+      : undefined;
+  let tls = clientFor(identity);
+  const open = (signal: AbortSignal) => route.open(tls, signal);
+  const transport = createTransport(remote, open);
+  const become = (next: TlsIdentity) => {
+    tls = clientFor(next);
+    transport.retire();
+  };
+  return { transport, open, become };
+}
+
+function warnOfWeaknesses({ context, tls, source }: Remote, logger: Logger): void {
+  if (tls.insecure) {
+    logger.warn(`${context}: the server's certificate is not checked (insecure-skip-tls-verify)`, {
+      context,
+    });
+  }
+  if (source.loginWithheld) {
+    logger.warn(`${context}: ${source.server} is plain HTTP, so, as with kubectl, the login is not sent`, {
+      context,
+    });
+  }
+}
+
+/** A prompt or an ssh login cannot be cancelled for one caller, but that caller need not wait for it. */
+function unlessAborted(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    work.then(resolve, reject).finally(onAbort(signal, () => reject(abortedError(signal))));
+  });
+}
+
+/** Checks options and local files. It opens no socket and runs no plugin. */
+export function connect(remote: Remote, options: ConnectOptions): Promise<RemoteAccess> {
+  const { logger = silentLogger, terminal, ignoreProxyEnv } = options;
+  // Each of our own calls listens to it, and past ten Node would print a warning.
+  if (options.signal) setMaxListeners(0, options.signal);
+  return CleanupStack.guard(async (cleanup) => {
+    const saved = await readSaved(remote);
+    const route = cleanup.use(await planRoute(remote, options, { logger, terminal }));
+    warnOfWeaknesses(remote, logger);
+
+    const closing = new AbortController();
+    const { signal } = closing;
+    setMaxListeners(0, signal);
+    const surroundings = {
+      logger,
+      terminal,
+      signal,
+      ignoreProxyEnv,
+      extraAuthorities: route.extraAuthorities,
+    };
+    const session = new LoginSession(saved, surroundings, (identity) => {
+      main.become(identity);
+      bare.become({ ...identity, certificate: undefined });
+    });
+    const main = openLink(remote, route, session.identity);
+    const bare = openLink(remote, route, { ...session.identity, certificate: undefined });
+    for (const opened of [session, main.transport, bare.transport]) cleanup.use(opened);
+    cleanup.defer(() => closing.abort());
+
+    const compression = remote.disableCompression ? withoutCompression : undefined;
+    const rancherLog = logger === silentLogger ? undefined : logRancherAnswers(remote.context, logger);
+    const authenticated = chain([compression, authenticate(session)], main.transport.handler);
+    const anonymous = chain([rancherLog, compression], bare.transport.handler);
+    const login = async () => {
+      await route.ready();
+      await session.keeper.get();
+    };
+    const probe = async (layer: 'route' | 'tls') => {
+      (await (layer === 'tls' ? main.open(signal) : route.open(undefined, signal))).destroy();
+    };
+    const abortableLogin = () => unlessAborted(login(), options.signal);
+    return {
+      remote,
+      route: route.description,
+      handler: chain([rancherLog], authenticated),
+      unguardedClient: new KubeClient(authenticated, { login: abortableLogin, signal: options.signal }),
+      login: abortableLogin,
+      anonymous: () => anonymous,
+      withoutPrefix() {
+        const root = cleanup.use(openLink({ ...remote, basePath: '' }, route, session.identity).transport);
+        return new KubeClient(addCredential(session)(root.handler), { signal: options.signal });
+      },
+      probe: (layer) => unlessAborted(probe(layer), options.signal),
+      checkConnections(check) {
+        const clientOn = (send: Handler) => new KubeClient(authenticate(session)(send), { login });
+        main.transport.checkConnections((send) => check(clientOn(send)));
+        // Without our certificate we could not ask. A service account's token is good in no other cluster.
+        if (!session.identity.certificate) bare.transport.checkConnections((send) => check(clientOn(send)));
+      },
+      close: () => cleanup.close(),
+    };
+  });
+}

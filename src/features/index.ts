@@ -1,0 +1,29 @@
+import type { OptionsOf } from '../options/spec.js';
+import { faults } from './faults/feature.js';
+import type { Feature } from './feature.js';
+import { guards } from './guards/feature.js';
+import { identity } from './identity/feature.js';
+import { leases } from './leases/feature.js';
+import { manifests } from './manifests/feature.js';
+import { owner } from './owner/feature.js';
+import { rbac } from './rbac/feature.js';
+import { record } from './record/feature.js';
+
+/** In the order in which a call meets them, and in which their hooks run. */
+export const FEATURES = [
+  record,
+  guards,
+  faults,
+  manifests,
+  leases,
+  rbac,
+  owner,
+  // Last, because it may send the call over a connection of its own.
+  identity,
+] as const satisfies readonly Feature[];
+
+type OptionsOfAll<List> = List extends readonly [{ options: infer Table }, ...infer Rest]
+  ? OptionsOf<Table> & OptionsOfAll<Rest>
+  : unknown;
+
+export type FeatureOptions = OptionsOfAll<typeof FEATURES>;

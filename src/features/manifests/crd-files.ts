@@ -1,0 +1,107 @@
+import { isDeepStrictEqual } from 'node:util';
+import * as v from 'valibot';
+import { KdevproxyError } from '../../base/errors.js';
+import type { Manifest } from '../../files/manifests.js';
+import { nameOf } from './manifest-name.js';
+
+const Strings = v.nullish(v.record(v.string(), v.string()), {});
+
+export const CrdMetadata = v.looseObject({ name: v.string(), labels: Strings, annotations: Strings });
+
+export const CrdSpec = v.looseObject({
+  group: v.string(),
+  names: v.looseObject({ plural: v.string(), kind: v.string() }),
+  versions: v.array(v.looseObject({ name: v.string(), served: v.nullish(v.boolean(), false) })),
+});
+
+const CrdFile = v.object({
+  apiVersion: v.literal('apiextensions.k8s.io/v1'),
+  kind: v.string(),
+  // Not the loose form: a CRD saved with `kubectl get` has a uid and a resourceVersion.
+  metadata: v.object(CrdMetadata.entries),
+  spec: CrdSpec,
+});
+
+export interface Crd {
+  readonly file: string;
+  readonly object: v.InferOutput<typeof CrdFile>;
+}
+
+const Grouped = v.object({ spec: v.object({ group: v.string() }) });
+
+function parseCrd({ file, object }: Manifest): Crd {
+  const parsed = v.safeParse(CrdFile, object);
+  if (parsed.success) return { file, object: parsed.output };
+  const [issue] = parsed.issues;
+  const fault = issue.input === undefined ? 'is missing' : `should be ${issue.expected}`;
+  throw new KdevproxyError('INVALID_FILE', `${file} has an invalid CRD: ${v.getDotPath(issue)} ${fault}`, {
+    hint: 'Give whole CRDs, such as those in config/crd/bases.',
+  });
+}
+
+/** Other kinds are passed over, and so are kustomize's patches for a CRD that is there in whole. */
+export function crdsAmong(all: readonly Manifest[]): Crd[] {
+  const manifests = all.filter(({ object }) => object.kind === 'CustomResourceDefinition');
+  const isWhole = ({ object }: Manifest) => v.is(Grouped, object);
+  const wholeNames = new Set(manifests.filter(isWhole).map(nameOf));
+  const byName = new Map<string, Crd>();
+  for (const crd of manifests
+    .filter((each) => isWhole(each) || !wholeNames.has(nameOf(each)))
+    .map(parseCrd)) {
+    const { name } = crd.object.metadata;
+    const other = byName.get(name);
+    if (other && differ(other.object.spec, crd.object.spec)) {
+      throw new KdevproxyError(
+        'INVALID_FILE',
+        `the CRD ${name} is defined differently in ${other.file} and ${crd.file}`,
+        {
+          hint: 'Give --crds only one of them.',
+        },
+      );
+    }
+    byName.set(name, crd);
+  }
+  return [...byName.values()];
+}
+
+/** Their values are the user's data, where `false` and `""` mean something. */
+const VERBATIM = new Set(['default', 'enum', 'example']);
+/** Here `false` is not the same as saying nothing. */
+const KEEPS_FALSE = new Set(['additionalProperties', 'additionalItems']);
+
+/** The server leaves empty values out. */
+function withoutEmpty(value: unknown, parentKey = ''): unknown {
+  if (Array.isArray(value)) return value.map((item) => withoutEmpty(item));
+  if (typeof value !== 'object' || value === null) return value;
+  const entries = Object.entries(value).flatMap(([key, item]: [string, unknown]) => {
+    if (parentKey === 'properties') return [[key, withoutEmpty(item)]];
+    if (item === null) return [];
+    if (VERBATIM.has(key) || (KEEPS_FALSE.has(key) && item === false)) return [[key, item]];
+    const isEmptyMap = key === 'properties' && isDeepStrictEqual(item, {});
+    const isEmpty = item === false || item === '' || isDeepStrictEqual(item, []) || isEmptyMap;
+    return isEmpty ? [] : [[key, withoutEmpty(item, key)]];
+  });
+  return Object.fromEntries(entries);
+}
+
+const WebhookConversion = v.object({ webhook: v.looseObject({ clientConfig: v.optional(v.unknown()) }) });
+
+function comparable(spec: v.InferOutput<typeof CrdSpec>): unknown {
+  const { kind } = spec.names;
+  const { conversion } = spec;
+  return withoutEmpty({
+    ...spec,
+    names: {
+      ...spec.names,
+      singular: spec.names['singular'] || kind.toLowerCase(),
+      listKind: spec.names['listKind'] || `${kind}List`,
+    },
+    // Where the webhook lives is the deployment's business, and no part of the schema.
+    conversion: v.is(WebhookConversion, conversion) ? { ...conversion.webhook, clientConfig: null } : null,
+  });
+}
+
+/** Whether two specs say different things, once the server's defaults are filled in. */
+export function differ(one: v.InferOutput<typeof CrdSpec>, other: v.InferOutput<typeof CrdSpec>): boolean {
+  return !isDeepStrictEqual(comparable(one), comparable(other));
+}

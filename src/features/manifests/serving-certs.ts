@@ -1,0 +1,50 @@
+import { existsSync } from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Logger } from '../../base/logger.js';
+import type { Environment } from '../../processes/programs.js';
+
+/** Where controller-runtime looks, under TMPDIR. */
+const CERT_FOLDER = 'k8s-webhook-server/serving-certs';
+
+export interface ServingCerts {
+  /** Leads the child to them. */
+  readonly env: Environment;
+  /** In PEM, if we made them. */
+  readonly ca?: string;
+}
+
+interface Circumstances {
+  readonly env: Environment;
+  /** A private folder that is removed at the end. */
+  readonly folder: string;
+  readonly isSandbox: boolean;
+  readonly logger: Logger;
+}
+
+/**
+ * The child gets a TMPDIR of its own, so the user's certificates are never touched and two runs do
+ * not meet. Outside the sandbox the user's own are kept in use: the cluster may already trust them.
+ */
+export async function provideServingCerts({
+  env,
+  folder,
+  isSandbox,
+  logger,
+}: Circumstances): Promise<ServingCerts> {
+  const usual = join(env['TMPDIR'] || '/tmp', CERT_FOLDER);
+  if (!isSandbox && ['tls.crt', 'tls.key'].every((name) => existsSync(join(usual, name)))) {
+    logger.info(`using your webhook certificates in ${usual}`);
+    return { env: {} };
+  }
+  const { createAuthority } = await import('../../pki/authority.js');
+  const authority = await createAuthority('kdevproxy webhooks');
+  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
+  const certs = join(folder, CERT_FOLDER);
+  await mkdir(certs, { recursive: true });
+  for (const [name, pem] of Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert })) {
+    await writeFile(join(certs, name), pem, { mode: 0o600 });
+  }
+  logger.info(`webhook certificates are in ${certs}, under the operator's own TMPDIR`);
+  return { env: { TMPDIR: folder }, ca: authority.cert };
+}

@@ -1,0 +1,68 @@
+import type { Cluster } from '../../cluster/cluster.js';
+import type { Inspector } from '../../inspector/server.js';
+import { failureResponse } from '../../kube/status.js';
+import { listOf } from '../../options/options.js';
+import { type OptionsOf, path, port, toggle } from '../../options/spec.js';
+import type { Active, Run } from '../feature.js';
+import { History } from './history.js';
+import { openRecordFile } from './record-file.js';
+import { Recorder } from './recorder.js';
+
+const DEFAULT_KEPT_CALLS = 10_000;
+
+const options = {
+  /** A JSON Lines file that gets one line for each call. */
+  record: path('Write every call to this file as JSON Lines'),
+  inspect: toggle('Serve a live page of the calls'),
+  inspectPort: port('Port of that page (a free one)'),
+};
+
+export interface Options extends OptionsOf<typeof options> {
+  readonly keepCalls?: number | undefined;
+  readonly dryRun?: boolean | undefined;
+}
+
+export interface ActiveRecord extends Active {
+  readonly history: History;
+  readonly inspectorUrl: () => string | undefined;
+}
+
+async function openPage(pagePort: number, all: readonly Cluster[], run: Run): Promise<Inspector> {
+  const { board, logger, cleanup } = run;
+  const { startInspector } = await import('../../inspector/server.js');
+  const clusters = all.map(({ context, server, namespace }) => ({ context, server, namespace }));
+  const setup = { clusters, guards: board.guards ?? [] };
+  const permissions = () => board.permissions?.() ?? [];
+  const page = cleanup.use(await startInspector({ port: pagePort, setup, permissions, logger }));
+  board.mark = (text) => page.feed.mark(text);
+  return page;
+}
+
+/** Always on: it also writes the log of calls. */
+async function prepare(given: Options, run: Run): Promise<ActiveRecord> {
+  const { logger, cleanup, board } = run;
+  const { inspectPort, keepCalls = DEFAULT_KEPT_CALLS, dryRun = false } = given;
+  const history = cleanup.use(new History(keepCalls));
+  const file =
+    given.record === undefined ? undefined : cleanup.use(await openRecordFile(given.record, logger));
+  board.isShown = given.inspect ?? inspectPort !== undefined;
+  let page: Inspector | undefined;
+  let recorder: Recorder | undefined;
+
+  async function startRecorder(clusters: readonly Cluster[]): Promise<Recorder> {
+    if (board.isShown) page = await openPage(inspectPort ?? 0, clusters, run);
+    const clientOf = (name: string) => clusters.find(({ context }) => context === name)!.client;
+    const viewer = page?.feed;
+    return cleanup.use(new Recorder({ logger, history, file, viewer, dryRun, failureResponse, clientOf }));
+  }
+
+  return {
+    outputs: listOf(given.record),
+    attach: async ({ context }, clusters) => (recorder ??= await startRecorder(clusters)).layer(context),
+    onServing: async () => file?.begin(),
+    history,
+    inspectorUrl: () => page?.url,
+  };
+}
+
+export const record = { group: 'Calls', options, prepare };

@@ -1,0 +1,36 @@
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { KdevproxyError } from '../base/errors.js';
+import { isFolder } from '../processes/programs.js';
+import { commandPlan, filePlan } from './file.js';
+import { goPlan } from './go.js';
+import { nodePlan } from './node.js';
+import type { Circumstances, Plan } from './plan.js';
+import { rustPlan } from './rust.js';
+import { watchesPlan } from './watches.js';
+
+// Node comes last, because projects of any language keep a package.json for their tools.
+const PROJECTS = [goPlan, rustPlan, watchesPlan, nodePlan];
+
+/** `operator` is a file, a project folder, or a command with its arguments. */
+export async function detect(
+  operator: string | readonly string[],
+  circumstances: Circumstances,
+): Promise<Plan> {
+  if (typeof operator !== 'string') return commandPlan(operator, circumstances);
+  const path = resolve(operator);
+  if (!isFolder(path)) {
+    // Habit from `go run ./cmd/main.go`.
+    const isGo = path.endsWith('.go') && existsSync(path);
+    return (isGo && (await goPlan(dirname(path), circumstances))) || filePlan(operator, circumstances);
+  }
+  for (const project of PROJECTS) {
+    const plan = await project(path, circumstances);
+    if (plan) return plan;
+  }
+  throw new KdevproxyError(
+    'INVALID_OPTION',
+    `found no operator in ${path}: looked for go.mod with a main package, Cargo.toml, watches.yaml and package.json`,
+    { hint: 'Name the file to run, or give the command: kdevproxy run --watch PATH -- COMMAND.' },
+  );
+}

@@ -1,0 +1,35 @@
+import type { LaunchCause } from '../base/launch-cause.js';
+import type { Command, Environment } from '../processes/programs.js';
+import type { WatchRoot } from '../watch/ignore-rules.js';
+
+export interface BuildTools {
+  readonly cause: LaunchCause;
+  /** For build output. It is removed at the end of the run. */
+  readonly folder: string;
+  /** Rejects if the step fails. `label` is how messages speak of it. */
+  readonly run: (label: string, command: Command) => Promise<void>;
+  /** Like `run`, but gives the step's stdout instead of showing it. */
+  readonly capture: (label: string, command: Command) => Promise<string>;
+}
+
+/** How to build, start and watch one kind of operator. */
+export interface Plan {
+  /** As in "detected a Go project". */
+  readonly kind: string;
+  readonly watch: readonly WatchRoot[];
+  /** Files inside what is watched that the build writes. */
+  readonly outputs?: readonly string[];
+  /** Its build may write CRDs, which need not exist before. */
+  readonly generatesManifests?: boolean;
+  /** Builds what needs building, and gives the command that starts the result. */
+  build(tools: BuildTools): Promise<Command>;
+}
+
+export interface Circumstances {
+  /** With the user's entries, since they may change PATH. */
+  readonly env: Environment;
+  /** The user gave a build command, which runs before the plan's own steps. */
+  readonly hasBuild: boolean;
+  /** The user gave paths to watch. */
+  readonly hasWatch: boolean;
+}
