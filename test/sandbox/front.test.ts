@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { connect as connectHttp2, constants } from 'node:http2';
 import { createServer } from 'node:https';
 import type { Duplex } from 'node:stream';
 import { buffer, json, text } from 'node:stream/consumers';
@@ -287,6 +288,50 @@ describe("the sandbox's front", () => {
       const refused = await text(sendUpgrade(`${EAST}/api/v1/namespaces/default/pods/none/exec?stdout=true`));
       expect(refused).to.match(/^HTTP\/1.1 404 .*pods \\"none\\" not found/s);
       expect(await text(sendUpgrade('/k8s/clusters/c-none/exec'))).to.match(/^HTTP\/1.1 404 .*NotFound/s);
+    });
+  });
+
+  describe('HTTP/2', () => {
+    function http2Client() {
+      const session = connectHttp2(sandbox.origin, { ca: sandbox.ca });
+      afterTest(() => session.destroy());
+      return (method: string, path: string, headers = {}) =>
+        session.request({
+          ':method': method,
+          ':path': path,
+          authorization: `Bearer ${sandbox.token}`,
+          ...headers,
+        });
+    }
+
+    it("carries a body without a length, a quiet watch and Rancher's own answers on one connection", async () => {
+      const open = http2Client();
+      const maps = `${EAST}/api/v1/namespaces/${await newNamespace()}/configmaps`;
+      const watch = open('GET', `${maps}?watch=true`);
+      expect((await once(watch, 'response'))[0]).to.include({ ':status': 200, 'x-api-cattle-auth': 'true' });
+      const large = { metadata: { name: 'large' }, data: { a: 'x'.repeat(900_000) } };
+      const created = open('POST', maps, { 'content-type': 'application/json' }).end(JSON.stringify(large));
+      expect(((await json(created)) as any).data).to.deep.equal(large.data);
+      expect(String((await once(watch, 'data'))[0])).to.match(/^{"type":"ADDED"/);
+      expect((await once(open('GET', '/k8s/clusters/c-none/api'), 'response'))[0][':status']).to.equal(404);
+    });
+
+    it('passes a cut on in both directions, and never as an end', async () => {
+      const server = await scriptedEast();
+      const open = http2Client();
+      const cut = open('GET', `${EAST}/cut`);
+      const [, response] = await once(server, 'request');
+      response.flushHeaders();
+      await once(cut.resume(), 'response');
+      response.destroy();
+      await once(cut, 'error');
+      expect(cut.rstCode).to.equal(constants.NGHTTP2_INTERNAL_ERROR);
+
+      const left = open('POST', `${EAST}/left`).on('error', () => {});
+      left.write('half');
+      const [upload] = await once(server, 'request');
+      left.destroy(new Error('gone'));
+      expect(await text(upload).catch(() => 'cut')).to.equal('cut');
     });
   });
 

@@ -1,63 +1,84 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { type Agent, request as httpsRequest } from 'node:https';
-import { type Duplex, pipeline } from 'node:stream';
+import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import type { Socket } from 'node:net';
 import { explain } from '../../base/errors.js';
-import { endToEndHeaders, withoutHeaders } from '../../kube/headers.js';
+import { endToEndHeaders, type RawHeaders, withoutHeaders } from '../../kube/headers.js';
 import type { Backend } from './model.js';
 import { type Reply, textReply } from './replies.js';
-
-/** Above the API server's own 1 MiB, so that it is the one to refuse. */
-export const MAX_HEAD_BYTES = 2 * 1024 * 1024;
+import { type Call, MAX_HEAD_BYTES } from './server.js';
+import type { Tunnel } from './tunnel.js';
 
 const REPLACED_HEADERS = new Set(['host', 'authorization', 'expect']);
 
 export interface Relay {
+  readonly id: string;
   readonly backend: Backend;
   readonly target: string;
   readonly dropsImpersonation: boolean;
 }
 
-export interface Exchange {
-  readonly request: IncomingMessage;
-  readonly response: ServerResponse;
+export interface Exchange extends Call {
   /** Rancher's own headers, which every answer gets. */
-  readonly stamp: readonly string[];
-  readonly isUpgrade: boolean;
+  readonly stamp: RawHeaders;
+}
+
+/** The one form of repeated headers that both versions of HTTP document. */
+function byName(headers: RawHeaders): OutgoingHttpHeaders {
+  const fields = new Map<string, string[]>();
+  for (let index = 0; index < headers.length; index += 2) {
+    const name = headers[index]!;
+    fields.set(name, [...(fields.get(name) ?? []), headers[index + 1]!]);
+  }
+  return Object.fromEntries(fields);
 }
 
 export function sendReply({ response, stamp }: Exchange, { status, type, body }: Reply): void {
   const length = String(Buffer.byteLength(body));
-  response.writeHead(status, [...stamp, 'Content-Type', type, 'Content-Length', length]).end(body);
+  response.writeHead(status, byName([...stamp, 'Content-Type', type, 'Content-Length', length])).end(body);
 }
 
-function headersFor({ request, isUpgrade }: Exchange, { backend, dropsImpersonation }: Relay): string[] {
-  const passed = endToEndHeaders(request.rawHeaders, REPLACED_HEADERS);
-  const headers = withoutHeaders(passed, (name) => dropsImpersonation && name.startsWith('impersonate-'));
+function hasOpenEndedBody({ request }: Exchange): boolean {
+  if (request.headers['content-length']) return false;
+  return 'stream' in request ? !request.stream.endAfterHeaders : 'transfer-encoding' in request.headers;
+}
+
+function headersFor(exchange: Exchange, { backend, dropsImpersonation }: Relay): string[] {
+  const { request, upgrade } = exchange;
+  const headers = withoutHeaders(
+    endToEndHeaders(request.rawHeaders, REPLACED_HEADERS),
+    (name) => name.startsWith(':') || (dropsImpersonation && name.startsWith('impersonate-')),
+  );
   headers.push('Host', new URL(backend.url).host, 'Authorization', `Bearer ${backend.token}`);
-  if (isUpgrade) headers.push('Connection', 'Upgrade', 'Upgrade', request.headers.upgrade ?? '');
-  if (request.headers['transfer-encoding']) headers.push('Transfer-Encoding', 'chunked');
+  if (upgrade) headers.push('Connection', 'Upgrade', 'Upgrade', upgrade.protocol);
+  if (hasOpenEndedBody(exchange)) headers.push('Transfer-Encoding', 'chunked');
   // Node would make up a chunked body, whose last chunk would end up in an upgraded stream.
   else if (request.method !== 'GET' && !request.headers['content-length'])
     headers.push('Content-Length', '0');
   return headers;
 }
 
-function splice({ request, stamp }: Exchange, answer: IncomingMessage, far: Duplex, early: Buffer): void {
+function splice({ request, stamp }: Exchange, answer: IncomingMessage, far: Socket, early: Buffer): void {
   const near = request.socket;
   const fields = [...stamp, ...answer.rawHeaders].map((text, index) => text + (index % 2 ? '\r\n' : ': '));
   near.write(`HTTP/1.1 101 Switching Protocols\r\n${fields.join('')}\r\n`, 'latin1');
   near.write(early);
   // Each direction ends by itself, so that one side can finish sending and still read.
   near.allowHalfOpen = far.allowHalfOpen = true;
-  pipeline(near, far, () => {});
-  pipeline(far, near, () => {});
+  near.pipe(far).pipe(near);
+  near.on('close', () => far.destroySoon());
+  far.on('error', () => {}).on('close', () => near.destroySoon());
+}
+
+function passOn({ response, stamp }: Exchange, answer: IncomingMessage): void {
+  response.writeHead(answer.statusCode ?? 502, byName([...stamp, ...endToEndHeaders(answer.rawHeaders)]));
+  // A quiet watch has no body yet to carry its head out. HTTP/2 has sent it already.
+  if (!('stream' in response) && !answer.headers['content-length']) response.flushHeaders();
+  answer.on('error', (error) => response.destroy(error)).pipe(response);
 }
 
 /** Streams one call to an API server and back. A cut on either side is a cut on the other. */
-export function relay(exchange: Exchange, route: Relay, agent: Agent): void {
-  const { request, response, stamp, isUpgrade } = exchange;
-  const call = httpsRequest(route.backend.url, {
-    agent,
+export function relay(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
+  const { request, response, upgrade } = exchange;
+  const call = tunnel.request(route.backend.url, {
     ca: route.backend.ca,
     method: request.method,
     path: route.target,
@@ -65,22 +86,23 @@ export function relay(exchange: Exchange, route: Relay, agent: Agent): void {
     headers: headersFor(exchange, route),
   });
   call.maxHeadersCount = 0;
-  const leave = () => response.writableFinished || call.destroy();
+  const leave = () => call.destroy();
   response.on('close', leave);
   // The rest of the body has to go somewhere, or the caller never gets this answer, or its next one.
-  call.on('close', () => isUpgrade || request.unpipe(call).resume());
+  call.on('close', () => upgrade ?? request.unpipe(call).resume());
   call.on('error', (error) => {
     if (!response.headersSent) sendReply(exchange, textReply(502, explain(error)));
   });
-  call.on('response', (answer) => {
-    response.writeHead(answer.statusCode ?? 502, [...stamp, ...endToEndHeaders(answer.rawHeaders)]);
-    // A quiet watch has no body yet to carry its head out.
-    if (!answer.headers['content-length']) response.flushHeaders();
-    pipeline(answer, response, () => {});
-  });
-  if (!isUpgrade) return void request.pipe(call);
+  call.on('response', (answer) =>
+    passOn(
+      exchange,
+      answer.on('end', () => response.off('close', leave)),
+    ),
+  );
+  if (!upgrade) return void request.pipe(call);
   call.end().on('upgrade', (answer, far, early) => {
-    response.off('close', leave).detachSocket(request.socket);
+    response.off('close', leave);
+    upgrade.detach();
     splice(exchange, answer, far, early);
   });
 }

@@ -1,8 +1,8 @@
-import type { IncomingMessage } from 'node:http';
 import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
 import type { FrontCluster, FrontModel } from './model.js';
 import type { Relay } from './relay.js';
 import { clusterPage, type Reply, routerError, textReply, unauthenticated, v3Error } from './replies.js';
+import type { Call } from './server.js';
 
 const CLUSTER_TARGET = /^\/k8s\/clusters\/([^/?]+)\/?(.*)$/s;
 /** What Rancher passes on to its own cluster. `/readyz`, for one, is not among it. */
@@ -23,7 +23,7 @@ function outage({ state }: FrontCluster): Reply | undefined {
   return undefined;
 }
 
-function routeV3(model: FrontModel, request: IncomingMessage, token: string): Route {
+function routeV3(model: FrontModel, request: Call['request'], token: string): Route {
   const grant = model.tokens.get(token);
   if (!grant || grant.scope) {
     return { authenticated: false, action: v3Error(401, 'Unauthorized 401: must authenticate') };
@@ -47,6 +47,7 @@ function routeCluster(model: FrontModel, id: string, target: string, token: stri
   if (!cluster) return reply(routerError(404, 'NotFound', `cluster "${id}" not found`));
   if (isManagement && !MANAGEMENT_TARGET.test(target)) return reply(NOT_FOUND);
   const relay = {
+    id,
     backend: isOurs ? cluster.backend : { ...cluster.backend, token },
     target,
     dropsImpersonation: isManagement || cluster.dropsImpersonation,
@@ -55,7 +56,7 @@ function routeCluster(model: FrontModel, id: string, target: string, token: stri
 }
 
 /** Decides what Rancher would do with a request. The target is cut, never decoded. */
-export function route(model: FrontModel, request: IncomingMessage): Route {
+export function route(model: FrontModel, request: Call['request']): Route {
   const target = request.url ?? '';
   const token = /^Bearer +(.*)$/i.exec(request.headers.authorization ?? '')?.[1] ?? '';
   if (/^\/v3([/?]|$)/.test(target)) return routeV3(model, request, token);
