@@ -6,7 +6,13 @@ import { systemReason } from '../files/text.js';
 import { type Command, type Environment, NotExecutableError } from './programs.js';
 import type { Watchdog } from './watchdog.js';
 
-export interface Exit {
+/** How a process ended, as Node gives it: one of the two is null. */
+export interface ProcessExit {
+  readonly code: number | null;
+  readonly signal: NodeJS.Signals | null;
+}
+
+export interface Exit extends ProcessExit {
   /** As a shell gives it: 128+n for a signal. */
   readonly status: number;
   /** As in "the operator exited with status 3". */
@@ -23,8 +29,8 @@ export interface Child {
 
 function exitOf(code: number | null, signal: NodeJS.Signals | null): Exit {
   return signal
-    ? { status: 128 + constants.signals[signal], description: `was ended by ${signal}` }
-    : { status: code ?? 1, description: `exited with status ${code}` };
+    ? { code, signal, status: 128 + constants.signals[signal], description: `was ended by ${signal}` }
+    : { code, signal, status: code ?? 1, description: `exited with status ${code}` };
 }
 
 function startError(program: string, cause: unknown): KdevproxyError {

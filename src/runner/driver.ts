@@ -1,8 +1,9 @@
 import { relative } from 'node:path';
 import { abortedError, explain, KdevproxyError } from '../base/errors.js';
 import type { LaunchCause } from '../base/launch-cause.js';
-import type { Exit } from '../processes/child.js';
+import type { Exit, ProcessExit } from '../processes/child.js';
 import { type Group, startGroup } from '../processes/group.js';
+import { type OutputListener, tapOutput } from '../processes/output.js';
 import type { Watcher } from '../watch/watcher.js';
 import { type Effect, type Event, INITIAL_STATE, step } from './machine.js';
 import { LoopWarner } from './restart-loops.js';
@@ -12,6 +13,10 @@ export interface DriverOptions {
   readonly session: Session;
   /** Without a watcher, an exit ends the loop. */
   readonly watcher: Watcher | undefined;
+  /** Called for each exit that we did not ask for, after the last of its output. */
+  readonly onExit?: ((exit: ProcessExit) => void) | undefined;
+  /** Hears the operator's output, which then reaches our stdout and stderr through pipes. */
+  readonly onOutput?: OutputListener | undefined;
 }
 
 /** How a change ended: with a new operator, or with the reason that there is none. */
@@ -41,6 +46,8 @@ export class Driver {
   #waiting: ((outcome: Outcome) => void)[] = [];
   #status = 0;
   #finish: ((status: number) => void) | undefined;
+  /** The exits that we did not ask for, oldest first. */
+  readonly exits: ProcessExit[] = [];
   /** The status of an operator that ended the loop by itself; otherwise 0. */
   readonly finished = new Promise<number>((resolve) => (this.#finish = resolve));
 
@@ -139,7 +146,8 @@ export class Driver {
   }
 
   async #operate(): Promise<void> {
-    const { session } = this.#options;
+    const { session, onOutput } = this.#options;
+    const output = onOutput ? 'pipe' : 'inherit';
     const { logger, graceMs, watchdog } = session;
     const { command, env } = this.#launch!;
     const onOverdue = () =>
@@ -147,7 +155,7 @@ export class Driver {
     // Our stdin is for our own keys.
     this.#group = startGroup(command, {
       env,
-      stdio: ['ignore', 'inherit', 'inherit'],
+      stdio: ['ignore', output, output],
       graceMs,
       watchdog,
       onOverdue,
@@ -159,6 +167,7 @@ export class Driver {
       this.#fail(error);
       return this.#send({ type: 'exited', ok: false, ranMs: 0 });
     }
+    const drain = onOutput && tapOutput(group.process, onOutput);
     const startedAt = performance.now();
     logger.info(`started the operator (pid ${group.process.pid})`, { pid: group.process.pid });
     session.mark(this.#isFirstAttempt ? 'start' : 'restart');
@@ -169,14 +178,18 @@ export class Driver {
 
     const exit = await group.gone;
     const ranMs = performance.now() - startedAt;
-    if (this.#state.phase !== 'stopping' && !this.#isClosing) this.#noteExit(exit);
+    const wasAskedFor = this.#state.phase === 'stopping' || this.#isClosing;
+    await drain?.();
+    if (!wasAskedFor) this.#noteExit(exit);
     await session.launches.afterExit();
     this.#send({ type: 'exited', ok: exit.status === 0, ranMs });
   }
 
   /** For an exit that we did not ask for. */
-  #noteExit({ status, description }: Exit): void {
-    const { session, watcher } = this.#options;
+  #noteExit({ code, signal, status, description }: Exit): void {
+    const { session, watcher, onExit } = this.#options;
+    this.exits.push({ code, signal });
+    onExit?.({ code, signal });
     const message = `the operator ${description}`;
     session.mark(message);
     if (status !== 0) session.logger.warn(message);

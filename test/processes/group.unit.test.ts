@@ -46,7 +46,12 @@ describe('a process group', () => {
     const group = await groupOf('trap "" TERM; echo >&2; sleep 600', 50);
     await group.ready;
     group.stop();
-    expect(await group.gone).to.eql({ status: 137, description: 'was ended by SIGKILL' });
+    expect(await group.gone).to.eql({
+      code: null,
+      signal: 'SIGKILL',
+      status: 137,
+      description: 'was ended by SIGKILL',
+    });
     expect([await group.output, group.overdue]).to.eql(['', [true]]);
   });
 
