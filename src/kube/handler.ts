@@ -29,6 +29,8 @@ export interface ApiResponse {
   readonly body: Body;
   /** The raw connection, after status 101. */
   readonly tunnel?: Duplex | undefined;
+  /** Served warm: its objects came from the proxy's memory, and only what changed crossed the link. */
+  readonly cached?: boolean | undefined;
 }
 
 /** Resolves when the response head is known. Rejects when there is no answer to give. */
