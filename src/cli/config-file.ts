@@ -79,8 +79,9 @@ function relativeTo(folder: string, value: unknown): unknown {
 function normalised(key: string, text: unknown): [string, unknown] {
   if (key === 'env' && typeof text === 'string' && !isBlank(text)) return [key, text.split('\n')];
   const name = key.replace(/^no([A-Z])/, (_, first: string) => first.toLowerCase());
+  const spec = OPTIONS.get(name);
   const isSwitch =
-    OPTIONS.get(name)?.type === 'switch' || (name === 'watch' && (text === 'true' || text === 'false'));
+    spec?.type === 'switch' || (spec?.form.accepts(false) && (text === 'true' || text === 'false'));
   if (!isSwitch) return [key === 'contexts' ? 'context' : key, text];
   const value = typeof text === 'string' ? (parseSwitch(text) ?? text) : text;
   return [name, name !== key && typeof value === 'boolean' ? !value : value];

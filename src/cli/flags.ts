@@ -56,7 +56,7 @@ export function readFlags(parsed: Values, flags: OptionTable): Values {
   for (const [name, spec] of Object.entries(flags)) {
     const given: unknown[] = [parsed[kebabCase(name)] ?? []].flat();
     if (given.length === 0) continue;
-    if (given.includes(false) && spec.type !== 'switch' && name !== 'watch') {
+    if (given.includes(false) && !spec.form.accepts(false)) {
       throw new KdevproxyError(
         'INVALID_OPTION',
         `--${kebabCase(name)} is no switch, so --no-${kebabCase(name)} has no meaning`,
