@@ -2,7 +2,7 @@ import { Agent, get } from 'node:https';
 import { onAbort } from '../base/abort.js';
 import { explain } from '../base/errors.js';
 import { CREDENTIAL_FLAGS, type Credentials } from './credentials.js';
-import { ETCD_URL } from './etcd.js';
+import { ETCD_URL, etcdPrefixOf } from './etcd.js';
 import { freePort } from './loopback.js';
 import { type Program, type ProgramOptions, startProgram, untilReady } from './program.js';
 
@@ -14,8 +14,8 @@ const READY_PATHS = ['/readyz', '/api/v1/namespaces/default', '/api/v1/namespace
 
 export interface ApiServerOptions extends ProgramOptions {
   readonly credentials: Credentials;
-  /** Sets this server's data apart in the etcd that all share. */
-  readonly index: number;
+  readonly id: string;
+  readonly hasWatchList: boolean;
   readonly extraFlags: readonly string[];
   readonly signal: AbortSignal;
 }
@@ -25,10 +25,10 @@ export interface ApiServer {
   readonly program: Program;
 }
 
-function flags(port: number, { index, extraFlags }: ApiServerOptions): string[] {
+function flags(port: number, { id }: ApiServerOptions): string[] {
   return [
     `--etcd-servers=${ETCD_URL}`,
-    `--etcd-prefix=/cluster-${index}`,
+    `--etcd-prefix=${etcdPrefixOf(id)}`,
     `--secure-port=${port}`,
     '--bind-address=127.0.0.1',
     '--advertise-address=127.0.0.1',
@@ -40,7 +40,6 @@ function flags(port: number, { index, extraFlags }: ApiServerOptions): string[] 
     // No controller manager creates the `default` accounts that this plugin wants for every Pod.
     '--disable-admission-plugins=ServiceAccount',
     ...CREDENTIAL_FLAGS,
-    ...extraFlags,
   ];
 }
 
@@ -68,11 +67,11 @@ async function untilServing({ url, program }: ApiServer, { credentials, signal }
 
 /** Resolves when the server is ready. A failed start leaves no process. */
 export async function startApiServer(path: string, options: ApiServerOptions): Promise<ApiServer> {
-  // With WatchList, etcd 3.4 fails a watch that has no resourceVersion. Not every version has the gate.
-  let gates = ['--feature-gates=WatchList=false'];
+  // Not every version has the gate.
+  let gates = [`--feature-gates=WatchList=${options.hasWatchList}`];
   for (let attempt = 1; ; attempt++) {
     const port = await freePort();
-    const program = startProgram(path, [...flags(port, options), ...gates], options);
+    const program = startProgram(path, [...flags(port, options), ...gates, ...options.extraFlags], options);
     const server = { url: `https://127.0.0.1:${port}`, program };
     try {
       await untilServing(server, options);

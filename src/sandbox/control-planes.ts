@@ -4,8 +4,9 @@ import type { Logger } from '../base/logger.js';
 import type { Watchdog } from '../processes/watchdog.js';
 import { startApiServer } from './api-server.js';
 import type { Binaries } from './binaries/locate.js';
+import { versionOf } from './binaries/version.js';
 import { createCredentials, type Credentials } from './credentials.js';
-import { startEtcd, untilEtcdListens } from './etcd.js';
+import { bearsWatchList, startEtcd, untilEtcdListens } from './etcd.js';
 import { type Program, sandboxFailure } from './program.js';
 
 export interface Plan {
@@ -52,14 +53,16 @@ export async function startControlPlanes(plan: Plan, cleanup: CleanupStack): Pro
   const etcd = startEtcd(binaries.etcd, shared);
   supervise(etcd);
   const credentials = await createCredentials(folder);
+  const hasWatchList = bearsWatchList(await versionOf(binaries.etcd));
   const urls = new Map(ids.map((id) => [id, '']));
-  async function startCluster(id: string, index: number): Promise<void> {
+  async function startCluster(id: string): Promise<void> {
     await untilEtcdListens(etcd, folder, signal);
     const extraFlags = plan.apiServerFlags?.(id) ?? [];
     const server = await startApiServer(binaries.apiServer, {
       ...shared,
       credentials,
-      index,
+      id,
+      hasWatchList,
       extraFlags,
       signal,
     });
@@ -67,7 +70,7 @@ export async function startControlPlanes(plan: Plan, cleanup: CleanupStack): Pro
     urls.set(id, server.url);
   }
   // Every start has ended before we go on, so that none can outlive the clean-up.
-  await Promise.all(ids.map((id, index) => startCluster(id, index).catch((error) => failure.abort(error))));
+  await Promise.all(ids.map((id) => startCluster(id).catch((error) => failure.abort(error))));
   failure.signal.throwIfAborted();
   isReady = true;
   return { credentials, urls };

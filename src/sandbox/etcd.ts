@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { isOlder, isRelease } from './binaries/version.js';
 import { type Program, type ProgramOptions, startProgram, untilReady } from './program.js';
 
 // Unix sockets in the sandbox's private folder: etcd has no login, and they need no free port.
@@ -9,6 +10,16 @@ const PEER_URL = 'unix://etcd:2380';
 
 /** For programs that run in the same folder. */
 export const ETCD_URL = `unix://${CLIENT_SOCKET}`;
+
+export const etcdSocketIn = (folder: string): string => join(folder, CLIENT_SOCKET);
+
+/** Sets a cluster's data apart in the etcd that all share. A state folder depends on it. */
+export const etcdPrefixOf = (id: string): string => `/clusters/${id}`;
+
+/** The API server's cache needs progress reports for WatchList, and trusts those of these versions only. */
+export function bearsWatchList(version = '0.0.0'): boolean {
+  return !isOlder(version, isRelease(version, '3.4') ? '3.4.31' : '3.5.13');
+}
 
 export function startEtcd(path: string, options: ProgramOptions): Program {
   const args = [
@@ -30,5 +41,5 @@ export function startEtcd(path: string, options: ProgramOptions): Program {
 
 /** An API server that finds no socket backs off for a whole second. */
 export function untilEtcdListens(etcd: Program, folder: string, signal: AbortSignal): Promise<void> {
-  return untilReady(etcd, async () => existsSync(join(folder, CLIENT_SOCKET)), signal);
+  return untilReady(etcd, async () => existsSync(etcdSocketIn(folder)), signal);
 }

@@ -1,10 +1,11 @@
-import { mkdtemp, writeFile } from 'node:fs/promises';
+import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError, explain, KdevproxyError } from '../base/errors.js';
 import { silentLogger } from '../base/logger.js';
+import { writeFileAtomically } from '../files/atomic.js';
 import { systemReason } from '../files/text.js';
 import type { CommonOptions } from '../options/options.js';
 import { startWatchdog } from '../processes/watchdog.js';
@@ -13,6 +14,8 @@ import { findBinaries } from './binaries/binaries.js';
 import { envtestArchive } from './binaries/envtest-release.js';
 import { downstreamIds } from './cluster-ids.js';
 import { type ControlPlanes, startControlPlanes } from './control-planes.js';
+import { etcdPrefixOf, etcdSocketIn } from './etcd.js';
+import { controlFront, type RancherControls } from './front/controls.js';
 import { type Front, startFront } from './front/front.js';
 import { type FrontModel, mintToken } from './front/model.js';
 import type { SandboxSettings } from './options.js';
@@ -34,6 +37,11 @@ export interface OpenSandbox {
   readonly token: string;
   readonly front: Front;
   readonly model: FrontModel;
+  readonly controls: RancherControls;
+  /** Private, and removed at the end. */
+  readonly folder: string;
+  /** Plain HTTP. Each cluster's keys lie under its prefix and a slash. */
+  readonly etcd: { readonly socketPath: string; readonly prefixes: readonly string[] };
   readonly close: () => Promise<void>;
 }
 
@@ -84,18 +92,22 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   logger.debug(`the sandbox runs ${binaries.etcd} and ${binaries.apiServer} in ${folder}`);
   const planes = await startControlPlanes({ ...shared, ids, binaries, folder, apiServerFlags }, cleanup);
   const { ca, serving } = planes.credentials;
+  const etcd = { socketPath: etcdSocketIn(folder), prefixes: ids.map(etcdPrefixOf) };
   const model = modelOf(planes);
   const token = mintToken(model);
   const front = cleanup.use(await startFront(model, serving));
 
   const clusters = ids.map((id) => ({ context: id, server: front.origin + clusterPath(id) }));
   const kubeconfigPath = join(folder, 'kubeconfig.json');
-  await writeFile(kubeconfigPath, renderKubeconfig(clusters, ca, token), { mode: 0o600 });
+  const saveToken = (next: string) =>
+    writeFileAtomically(kubeconfigPath, renderKubeconfig(clusters, ca, next), 0o600);
+  await saveToken(token);
+  const { controls } = cleanup.use(controlFront({ front, model, token, saveToken }));
 
   signal?.throwIfAborted();
   const close = () => cleanup.close();
   cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
-  return { kubeconfigPath, clusters, ca, token, front, model, close };
+  return { kubeconfigPath, clusters, ca, token, front, model, controls, folder, etcd, close };
 }
 
 export async function openSandbox(options: OpenOptions = {}): Promise<OpenSandbox> {

@@ -1,6 +1,7 @@
+import type { RancherControls } from './front/controls.js';
 import type { OpenSandbox } from './open.js';
 
-export interface Sandbox extends AsyncDisposable {
+export interface Sandbox extends RancherControls, AsyncDisposable {
   /** A self-contained kubeconfig whose current context is the first downstream cluster. */
   readonly kubeconfigPath: string;
   /** The management cluster, `local`, and then the downstream clusters. A context's name is its id. */
@@ -11,8 +12,8 @@ export interface Sandbox extends AsyncDisposable {
 
 /** What the library's callers get, and nothing more. `close` may cover more than the sandbox itself. */
 export function publicSandbox(
-  { kubeconfigPath, clusters }: OpenSandbox,
+  { kubeconfigPath, clusters, controls }: OpenSandbox,
   close: () => Promise<void>,
 ): Sandbox {
-  return { kubeconfigPath, clusters, close, [Symbol.asyncDispose]: close };
+  return { kubeconfigPath, clusters, ...controls, close, [Symbol.asyncDispose]: close };
 }

@@ -37,7 +37,7 @@ describe('startSandbox', function () {
     ])!;
     const [temporary, notes] = [tempFolder(), tempFolder()];
     const script = (first: string, path: string) =>
-      `#!/bin/sh\nnotes=${notes}\n: > $notes/$$\n${first}\nexec "${path}" "$@"`;
+      `#!/bin/sh\nnotes=${notes}\nif [ $1 != --version ]; then\n: > $notes/$$\n${first}\nfi\nexec "${path}" "$@"`;
     const assets = tempFolder({
       etcd: script(etcd, real.etcd),
       'kube-apiserver': script(apiServer, real.apiServer),
@@ -80,7 +80,7 @@ describe('startSandbox', function () {
       startSandbox({ clusters: ['c-x1'], signal: abort.signal }),
     ]);
     [plain, named].forEach(closeAfterTest);
-    expect(Object.keys(plain)).to.deep.equal(['kubeconfigPath', 'clusters', 'close']);
+    expect(Object.keys(plain)).to.include.members(['kubeconfigPath', 'clusters', 'close']);
     expect(statSync(plain.kubeconfigPath).mode & 0o777).to.equal(0o600);
 
     for (const [sandbox, id] of [

@@ -17,6 +17,9 @@ const AUDIT_POLICY = {
   rules: [{ level: 'None', users: ['system:apiserver'] }, { level: 'Metadata' }],
 };
 
+/** Without its cache, an API server serves `sendInitialEvents` from an old etcd too. */
+const WATCH_LIST_ON_ANY_ETCD = ['--watch-cache=false', '--feature-gates=WatchList=true'];
+
 /** Sets properties until the current test ends. */
 function changeForTest<T extends object>(object: T, changes: Partial<T>): void {
   const before = { ...object };
@@ -33,6 +36,7 @@ async function startShared() {
       `--audit-policy-file=${join(folder, 'policy.json')}`,
       `--audit-log-path=${auditLog(id)}`,
       '--audit-log-mode=blocking',
+      ...(id === 'c-m-west' ? WATCH_LIST_ON_ANY_ETCD : []),
     ],
   });
   // Also if the run ends meanwhile, or the servers would keep mocha alive.
@@ -103,7 +107,10 @@ async function startShared() {
 export type SharedSandbox = Awaited<ReturnType<typeof startShared>>;
 let shared: Promise<SharedSandbox> | undefined;
 
-/** One sandbox for the whole run, with the contexts `local`, `c-m-east` (current) and `c-m-west`. */
+/**
+ * One sandbox for the whole run, with the contexts `local`, `c-m-east` (current) and `c-m-west`.
+ * `c-m-west` always has WatchList, and the others only with a recent etcd.
+ */
 export const sharedSandbox = () => (shared ??= startShared());
 
 export interface JsonAnswer {
