@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { Duplex, Readable } from 'node:stream';
 import type { Hangup } from './hangup.js';
 import type { RawHeaders } from './headers.js';
@@ -19,6 +20,8 @@ export interface ApiRequest {
   readonly upgrade?: string | undefined;
   readonly info: RequestInfo;
   readonly hangup: Hangup;
+  /** The connection that the call came on. Our own calls have none. */
+  readonly socket?: Pick<Socket, 'localPort' | 'remotePort'> | undefined;
 }
 
 export interface ApiResponse {
