@@ -1,102 +1,99 @@
-import { Composer, type CST, type Document, Lexer, LineCounter, Parser, type SchemaOptions } from 'yaml';
-import { KdevproxyError } from '../base/errors.js';
-import { isTolerated, lenientLexer } from './lenient-yaml.js';
+import { loadAll, type LoadOptions, YAMLException } from 'js-yaml';
 import { type FileKind, readTextFile } from './text.js';
-import { describeMistake } from './yaml-mistakes.js';
+import { aliasExpander, MAX_DEPTH, ValueMistake } from './yaml-aliases.js';
+import { invalidYaml, pastLimit, TOO_DEEP } from './yaml-mistakes.js';
+import { SCHEMAS } from './yaml-schemas.js';
 
-const MAX_DEPTH = 200;
+export { parseYamlDocuments, valuesOf } from './yaml-documents.js';
 
 export interface YamlFileKind extends FileKind {
   /** kubectl lets the last of two equal keys win. Our own files treat them as a mistake. */
   readonly allowDuplicateKeys?: boolean;
   /** Later documents are left out, and so are their mistakes. */
   readonly firstDocumentOnly?: boolean;
-  /** Takes the breaches of YAML's layout rules that kubectl takes. */
+  /** It can be edited even if lines between quotes or brackets have too little indentation. */
   readonly lenient?: boolean;
-  /** A quote, a comma, a bracket and a line end each count as a word too. */
+  /** For each document. A quote, a comma, a bracket and a line end each count as a word too. */
   readonly maxWords?: number;
-  readonly schema?: SchemaOptions['schema'];
+  /** How plain scalars are read. YAML 1.2's `core` by default. */
+  readonly schema?: keyof typeof SCHEMAS;
 }
 
-function invalid(path: string, kind: FileKind, reason: string): KdevproxyError {
-  return new KdevproxyError(kind.code, `the ${kind.noun} ${path} is not valid YAML or JSON: ${reason}`, {
-    hint: 'Correct the file and try again.',
-  });
-}
+/** The library's own words can quote the text. */
+const PLAIN_WORDS: readonly (readonly [RegExp, string])[] = [
+  [/^duplicated mapping key/, 'duplicate key'],
+  [/^tab characters/, 'tab as indent'],
+  [/^bad indentation/, 'wrong indentation, or a value with ": " that needs quotes,'],
+  [/^unidentified alias/, 'an alias (*name) without an anchor'],
+  [/^unknown escape|^expected hexadecimal/, 'a backslash between double quotes that is not doubled'],
+  [/^the stream contains non-printable|^null byte|^expected valid JSON char/, 'a control character'],
+  [/^cannot resolve|^unacceptable node|^undeclared tag|^tag /, 'a tag (!name) that does not fit its value'],
+  [/^/, 'a missing quote, colon, comma or bracket'],
+];
 
-function pastLimit(path: string, kind: YamlFileKind, problem: string): KdevproxyError {
-  return new KdevproxyError(kind.code, `the ${kind.noun} ${path} ${problem}`, {
-    hint: 'Check that it is the right file.',
-  });
-}
+const lineAt = (text: string, offset: number) => text.slice(0, offset).split('\n').length;
 
-/** Counting takes a moment, where parsing millions of words takes minutes. */
+/** Counting takes a moment, where parsing millions of words takes many seconds. */
 function checkWordCount(text: string, path: string, kind: YamlFileKind): void {
   const { maxWords = Infinity } = kind;
   if (text.length <= maxWords) return;
   const word = /[^\s,"'[\]{}]+|[\n,"'[\]{}]/g;
   for (let count = 1; word.test(text); count++) {
-    if (count > maxWords) {
-      throw pastLimit(
-        path,
-        kind,
-        `has more than the limit of ${maxWords.toLocaleString('en')} words, signs and lines`,
-      );
-    }
+    if (count <= maxWords) continue;
+    const limit = `${maxWords.toLocaleString('en')} words, signs and lines`;
+    throw pastLimit(path, kind, `has more than the limit of ${limit} in one document`);
   }
 }
 
-function* boundedTokens(
-  text: string,
-  path: string,
-  kind: YamlFileKind,
-  lines: LineCounter,
-): Generator<CST.Token> {
-  const parser = new Parser(lines.addNewLine);
-  lines.addNewLine(0);
-  for (const lexeme of (kind.lenient ? lenientLexer() : new Lexer()).lex(text)) {
-    yield* parser.next(lexeme);
-    if (parser.stack.length > MAX_DEPTH) {
-      throw pastLimit(path, kind, `is nested deeper than the limit of ${MAX_DEPTH} levels`);
-    }
+/** Like kubectl, it cuts at `---` before it parses. Comments and directives on top stay with the first part. */
+function* partsOf(text: string): Generator<readonly [start: number, end: number]> {
+  const firstContent = text.search(/^(?!%)[ \t]*[^\s#]/m);
+  let start = 0;
+  for (const { index } of text.matchAll(/(?<=\n)---(?=\s|$)/g)) {
+    if (index <= firstContent) continue;
+    yield [start, index];
+    start = index;
   }
-  yield* parser.end();
+  yield [start, text.length];
 }
 
-/** Documents with their comments, for editing. Errors give a position and never quote the text. */
-export function parseYamlDocuments(source: string, path: string, kind: YamlFileKind): Document.Parsed[] {
-  // A lone carriage return is a line break in YAML, but not to the library.
-  const text = source.replace(/\r(?!\n)/g, '\n');
-  checkWordCount(text, path, kind);
-  const lines = new LineCounter();
-  const composer = new Composer({
-    uniqueKeys: !kind.allowDuplicateKeys,
-    merge: true,
-    logLevel: 'silent',
-    ...(kind.schema && { schema: kind.schema }),
-  });
-  const documents = [...composer.compose(boundedTokens(text, path, kind, lines), true, text.length)];
-  if (kind.firstDocumentOnly) documents.splice(1);
-  const error = documents
-    .flatMap(({ errors }) => errors)
-    .find((each) => !(kind.lenient && isTolerated(each, text)));
-  if (error) throw invalid(path, kind, describeMistake(error, text, lines));
-  return documents;
-}
+/** One value for each document; an empty document is `null`. Errors give a position and never quote the text. */
+export function* yamlValues(source: string, path: string, kind: YamlFileKind): Generator<unknown, void> {
+  const text = source.replace(/\r\n?/g, '\n');
+  const expand = aliasExpander(text.length, kind.schema === 'kubectl');
+  const options: LoadOptions & { maxDepth: number } = {
+    schema: SCHEMAS[kind.schema ?? 'core'],
+    json: kind.allowDuplicateKeys ?? false,
+    maxDepth: MAX_DEPTH,
+  };
 
-/** One value for each document; an empty document is `null`. */
-export function valuesOf(documents: readonly Document[], path: string, kind: YamlFileKind): unknown[] {
-  return documents.map((document): unknown => {
+  function parse(start: number, end: number): unknown[] {
     try {
-      return document.toJS({ maxAliasCount: 10_000 });
-    } catch {
-      throw invalid(path, kind, 'an alias (*name) is undefined, or aliases expand too far');
+      return loadAll(text.slice(start, end), null, options).map(expand);
+    } catch (error) {
+      if (error instanceof ValueMistake)
+        throw invalidYaml(text, path, kind, { reason: error.message, line: lineAt(text, end - 1) });
+      if (!(error instanceof YAMLException)) throw error;
+      if (error.reason.includes('maxDepth')) throw pastLimit(path, kind, TOO_DEEP);
+      const reason = PLAIN_WORDS.find(([pattern]) => pattern.test(error.reason))![1];
+      const { position, column } = error.mark;
+      // A missing colon or an open quote shows only at the start of a later line, or at the end.
+      const isLate = error.reason.includes('multiline key') || error.reason.includes('unexpected end');
+      const at = isLate ? text.slice(0, start + position - column).trimEnd().length : start + position;
+      const line = lineAt(text, at);
+      throw invalidYaml(text, path, kind, { reason, line, column: at - text.lastIndexOf('\n', at - 1) });
     }
-  });
+  }
+
+  for (const [start, end] of partsOf(text)) {
+    checkWordCount(text.slice(start, end), path, kind);
+    yield* parse(start, end);
+    if (kind.firstDocumentOnly) return;
+  }
 }
 
 export function parseYaml(text: string, path: string, kind: YamlFileKind): unknown[] {
-  return valuesOf(parseYamlDocuments(text, path, kind), path, kind);
+  return [...yamlValues(text, path, kind)];
 }
 
 export async function readYamlFile(path: string, kind: YamlFileKind): Promise<unknown[]> {
