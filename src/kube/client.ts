@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { stringify } from 'lossless-json';
 import * as v from 'valibot';
 import { onAbort } from '../base/abort.js';
 import { abortedError, KdevproxyError } from '../base/errors.js';
@@ -10,7 +11,7 @@ import { parseRequestInfo } from './request-info.js';
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
 
 export interface CallOptions {
-  /** Sent as JSON. */
+  /** Sent as JSON. A bigint keeps all its digits. */
   readonly body?: unknown;
   readonly contentType?: string;
   readonly accept?: string;
@@ -145,7 +146,7 @@ export class KubeClient {
 
   #open(method: string, target: string, options: CallOptions, hangup: Hangup): Promise<ApiResponse> {
     const headers = ['Accept', options.accept ?? 'application/json', 'User-Agent', 'kdevproxy'];
-    const body = options.body === undefined ? undefined : Buffer.from(JSON.stringify(options.body));
+    const body = options.body === undefined ? undefined : Buffer.from(stringify(options.body)!);
     if (body) headers.push('Content-Type', options.contentType ?? 'application/json');
     const info = parseRequestInfo(method, target);
     return this.#handler({ method, target, headers, body, info, hangup });

@@ -1,0 +1,59 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import * as v from 'valibot';
+import { KdevproxyError } from '../base/errors.js';
+import type { KubeClient } from './client.js';
+
+export const CRD_KIND = 'CustomResourceDefinition';
+export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
+const SERVED_TIMEOUT_MS = 60_000;
+
+export const crdPath = (name: string): string => `${CRDS}/${encodeURIComponent(name)}`;
+
+export const CrdSpec = v.looseObject({
+  group: v.string(),
+  names: v.looseObject({ plural: v.string(), kind: v.string() }),
+  versions: v.array(v.looseObject({ name: v.string(), served: v.nullish(v.boolean(), false) })),
+});
+export type CrdSpec = v.InferOutput<typeof CrdSpec>;
+
+const Condition = v.object({ type: v.string(), status: v.string(), message: v.optional(v.string(), '') });
+const Progress = v.object({
+  metadata: v.object({ deletionTimestamp: v.optional(v.string()) }),
+  spec: CrdSpec,
+  status: v.object({ conditions: v.nullish(v.array(Condition), []) }),
+});
+const Discovery = v.object({ resources: v.array(v.object({ name: v.string() })) });
+
+interface Place {
+  readonly client: KubeClient;
+  /** How errors speak of the cluster. */
+  readonly context: string;
+}
+
+function notServed(name: string, { context }: Place, reason: string): KdevproxyError {
+  return new KdevproxyError('API_ERROR', `${context} does not serve the CRD ${name}${reason}`, {
+    hint: `See \`kubectl describe crd ${name}\`.`,
+  });
+}
+
+/** Clients look a kind up in discovery, which follows a moment after the CRD is established. */
+async function isServed(name: string, place: Place): Promise<boolean> {
+  const { metadata, spec, status } = await place.client.json('GET', crdPath(name), Progress);
+  const clash = status.conditions.find((each) => each.type === 'NamesAccepted' && each.status === 'False');
+  if (clash || metadata.deletionTimestamp)
+    throw notServed(name, place, `: ${clash?.message ?? 'it is being deleted'}`);
+  if (!status.conditions.some((each) => each.type === 'Established' && each.status === 'True')) return false;
+  for (const version of spec.versions.filter(({ served }) => served)) {
+    const discovery = await place.client.find(`/apis/${spec.group}/${version.name}`, Discovery);
+    if (!discovery?.resources.some((resource) => resource.name === spec.names.plural)) return false;
+  }
+  return true;
+}
+
+export async function untilServed(name: string, place: Place, signal?: AbortSignal): Promise<void> {
+  const deadline = performance.now() + SERVED_TIMEOUT_MS;
+  for (let pauseMs = 20; !(await isServed(name, place)); pauseMs = Math.min(pauseMs * 2, 500)) {
+    if (performance.now() > deadline) throw notServed(name, place, ` after ${SERVED_TIMEOUT_MS / 1000} s`);
+    await sleep(pauseMs, undefined, { signal });
+  }
+}
