@@ -28,7 +28,7 @@ export function groupsOf({ namespace }: ServiceAccount): string[] {
 const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
 
 function accountFlag({ serviceAccount, as }: IdentityOptions): ServiceAccount | undefined {
-  if (serviceAccount === undefined) return undefined;
+  if (serviceAccount === undefined || serviceAccount === false) return undefined;
   if (as !== undefined) throw invalid('--service-account and --as both name who to run as', 'Keep one.');
   const account = accountOf(serviceAccount) ?? parseAccount(serviceAccount);
   if (account) return account;

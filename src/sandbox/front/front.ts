@@ -32,8 +32,9 @@ export async function startFront(model: FrontModel, serving: KeyPair, wantedPort
   const server = createFrontServer(serving, (call) => {
     const { authenticated, action } = route(model, call.request);
     const exchange = { ...call, stamp: ['X-API-Cattle-Auth', String(authenticated)] };
-    if ('backend' in action) relay(exchange, action, tunnelTo(action.id));
-    else sendReply(exchange, action);
+    if (!('backend' in action)) return sendReply(exchange, action);
+    model.onRelay?.(action.id, call.request.method ?? '', action.target);
+    relay(exchange, action, tunnelTo(action.id));
   });
   const callers = new OpenSockets();
   server.on('connection', (socket: Socket) => callers.add(socket));

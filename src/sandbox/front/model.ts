@@ -22,6 +22,8 @@ export interface FrontModel {
   readonly tokens: Map<string, { readonly scope: string | undefined }>;
   /** Of `/v3/clusters`. */
   pageSize: number;
+  /** Hears of each call that goes on to an API server. */
+  onRelay?: (id: string, method: string, target: string) => void;
 }
 
 export function mintToken(model: FrontModel, scope?: string): string {
