@@ -1,11 +1,16 @@
 import * as v from 'valibot';
+import { parseQuantity } from '../../kube/quantity.js';
 import { formOf, type OptionsOf, text, toggle } from '../../options/spec.js';
-import type { Active } from '../feature.js';
-import { parseSize } from './size.js';
+import type { Active, Run } from '../feature.js';
 
+const DEFAULT_SIZE = '512Mi';
+
+const bytesOf = (size: string | number) => Math.floor(parseQuantity(String(size)) ?? NaN);
+
+/** `512m` is half a byte, and surely not what was meant. */
 const Size = v.pipe(
   v.union([v.string(), v.number()]),
-  v.check((size) => parseSize(String(size)) !== undefined),
+  v.check((size) => Number.isSafeInteger(bytesOf(size)) && !/\d[num]$/.test(String(size))),
 );
 
 const options = {
@@ -13,15 +18,25 @@ const options = {
   cache: toggle("Answer a restarted operator's lists from memory; --no-cache fetches them again", {
     onByDefault: true,
   }),
-  /** A Kubernetes quantity, or bytes. The default is `512Mi`. */
+  /** A Kubernetes quantity, or a number of bytes. */
   cacheSize: {
-    ...text('The most that the cache holds (default 512Mi)'),
+    ...text(`The most that the cache holds (default ${DEFAULT_SIZE})`),
     form: formOf(Size, 'a size such as 512Mi or 2Gi', { type: ['string', 'number', 'null'] }),
   },
 };
 
-async function prepare(_given: OptionsOf<typeof options>): Promise<Active | undefined> {
-  return undefined;
+async function prepare(given: OptionsOf<typeof options>, run: Run): Promise<Active | undefined> {
+  const { cache = false, cacheSize = DEFAULT_SIZE } = given;
+  if (!cache || bytesOf(cacheSize) === 0) return undefined;
+  const [{ ListCache }, { Memory }] = await Promise.all([import('./layer.js'), import('./memory.js')]);
+  const memory = new Memory(bytesOf(cacheSize));
+  return {
+    async attach(cluster) {
+      const lists = new ListCache(cluster, memory, run.logger);
+      run.cleanup.defer(() => lists.forget());
+      return lists.layer;
+    },
+  };
 }
 
 export const cache = { group: 'Warm restarts', options, prepare };

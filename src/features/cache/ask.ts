@@ -1,0 +1,56 @@
+import { promisify } from 'node:util';
+import { gunzip } from 'node:zlib';
+import * as v from 'valibot';
+import { discard, readBody } from '../../kube/body.js';
+import type { ApiRequest, ApiResponse, Handler } from '../../kube/handler.js';
+import { headerValue, type RawHeaders, withHeader, withoutHeaders } from '../../kube/headers.js';
+import { parseRequestInfo } from '../../kube/request-info.js';
+
+/** Less than the longest string that V8 makes. */
+const MAX_ANSWER_BYTES = 256 * 1024 * 1024;
+
+export const acceptAs = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1`;
+
+export const isGzipped = (headers: RawHeaders): boolean =>
+  headerValue(headers, 'content-encoding') === 'gzip';
+
+/** Off the main thread, which has other calls to carry. */
+export const unzip = (bytes: Buffer, maxOutputLength: number): Promise<Buffer> =>
+  promisify(gunzip)(bytes, { maxOutputLength, chunkSize: 256 * 1024 });
+
+/** Makes GETs with another call's headers, and so as its user. Any status but 200 throws. */
+export class Asker {
+  readonly #send: Handler;
+  readonly #like: Pick<ApiRequest, 'headers' | 'hangup'>;
+
+  constructor(send: Handler, like: Pick<ApiRequest, 'headers' | 'hangup'>) {
+    this.#send = send;
+    this.#like = like;
+  }
+
+  /** An uncompressed stream. Without `accept`, in the encoding that the other call asked for. */
+  open(target: string, accept?: string): Promise<ApiResponse> {
+    return this.#get(target, accept, []);
+  }
+
+  async read(target: string, accept?: string): Promise<{ headers: RawHeaders; bytes: Buffer }> {
+    const { headers, body } = await this.#get(target, accept, ['Accept-Encoding', 'gzip']);
+    const bytes = await readBody(body, MAX_ANSWER_BYTES);
+    return { headers, bytes: isGzipped(headers) ? await unzip(bytes, MAX_ANSWER_BYTES) : bytes };
+  }
+
+  async json<T>(target: string, accept: string, schema: v.GenericSchema<unknown, T>) {
+    const { headers, bytes } = await this.read(target, accept);
+    return { headers, value: v.parse(schema, JSON.parse(bytes.toString())) };
+  }
+
+  async #get(target: string, accept: string | undefined, extra: RawHeaders): Promise<ApiResponse> {
+    const given = [...withoutHeaders(this.#like.headers, (name) => name === 'accept-encoding'), ...extra];
+    const headers = accept ? withHeader(given, 'accept', accept) : given;
+    const info = parseRequestInfo('GET', target);
+    const response = await this.#send({ method: 'GET', target, headers, info, hangup: this.#like.hangup });
+    if (response.status === 200) return response;
+    discard(response.body);
+    throw new Error(`the server answered ${response.status} for ${info.path}`);
+  }
+}

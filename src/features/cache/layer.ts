@@ -1,0 +1,132 @@
+import { LRUCache } from 'lru-cache';
+import { codeOf, explain } from '../../base/errors.js';
+import { type Logger, printable } from '../../base/logger.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import type { ApiResponse, Handler, Layer } from '../../kube/handler.js';
+import { describeObject } from '../../kube/request-info.js';
+import { Asker } from './ask.js';
+import { Definitions } from './definitions.js';
+import { Learner } from './learn.js';
+import type { Memory } from './memory.js';
+import { parseQuery, type Query } from './query.js';
+import { RollCall } from './roll-call.js';
+import { Shelf } from './shelf.js';
+import { warmAnswer } from './warm.js';
+
+/** How long a query that could not be kept is left alone. */
+const RETRY_MS = 60_000;
+const MAX_SHUNNED = 1000;
+
+interface Place {
+  readonly shelf: Shelf;
+  readonly learner: Learner;
+}
+
+/** One cluster's warm restarts. */
+export class ListCache {
+  readonly #context: string;
+  readonly #memory: Memory;
+  readonly #logger: Logger;
+  readonly #definitions: Definitions;
+  readonly #rollCall = new RollCall();
+  readonly #places = new Map<string, Place>();
+  readonly #shunned = new LRUCache<string, true>({ max: MAX_SHUNNED });
+
+  constructor({ context, handler }: Pick<Cluster, 'context' | 'handler'>, memory: Memory, logger: Logger) {
+    this.#context = context;
+    this.#memory = memory;
+    this.#logger = logger;
+    this.#definitions = new Definitions(handler);
+  }
+
+  readonly layer: Layer = (next) => (request) => {
+    const query = parseQuery(request);
+    return query && !this.#shunned.has(query.key) ? this.#answer(query, next) : next(request);
+  };
+
+  forget(): void {
+    for (const { shelf } of this.#places.values()) shelf.release();
+  }
+
+  async #answer(query: Query, next: Handler): Promise<ApiResponse> {
+    const { request, form, key } = query;
+    const warm = form === 'watch' ? undefined : await this.#tryWarm(query, next);
+    if (warm) return warm;
+    const place = this.#places.get(key) ?? (form === 'watch' ? undefined : this.#open(query));
+    try {
+      const response = await next(request);
+      if (form === 'list') place?.learner.fromList(response);
+      else place?.learner.fromWatch(response);
+      return response;
+    } catch (error) {
+      // The server may come back with other flags, and so with other defaults.
+      if (!request.hangup.happened) this.forget();
+      throw error;
+    }
+  }
+
+  async #tryWarm(query: Query, next: Handler): Promise<ApiResponse | undefined> {
+    const place = this.#places.get(query.key);
+    if (!place) return undefined;
+    const { shelf, learner } = place;
+    // The later pages of a first list have nothing to gain from waiting for the earlier ones to be read.
+    if (!query.parameters.continue) await learner.catchUp();
+    const { encoding, writers } = shelf;
+    const write = query.form === 'list' ? writers.list : writers.stream;
+    if (!encoding || !write || shelf.count === 0) return undefined;
+    shelf.weigh();
+    const asker = new Asker(next, query.request);
+    try {
+      return await warmAnswer({
+        ...place,
+        query,
+        asker,
+        encoding,
+        write,
+        definitions: this.#definitions,
+        rollCall: this.#rollCall,
+      });
+    } catch (error) {
+      this.#tell('debug', query, `is not served warm: ${explain(error)}`);
+      return undefined;
+    }
+  }
+
+  #open(query: Query): Place {
+    const { key, request } = query;
+    const onRelease = (isOversized: boolean) => {
+      this.#places.delete(key);
+      if (!isOversized) return;
+      // Collecting it again would only push out the others.
+      this.#shunned.set(key, true);
+      this.#tell(
+        'info',
+        query,
+        'does not fit in the cache, so each restart fetches it again; raise --cache-size',
+      );
+    };
+    const giveUp = (error: unknown) => {
+      if (codeOf(error) === 'ERR_BUFFER_TOO_LARGE') return shelf.release(true);
+      shelf.release();
+      this.#shunned.set(key, true, { ttl: RETRY_MS });
+      this.#tell('debug', query, `is not kept: ${explain(error)}`);
+    };
+    const definition = this.#definitions.settled(request.info).catch((error: unknown) => {
+      giveUp(error);
+      return undefined;
+    });
+    const shelf: Shelf = new Shelf({ memory: this.#memory, definition, onRelease });
+    void definition.then((settled) => settled ?? shelf.release());
+    const place = { shelf, learner: new Learner(shelf, this.#memory.maxBytes, giveUp) };
+    this.#places.set(key, place);
+    shelf.weigh();
+    return place;
+  }
+
+  #tell(level: 'debug' | 'info', { request }: Query, text: string): void {
+    const context = this.#context;
+    this.#logger[level](printable(`${context}: the list of ${describeObject(request.info)} ${text}`), {
+      context,
+    });
+  }
+}

@@ -1,0 +1,127 @@
+import type { Definition } from './definitions.js';
+import type { Encoding, Item, Writer } from './encoding.js';
+import type { Held, Memory } from './memory.js';
+
+/** What an item costs beside its bytes: its names, its buffer and its places in two maps. */
+const ITEM_OVERHEAD = 512;
+
+const keyOf = ({ namespace, name }: Item) => `${namespace}/${name}`;
+
+export interface ShelfParts {
+  readonly memory: Memory;
+  /** That of its kind when the shelf was made, if it was sure. */
+  readonly definition: Promise<Definition | undefined>;
+  readonly onRelease: (isOversized: boolean) => void;
+}
+
+/**
+ * The objects that one query has brought, each in the newest version seen. It may be behind, and lack or have
+ * too many: it never decides what an answer contains, and only supplies the bytes of versions that the server names.
+ */
+export class Shelf implements Held {
+  readonly definition: Promise<Definition | undefined>;
+  /** Set once the server has given a whole answer in that form. */
+  readonly writers: { list?: Writer; stream?: Writer } = {};
+  encoding: Encoding | undefined;
+  /** The server would not call the roll. */
+  lacksRollCall = false;
+  readonly #parts: ShelfParts;
+  readonly #byName = new Map<string, Item>();
+  readonly #byVersion = new Map<string, Item>();
+  #itemBytes = 0;
+  #metadataBytes = 0;
+  #reservedBytes = 0;
+  #newest = 0n;
+  #isReleased = false;
+
+  constructor(parts: ShelfParts) {
+    this.#parts = parts;
+    this.definition = parts.definition;
+  }
+
+  get bytes(): number {
+    return this.#itemBytes + this.count * ITEM_OVERHEAD + this.#reservedBytes;
+  }
+
+  get count(): number {
+    return this.#byName.size;
+  }
+
+  get metadataBytes(): number {
+    return this.#metadataBytes;
+  }
+
+  /** The highest resourceVersion that an item has had. */
+  get newest(): bigint {
+    return this.#newest;
+  }
+
+  get isReleased(): boolean {
+    return this.#isReleased;
+  }
+
+  /** A resourceVersion is the number of one write to etcd, and so belongs to one object. */
+  find(resourceVersion: string): Item | undefined {
+    return this.#byVersion.get(resourceVersion);
+  }
+
+  add(items: readonly Item[]): void {
+    if (this.#isReleased) return;
+    for (const item of items) {
+      if (!item.uid || !item.resourceVersion) throw new Error('its objects have no uid or resourceVersion');
+      const version = BigInt(item.resourceVersion);
+      const held = this.#byName.get(keyOf(item));
+      if (held && BigInt(held.resourceVersion) >= version) continue;
+      if (held) this.#drop(held);
+      // A part of a buffer would keep the whole alive.
+      const copy = { ...item, bytes: new Uint8Array(item.bytes) };
+      this.#byName.set(keyOf(copy), copy);
+      this.#byVersion.set(copy.resourceVersion, copy);
+      this.#itemBytes += copy.bytes.length;
+      this.#metadataBytes += copy.metadataBytes;
+      if (version > this.#newest) this.#newest = version;
+    }
+    this.weigh();
+  }
+
+  remove(deleted: Item): void {
+    const held = this.#byName.get(keyOf(deleted));
+    if (held && BigInt(held.resourceVersion) <= BigInt(deleted.resourceVersion)) this.#drop(held);
+    this.weigh();
+  }
+
+  /** Drops what a whole list at `resourceVersion` shows to be gone. */
+  keepOnly(listed: readonly Item[], resourceVersion: string): void {
+    const names = new Set(listed.map(keyOf));
+    for (const [name, held] of this.#byName)
+      if (!names.has(name) && BigInt(held.resourceVersion) <= BigInt(resourceVersion)) this.#drop(held);
+    this.weigh();
+  }
+
+  /** Counts bytes that have yet to be cut into items. A negative number gives them back. */
+  reserve(bytes: number): void {
+    this.#reservedBytes += bytes;
+    this.weigh();
+  }
+
+  weigh(): void {
+    if (!this.#isReleased && !this.#parts.memory.weigh(this)) this.release(true);
+  }
+
+  /** It stays empty from here on, whatever calls that are under way still bring. */
+  release(isOversized = false): void {
+    if (this.#isReleased) return;
+    this.#isReleased = true;
+    this.#byName.clear();
+    this.#byVersion.clear();
+    this.#parts.memory.remove(this);
+    this.#parts.onRelease(isOversized);
+  }
+
+  #drop(item: Item): void {
+    this.#byName.delete(keyOf(item));
+    this.#byVersion.delete(item.resourceVersion);
+    this.#itemBytes -= item.bytes.length;
+    this.#metadataBytes -= item.metadataBytes;
+  }
+}

@@ -1,0 +1,110 @@
+import { Readable } from 'node:stream';
+import { discard } from '../../kube/body.js';
+import type { ApiResponse, Body } from '../../kube/handler.js';
+import { withoutHeaders } from '../../kube/headers.js';
+import type { Asker } from './ask.js';
+import { type Census, listMetadata } from './census.js';
+import { type Definitions, isBuiltIn } from './definitions.js';
+import { type Encoding, type Item, lengthOf, type Writer } from './encoding.js';
+import { gather } from './gather.js';
+import type { Learner } from './learn.js';
+import { type Query, targetOf } from './query.js';
+import type { RollCall } from './roll-call.js';
+import type { Shelf } from './shelf.js';
+
+/** A roll call takes a round trip more, and a few hundred bytes for each object that gzip does not shrink. */
+const HEAVY_METADATA = { each: 1024, all: 256 * 1024 };
+const CHUNK_BYTES = 256 * 1024;
+
+export interface Means {
+  readonly query: Query;
+  readonly asker: Asker;
+  readonly shelf: Shelf;
+  readonly learner: Learner;
+  readonly encoding: Encoding;
+  readonly write: Writer;
+  readonly definitions: Definitions;
+  readonly rollCall: RollCall;
+}
+
+async function takeCensus({ query, asker, shelf, rollCall }: Means): Promise<Census> {
+  const isHeavy = shelf.metadataBytes > Math.max(HEAVY_METADATA.all, HEAVY_METADATA.each * shelf.count);
+  if (!isHeavy || shelf.lacksRollCall || !rollCall.suits(query)) return listMetadata(asker, query);
+  return rollCall.take(asker, query).catch(async () => {
+    const census = await listMetadata(asker, query);
+    // Only now, since a caller that left or lost its permission proves nothing about the server.
+    shelf.lacksRollCall = true;
+    return census;
+  });
+}
+
+/** The census's objects, once it is sure that the server would encode them as it did then. */
+async function itemsOf(census: Census, means: Means): Promise<Item[]> {
+  const { query, shelf, definitions } = means;
+  const items = await gather(census, means);
+  // Last: had a CRD changed just before the census, the watch that follows would never tell.
+  if ((await definitions.current(query.request.info)) !== (await shelf.definition)) {
+    shelf.release();
+    throw new Error('its definition has changed');
+  }
+  if (!query.parameters.continue && !census.meta.continue) shelf.keepOnly(items, census.meta.resourceVersion);
+  return items;
+}
+
+/** The pieces, joined only as they are read, and then what `rest` brings. */
+function bodyOf(pieces: readonly Uint8Array[], rest?: Body): Readable {
+  async function* chunks(): AsyncGenerator<Buffer> {
+    for (let start = 0, end = 0; end < pieces.length; start = end) {
+      for (let bytes = 0; bytes < CHUNK_BYTES && end < pieces.length; end++) bytes += pieces[end]!.length;
+      yield Buffer.concat(pieces.slice(start, end));
+    }
+    if (rest) yield* Buffer.isBuffer(rest) ? [rest] : rest;
+  }
+  const body = Readable.from(chunks(), { objectMode: false });
+  return body.on('error', () => {}).on('close', () => rest && discard(rest));
+}
+
+async function warmList(census: Census, means: Means): Promise<ApiResponse> {
+  const pieces = means.write(await itemsOf(census, means), census.meta);
+  const length = lengthOf(pieces);
+  const headers = withoutHeaders(census.headers, (name) => /^(content-.*|vary)$/.test(name));
+  headers.push('Content-Type', means.encoding.mediaType, 'Content-Length', String(length));
+  return { status: 200, headers, body: length > CHUNK_BYTES ? bodyOf(pieces) : Buffer.concat(pieces) };
+}
+
+/** The initial events come from us, and all later ones from the caller's own watch, begun at the census. */
+async function warmStream(census: Census, means: Means): Promise<ApiResponse> {
+  const { query, asker, learner, write } = means;
+  const { resourceVersion } = census.meta;
+  const opening = asker.open(
+    targetOf(query.path, { ...query.parameters, sendInitialEvents: 'false', resourceVersion }),
+  );
+  try {
+    const [watch, items] = await Promise.all([opening, itemsOf(census, means)]);
+    learner.fromWatch(watch);
+    const headers = withoutHeaders(watch.headers, (name) => name === 'content-length');
+    return { status: 200, headers, body: bodyOf(write(items, census.meta), watch.body) };
+  } catch (error) {
+    opening.then(
+      ({ body }) => discard(body),
+      () => {},
+    );
+    throw error;
+  }
+}
+
+/** Rejects, with the reason, whenever the call had better be passed through. */
+export async function warmAnswer(means: Means): Promise<ApiResponse> {
+  const { query, shelf, definitions } = means;
+  const { newest } = shelf;
+  // Begun now, it is there when `itemsOf` wants it.
+  if (isBuiltIn(query.request.info)) definitions.current(query.request.info).catch(() => {});
+  const census = await takeCensus(means);
+  const { resourceVersion = '0', continue: token } = query.parameters;
+  // Another cluster, or one restored from a backup, would use the same numbers for other writes.
+  if (resourceVersion === '0' && !token && BigInt(census.meta.resourceVersion) < newest) {
+    shelf.release();
+    throw new Error('the server is behind what it has sent before');
+  }
+  return { ...(await (query.form === 'list' ? warmList : warmStream)(census, means)), cached: true };
+}
