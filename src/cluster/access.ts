@@ -4,8 +4,10 @@ import { CleanupStack } from '../base/cleanup.js';
 import { abortedError } from '../base/errors.js';
 import { type Logger, silentLogger } from '../base/logger.js';
 import type { Terminal } from '../base/terminal.js';
-import { readSaved } from '../credentials/follower.js';
+import type { Clock } from '../credentials/credential.js';
+import { readSavedLogin } from '../credentials/saved-login.js';
 import { LoginSession, type TlsIdentity } from '../credentials/session.js';
+import { SharedLogins } from '../credentials/shared-logins.js';
 import type { RouteOptions } from '../dial/options.js';
 import { planRoute, type Route } from '../dial/route.js';
 import { TlsClient } from '../dial/tls.js';
@@ -20,6 +22,7 @@ import { createTransport } from '../upstream/transport.js';
 
 export interface ConnectOptions extends RouteOptions, CommonOptions {
   readonly terminal?: Terminal | undefined;
+  readonly now?: Clock | undefined;
 }
 
 /** One cluster, reachable and logged in to for as long as it is open. */
@@ -42,6 +45,15 @@ export interface RemoteAccess {
   /** From now on no call uses a connection until `check`, whose client is tied to it, has resolved. */
   checkConnections(check: (client: KubeClient) => Promise<void>): void;
   close(): Promise<void>;
+}
+
+const loginsByStart = new WeakMap<object, SharedLogins>();
+
+/** A command's connections have the same terminal, and a library call's have the same options. */
+function sharedLoginsOf(options: ConnectOptions): SharedLogins {
+  const start = options.terminal ?? options;
+  if (!loginsByStart.has(start)) loginsByStart.set(start, new SharedLogins(options.now ?? Date.now));
+  return loginsByStart.get(start)!;
 }
 
 const withoutCompression: Layer = (next) => (request) =>
@@ -86,11 +98,11 @@ function unlessAborted(work: Promise<void>, signal: AbortSignal | undefined): Pr
 
 /** Checks options and local files. It opens no socket and runs no plugin. */
 export function connect(remote: Remote, options: ConnectOptions): Promise<RemoteAccess> {
-  const { logger = silentLogger, terminal, ignoreProxyEnv } = options;
+  const { logger = silentLogger, terminal, ignoreProxyEnv, now = Date.now } = options;
   // Each of our own calls listens to it, and past ten Node would print a warning.
   if (options.signal) setMaxListeners(0, options.signal);
   return CleanupStack.guard(async (cleanup) => {
-    const saved = await readSaved(remote);
+    const saved = await readSavedLogin(remote);
     const route = cleanup.use(await planRoute(remote, options, { logger, terminal }));
     warnOfWeaknesses(remote, logger);
 
@@ -99,12 +111,13 @@ export function connect(remote: Remote, options: ConnectOptions): Promise<Remote
     setMaxListeners(0, signal);
     const surroundings = {
       logger,
+      now,
       terminal,
       signal,
       ignoreProxyEnv,
       extraAuthorities: route.extraAuthorities,
     };
-    const session = new LoginSession(saved, surroundings, (identity) => {
+    const session = new LoginSession(saved, surroundings, sharedLoginsOf(options), (identity) => {
       main.become(identity);
       bare.become({ ...identity, certificate: undefined });
     });

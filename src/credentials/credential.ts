@@ -15,9 +15,13 @@ export interface Credential {
 /** Gives a credential. `previous` is the one that is expiring or was rejected. */
 export type CredentialSource = (previous: Credential | undefined) => Promise<Credential>;
 
+/** Gives milliseconds since 1970. Tests put their own in place of `Date.now`. */
+export type Clock = () => number;
+
 /** What a login may use beside its own settings. */
 export interface LoginSurroundings {
   readonly logger: Logger;
+  readonly now: Clock;
   readonly terminal: Terminal | undefined;
   /** Aborts when the connection closes. */
   readonly signal: AbortSignal;

@@ -33,8 +33,6 @@ function credentialOf(idToken: Secret | undefined): Credential | undefined {
   return authorization && { authorization, expiresAt: claims.success ? claims.output.exp * 1000 : undefined };
 }
 
-const isFresh = ({ expiresAt = Infinity }: Credential) => expiresAt - EXPIRY_MARGIN_MS > Date.now();
-
 /** The tokens of one OIDC login. They live here too, so that a kubeconfig that cannot be written still works. */
 export class OidcLogin {
   readonly #surroundings: LoginSurroundings;
@@ -56,7 +54,7 @@ export class OidcLogin {
     if (isKnown) return undefined;
     this.#tokens = provider;
     const credential = credentialOf(provider.idToken);
-    return credential && isFresh(credential) ? credential : undefined;
+    return credential && this.#isFresh(credential) ? credential : undefined;
   }
 
   /** `reread` has to lead to `noticeSaved` if the file has changed. */
@@ -65,14 +63,18 @@ export class OidcLogin {
       await reread();
       const known = credentialOf(this.#tokens.idToken);
       const isSpent = known && previous && isSameCredential({ ...previous, ...known }, previous);
-      return known && isFresh(known) && !isSpent ? known : this.#refresh(known);
+      return known && this.#isFresh(known) && !isSpent ? known : this.#refresh(known);
     });
+  }
+
+  #isFresh({ expiresAt = Infinity }: Credential): boolean {
+    return expiresAt - EXPIRY_MARGIN_MS > this.#surroundings.now();
   }
 
   async #refresh(known: Credential | undefined): Promise<Credential> {
     const provider = this.#saved;
     const used = this.#tokens.refreshToken?.reveal();
-    if (!used && known && (known.expiresAt ?? Infinity) > Date.now()) return known;
+    if (!used && known && (known.expiresAt ?? Infinity) > this.#surroundings.now()) return known;
     const failed = (problem: string) =>
       new KdevproxyError('LOGIN_FAILED', `the OIDC login of the user "${provider.user.name}" ${problem}`, {
         hint: LOG_IN_AGAIN,

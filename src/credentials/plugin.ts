@@ -4,7 +4,7 @@ import { systemReason } from '../files/text.js';
 import type { ExecPlugin, Remote } from '../kubeconfig/remote.js';
 import type { Credential, LoginSurroundings } from './credential.js';
 import { execInfo, parseExecCredential } from './exec-credential.js';
-import type { Saved } from './follower.js';
+import type { SavedLogin } from './saved-login.js';
 import { type PluginCall, runPlugin } from './plugin-process.js';
 
 const SENSITIVE_NAME = /token|secret|passw|key/i;
@@ -50,7 +50,7 @@ function cannotStart({ command, installHint }: ExecPlugin, cause: unknown): Kdev
 
 async function ask(
   plugin: ExecPlugin,
-  { remote, authorities }: Saved,
+  { remote, authorities }: SavedLogin,
   { terminal, logger, signal }: LoginSurroundings,
   access: PluginCall['access'],
 ): Promise<Credential> {
@@ -87,7 +87,7 @@ async function ask(
 /** Runs an exec plugin once, on the terminal if it may prompt and the terminal is free. */
 export function askPlugin(
   plugin: ExecPlugin,
-  saved: Saved,
+  saved: SavedLogin,
   surroundings: LoginSurroundings,
 ): Promise<Credential> {
   const { terminal } = surroundings;

@@ -1,10 +1,12 @@
 import { explain, KdevproxyError } from '../base/errors.js';
 import { Secret } from '../base/secret.js';
 import type { ClientCertificate } from '../kubeconfig/pem.js';
+import type { ExecPlugin, Remote } from '../kubeconfig/remote.js';
 import type { Credential, CredentialSource, LoginSurroundings } from './credential.js';
-import { Follower, type Saved } from './follower.js';
+import { SavedLoginWatcher, type SavedLogin } from './saved-login.js';
 import { CredentialKeeper } from './keeper.js';
 import type { OidcLogin } from './oidc.js';
+import type { SharedLogins } from './shared-logins.js';
 
 /** What a TLS handshake needs of a login. */
 export interface TlsIdentity {
@@ -12,15 +14,25 @@ export interface TlsIdentity {
   readonly certificate: ClientCertificate | undefined;
 }
 
+function revealed(value: unknown): string {
+  return JSON.stringify(value, function (this: Record<string, unknown>, key, part: unknown) {
+    const original = this[key];
+    return original instanceof Secret ? original.reveal() : part;
+  });
+}
+
 /** Equal for equal logins. OIDC's tokens are left out, because every renewal rewrites them. */
-function fingerprint({ credential, remote: { login } }: Saved): string {
+function fingerprint({ credential, remote: { login } }: SavedLogin): string {
   const oidc = login.oidc && { ...login.oidc, idToken: undefined, refreshToken: undefined };
-  return JSON.stringify(
-    [credential, login.plugin, oidc],
-    function (this: Record<string, unknown>, key, value: unknown) {
-      const original = this[key];
-      return original instanceof Secret ? original.reveal() : value;
-    },
+  return revealed([credential, login.plugin, oidc]);
+}
+
+/** Equal where a plugin is told the same, and so would answer the same. */
+function pluginKey(plugin: ExecPlugin, { source }: Remote): string {
+  return revealed(
+    plugin.provideClusterInfo
+      ? [plugin, source.cluster, source.server]
+      : { ...plugin, clusterConfig: undefined },
   );
 }
 
@@ -28,25 +40,36 @@ function fingerprint({ credential, remote: { login } }: Saved): string {
 export class LoginSession {
   readonly keeper: CredentialKeeper;
   readonly #surroundings: LoginSurroundings;
-  readonly #follower: Follower;
+  readonly #shared: SharedLogins;
+  readonly #watcher: SavedLoginWatcher;
   readonly #onIdentity: (identity: TlsIdentity) => void;
-  #saved: Saved;
+  #saved: SavedLogin;
   #identity: TlsIdentity;
   #oidc: OidcLogin | undefined;
   #hasLoggedIn = false;
   /** Stops a plugin that is still running for a login that has been replaced. */
   #replaced = new AbortController();
 
-  constructor(saved: Saved, surroundings: LoginSurroundings, onIdentity: (identity: TlsIdentity) => void) {
+  constructor(
+    saved: SavedLogin,
+    surroundings: LoginSurroundings,
+    shared: SharedLogins,
+    onIdentity: (identity: TlsIdentity) => void,
+  ) {
     this.#saved = saved;
     this.#surroundings = surroundings;
+    this.#shared = shared;
     this.#onIdentity = onIdentity;
     this.#identity = { authorities: saved.authorities, certificate: saved.credential.certificate };
-    this.#follower = new Follower(saved.remote, surroundings.logger, (next) => this.#adopt(next));
-    this.keeper = new CredentialKeeper(this.#source(), {
-      changed: (credential) => this.#use(credential),
-      failed: (error) => this.#report(error),
-    });
+    this.#watcher = new SavedLoginWatcher(saved.remote, surroundings.logger, (next) => this.#adopt(next));
+    this.keeper = new CredentialKeeper(
+      this.#source(),
+      {
+        changed: (credential) => this.#use(credential),
+        failed: (error) => this.#report(error),
+      },
+      surroundings.now,
+    );
   }
 
   get identity(): TlsIdentity {
@@ -55,11 +78,12 @@ export class LoginSession {
 
   /** Looks at the files now instead of within the next half second. */
   reread(): Promise<void> {
-    return this.#follower.look();
+    return this.#watcher.look();
   }
 
   close(): void {
-    this.#follower.close();
+    this.#watcher.close();
+    this.#replaced.abort();
   }
 
   #source(): CredentialSource {
@@ -68,7 +92,11 @@ export class LoginSession {
     const { credential, remote } = this.#saved;
     const { plugin, oidc } = remote.login;
     this.#oidc = undefined;
-    if (plugin) return async () => (await import('./plugin.js')).askPlugin(plugin, this.#saved, surroundings);
+    if (plugin) {
+      return this.#shared.source(pluginKey(plugin, remote), this.#replaced.signal, async (unused) =>
+        (await import('./plugin.js')).askPlugin(plugin, this.#saved, { ...surroundings, signal: unused }),
+      );
+    }
     if (!oidc) return () => Promise.resolve(credential);
     return async (previous) => {
       const { OidcLogin } = await import('./oidc.js');
@@ -78,7 +106,7 @@ export class LoginSession {
     };
   }
 
-  #adopt(next: Saved): void {
+  #adopt(next: SavedLogin): void {
     const isNewLogin = fingerprint(next) !== fingerprint(this.#saved);
     this.#saved = next;
     // A new authority is followed, but no change turns verification off or widens it to the system's list.

@@ -93,7 +93,7 @@ describe('a saved ID token', () => {
   it('gives its expiry whatever else it claims, and has none if it is opaque', () => {
     const expiryOf = (token: string) => {
       const provider = { issuer: 'https://idp.test', clientId: 'k', user: { name: 'u', file: '' } };
-      const login = new OidcLogin(provider, {} as LoginSurroundings);
+      const login = new OidcLogin(provider, { now: Date.now } as LoginSurroundings);
       return login.noticeSaved({ ...provider, idToken: new Secret(token) })!.expiresAt;
     };
     const claims = fc.dictionary(fc.string({ unit: 'grapheme' }), fc.jsonValue());

@@ -19,7 +19,9 @@ import { isRunning } from '../support/processes.js';
 async function setUp(status?: object, exec?: object) {
   const end = await startFarEnd();
   const plugin = steeredPlugin(status, exec);
-  return { end, plugin, ...(await connectTo(configFor(end.origin, plugin.user))) };
+  const clock = { time: Date.now() };
+  const connected = await connectTo(configFor(end.origin, plugin.user), { now: () => clock.time });
+  return { end, plugin, clock, ...connected };
 }
 
 const inSeconds = (seconds: number) => new Date(Date.now() + seconds * 1000).toISOString();
@@ -44,11 +46,24 @@ describe('an exec plugin', () => {
   });
 
   it('renews before the stated expiry', async () => {
-    const { end, plugin, status } = await setUp({ token: 'tRUN', expirationTimestamp: inSeconds(2) });
+    const { end, plugin, clock, status } = await setUp({
+      token: 'tRUN',
+      expirationTimestamp: inSeconds(3600),
+    });
     await status();
-    plugin.set('status', { token: 'later', expirationTimestamp: inSeconds(3600) });
-    await eventually(async () => (await status(), end.tokens().includes('later')));
-    expect(plugin.runs()).to.have.length(2);
+    plugin.set('status', { token: 'tRUN', expirationTimestamp: inSeconds(7200) });
+    clock.time += 3500_000;
+    await status();
+    expect(plugin.runs()).to.have.length(1);
+
+    clock.time += 70_000;
+    await status();
+    expect(end.tokens(), 'no call waits in the last minute').to.deep.equal(['t1', 't1', 't1']);
+    await eventually(async () => (await status(), end.tokens().includes('t2')));
+
+    clock.time += 3628_000;
+    await status();
+    expect(end.tokens().at(-1), 'calls wait in the last seconds').to.equal('t3');
   });
 
   const RANCHER =
@@ -72,29 +87,30 @@ describe('an exec plugin', () => {
   }
 
   it('backs off while renewing does not help, and recovers when it does', async () => {
-    const { end, plugin, status } = await setUp();
+    const { end, plugin, clock, status } = await setUp();
     end.acceptOnly(() => false);
-    const statuses = new Set<number>();
-    const startedAt = Date.now();
-    for (let count = 0; count < 100; count++) statuses.add(await status());
-    expect(statuses).to.deep.equal(new Set([401]));
-    // The first login, one renewal at once, and then one for each doubling of 250 ms.
-    expect(plugin.runs().length).to.be.within(2, 2 + Math.log2((Date.now() - startedAt) / 250 + 1));
+    const runs: number[] = [];
+    for (const wait of [0, 249, 1, 499, 1, 999, 1]) {
+      clock.time += wait;
+      expect(await status()).to.equal(401);
+      runs.push(plugin.runs().length);
+    }
+    expect(runs).to.deep.equal([2, 2, 3, 3, 4, 4, 5]);
     plugin.set('status', { token: 'good' });
     end.acceptOnly((token) => token === 'good');
-    await eventually(async () => (await status()) === 200);
+    clock.time += 2000;
+    expect(await status()).to.equal(200);
   });
 
   it('backs off for one route that always rejects, yet renews at once for a real expiry', async () => {
     const { end, plugin, status } = await setUp();
     end.acceptOnly((_, { url }) => !url.includes('metrics'));
-    const startedAt = Date.now();
-    for (let count = 0; count < 40; count++) {
+    for (let count = 0; count < 10; count++) {
       expect([await status(`/apis/metrics.k8s.io/v1/nodes/n${count}`), await status()]).to.deep.equal([
         401, 200,
       ]);
     }
-    expect(plugin.runs().length).to.be.at.most(2 + Math.log2((Date.now() - startedAt) / 250 + 1));
+    expect(plugin.runs()).to.have.length(2);
     const expired = end.tokens().at(-1);
     end.acceptOnly((token) => token !== expired);
     expect(await status()).to.equal(200);
@@ -112,7 +128,7 @@ describe('an exec plugin', () => {
   });
 
   it('keeps the rejection, and says why, when the renewal fails', async () => {
-    const { end, plugin, connection, status, log } = await setUp();
+    const { end, plugin, clock, connection, status, log } = await setUp();
     await status();
     plugin.set('fail', 'session ended\n');
     end.acceptOnly((token) => token !== 't1');
@@ -123,7 +139,8 @@ describe('an exec plugin', () => {
     );
     expect(log.join()).to.include('cannot renew the login');
     rmSync(plugin.file('fail'));
-    await eventually(async () => (await status()) === 200);
+    clock.time += 250;
+    expect(await status()).to.equal(200);
   });
 
   it('quotes stderr without the secrets of its settings, and does not run again at once', async () => {

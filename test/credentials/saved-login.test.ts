@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
 import { silentLogger } from '../../src/base/logger.js';
 import { connect } from '../../src/cluster/access.js';
-import { Follower } from '../../src/credentials/follower.js';
+import { SavedLoginWatcher } from '../../src/credentials/saved-login.js';
 import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
 import { createAuthority } from '../../src/pki/authority.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
@@ -152,34 +152,34 @@ describe('a save in the middle of a look at the files', () => {
     const kubeconfig = save(configFor('https://cluster.test/east', { tokenFile }));
     const { remotes } = await resolveRemotes({ kubeconfig });
     const headers: unknown[] = [];
-    const follower = new Follower(remotes[0]!, silentLogger, ({ credential }) => {
+    const watcher = new SavedLoginWatcher(remotes[0]!, silentLogger, ({ credential }) => {
       headers.push(credential.authorization?.reveal());
       onSaved();
     });
-    return { follower: closeAfterTest(follower), tokenFile, kubeconfig, headers };
+    return { watcher: closeAfterTest(watcher), tokenFile, kubeconfig, headers };
   }
 
   it('is seen by whoever asks next', async () => {
     let next: Promise<void> | undefined;
-    const { follower, tokenFile, headers } = await following(() => {
+    const { watcher, tokenFile, headers } = await following(() => {
       if (next) return;
       save('second', tokenFile);
-      next = follower.look();
+      next = watcher.look();
     });
-    await follower.look();
+    await watcher.look();
     await next;
     expect(headers).to.deep.equal(['Bearer first', 'Bearer second']);
   });
 
   it("does not bring in another server's token, at whatever moment it comes", async () => {
     for (let turns = 0, isOver = false; !isOver; turns = turns * 2 + 1) {
-      const { follower, tokenFile, kubeconfig, headers } = await following();
-      const underWay = follower.look().then(() => true);
+      const { watcher, tokenFile, kubeconfig, headers } = await following();
+      const underWay = watcher.look().then(() => true);
       for (let turn = 0; turn < turns; turn++) await setImmediate();
       isOver = await Promise.race([underWay, Promise.resolve(false)]);
       save(configFor('https://cluster.test/west', { tokenFile }), kubeconfig);
       save('theirs', tokenFile);
-      await follower.look();
+      await watcher.look();
       expect(headers).not.to.include('Bearer theirs');
     }
   });

@@ -11,13 +11,13 @@ import { readStoredCredential } from './stored.js';
 const LOOK_EVERY_MS = 500;
 
 /** What is written down for one remote at one moment. */
-export interface Saved {
+export interface SavedLogin {
   readonly remote: Remote;
   readonly credential: Credential;
   readonly authorities: readonly string[] | undefined;
 }
 
-export async function readSaved(remote: Remote): Promise<Saved> {
+export async function readSavedLogin(remote: Remote): Promise<SavedLogin> {
   const { ca } = remote.tls;
   return {
     remote,
@@ -40,10 +40,10 @@ async function stampOf(files: readonly string[]): Promise<string | undefined> {
 }
 
 /** Notices what is saved into the kubeconfig and the files that it names, as long as it is for the same server. */
-export class Follower {
+export class SavedLoginWatcher {
   readonly #original: Remote;
   readonly #logger: Logger;
-  readonly #onSaved: (saved: Saved) => void;
+  readonly #onSaved: (saved: SavedLogin) => void;
   readonly #timer: NodeJS.Timeout;
   /** Nothing while the kubeconfig describes another server. */
   #remote: Remote | undefined;
@@ -53,7 +53,7 @@ export class Follower {
   #complaint: { text: string; looks: number } | undefined;
   #looking: Promise<void> | undefined;
 
-  constructor(remote: Remote, logger: Logger, onSaved: (saved: Saved) => void) {
+  constructor(remote: Remote, logger: Logger, onSaved: (saved: SavedLogin) => void) {
     this.#original = this.#remote = remote;
     this.#logger = logger;
     this.#onSaved = onSaved;
@@ -80,7 +80,7 @@ export class Follower {
     const stamp = remote && (await stampOf(namedFiles(remote)));
     if (!remote || stamp === undefined || stamp === this.#filesStamp) return;
     this.#filesStamp = stamp;
-    const saved = await readSaved(remote);
+    const saved = await readSavedLogin(remote);
     // If the kubeconfig has changed meanwhile, the files may already hold another server's login.
     const configStamp = await stampOf(this.#original.source.files);
     if (configStamp !== undefined && configStamp !== this.#configStamp) return;
