@@ -8,6 +8,8 @@ export interface Invocation {
   /** The options of the command's groups, with the logger. */
   readonly settings: Omit<Settings, 'configEnv'> & { readonly logger: Logger };
   readonly configEnv: Settings['configEnv'];
+  /** The options among `settings` that were typed, and did not come from the file. */
+  readonly flags: Values;
   /** The values of the command's own flags, and of `--config`. */
   readonly own: Values;
   readonly operator: string | undefined;

@@ -5,6 +5,7 @@ import { readConfigFile } from './config-file.js';
 import { createLogger } from './log.js';
 import { type CommandLine, parseCommandLine } from './parse.js';
 import { mergeSettings, type Settings } from './settings.js';
+import { surviveHangUp } from './signals.js';
 import { UserTerminal } from './terminal.js';
 
 const TUNE_AFTER_MS = 300;
@@ -50,12 +51,13 @@ async function execute(argv: readonly string[]): Promise<number> {
       line.command.load(),
     ]);
     logger = createLogger(logLevel, logFormat);
-    const { own, operator, rest } = line;
+    const { flags, own, operator, rest } = line;
     const isQuiet = logLevel === 'warn' || logLevel === 'error';
     const teller = isQuiet && !own.json ? createLogger('info', logFormat) : logger;
     return await body({
       settings: { ...settings, logger },
       configEnv,
+      flags,
       own,
       operator,
       rest,
@@ -72,6 +74,7 @@ export async function main(argv: readonly string[]): Promise<void> {
   setTimeout(() => void import('./heap.js').then(({ tuneHeap }) => tuneHeap()), TUNE_AFTER_MS).unref();
   // A reader that went away, as `| head` does, must not take the proxy with it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  surviveHangUp();
   // Not process.exit, which would lose the log's last lines.
   process.exitCode = await execute(argv);
 }

@@ -1,5 +1,5 @@
-import { spawnSync } from 'node:child_process';
 import { isatty } from 'node:tty';
+import { CleanupStack } from '../base/cleanup.js';
 import { explain, KdevproxyError } from '../base/errors.js';
 import { GroupSignals } from '../processes/group-signals.js';
 import { NotExecutableError } from '../processes/programs.js';
@@ -9,19 +9,22 @@ import type { RunningOperator } from '../runner/operator.js';
 import type { RunHooks } from '../runner/session.js';
 import type { Invocation } from './command.js';
 import { HeldLog } from './held-log.js';
+import { joinWhatRuns } from './join.js';
+import { listenForKeys } from './keys.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
-import { statusForSignal, STOP_SIGNALS } from './signals.js';
+import { offerSandbox } from './running-sandbox.js';
+import { hurries, statusForSignal, STOP_SIGNALS } from './signals.js';
 
-const CTRL_C = '\x03';
 const NOT_EXECUTABLE = 126;
 /** After a second Ctrl-C, what takes longer than this is left to the watchdog. */
 const HURRIED_CLOSE_MS = 1000;
 
-function hooksFor(invocation: Invocation): RunHooks {
+function hooksFor(invocation: Invocation, afterReady?: RunHooks['onReady']): RunHooks {
   const { configEnv, own, terminal } = invocation;
   const onReady: RunHooks['onReady'] = (opened) => {
     tellOfAddresses(opened, invocation);
     if (own.json) process.stdout.write(`${readyJson(opened.proxy)}\n`);
+    afterReady?.(opened);
   };
   return { terminal, configEnv, onReady };
 }
@@ -49,7 +52,7 @@ async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<n
   onSignals([...STOP_SIGNALS, 'SIGQUIT'], signals, (name, groupHasIt) => {
     if (command) {
       if (!groupHasIt) command.kill(name);
-    } else if (starting.signal.aborted) process.exit(statusForSignal(name));
+    } else if (starting.signal.aborted && hurries(name)) process.exit(statusForSignal(name));
     else starting.abort(statusForSignal(name));
   });
   const logger = new HeldLog(settings.logger);
@@ -70,26 +73,6 @@ async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<n
   }
 }
 
-/** A background job that touches the terminal is suspended. */
-function isInForeground(): boolean {
-  const { stdout } = spawnSync('ps', ['-o', 'pgid=', '-o', 'tpgid=', '-p', String(process.pid)], {
-    encoding: 'utf8',
-  });
-  const [ours, foreground] = (stdout ?? '').trim().split(/\s+/);
-  return ours === foreground;
-}
-
-function listenForKeys({ settings, terminal }: Invocation, operator: RunningOperator, stop: () => void) {
-  if (!terminal.canPrompt || !isInForeground()) return undefined;
-  const stopListening = terminal.listen((key) => {
-    // A failed build has been logged.
-    if (key === 'r') operator.restart().catch(() => {});
-    else if (key === 'q' || key === CTRL_C) stop();
-  });
-  settings.logger.info('press r to restart, q to quit');
-  return stopListening;
-}
-
 async function runRestarting(invocation: Invocation, signals: GroupSignals): Promise<number> {
   const { settings, operator: path, rest } = invocation;
   const { launchOperator } = await import('../runner/operator.js');
@@ -101,6 +84,7 @@ async function runRestarting(invocation: Invocation, signals: GroupSignals): Pro
       settings.logger.info('stopping; a second Ctrl-C stops at once');
       return stopping.abort(statusForSignal(name));
     }
+    if (!hurries(name)) return;
     hurriedStatus = statusForSignal(name);
     operator?.kill().catch(() => {});
     setTimeout(() => process.exit(hurriedStatus), operator ? HURRIED_CLOSE_MS : 0).unref();
@@ -113,17 +97,23 @@ async function runRestarting(invocation: Invocation, signals: GroupSignals): Pro
     keepCalls: 0,
     args: path === undefined ? [] : rest,
   };
-  operator = await launchOperator(path ?? rest, options, hooksFor(invocation));
-  const stopListening = listenForKeys(invocation, operator, () => stop('SIGINT'));
-  const status = await operator.done.finally(stopListening);
-  return hurriedStatus ?? withChecks(status, operator.proxy);
+  return CleanupStack.during(async (cleanup) => {
+    // A failed build has been logged.
+    const restart = () => void launching.then((running) => running.restart()).catch(() => {});
+    const hooks = hooksFor(invocation, ({ sandbox }) => {
+      cleanup.defer(listenForKeys(invocation, { restart, quit: () => stop('SIGINT') }));
+      const offered = offerSandbox(sandbox?.kubeconfigPath, invocation);
+      cleanup.defer(async () => (await offered)());
+    });
+    const launching = launchOperator(path ?? rest, options, hooks);
+    operator = await launching;
+    const status = await operator.done;
+    return hurriedStatus ?? withChecks(status, operator.proxy);
+  });
 }
 
 /** `watch` in the file is meant for the project's operator, and must not make `run -- kubectl` repeat. */
-function hasWatchFlag({ settings }: Invocation): boolean {
-  const flags = process.argv.slice(0, process.argv.indexOf('--'));
-  return typeof settings.watch !== 'boolean' && flags.some((flag) => /^--watch(=|$)/.test(flag));
-}
+const hasWatchFlag = ({ flags }: Invocation) => Array.isArray(flags.watch);
 
 export default async function run(invocation: Invocation): Promise<number> {
   const { operator, rest, settings } = invocation;
@@ -134,7 +124,8 @@ export default async function run(invocation: Invocation): Promise<number> {
   }
   const signals = new GroupSignals();
   try {
-    return await (operator || hasWatchFlag(invocation) ? runRestarting : runOnce)(invocation, signals);
+    if (operator || hasWatchFlag(invocation)) return await runRestarting(invocation, signals);
+    return await runOnce({ ...invocation, settings: await joinWhatRuns(invocation) }, signals);
   } catch (error) {
     if (!(error instanceof NotExecutableError)) throw error;
     settings.logger.error(explain(error), { code: error.code });

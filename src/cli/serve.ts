@@ -2,6 +2,7 @@ import { KdevproxyError } from '../base/errors.js';
 import { openStandalone } from '../proxy/proxy.js';
 import type { Invocation } from './command.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
+import { offerSandbox } from './running-sandbox.js';
 import { stopSignal, untilAborted } from './signals.js';
 
 const DEFAULT_PORT = 8001;
@@ -28,6 +29,7 @@ export default async function serve(invocation: Invocation): Promise<number> {
     { terminal, configEnv },
   );
   const { proxy, clusters } = opened;
+  const withdraw = await offerSandbox(opened.sandbox?.kubeconfigPath, invocation);
 
   tellOfAddresses(opened, invocation);
   if (secure) tell(`clients get in with the kubeconfig ${proxy.kubeconfigPath}`);
@@ -37,6 +39,7 @@ export default async function serve(invocation: Invocation): Promise<number> {
   process.stdout.write(`${lines.join('\n')}\n`);
 
   await untilAborted(signal);
+  await withdraw();
   await proxy.close();
   return proxy.failedChecks.length > 0 ? 1 : 0;
 }

@@ -1,16 +1,26 @@
 import { once } from 'node:events';
+import { closeSync } from 'node:fs';
 import { constants } from 'node:os';
+import { isatty } from 'node:tty';
 
 export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
+/** npm and npx pass on a Ctrl-C that the terminal has sent us too. */
+const ECHO_MS = 300;
+
 export const statusForSignal = (name: NodeJS.Signals): number => 128 + constants.signals[name];
 
-/** Aborts at the first stop signal, with the exit status as its reason. A second one exits at once. */
+/** Whether a signal that comes during a stop asks for haste. A closing window sends SIGHUP several times. */
+export const hurries = (name: NodeJS.Signals): boolean => name !== 'SIGHUP';
+
+/** Aborts at the first stop signal, with the exit status as its reason. A second Ctrl-C exits at once. */
 export function stopSignal(): AbortSignal {
   const stop = new AbortController();
+  let firstAt: number | undefined;
   for (const name of STOP_SIGNALS) {
     process.on(name, () => {
-      if (stop.signal.aborted) process.exit(statusForSignal(name));
+      firstAt ??= performance.now();
+      if (hurries(name) && performance.now() - firstAt > ECHO_MS) process.exit(statusForSignal(name));
       stop.abort(statusForSignal(name));
     });
   }
@@ -19,4 +29,12 @@ export function stopSignal(): AbortSignal {
 
 export async function untilAborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, 'abort');
+}
+
+/** At exit Node restores the terminal's modes, and aborts if it has hung up. It passes over closed files. */
+export function surviveHangUp(): void {
+  const terminals = [0, 1, 2].filter((fd) => isatty(fd));
+  process.on('exit', () => {
+    for (const fd of terminals) if (!isatty(fd)) closeSync(fd);
+  });
 }

@@ -1,6 +1,9 @@
 import { isatty } from 'node:tty';
 import type { Terminal } from '../base/terminal.js';
 
+/** A child can leave the terminal in line mode as it exits, as Node does. So does a shell that suspends us. */
+const MODE_SIGNALS = ['SIGCHLD', 'SIGCONT'] as const;
+
 /** Shares the terminal between our own keys, login prompts and a one-off command. */
 export class UserTerminal implements Terminal {
   #held = false;
@@ -22,7 +25,9 @@ export class UserTerminal implements Terminal {
   listen(onKey: (key: string) => void): () => void {
     this.#onKey = onKey;
     this.#update();
+    for (const name of MODE_SIGNALS) process.on(name, this.#renewMode);
     return () => {
+      for (const name of MODE_SIGNALS) process.off(name, this.#renewMode);
       this.#onKey = undefined;
       this.#update();
     };
@@ -41,6 +46,13 @@ export class UserTerminal implements Terminal {
 
   readonly #onData = (keys: Buffer): void => {
     for (const key of keys.toString()) this.#onKey?.(key);
+  };
+
+  readonly #renewMode = (): void => {
+    if (!this.#reading) return;
+    // Node skips a change to the mode that it believes the terminal to be in.
+    process.stdin.setRawMode(false);
+    process.stdin.setRawMode(true);
   };
 
   #update(): void {

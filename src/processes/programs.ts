@@ -11,6 +11,8 @@ export interface Command {
   readonly program: string;
   readonly args: readonly string[];
   readonly cwd: string;
+  /** Replaces `--grace`, and to outlast it is no cause for a warning: a debugger may hold the process. */
+  readonly graceMs?: number | undefined;
   /** Changes the environment that every child gets. */
   readonly adaptEnv?: ((env: Environment) => Environment) | undefined;
 }

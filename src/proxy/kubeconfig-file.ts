@@ -8,9 +8,10 @@ export async function publishKubeconfig(
   config: LocalKubeconfig,
   options: ListenerOptions,
   { workspace, cleanup }: Run,
+  sandboxKubeconfig?: string,
 ): Promise<string> {
   const path = resolve(options.writeKubeconfig || join(workspace.folder(), 'kubeconfig.json'));
-  await writeKubeconfig(path, config);
+  await writeKubeconfig(path, config, sandboxKubeconfig);
   // With no CA or token in it, the file would fit whatever has the port tomorrow.
   if (options.writeKubeconfig && options.secure === false) cleanup.defer(() => removeKubeconfig(path));
   return path;

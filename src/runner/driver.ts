@@ -101,6 +101,10 @@ export class Driver {
         this.#options.session.logger.info(`restarting in ${effect.ms / 1000} s, or at the next save`);
         this.#timer = setTimeout(() => this.#send({ type: 'waited' }), effect.ms);
         return;
+      case 'awaitGoodBuild':
+        return this.#options.session.logger.info(
+          'not restarting, because the last build failed; waiting for a good build',
+        );
       case 'cancelWait':
         return clearTimeout(this.#timer);
       case 'finish':
@@ -156,9 +160,8 @@ export class Driver {
     this.#group = startGroup(command, {
       env,
       stdio: ['ignore', output, output],
-      graceMs,
       watchdog,
-      onOverdue,
+      ...(command.graceMs === undefined ? { graceMs, onOverdue } : { graceMs: command.graceMs }),
     });
     let group: Group;
     try {
@@ -215,6 +218,6 @@ export class Driver {
     if (isFatal) return;
     session.logger.error(explain(error));
     if (isOperatorUp) session.logger.info('the previous operator keeps running');
-    else if (this.#state.phase === 'building') session.logger.info('waiting for a change');
+    else if (this.#state.phase === 'building') session.logger.info('waiting for a change and a good build');
   }
 }

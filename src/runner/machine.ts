@@ -11,13 +11,15 @@ export type State =
       readonly phase: 'building';
       readonly stale: boolean;
       /** The operator of the last good build, which stays up meanwhile. */
-      readonly previous: 'none' | 'up' | 'crashed';
+      readonly previous: 'none' | 'up';
       /** This build follows one whose result was out of date and never started. */
       readonly isRedo: boolean;
     }
   | { readonly phase: 'stopping'; readonly stale: boolean }
   | { readonly phase: 'starting'; readonly stale: boolean; readonly crashes: number }
   | { readonly phase: 'running'; readonly crashes: number }
+  /** The operator runs, but a failed build may since have written over what it was started from. */
+  | { readonly phase: 'outdated' }
   | { readonly phase: 'backoff'; readonly crashes: number }
   | { readonly phase: 'closing'; readonly building: boolean; readonly operatorUp: boolean }
   | { readonly phase: 'closed' };
@@ -32,7 +34,7 @@ export type Event =
   | { readonly type: 'close' };
 
 export type Effect =
-  | { readonly type: 'build' | 'cancelBuild' | 'start' | 'stop' | 'cancelWait' | 'finish' }
+  | { readonly type: 'build' | 'cancelBuild' | 'start' | 'stop' | 'cancelWait' | 'awaitGoodBuild' | 'finish' }
   | { readonly type: 'wait'; readonly ms: number };
 
 export interface Transition {
@@ -67,8 +69,7 @@ function afterBuild({ stale, previous, isRedo }: In<'building'>, ok: boolean): T
   // An outdated result is skipped, but not twice in a row: steady saving must not starve the restart.
   if (stale && !(ok && isRedo)) return build(previous, true);
   if (ok) return previous === 'up' ? to({ phase: 'stopping', stale }, { type: 'stop' }) : start(stale);
-  if (previous === 'crashed') return backOff(0);
-  return to(previous === 'up' ? { phase: 'running', crashes: 0 } : { phase: 'idle' });
+  return to({ phase: previous === 'up' ? 'outdated' : 'idle' });
 }
 
 function closing(building: boolean, operatorUp: boolean, ...effects: Effect[]): Transition {
@@ -89,6 +90,7 @@ function close(state: State): Transition {
         : closing(true, false, { type: 'cancelBuild' });
     case 'starting':
     case 'running':
+    case 'outdated':
       return closing(false, true, { type: 'stop' });
     case 'stopping':
       return closing(false, true);
@@ -102,9 +104,10 @@ function change(state: State): Transition {
     case 'idle':
       return build('none');
     case 'running':
+    case 'outdated':
       return build('up');
     case 'backoff': {
-      const next = build('crashed');
+      const next = build('none');
       return to(next.state, { type: 'cancelWait' }, ...next.effects);
     }
     case 'building':
@@ -119,13 +122,15 @@ function change(state: State): Transition {
 function exit(state: State, event: Extract<Event, { type: 'exited' }>): Transition {
   switch (state.phase) {
     case 'building':
-      return to({ ...state, previous: event.ok ? 'none' : 'crashed' });
+      return to({ ...state, previous: 'none' });
     case 'stopping':
       return start(state.stale);
     case 'starting':
       return state.stale ? build('none') : afterExit(event, state.crashes);
     case 'running':
       return afterExit(event, state.crashes);
+    case 'outdated':
+      return event.ok ? to({ phase: 'idle' }) : to({ phase: 'idle' }, { type: 'awaitGoodBuild' });
     case 'closing':
       return closing(state.building, false);
     default:

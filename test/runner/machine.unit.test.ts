@@ -34,6 +34,7 @@ class World {
       expect(this.operator, 'two operators').to.equal(undefined);
       expect(this.building, 'a start during a build').to.equal(undefined);
       expect(this.artifact, 'a start with nothing built').to.be.a('number');
+      expect(this.lastBuild!.ok, 'a start of what a failed build left').to.equal(true);
       this.operator = { save: this.artifact!, started: false, stops: 0 };
       this.lastStarted = this.artifact;
     } else if (effect.type === 'stop') {
@@ -161,8 +162,13 @@ describe('the state machine of the edit loop', () => {
     expect(play([...RUNNING, 'crash', 'save']).effects).to.eql([{ type: 'cancelWait' }, { type: 'build' }]);
   });
 
-  it('brings back an operator that crashed during a build that failed', () => {
-    expect(play([...RUNNING, 'save', 'crash', 'buildFails', 'wake']).operator).to.include({ save: 1 });
+  it('waits for a good build when the operator crashes during or after one that failed', () => {
+    expect(play([...RUNNING, 'save', 'crash', 'buildFails', 'wake']).operator).to.equal(undefined);
+    const world = play([...RUNNING, 'save', 'buildFails', 'crash']);
+    expect(world.effects).to.eql([{ type: 'awaitGoodBuild' }]);
+    world.save();
+    world.settle();
+    expect(world.operator).to.include({ save: 3 });
   });
 
   it('skips one outdated build, but not two in a row', () => {
