@@ -14,7 +14,7 @@ const COUNTER = `let count = 0;
 process.on('SIGINT', () => console.log('interrupt ' + ++count));
 process.on('SIGTERM', () => { console.log('total ' + count); process.exit(7); });
 console.log(['ready', process.ppid, process.stdin.isTTY].join(' '));
-setInterval(() => {}, 1000);`;
+setTimeout(() => {}, 120_000);`;
 
 describe('run -- COMMAND', () => {
   it('puts what kubectl creates downstream, and not on the management cluster', async function () {

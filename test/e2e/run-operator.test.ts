@@ -1,18 +1,18 @@
 import type { ChildProcess } from 'node:child_process';
 import { existsSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { startOperator } from '../../src/runner/operator.js';
 import { finishRun, newGroup, runArgs, startRun, widgetCrd } from '../runner/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { eventually } from '../support/far-end.js';
 import { keptLog } from '../support/log.js';
 import { CRDS } from '../support/operator.js';
 import { CLI, isRunning, start, startOnTerminal } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { direct, sharedSandbox } from '../support/sandbox.js';
 
-const IDLE = 'while :; do sleep 0.05; done';
+const IDLE = 'for _ in $(seq 2400); do sleep 0.05; done';
 const operator = (version: string, onTerm = 'exit') =>
   `#!/bin/sh\ntrap 'echo down ${version}; ${onTerm}' TERM\necho "up ${version} pid=$$ $KDEVPROXY_URL $MODE $*"\n${IDLE}\n`;
 
@@ -52,7 +52,7 @@ describe('run OPERATOR', () => {
 
   it('keeps the operator through a failed build, and loses no save during a build', async () => {
     const build =
-      'cp source built.tmp; echo "read $(cat built.tmp)"; while [ -e hold.tmp ]; do sleep 0.02; done; cp same same.tmp; mv same.tmp same; ! grep bad built.tmp';
+      'cp source built.tmp; echo "read $(cat built.tmp)"; for _ in $(seq 3000); do [ -e hold.tmp ] || break; sleep 0.02; done; cp same same.tmp; mv same.tmp same; ! grep bad built.tmp';
     const cwd = tempFolder({ source: 'v1', same: 'generated' });
     const running = await startRun(
       ['--watch', '.', '--build', build, '--', 'sh', '-c', `echo up $(cat built.tmp) $$; ${IDLE}`],
@@ -100,7 +100,7 @@ describe('run OPERATOR', () => {
     const cwd = tempFolder({ 'op.js': 'process.exit(3)' });
     const running = await startRun(['op.js'], { cwd });
     await running.waitFor(/exited with status 3[^]*in 0\.5 s[^]*in 1 s/);
-    save(cwd, 'op.js', 'console.log("mended"); setInterval(() => {}, 1000)');
+    save(cwd, 'op.js', 'console.log("mended"); setTimeout(() => {}, 120_000)');
     await running.waitFor(/mended/);
   });
 
@@ -171,7 +171,7 @@ describe('run OPERATOR', () => {
     await running.waitFor(/^up/m);
     // This resolves only when every process that holds our stdout has ended.
     expect((await running.stop('SIGKILL')).signal).to.equal('SIGKILL');
-    while (readdirSync(TMPDIR).length > 0) await sleep(20);
+    await eventually(() => readdirSync(TMPDIR).length === 0);
   });
 
   it('restarts and quits by key on a terminal', async function () {
@@ -257,7 +257,7 @@ describe('startOperator', () => {
     const { kubeconfigPath: kubeconfig } = await sharedSandbox();
     const running = closeAfterTest(await startOperator(['sleep', '600'], { kubeconfig, crds }));
     await east.delete(path);
-    while ((await east.get(path)).status !== 404) await sleep(20);
+    await eventually(async () => (await east.get(path)).status === 404);
     await running.restart();
     expect((await east.get(path)).status).to.equal(200);
   });

@@ -27,7 +27,10 @@ describe('a second kdevproxy in the same folder', () => {
     const before = read();
     first.child.kill('SIGSTOP');
     afterTest(() => first.child.kill('SIGCONT'));
-    for (const args of [['serve', '-p0'], ['sandbox', '--write-kubeconfig=dev.json']]) {
+    for (const args of [
+      ['serve', '-p0'],
+      ['sandbox', '--write-kubeconfig=dev.json'],
+    ]) {
       const { status, stderr } = await runCli(args, place);
       expect([status, read()]).to.eql([2, before]);
       expect(stderr).to.include(`in use by another kdevproxy (pid ${first.child.pid})`);
@@ -58,7 +61,9 @@ describe('a second kdevproxy in the same folder', () => {
         extensions: [{ name: 'kdevproxy', extension: { formatVersion: 1, entries: ['dev'], logins } }],
       }),
     );
-    closeAfterTest(await startProxy({ kubeconfig: (await scriptedCluster()).kubeconfig, writeKubeconfig: file }));
+    closeAfterTest(
+      await startProxy({ kubeconfig: (await scriptedCluster()).kubeconfig, writeKubeconfig: file }),
+    );
     expect(readFileSync(file, 'utf8')).not.to.include(server);
   });
 
@@ -82,7 +87,7 @@ describe('a second kdevproxy in the same folder', () => {
     const before = readFileSync(join(cwd, 'dev.json'), 'utf8');
 
     second.run(`run -- "${kubectl}" get configmap first -o name`);
-    await second.waitFor(/joining the sandbox[^]*configmap\/first\s+status=0/);
+    await second.waitFor(/joining the sandbox[^]*configmap\/first[^]*status=0/);
     expect(readFileSync(join(cwd, 'dev.json'), 'utf8')).to.equal(before);
 
     writeFileSync(join(cwd, 'kdevproxy.yaml'), 'sandbox: true');

@@ -30,7 +30,7 @@ async function groupOf(script: string, graceMs = 50_000) {
 describe('a process group', () => {
   it('gets one SIGTERM, however often it is stopped', async () => {
     const group = await groupOf(
-      'trap "echo term" TERM; trap exit WINCH; echo >&2; while :; do sleep 0.05; done',
+      'trap "echo term" TERM; trap exit WINCH; echo >&2; for _ in $(seq 2400); do sleep 0.05; done',
     );
     await group.ready;
     group.stop();
@@ -58,7 +58,7 @@ describe('a process group', () => {
   it('is gone only when its slowest member is', async () => {
     const mark = `${tempFolder()}/mark`;
     const group = await groupOf(
-      `(trap 'sleep 0.3; touch ${mark}; exit' TERM; echo >&2; while :; do sleep 0.05; done) & wait`,
+      `(trap 'sleep 0.3; touch ${mark}; exit' TERM; echo >&2; for _ in $(seq 2400); do sleep 0.05; done) & wait`,
     );
     await group.ready;
     group.stop();

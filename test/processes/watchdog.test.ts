@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { startWatchdog, type Watchdog } from '../../src/processes/watchdog.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
+import { eventually } from '../support/far-end.js';
 import { ROOT, start } from '../support/processes.js';
 
 /** A shell and its child, which both hold stdout and end when descriptor 3 is closed. */
@@ -43,7 +43,7 @@ describe('the watchdog', () => {
         watchdog.guardFolder(${JSON.stringify(folder)});
         ${code}`);
       expect(ended).to.include({ signal, output: '' });
-      while (existsSync(folder)) await sleep(20);
+      await eventually(() => !existsSync(folder));
     });
   }
 
