@@ -3,6 +3,8 @@ import { rememberingPipes } from '../files/pipes.js';
 import { type FileKind, MIB, readTextFile } from '../files/text.js';
 import { listOf } from '../options/options.js';
 import type { Environment } from '../processes/programs.js';
+import { checkVariableSizes } from '../processes/variable-sizes.js';
+import { scanEnvFile } from './env-file.js';
 import type { EnvironmentOptions } from './options.js';
 
 const ENV_FILE: FileKind = { noun: 'env file', code: 'INVALID_FILE', maxBytes: MIB };
@@ -42,39 +44,12 @@ function optionEntries(given: EnvironmentOptions['env'] = [], source: string): E
   });
 }
 
-/** A value in quotes, which may span lines, and what may follow it on its last line. */
-const QUOTED = /[^\S\n]*((["'`])(?:\\\2|(?!\2)[^])*\2)[^\S\n]*(?:#[^\n]*)?(?=\n|$)/y;
-
-/**
- * dotenv skips a line that it does not understand and cuts `a#b` short, both silently. So the
- * entries are found here, and dotenv reads the values that are in quotes.
- */
-export async function parseEnvFile(content: string, path: string): Promise<Entry[]> {
-  const { parse } = await import('dotenv');
-  const text = content.replace(/\r\n?/g, '\n');
-  const entries: Entry[] = [];
-  let offset = 0;
-  let quotedUntil = 0;
-  for (const [index, line] of text.split('\n').entries()) {
-    const lineStart = offset;
-    offset += line.length + 1;
-    if (lineStart < quotedUntil || /^\s*(#|$)/.test(line)) continue;
-    const refuse: Refuse = (fault) =>
-      new KdevproxyError('INVALID_FILE', `line ${index + 1} of the env file ${path} ${fault}`, {
-        hint: HINT,
-      });
-    const [name, value] = split(line.replace(/^\s*export\s+(?![\s=])/, ''), refuse);
-    if (!/^\s*["'`]/.test(value)) {
-      entries.push([name, value.replace(/\s#.*/s, '').trim()]);
-      continue;
-    }
-    QUOTED.lastIndex = lineStart + line.length - value.length;
-    const quoted = QUOTED.exec(text)?.[1];
-    if (!quoted) throw refuse('has a quote that is not closed, or text after the closing quote');
-    quotedUntil = QUOTED.lastIndex;
-    entries.push(checked(name, parse(`VALUE=${quoted}`)['VALUE'] ?? '', refuse));
-  }
-  return entries;
+export function parseEnvFile(content: string, path: string): Entry[] {
+  const refuse = (line: number, fault: string) =>
+    new KdevproxyError('INVALID_FILE', `line ${line} of the env file ${path} ${fault}`, { hint: HINT });
+  return Array.from(scanEnvFile(content, refuse), ({ line, name, value }) =>
+    checked(name, value, (fault) => refuse(line, fault)),
+  );
 }
 
 /** Gives what the user has set now, by name. Rejects if an entry is wrong. */
@@ -87,7 +62,9 @@ export function entryReader(options: EnvironmentOptions & ConfigEnv): EntryReade
     const sources = [optionEntries(options.configEnv, '"env" in the configuration file')];
     for (const path of listOf(options.envFile)) sources.push(await readFile(path));
     sources.push(optionEntries(options.env, '--env'));
-    return new Map(sources.flat());
+    const entries = new Map(sources.flat());
+    checkVariableSizes(Object.fromEntries(entries));
+    return entries;
   };
 }
 

@@ -4,6 +4,7 @@ import { constants } from 'node:os';
 import { codeOf, KdevproxyError } from '../base/errors.js';
 import { systemReason } from '../files/text.js';
 import { type Command, type Environment, NotExecutableError } from './programs.js';
+import { tooLargeError } from './variable-sizes.js';
 import type { Watchdog } from './watchdog.js';
 
 /** How a process ended, as Node gives it: one of the two is null. */
@@ -33,7 +34,8 @@ function exitOf(code: number | null, signal: NodeJS.Signals | null): Exit {
     : { code, signal, status: code ?? 1, description: `exited with status ${code}` };
 }
 
-function startError(program: string, cause: unknown): KdevproxyError {
+function startError(program: string, env: Environment, cause: unknown): KdevproxyError {
+  if (codeOf(cause) === 'E2BIG') return tooLargeError(program, env);
   if (codeOf(cause) === 'EACCES') return new NotExecutableError(program);
   const message = `cannot start ${program}: ${systemReason(cause)}`;
   if (codeOf(cause) !== 'ENOENT') return new KdevproxyError('COMMAND_FAILED', message, { cause });
@@ -59,6 +61,6 @@ export async function startChild(
     await once(child, 'spawn');
     return { process: child, pid: child.pid!, exited, release };
   } catch (cause) {
-    throw startError(program, cause);
+    throw startError(program, env, cause);
   }
 }

@@ -119,7 +119,7 @@ describe('serve', () => {
     '--json': 'kubeconfig',
   })) {
     it(`exits 2 for ${args} when there is no kubeconfig`, async () => {
-      const { status, stdout, stderr } = await runCli(['serve', ...args.split(' ')]);
+      const { status, stdout, stderr } = await runCli(['serve', '-p0', ...args.split(' ')]);
       expect([status, stdout]).to.deep.equal([2, '']);
       expect(stderr)
         .to.include(message)

@@ -144,7 +144,7 @@ describe('--write-kubeconfig', () => {
     symlinkSync('loop', join(folder, 'loop'));
     await expectRefusal(join(folder, 'file', 'below', 'dev.json'), /cannot write .*not a directory/);
     await expectRefusal(join(folder, 'absent', 'x'.repeat(300), 'dev.json'), /cannot write .*too long/);
-    const { status, stderr } = await runCli(['serve', '--write-kubeconfig', join(folder, 'loop')]);
+    const { status, stderr } = await runCli(['serve', '-p0', '--write-kubeconfig', join(folder, 'loop')]);
     expect(status).to.equal(2);
     expect(stderr).to.include('form a loop');
   });

@@ -7,7 +7,7 @@ import { tempFolder } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 
 const readEntries = (options: EnvironmentOptions) => entryReader(options)();
-const parse = async (text: string) => Object.fromEntries(await parseEnvFile(text, 'my.env'));
+const parse = async (text: string) => Object.fromEntries(parseEnvFile(text, 'my.env'));
 
 describe('environment entries', () => {
   it('lets the file win over the configuration, and -e over both', async () => {
@@ -107,9 +107,11 @@ describe('environment entries', () => {
     });
     await fc.assert(
       fc.asyncProperty(texts, (text) =>
-        parseEnvFile(text, 'my.env').then(
+        parse(text).then(
           (entries) =>
-            entries.every(([name, value]) => /^[^\s=]+$/.test(name) && !(name + value).includes('\0')),
+            Object.entries(entries).every(
+              ([name, value]) => /^[^\s=]+$/.test(name) && !(name + value).includes('\0'),
+            ),
           (error) => error instanceof KdevproxyError && /^line \d+ /.test(error.message),
         ),
       ),
