@@ -64,6 +64,33 @@ export function withoutHttpsProxy(env: Environment): Environment {
   return url ? { ...rest, ALL_PROXY: url, all_proxy: url } : env;
 }
 
+/**
+ * The Python client 34.1 and 35.0 sends even loopback calls to these proxies, whatever NO_PROXY says.
+ * It knows two spellings of their names, while urllib, requests, aiohttp and httpx take any. So a third
+ * spelling hides them from that client alone. ALL_PROXY is for the programs that Python starts.
+ */
+export function withPythonProxyNames(env: Environment): Environment {
+  const { HTTP_PROXY, http_proxy, ...rest } = withoutHttpsProxy(env);
+  const secure = env['https_proxy'] || env['HTTPS_PROXY'];
+  const plain = http_proxy || HTTP_PROXY;
+  return { ...rest, ...(secure && { Https_Proxy: secure }), ...(plain && { Http_Proxy: plain }) };
+}
+
+export const INSPECT_FLAGS = /(?<=^|\s)--inspect(-brk|-wait)?(=\S*)?(?=\s|$)/g;
+const JDWP_FLAGS = /(?<=^|\s)-(agentlib:jdwp|Xrunjdwp)\S*/g;
+
+/** For a build: a compiler that inherits the operator's debugger would wait for a client, or find the port taken. */
+export function withoutDebuggers(env: Environment): Environment {
+  const without = (name: string, flags: RegExp) =>
+    env[name] && { [name]: env[name].replace(flags, '').trim() };
+  return {
+    ...env,
+    ...without('NODE_OPTIONS', INSPECT_FLAGS),
+    ...without('JAVA_TOOL_OPTIONS', JDWP_FLAGS),
+    ...without('JDK_JAVA_OPTIONS', JDWP_FLAGS),
+  };
+}
+
 // Also inside a shell script that is passed as one argument.
 const NAMED_KUBECONFIG = /(?:^|[\s\0])(?:--?kubeconfig[=\s\0]+|KUBECONFIG=)["']?([^\s\0"';]+)/g;
 

@@ -2,21 +2,20 @@ import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { KdevproxyError } from '../base/errors.js';
 import { isFolder } from '../processes/programs.js';
+import { withDebugger } from './debug.js';
 import { commandPlan, filePlan } from './file.js';
 import { goPlan } from './go.js';
+import { javaPlan } from './java.js';
 import { nodePlan } from './node.js';
 import type { Circumstances, Plan } from './plan.js';
+import { pythonPlan } from './python.js';
 import { rustPlan } from './rust.js';
 import { watchesPlan } from './watches.js';
 
 // Node comes last, because projects of any language keep a package.json for their tools.
-const PROJECTS = [goPlan, rustPlan, watchesPlan, nodePlan];
+const PROJECTS = [goPlan, rustPlan, watchesPlan, javaPlan, pythonPlan, nodePlan];
 
-/** `operator` is a file, a project folder, or a command with its arguments. */
-export async function detect(
-  operator: string | readonly string[],
-  circumstances: Circumstances,
-): Promise<Plan> {
+async function planFor(operator: string | readonly string[], circumstances: Circumstances): Promise<Plan> {
   if (typeof operator !== 'string') return commandPlan(operator, circumstances);
   const path = resolve(operator);
   if (!isFolder(path)) {
@@ -30,7 +29,15 @@ export async function detect(
   }
   throw new KdevproxyError(
     'INVALID_OPTION',
-    `found no operator in ${path}: looked for go.mod with a main package, Cargo.toml, watches.yaml and package.json`,
+    `found no operator in ${path}: looked for go.mod with a main package, Cargo.toml, watches.yaml, pom.xml, build.gradle, Python that imports kopf or a Kubernetes client, and package.json`,
     { hint: 'Name the file to run, or give the command: kdevproxy run --watch PATH -- COMMAND.' },
   );
+}
+
+/** `operator` is a file, a project folder, or a command with its arguments. */
+export async function detect(
+  operator: string | readonly string[],
+  circumstances: Circumstances,
+): Promise<Plan> {
+  return withDebugger(await planFor(operator, circumstances), circumstances);
 }

@@ -1,7 +1,7 @@
-import { closeSync, existsSync, openSync, readSync } from 'node:fs';
-import { basename, dirname, join, resolve } from 'node:path';
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import { KdevproxyError } from '../base/errors.js';
-import { withoutHttpsProxy } from '../environment/environment.js';
+import { withoutHttpsProxy, withPythonProxyNames } from '../environment/environment.js';
 import {
   type Command,
   type Environment,
@@ -10,53 +10,38 @@ import {
   requireProgram,
 } from '../processes/programs.js';
 import { IgnoreRules, type WatchRoot } from '../watch/ignore-rules.js';
-import { JAVASCRIPT, NODE_SOURCES, nodeCommand, TYPESCRIPT } from './node.js';
+import { DEBUGPY, debuggerOfProgram, NODE_INSPECTOR } from './debuggers.js';
+import { JAVASCRIPT, NODE_SOURCES, NODE_TESTS, nodeCommand, TYPESCRIPT } from './node.js';
 import type { Circumstances, Plan } from './plan.js';
+import { pythonFileCommand } from './python-command.js';
+import { PYTHON_TESTS } from './python.js';
+import { shebangOf } from './sources.js';
 
-function hasShebang(path: string): boolean {
-  if (!isExecutable(path)) return false;
-  const start = Buffer.alloc(2);
-  const file = openSync(path, 'r');
-  readSync(file, start);
-  closeSync(file);
-  return start.toString() === '#!';
-}
+const RUST_PROGRAM = /(^|\/)cargo$|(^|\/)target\/(.+\/)?(debug|release)\/[^/]+$/;
+/** Also inside a shell script that is passed as one argument, or on a #! line. */
+const PYTHON_PROGRAM =
+  /(^|[\s/])(python[\d.]*|kopf|pytest|uvx?|poetry|pipenv|pdm|ansible(-\w+)?)(\s|$)|\.py(\s|$)/;
+const LAUNCHER = /(^|\/)((ba|da|z)?sh|env|timeout|nice)$/;
 
-function pythonCommand(file: string, env: Environment): Command {
-  const cwd = process.cwd();
-  // Without this, Python holds back its output whenever that is not a terminal.
-  const adaptEnv = (base: Environment) => ({ PYTHONUNBUFFERED: '1', ...base });
-  const environments = [dirname(file), cwd].flatMap((folder) => [
-    join(folder, '.venv'),
-    join(folder, 'venv'),
-  ]);
-  const virtual = [env['VIRTUAL_ENV'] ?? [], environments]
-    .flat()
-    .map((folder) => join(folder, 'bin/python'))
-    .find(isExecutable);
-  if (!virtual && hasShebang(file)) return { program: file, args: [], cwd, adaptEnv };
-  const program =
-    virtual ??
-    findProgram('python3', env) ??
-    findProgram('python', env) ??
-    requireProgram('python3', env, `Install Python to run ${basename(file)}.`);
-  return { program, args: [file], cwd, adaptEnv };
-}
-
-/** A program that is started as it is. One that looks like Rust's gets what kube-rs needs. */
-function plainCommand([program = '', ...args]: readonly string[]): Command {
-  const isRust = /(^|\/)cargo$|(^|\/)target\/(.+\/)?(debug|release)\/[^/]+$/.test(program);
-  return { program, args, cwd: process.cwd(), adaptEnv: isRust ? withoutHttpsProxy : undefined };
+/** A program that is started as it is. One that looks like Rust's or Python's gets what their clients need. */
+function plainCommand([program = '', ...args]: readonly string[], env: Environment): Command {
+  const command = { program, args, cwd: process.cwd() };
+  if (RUST_PROGRAM.test(program)) return { ...command, adaptEnv: withoutHttpsProxy };
+  const path = findProgram(program, env);
+  const starters = [program, path && shebangOf(path), LAUNCHER.test(program) && args.join(' ')];
+  const isPython = starters.some((text) => text && PYTHON_PROGRAM.test(text));
+  return isPython ? { ...command, adaptEnv: withPythonProxyNames } : command;
 }
 
 export function commandPlan(argv: readonly string[], { env, hasBuild }: Circumstances): Plan {
-  const command = plainCommand(argv);
+  const command = plainCommand(argv, env);
   if (!command.program) {
     throw new KdevproxyError('INVALID_OPTION', 'the command is empty', { hint: 'Name the program to run.' });
   }
   if (!hasBuild) requireProgram(command.program, env);
   return {
     kind: 'a command',
+    debugger: debuggerOfProgram(command.program),
     watch: [],
     outputs:
       hasBuild && command.program.includes('/') && isBuilt(resolve(command.program))
@@ -69,26 +54,40 @@ export function commandPlan(argv: readonly string[], { env, hasBuild }: Circumst
   };
 }
 
-interface FileKind {
-  readonly kind: string;
-  /** The names of the files beside it that it may import. */
-  readonly sources?: RegExp;
-  readonly command: () => Command;
+interface FileKind extends Pick<Plan, 'kind' | 'debugger'> {
+  /** The files beside it that it may import. */
+  readonly sources?: Omit<WatchRoot, 'path'>;
+  readonly command: () => Command | Promise<Command>;
 }
 
-function kindOf(file: string, env: Environment): FileKind {
-  const node = { sources: NODE_SOURCES, command: () => nodeCommand(file, process.cwd()) };
+function kindOf(file: string, circumstances: Circumstances): FileKind {
+  const { env } = circumstances;
+  const node = {
+    sources: { only: NODE_SOURCES, ignore: NODE_TESTS },
+    debugger: NODE_INSPECTOR,
+    command: () => nodeCommand(file, process.cwd()),
+  };
   if (JAVASCRIPT.test(file)) return { kind: 'a JavaScript file', ...node };
   if (TYPESCRIPT.test(file)) return { kind: 'a TypeScript file', ...node };
-  if (file.endsWith('.py'))
-    return { kind: 'a Python file', sources: /\.py$/, command: () => pythonCommand(file, env) };
-  return { kind: 'an executable', command: () => plainCommand([requireProgram(file, env)]) };
+  if (file.endsWith('.py')) {
+    return {
+      kind: 'a Python file',
+      sources: { only: /\.py$/, ignore: PYTHON_TESTS },
+      debugger: DEBUGPY,
+      command: () => pythonFileCommand(file, circumstances),
+    };
+  }
+  return {
+    kind: 'an executable',
+    debugger: debuggerOfProgram(file),
+    command: () => plainCommand([requireProgram(file, env)], env),
+  };
 }
 
 /** Whether a file is what the user's build command makes, and not what it reads. */
 function isBuilt(file: string): boolean {
   if (!existsSync(file)) return true;
-  if (!NODE_SOURCES.test(file) && !file.endsWith('.py') && !hasShebang(file)) return true;
+  if (!NODE_SOURCES.test(file) && !file.endsWith('.py') && !shebangOf(file)) return true;
   const cwd = process.cwd();
   const rules = new IgnoreRules({ roots: [{ path: cwd }], ignore: [], outputs: [] });
   return file.startsWith(`${cwd}/`) && rules.ignores(file, false);
@@ -101,15 +100,16 @@ function requireFile(operator: string): void {
   });
 }
 
-export function filePlan(operator: string, { env, hasBuild, hasWatch }: Circumstances): Plan {
+export async function filePlan(operator: string, circumstances: Circumstances): Promise<Plan> {
+  const { hasBuild, hasWatch } = circumstances;
   const file = resolve(operator);
-  const { kind, sources, command } = kindOf(file, env);
+  const { sources, command, ...kind } = kindOf(file, circumstances);
   const build = async () => {
     requireFile(operator);
     return command();
   };
   if (hasBuild && isBuilt(file)) {
-    return { kind, watch: hasWatch ? [] : [{ path: process.cwd() }], outputs: [file], build };
+    return { ...kind, watch: hasWatch ? [] : [{ path: process.cwd() }], outputs: [file], build };
   }
 
   requireFile(operator);
@@ -123,7 +123,7 @@ export function filePlan(operator: string, { env, hasBuild, hasWatch }: Circumst
     );
   }
   // Reports a missing interpreter before anything has started.
-  command();
-  const siblings: WatchRoot[] = sources ? [{ path: dirname(file), only: sources }] : [];
-  return { kind, watch: [{ path: file }, ...siblings], build };
+  await command();
+  const siblings: WatchRoot[] = sources ? [{ path: dirname(file), ...sources }] : [];
+  return { ...kind, watch: [{ path: file }, ...siblings], build };
 }

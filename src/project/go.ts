@@ -1,82 +1,113 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { basename, join, relative } from 'node:path';
+import { existsSync, readdirSync } from 'node:fs';
+import { basename, dirname, join, relative } from 'node:path';
 import { KdevproxyError } from '../base/errors.js';
-import { findUp, isFolder, requireProgram } from '../processes/programs.js';
+import { type Environment, findUp, isFolder, requireProgram } from '../processes/programs.js';
+import type { WatchRoot } from '../watch/ignore-rules.js';
+import { wantsDebugger } from './debug.js';
+import { DELVE } from './debuggers.js';
+import { generatorFolder, goGenerator } from './go-generator.js';
+import { foldersNamedIn, neighboursOf } from './go-modules.js';
 import type { Circumstances, Plan } from './plan.js';
+import { textOf } from './sources.js';
 
-const GENERATOR_TARGETS = ['generate', 'manifests'];
-/** Not a recipe's line, a comment or an assignment. */
-const MAKE_RULE = /^(?!\t)([^#:=\n]+):(?!:*=)/gm;
-const GENERATOR_INPUT = /(^|\/)apis?\/.*\.go$|_(types|webhook)\.go$/;
+/** Other languages put their output there. In Go they can be packages, so their Go files count. */
+const PACKAGES_NAMED_AS_OUTPUT = ['build', 'dist', 'out', 'target', 'coverage'].flatMap((name) => [
+  `!/${name}/`,
+  `/${name}/**`,
+  `!/${name}/**/`,
+  `!/${name}/**/*.go`,
+]);
+const NOT_BUILT = [
+  '/bin/',
+  '/testbin/',
+  '/vendor/',
+  'testdata/',
+  '*_test.go',
+  'cover.out',
+  '**/config/samples/',
+];
+const IGNORED = [...PACKAGES_NAMED_AS_OUTPUT, ...NOT_BUILT];
+const MODULE_FILES = /\.go$|\/go\.(mod|sum)$/;
+const ELECTS_LEADER = /\bLeaderElection:\s*true\b|leader-elect(ion)?",\s*true\b/;
 
-function isMainPackage(folder: string): boolean {
-  return (
-    isFolder(folder) &&
-    readdirSync(folder)
-      .filter((name) => /^[^._].*(?<!_test)\.go$/.test(name) && existsSync(join(folder, name)))
-      .map((name) => readFileSync(join(folder, name), 'utf8'))
-      // Generators and tool lists also call themselves main, behind a tag that keeps them out of the build.
-      .some(
-        (source) => /^\uFEFF?package main\b/m.test(source) && !/^\/\/go:build (ignore|tools)\b/m.test(source),
-      )
+const sourcesOf = (folder: string) =>
+  (isFolder(folder) ? readdirSync(folder) : [])
+    .filter((name) => /^[^._].*(?<!_test)\.go$/.test(name))
+    .map((name) => textOf(join(folder, name)));
+
+// Generators and tool lists also call themselves main, behind a tag that keeps them out of the build.
+const isMainPackage = (folder: string) =>
+  sourcesOf(folder).some(
+    (text) => /^package main\b/m.test(text) && !/^\/\/go:build (ignore|tools)\b/m.test(text),
   );
+
+function theOnly(programs: readonly string[], folder: string): string | undefined {
+  if (programs.length <= 1) return programs[0];
+  const names = programs.map((path) => relative(folder, path) || '.').join(', ');
+  throw new KdevproxyError('INVALID_OPTION', `${folder} holds several programs: ${names}`, {
+    hint: `Name one, as in: kdevproxy run ${relative('', programs[0]!)}`,
+  });
 }
 
-function mainPackageIn(folder: string): string | undefined {
+function mainPackagesIn(folder: string): string[] {
   const commands = join(folder, 'cmd');
   const usual = [commands, folder, join(commands, 'manager'), join(commands, 'operator')].find(isMainPackage);
-  if (usual || !isFolder(commands)) return usual;
-  const others = readdirSync(commands)
+  if (usual) return [usual];
+  return (isFolder(commands) ? readdirSync(commands) : [])
     .map((name) => join(commands, name))
     .filter(isMainPackage);
-  if (others.length <= 1) return others[0];
-  throw new KdevproxyError(
-    'INVALID_OPTION',
-    `${commands} holds several programs: ${others.map((path) => basename(path)).join(', ')}`,
-    {
-      hint: `Name one, as in: kdevproxy run ${relative('', others[0]!)}`,
-    },
-  );
 }
 
-function generatorTargets(root: string): string[] {
-  const path = join(root, 'Makefile');
-  const makefile = existsSync(path) ? readFileSync(path, 'utf8') : '';
-  const targets = [...makefile.matchAll(MAKE_RULE)].flatMap((match) => match[1]!.split(/\s/));
-  return GENERATOR_TARGETS.filter((target) => targets.includes(target));
+const findGo = (env: Environment) =>
+  requireProgram('go', env, 'Install Go to build this project, or add it to your PATH.');
+
+async function findMainPackage(folder: string, env: Environment): Promise<string | undefined> {
+  const own = findUp(folder, 'go.mod') && theOnly(mainPackagesIn(folder), join(folder, 'cmd'));
+  const workFile = join(folder, 'go.work');
+  if (own || !existsSync(workFile)) return own;
+  const { used } = await foldersNamedIn(workFile, findGo(env), env);
+  return theOnly(used.flatMap(mainPackagesIn), folder);
 }
 
-export async function goPlan(folder: string, { env }: Circumstances): Promise<Plan | undefined> {
-  const root = findUp(folder, 'go.mod');
-  const main = root && mainPackageIn(folder);
-  if (!root || !main) return undefined;
-  const go = requireProgram('go', env, 'Install Go to build this project, or add it to your PATH.');
-  const targets = generatorTargets(root);
-  const make =
-    targets.length > 0 && requireProgram('make', env, "Install make to run this project's generators.");
-  const isGeneratorInput = (path: string) =>
-    GENERATOR_INPUT.test(relative(root, path)) && !basename(path).startsWith('zz_generated');
+function compilerFlags(modules: readonly string[], root: string, circumstances: Circumstances): string[] {
+  // Only the user's modules lose their optimisations: `all=` would compile Kubernetes again, for minutes.
+  if (wantsDebugger(circumstances))
+    return modules.map((module) => `-gcflags=./${join(relative(root, module), '...')}=-N -l`);
+  // As `go run` does. Debug information takes a third of the link's time, and stack traces do not need it.
+  return circumstances.env['GOFLAGS']?.includes('-ldflags') ? [] : ['-ldflags=-s -w'];
+}
+
+export async function goPlan(folder: string, circumstances: Circumstances): Promise<Plan | undefined> {
+  const { env, generate = true } = circumstances;
+  const main = await findMainPackage(folder, env);
+  const root = main && findUp(main, 'go.mod');
+  if (!main || !root) return undefined;
+  const go = findGo(env);
+  const { modules, workFile, isLeftOut } = await neighboursOf(root, go, env);
+  const adaptEnv = isLeftOut ? (base: Environment) => ({ ...base, GOWORK: 'off' }) : undefined;
+  const home = generatorFolder(main, root);
+  const generator = generate && home ? goGenerator({ cwd: home, adaptEnv }, root, env) : undefined;
   const mainPackage = `./${relative(root, main)}`;
+  const flags = compilerFlags([root, ...modules], root, circumstances);
 
+  const watch: WatchRoot[] = [
+    { path: root, ignore: [...IGNORED, `/${join(relative(root, home ?? root), 'bin')}/`] },
+    ...modules.map((path) => ({ path, ignore: IGNORED, only: MODULE_FILES })),
+    ...(workFile && dirname(workFile) !== root ? [{ path: workFile }] : []),
+  ];
   return {
     kind: 'a Go project',
-    watch: [{ path: root, ignore: ['/bin/', '/testbin/', '/vendor/', '*_test.go', 'cover.out'] }],
-    generatesManifests: targets.length > 0,
+    watch,
+    generatesManifests: !!generator,
+    electsLeader: sourcesOf(main).some((text) => ELECTS_LEADER.test(text)),
+    debugger: DELVE,
     // The binary is started directly, because `go run` does not pass signals on.
-    async build({ run, cause, folder: output }) {
-      if (
-        make &&
-        (cause.type === 'start' || (cause.type === 'saved' && cause.paths.some(isGeneratorInput)))
-      ) {
-        await run(`make ${targets.join(' ')}`, { program: make, args: targets, cwd: root });
-      }
-      const binary = join(output, basename(root));
-      await run(`go build ${mainPackage}`, {
-        program: go,
-        args: ['build', '-o', binary, mainPackage],
-        cwd: root,
-      });
-      return { program: binary, args: [], cwd: root };
+    async build(tools) {
+      await generator?.(tools);
+      const binary = join(tools.folder, basename(home ?? root));
+      const args = ['build', ...flags, '-o', binary, mainPackage];
+      await tools.run(`go build ${mainPackage}`, { program: go, args, cwd: root, adaptEnv });
+      return { program: binary, args: [], cwd: home ?? root };
     },
   };
 }

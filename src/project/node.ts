@@ -8,11 +8,21 @@ import { MIB } from '../files/text.js';
 import { readYamlFile } from '../files/yaml.js';
 import { type Command, type Environment, findUp, isFolder } from '../processes/programs.js';
 import type { WatchRoot } from '../watch/ignore-rules.js';
+import { NODE_INSPECTOR } from './debuggers.js';
 import type { Circumstances, Plan } from './plan.js';
 
 export const JAVASCRIPT = /\.[cm]?js$/;
 export const TYPESCRIPT = /\.([cm]?ts|tsx)$/;
 export const NODE_SOURCES = /\.([cm]?[jt]s|[jt]sx|json)$/;
+export const NODE_TESTS = [
+  '*.test.*',
+  '*.spec.*',
+  '*_test.*',
+  '__tests__/',
+  '__mocks__/',
+  '/test/',
+  '/tests/',
+];
 
 const USUAL_ENTRIES = ['index', 'server', 'main', 'src/index', 'src/main'].flatMap((name) =>
   ['js', 'mjs', 'ts'].map((extension) => `${name}.${extension}`),
@@ -127,11 +137,14 @@ export async function nodePlan(folder: string, { hasBuild }: Circumstances): Pro
   const entryFolder = dirname(entryOf(initial, folder) ?? join(folder, 'index.js'));
   const watchesEntry =
     !isBuiltHere && entryFolder !== folder && !entryFolder.includes('node_modules') && isFolder(entryFolder);
-  const entryRoot: WatchRoot[] = watchesEntry ? [{ path: entryFolder, only: NODE_SOURCES }] : [];
+  const entryRoot: WatchRoot[] = watchesEntry
+    ? [{ path: entryFolder, only: NODE_SOURCES, ignore: NODE_TESTS }]
+    : [];
 
   return {
     kind: 'a Node project',
-    watch: [{ path: folder }, ...entryRoot],
+    watch: [{ path: folder, ignore: NODE_TESTS }, ...entryRoot],
+    debugger: NODE_INSPECTOR,
     async build({ run }) {
       const manifest = await readPackage(folder);
       for (const name of stepsOf(manifest)) {

@@ -1,6 +1,7 @@
 import { text } from 'node:stream/consumers';
 import { abortedError, KdevproxyError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
+import { withoutDebuggers } from '../environment/environment.js';
 import { type Group, type GroupOptions, startGroup } from '../processes/group.js';
 import type { Command } from '../processes/programs.js';
 import type { BuildTools, Plan } from '../project/plan.js';
@@ -29,14 +30,14 @@ export class Builder {
   }
 
   async build(env: GroupOptions['env'], cause: BuildTools['cause']): Promise<Command> {
-    const { plan, build, folder } = this.#options;
+    const { plan, build, folder, logger } = this.#options;
     this.ranSteps = false;
     const capture = (label: string, command: Command) => this.#step(label, command, env, 'pipe');
     const run = async (label: string, command: Command) => {
       await this.#step(label, command, env, STDERR);
     };
     if (build) await run(build, { program: '/bin/sh', args: ['-c', build], cwd: process.cwd() });
-    return plan.build({ cause, folder, run, capture });
+    return plan.build({ cause, folder, logger, run, capture });
   }
 
   /** Ends the step that is running. No build starts afterwards. */
@@ -56,7 +57,12 @@ export class Builder {
     this.ranSteps = true;
     logger.info(`building: ${label}`);
     mark(`build: ${label}`);
-    const group = await startGroup(command, { env, stdio: ['ignore', stdout, STDERR], graceMs, watchdog });
+    const group = await startGroup(command, {
+      env: withoutDebuggers(env),
+      stdio: ['ignore', stdout, STDERR],
+      graceMs,
+      watchdog,
+    });
     this.#group = group;
     if (this.#isCancelled) group.stop();
     const [exit, output] = await Promise.all([

@@ -84,10 +84,10 @@ describe('operator detection', () => {
       'an Ansible operator',
       {
         'watches.yaml': '- role: web',
-        'bin/ansible-operator': '#!/bin/sh\necho "$1" "${ANSIBLE_ROLES_PATH##*/}"',
+        'bin/ansible-operator': '#!/bin/sh\necho "$1"',
       },
       '',
-      'an Ansible operator: run roles',
+      'an Ansible operator: run',
     ],
     [
       'a Helm operator',
@@ -139,7 +139,7 @@ describe('operator detection', () => {
       { 'notes.txt': '' },
       '',
       'INVALID_OPTION',
-      /looked for go\.mod.*Cargo\.toml, watches\.yaml and package\.json/,
+      /looked for go\.mod.*Cargo\.toml, watches\.yaml, pom\.xml.*Python.*package\.json/,
     ],
     [{ 'notes.txt': '' }, 'notes.txt', 'INVALID_OPTION', /looked for an executable/],
     [{ 'notes.txt': '' }, 'absent', 'COMMAND_NOT_FOUND', /does not exist/],
@@ -155,6 +155,8 @@ describe('operator detection', () => {
     [{ 'go.mod': '', 'cmd/main.go': GO_MAIN }, 'cmd/main.go', 'COMMAND_NOT_FOUND', /command not found: go$/],
     [{ 'Cargo.toml': '' }, '', 'COMMAND_NOT_FOUND', /not found: cargo$/],
     [{ 'watches.yaml': '' }, '', 'COMMAND_NOT_FOUND', /not found: ansible-operator$/],
+    [{ 'pom.xml': '' }, '', 'COMMAND_NOT_FOUND', /not found: mvn$/],
+    [{ 'build.gradle.kts': '' }, '', 'COMMAND_NOT_FOUND', /not found: gradle$/],
     [{ 'op.py': '' }, 'op.py', 'COMMAND_NOT_FOUND', /not found: python3$/],
   ];
   for (const [files, entry, code, message] of refusals) {

@@ -1,0 +1,51 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { KdevproxyError } from '../base/errors.js';
+import { INSPECT_FLAGS } from '../environment/environment.js';
+import { systemReason } from '../files/text.js';
+import { noDebugger, PAUSED_GRACE_MS } from './debuggers.js';
+import type { Circumstances, Plan } from './plan.js';
+
+export const wantsDebugger = ({ debug, debugPort }: Circumstances): boolean =>
+  debug ?? debugPort !== undefined;
+
+/** Node would run on without its inspector, and the client would reach whatever has the port. */
+async function claimPort(port: number): Promise<number> {
+  const server = createServer();
+  try {
+    await once(server.listen(port, '127.0.0.1'), 'listening');
+    const address = server.address();
+    return typeof address === 'object' && address ? address.port : port;
+  } catch (cause) {
+    throw new KdevproxyError(
+      'LISTEN_FAILED',
+      `the debugger cannot have port ${port}: ${systemReason(cause)}`,
+      {
+        hint: 'Choose another with --debug-port.',
+        cause,
+      },
+    );
+  } finally {
+    server.close();
+  }
+}
+
+/** The same plan, with its operator under the debugger if the user asked for that. */
+export async function withDebugger(plan: Plan, circumstances: Circumstances): Promise<Plan> {
+  const { env, debugPort } = circumstances;
+  if (!wantsDebugger(circumstances)) {
+    if (!env['NODE_OPTIONS']?.match(INSPECT_FLAGS)) return plan;
+    return { ...plan, build: async (tools) => ({ ...(await plan.build(tools)), graceMs: PAUSED_GRACE_MS }) };
+  }
+  const tool = plan.debugger;
+  if (!tool) throw noDebugger(plan.kind);
+  const address = `127.0.0.1:${await claimPort(debugPort ?? tool.usualPort)}`;
+  return {
+    ...plan,
+    async build(tools) {
+      const command = await tool.wrap(await plan.build(tools), address, env);
+      if (tools.cause.type === 'start') tools.logger.info(`debugging with ${tool.name} on ${address}`);
+      return command;
+    },
+  };
+}

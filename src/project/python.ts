@@ -1,0 +1,77 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { basename, join, relative } from 'node:path';
+import * as v from 'valibot';
+import { KdevproxyError } from '../base/errors.js';
+import type { Command } from '../processes/programs.js';
+import { DEBUGPY } from './debuggers.js';
+import type { Circumstances, Plan } from './plan.js';
+import { KOPF_HANDLER, PythonStart, STARTS_KOPF } from './python-command.js';
+import { type Source, sourcesIn } from './sources.js';
+import { readToml } from './toml.js';
+
+export const PYTHON_TESTS = ['test_*.py', '*_test.py', 'conftest.py', '/test/', '/tests/'];
+
+const PROJECT_FILES = /^(pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile)$/;
+const SOURCES = /^(?!\.|test_|conftest\.py|setup\.py).*(?<!_test|_flymake)\.py$/;
+const SIDE_FOLDERS = /^(examples?|docs?|hack|scripts|tools|build|dist)$/;
+const IMPORTS_CLIENT = /^\s*(from|import)\s.*\b(kopf|kubernetes(_asyncio)?|kr8s|lightkube|pykube)\b/m;
+const MAIN_GUARD = /^if\s+__name__\s*==/m;
+const USUAL_NAMES = ['__main__.py', 'main.py', 'operator.py', 'controller.py', 'app.py'];
+
+const Scripts = v.fallback(v.record(v.string(), v.pipe(v.string(), v.regex(/^[\w.]+\s*:\s*[\w.]+$/))), {});
+const Pyproject = v.object({
+  project: v.optional(v.object({ scripts: Scripts })),
+  tool: v.optional(v.object({ poetry: v.optional(v.object({ scripts: Scripts })) })),
+});
+
+const sourcesOf = (folder: string) => sourcesIn(folder, SOURCES, SIDE_FOLDERS);
+const matching = (sources: readonly Source[], pattern: RegExp) =>
+  sources.filter(({ text }) => pattern.test(text)).map(({ path }) => path);
+
+async function entryPointsOf(folder: string): Promise<string[]> {
+  const parsed = v.safeParse(Pyproject, await readToml(join(folder, 'pyproject.toml')));
+  if (!parsed.success) return [];
+  return Object.values({ ...parsed.output.tool?.poetry?.scripts, ...parsed.output.project?.scripts });
+}
+
+async function startCommand(folder: string, circumstances: Circumstances): Promise<Command> {
+  const sources = sourcesOf(folder);
+  const start = new PythonStart(folder, circumstances);
+  const handlers = matching(sources, KOPF_HANDLER);
+  if (handlers.length > 0 && matching(sources, STARTS_KOPF).length === 0) return start.kopf(handlers);
+
+  const entryPoints = await entryPointsOf(folder);
+  if (entryPoints.length === 1) return start.entryPoint(entryPoints[0]!);
+  const guarded = matching(sources, MAIN_GUARD);
+  const isRunnable = (path: string) =>
+    guarded.length === 0 || guarded.includes(path) || basename(path) === '__main__.py';
+  const runnable = sources.map(({ path }) => path).filter(isRunnable);
+  const usual = USUAL_NAMES.map((name) => runnable.find((path) => basename(path) === name)).find(Boolean);
+  const candidates = guarded.length > 0 ? guarded : matching(sources, IMPORTS_CLIENT);
+  const entry = usual ?? (candidates.length === 1 ? candidates[0] : undefined);
+  if (entry) return start.scriptOrModule(entry);
+  const names = candidates.slice(0, 5).map((path) => relative('', path));
+  throw new KdevproxyError('INVALID_OPTION', `cannot tell which Python file in ${folder} is the operator`, {
+    hint: `Name it${names.length > 0 ? `: ${names.join(', ')}` : ''}.`,
+  });
+}
+
+export async function pythonPlan(folder: string, circumstances: Circumstances): Promise<Plan | undefined> {
+  const names = readdirSync(folder);
+  const isStated = names.some((name) => PROJECT_FILES.test(name));
+  const hasLooseFiles =
+    names.some((name) => name.endsWith('.py')) && !existsSync(join(folder, 'package.json'));
+  const sources = isStated || hasLooseFiles ? sourcesOf(folder) : [];
+  if (matching(sources, IMPORTS_CLIENT).length === 0) return undefined;
+  // Reports a missing interpreter before anything has started.
+  await startCommand(folder, circumstances);
+  const environments = names.filter((name) => existsSync(join(folder, name, 'pyvenv.cfg')));
+  return {
+    kind: matching(sources, KOPF_HANDLER).length > 0 ? 'a kopf operator' : 'a Python project',
+    watch: [
+      { path: folder, ignore: [...PYTHON_TESTS, '*.egg-info/', ...environments.map((name) => `/${name}/`)] },
+    ],
+    debugger: DEBUGPY,
+    build: () => startCommand(folder, circumstances),
+  };
+}

@@ -1,0 +1,58 @@
+import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
+import { join } from 'node:path';
+import { isExecutable } from '../processes/programs.js';
+
+/** Far more than a project has. It ends the search of a home folder that was named by mistake. */
+const MAX_FOLDERS = 5000;
+const NOT_THE_OPERATORS = /^\.|^(node_modules|vendor|venv|site-packages|__pycache__|testdata|tests?|e2e)$/;
+
+export interface Source {
+  readonly path: string;
+  readonly text: string;
+}
+
+/** A file that we only search for clues. One that is missing or unreadable has none, and its compiler will say why. */
+export function textOf(path: string): string {
+  try {
+    return readFileSync(path, 'utf8').replace(/^\uFEFF/, '');
+  } catch {
+    return '';
+  }
+}
+
+function entriesOf(folder: string) {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
+  } catch {
+    return [];
+  }
+}
+
+/** The files in and below `top` whose names match, the shallow ones first. Tests and dependencies are left out. */
+export function sourcesIn(top: string, names: RegExp, skippedFolders?: RegExp): Source[] {
+  const folders = [top];
+  const sources: Source[] = [];
+  for (const folder of folders) {
+    const entries = entriesOf(folder);
+    if (entries.some(({ name }) => name === 'pyvenv.cfg')) continue;
+    for (const entry of entries) {
+      const path = join(folder, entry.name);
+      if (!entry.isDirectory()) {
+        if (names.test(entry.name)) sources.push({ path, text: textOf(path) });
+      } else if (!NOT_THE_OPERATORS.test(entry.name) && !skippedFolders?.test(entry.name)) {
+        if (folders.length < MAX_FOLDERS) folders.push(path);
+      }
+    }
+  }
+  return sources;
+}
+
+/** The #! line of an executable script. */
+export function shebangOf(path: string): string | undefined {
+  if (!isExecutable(path)) return undefined;
+  const start = Buffer.alloc(256);
+  const file = openSync(path, 'r');
+  const length = readSync(file, start);
+  closeSync(file);
+  return /^#!.*/.exec(start.toString('utf8', 0, length))?.[0];
+}
