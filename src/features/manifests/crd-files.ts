@@ -2,46 +2,49 @@ import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import type { Manifest } from '../../files/manifests.js';
-import { nameOf } from './manifest-name.js';
+import { withoutServersFields } from '../../kube/apply.js';
+import { CRD_KIND, CrdSpec } from '../../kube/crd.js';
+import { invalidManifest, nameOf } from './manifest.js';
+import { ClientConfig } from './webhooks.js';
 
 const Strings = v.nullish(v.record(v.string(), v.string()), {});
 
 export const CrdMetadata = v.looseObject({ name: v.string(), labels: Strings, annotations: Strings });
 
-export const CrdSpec = v.looseObject({
-  group: v.string(),
-  names: v.looseObject({ plural: v.string(), kind: v.string() }),
-  versions: v.array(v.looseObject({ name: v.string(), served: v.nullish(v.boolean(), false) })),
+export const WebhookConversion = v.looseObject({
+  strategy: v.literal('Webhook'),
+  webhook: v.looseObject({ clientConfig: ClientConfig }),
 });
+export type Conversion = v.InferOutput<typeof WebhookConversion>;
 
-const CrdFile = v.object({
+const CrdFile = v.strictObject({
   apiVersion: v.literal('apiextensions.k8s.io/v1'),
   kind: v.string(),
-  // Not the loose form: a CRD saved with `kubectl get` has a uid and a resourceVersion.
-  metadata: v.object(CrdMetadata.entries),
+  metadata: v.pipe(CrdMetadata, v.transform(withoutServersFields)),
   spec: CrdSpec,
+  status: v.optional(v.unknown()),
 });
 
 export interface Crd {
   readonly file: string;
-  readonly object: v.InferOutput<typeof CrdFile>;
+  readonly object: Omit<v.InferOutput<typeof CrdFile>, 'status'>;
+  /** The conversion that the CRD gets from another file when it is deployed. */
+  readonly patched?: { readonly file: string; readonly conversion: Conversion };
 }
 
-const Grouped = v.object({ spec: v.object({ group: v.string() }) });
+const Grouped = v.object({ apiVersion: CrdFile.entries.apiVersion, spec: v.object({ group: v.string() }) });
 
 function parseCrd({ file, object }: Manifest): Crd {
   const parsed = v.safeParse(CrdFile, object);
-  if (parsed.success) return { file, object: parsed.output };
-  const [issue] = parsed.issues;
-  const fault = issue.input === undefined ? 'is missing' : `should be ${issue.expected}`;
-  throw new KdevproxyError('INVALID_FILE', `${file} has an invalid CRD: ${v.getDotPath(issue)} ${fault}`, {
-    hint: 'Give whole CRDs, such as those in config/crd/bases.',
-  });
+  if (!parsed.success)
+    throw invalidManifest(file, 'CRD', parsed.issues, 'Give whole CRDs, such as those in config/crd/bases.');
+  const { status: _, ...rest } = parsed.output;
+  return { file, object: rest };
 }
 
-/** Other kinds are passed over, and so are kustomize's patches for a CRD that is there in whole. */
+/** Other kinds are passed over, and so are patches and v1beta1 copies of a CRD that is there in whole. */
 export function crdsAmong(all: readonly Manifest[]): Crd[] {
-  const manifests = all.filter(({ object }) => object.kind === 'CustomResourceDefinition');
+  const manifests = all.filter(({ object }) => object.kind === CRD_KIND);
   const isWhole = ({ object }: Manifest) => v.is(Grouped, object);
   const wholeNames = new Set(manifests.filter(isWhole).map(nameOf));
   const byName = new Map<string, Crd>();
@@ -72,6 +75,8 @@ const KEEPS_FALSE = new Set(['additionalProperties', 'additionalItems']);
 /** The server leaves empty values out. */
 function withoutEmpty(value: unknown, parentKey = ''): unknown {
   if (Array.isArray(value)) return value.map((item) => withoutEmpty(item));
+  // Outside the user's data, as in `maximum`, the server keeps floating-point numbers.
+  if (typeof value === 'bigint') return Number(value);
   if (typeof value !== 'object' || value === null) return value;
   const entries = Object.entries(value).flatMap(([key, item]: [string, unknown]) => {
     if (parentKey === 'properties') return [[key, withoutEmpty(item)]];
@@ -84,9 +89,7 @@ function withoutEmpty(value: unknown, parentKey = ''): unknown {
   return Object.fromEntries(entries);
 }
 
-const WebhookConversion = v.object({ webhook: v.looseObject({ clientConfig: v.optional(v.unknown()) }) });
-
-function comparable(spec: v.InferOutput<typeof CrdSpec>): unknown {
+function comparable(spec: CrdSpec): unknown {
   const { kind } = spec.names;
   const { conversion } = spec;
   return withoutEmpty({
@@ -102,6 +105,6 @@ function comparable(spec: v.InferOutput<typeof CrdSpec>): unknown {
 }
 
 /** Whether two specs say different things, once the server's defaults are filled in. */
-export function differ(one: v.InferOutput<typeof CrdSpec>, other: v.InferOutput<typeof CrdSpec>): boolean {
+export function differ(one: CrdSpec, other: CrdSpec): boolean {
   return !isDeepStrictEqual(comparable(one), comparable(other));
 }

@@ -1,24 +1,24 @@
 import { userInfo } from 'node:os';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { parse } from 'lossless-json';
 import pMap from 'p-map';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { type Crd, CrdMetadata, CrdSpec, differ } from './crd-files.js';
+import { WRITE_QUERY } from '../../kube/apply.js';
+import { apiError } from '../../kube/client.js';
+import { crdPath, CRDS, CrdSpec, untilServed } from '../../kube/crd.js';
+import { conversionOf, keepingConversionOf } from './conversion.js';
+import { type Crd, CrdMetadata, differ } from './crd-files.js';
+import { localHostOf } from './webhooks.js';
 
-const COLLECTION = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 const MANAGER = 'kdevproxy';
 const CREATED_BY = 'kdevproxy/created-by';
-const SERVED_TIMEOUT_MS = 60_000;
 const MAX_ATTEMPTS = 5;
+/** A project can have hundreds, and its cluster can be far away. */
+const CONCURRENCY = 8;
 
-const Condition = v.object({
-  type: v.string(),
-  status: v.string(),
-  reason: v.optional(v.string()),
-  message: v.optional(v.string(), ''),
-});
 const ManagedFields = v.looseObject({
   manager: v.optional(v.string()),
   fieldsV1: v.optional(v.record(v.string(), v.unknown()), {}),
@@ -26,17 +26,15 @@ const ManagedFields = v.looseObject({
 const LiveCrd = v.looseObject({
   metadata: v.looseObject({ ...CrdMetadata.entries, managedFields: v.optional(v.array(ManagedFields), []) }),
   spec: CrdSpec,
-  status: v.looseObject({ conditions: v.nullish(v.array(Condition), []) }),
 });
 type LiveCrd = v.InferOutput<typeof LiveCrd>;
 
-const Discovery = v.object({ resources: v.array(v.object({ name: v.string() })) });
-
 export interface CrdOptions {
+  readonly isSandbox: boolean;
   /** Replace a CRD whoever made it. */
   readonly overwrite: boolean;
   readonly logger: Logger;
-  readonly signal: AbortSignal;
+  readonly signal: AbortSignal | undefined;
 }
 
 function developer(): string {
@@ -58,9 +56,10 @@ function whyNotOurs({ metadata }: LiveCrd): string | undefined {
   return editor && `${editor.manager} has changed it since kdevproxy created it`;
 }
 
-async function create({ object }: Crd, cluster: Cluster, { logger }: CrdOptions): Promise<void> {
+async function create(crd: Crd, cluster: Cluster, { logger, isSandbox }: CrdOptions): Promise<void> {
+  const { object, patched } = crd;
   const { metadata } = object;
-  const blocked = cluster.whyBlocked('POST', COLLECTION);
+  const blocked = cluster.whyBlocked('POST', CRDS);
   if (blocked) {
     throw new KdevproxyError(
       'GUARD_REFUSED',
@@ -72,8 +71,12 @@ async function create({ object }: Crd, cluster: Cluster, { logger }: CrdOptions)
   }
   const annotations = { ...metadata.annotations, [CREATED_BY]: developer() };
   const body = { ...object, metadata: { ...metadata, annotations } };
-  await cluster.client.json('POST', `${COLLECTION}?fieldManager=${MANAGER}`, LiveCrd, { body });
+  await cluster.client.json('POST', `${CRDS}?${WRITE_QUERY}`, LiveCrd, { body });
   logger.info(`created the CRD ${metadata.name} in ${cluster.context}`);
+  if (isSandbox) return;
+  if (patched) logger.warn(`its versions are not converted: the webhook in ${patched.file} was not applied`);
+  else if (conversionOf(object.spec)?.webhook.clientConfig.service)
+    logger.warn('only its storage version works until its conversion webhook is deployed in that cluster');
 }
 
 async function update(
@@ -90,29 +93,54 @@ async function update(
       `${difference}: ${foreign}, and an older schema prunes other people's data. --overwrite-crds replaces it.`,
     );
   }
-  const blocked = cluster.whyBlocked('PUT', pathOf(name));
+  const blocked = cluster.whyBlocked('PUT', crdPath(name));
   if (blocked) return logger.warn(`${difference}: ${blocked}`);
   const metadata = {
     ...live.metadata,
     labels: { ...live.metadata.labels, ...labels },
     annotations: { ...live.metadata.annotations, ...annotations },
   };
-  await cluster.client.json('PUT', `${pathOf(name)}?fieldManager=${MANAGER}`, LiveCrd, {
+  await cluster.client.json('PUT', `${crdPath(name)}?${WRITE_QUERY}`, LiveCrd, {
     body: { ...object, metadata },
   });
   logger.info(`updated the CRD ${name} in ${cluster.context}`);
 }
 
-function pathOf(name: string): string {
-  return `${COLLECTION}/${encodeURIComponent(name)}`;
+/** As in the files, an integer that a number would round is a bigint. */
+function exactNumber(text: string): number | bigint {
+  const isLarge = /^-?\d{16,19}$/.test(text) && !Number.isSafeInteger(Number(text));
+  return isLarge && BigInt(text) < 2n ** 63n ? BigInt(text) : Number(text);
+}
+
+async function readLive(name: string, { client }: Cluster): Promise<LiveCrd | undefined> {
+  const answer = await client.send('GET', crdPath(name));
+  if (answer.status === 404) return undefined;
+  if (answer.status !== 200) throw apiError(`reading the CRD ${name}`, answer);
+  return v.parse(LiveCrd, parse(answer.body.toString(), null, exactNumber));
+}
+
+async function bringInStep(given: Crd, live: LiveCrd, cluster: Cluster, options: CrdOptions): Promise<void> {
+  const [deployed, stated] = [live.spec, given.object.spec].map(
+    (spec) => conversionOf(spec)?.webhook.clientConfig,
+  );
+  // On a sandbox, a local address is our own doing, and its certificate is new at each start.
+  const isOurs = options.isSandbox && [deployed, stated].some((each) => each && localHostOf(each));
+  const crd = isOurs ? given : keepingConversionOf(live.spec, given);
+  if (!isOurs && deployed && !stated && given.object.spec['conversion']) {
+    options.logger.warn(
+      `the CRD ${live.metadata.name} in ${cluster.context} keeps its conversion webhook, which ${given.file} turns off. Only kubectl or Helm can remove it.`,
+    );
+  }
+  if (differ(live.spec, crd.object.spec) || (isOurs && !isDeepStrictEqual(deployed, stated)))
+    await update(crd, live, cluster, options);
 }
 
 async function apply(crd: Crd, cluster: Cluster, options: CrdOptions, attempt = 1): Promise<void> {
   const { name } = crd.object.metadata;
   try {
-    const live = await cluster.client.find(pathOf(name), LiveCrd);
-    if (!live) await create(crd, cluster, options);
-    else if (differ(live.spec, crd.object.spec)) await update(crd, live, cluster, options);
+    const live = await readLive(name, cluster);
+    if (live) await bringInStep(crd, live, cluster, options);
+    else await create(crd, cluster, options);
   } catch (cause) {
     if (!(cause instanceof KdevproxyError) || cause.code !== 'API_ERROR') throw cause;
     // The server's own controllers write a new CRD's status, so conflicts are ordinary.
@@ -132,48 +160,36 @@ async function apply(crd: Crd, cluster: Cluster, options: CrdOptions, attempt = 
   }
 }
 
-/** Clients look a kind up in discovery, which follows a moment after the CRD is established. */
-async function isServed(name: string, { client, context }: Cluster): Promise<boolean> {
-  const { metadata, spec, status } = await client.json('GET', pathOf(name), LiveCrd);
-  const clash = status.conditions.find((each) => each.type === 'NamesAccepted' && each.status === 'False');
-  if (clash || metadata['deletionTimestamp']) {
-    throw new KdevproxyError(
-      'API_ERROR',
-      `${context} does not serve the CRD ${name}: ${clash?.message ?? 'it is being deleted'}`,
-      {
-        hint: `See \`kubectl describe crd ${name}\`.`,
-      },
-    );
-  }
-  if (!status.conditions.some((each) => each.type === 'Established' && each.status === 'True')) return false;
-  for (const version of spec.versions.filter(({ served }) => served)) {
-    const discovery = await client.find(`/apis/${spec.group}/${version.name}`, Discovery);
-    if (!discovery?.resources.some((resource) => resource.name === spec.names.plural)) return false;
-  }
-  return true;
-}
-
-async function untilServed(name: string, cluster: Cluster, signal: AbortSignal): Promise<void> {
-  const deadline = performance.now() + SERVED_TIMEOUT_MS;
-  for (let pauseMs = 20; !(await isServed(name, cluster)); pauseMs = Math.min(pauseMs * 2, 500)) {
-    if (performance.now() > deadline) {
-      throw new KdevproxyError(
-        'API_ERROR',
-        `${cluster.context} does not serve the CRD ${name} after ${SERVED_TIMEOUT_MS / 1000} s`,
-        {
-          hint: `See \`kubectl describe crd ${name}\`.`,
-        },
-      );
-    }
-    await sleep(pauseMs, undefined, { signal });
-  }
-}
-
 /** Resolves when the cluster serves every one of them. */
 export async function applyCrds(crds: readonly Crd[], cluster: Cluster, options: CrdOptions): Promise<void> {
-  // A project can have hundreds, and its cluster can be far away.
+  const { signal } = options;
   const forEach = (action: (crd: Crd) => Promise<void>) =>
-    pMap(crds, action, { concurrency: 8, signal: options.signal });
+    pMap(crds, action, { concurrency: CONCURRENCY, ...(signal && { signal }) });
   await forEach((crd) => apply(crd, cluster, options));
-  await forEach((crd) => untilServed(crd.object.metadata.name, cluster, options.signal));
+  await forEach((crd) => untilServed(crd.object.metadata.name, cluster, signal));
+}
+
+/** Writes nothing. It names the CRDs that are missing or differ, and the flags that apply those in `paths`. */
+export async function describeGaps(
+  crds: readonly Crd[],
+  cluster: Cluster,
+  paths: readonly string[],
+): Promise<string | undefined> {
+  const names = crds.map(({ object }) => object.metadata.name);
+  const lives = await pMap(names, (name) => readLive(name, cluster), { concurrency: CONCURRENCY });
+  const missing = names.filter((_, index) => !lives[index]);
+  const differing = crds.flatMap((crd, index) => {
+    const live = lives[index];
+    return live && differ(live.spec, keepingConversionOf(live.spec, crd).object.spec) ? [live] : [];
+  });
+  const gaps = [
+    missing.length > 0 && `missing: ${missing.join(', ')}`,
+    differing.length > 0 && `different: ${differing.map(({ metadata }) => metadata.name).join(', ')}`,
+  ].filter(Boolean);
+  if (gaps.length === 0) return undefined;
+  const flags = [
+    ...paths.map((path) => `--crds ${path}`),
+    ...(differing.some(whyNotOurs) ? ['--overwrite-crds'] : []),
+  ];
+  return `the project's CRDs in ${cluster.context} are ${gaps.join('; ')}. Nothing was written; ${flags.join(' ')} applies them.`;
 }

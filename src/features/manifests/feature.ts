@@ -1,35 +1,33 @@
-import { existsSync } from 'node:fs';
-import { resolve } from 'node:path';
-import type { Cluster } from '../../cluster/cluster.js';
 import { listOf } from '../../options/options.js';
 import type { Active, Run } from '../feature.js';
-import { type ManifestOptions, options } from './options.js';
-import { provideServingCerts, type ServingCerts } from './serving-certs.js';
+import { options } from './options.js';
+import type { SetupOptions } from './sources.js';
 
-async function prepare(given: ManifestOptions, run: Run): Promise<Active | undefined> {
-  const { logger, isSandbox, workspace } = run;
-  const paths = [...listOf(given.crds), ...listOf(given.webhooks)];
-  if (paths.length === 0) return undefined;
-  const { ClusterSetup } = await import('./setup.js');
-  const setup = new ClusterSetup({ ...given, sandbox: isSandbox }, logger);
-  const awaitsBuild = run.hasGenerator && !paths.every((path) => existsSync(path));
-  if (!awaitsBuild) await setup.read();
+async function prepare(given: SetupOptions, run: Run): Promise<Active | undefined> {
+  if ([given.crds, given.webhooks, given.apply].flatMap(listOf).length === 0) return undefined;
+  const [{ Sources }, { ClusterSetup }] = await Promise.all([import('./sources.js'), import('./setup.js')]);
+  const sources = new Sources(given, run);
+  const atStart = await sources.planBeforeBuild();
+  const setups: InstanceType<typeof ClusterSetup>[] = [];
 
-  const clusters: Cluster[] = [];
-  let certs: ServingCerts | undefined;
   return {
-    inputs: paths.map((path) => ({ path: resolve(path), only: /\.(ya?ml|json)$/i })),
-    attach: async (cluster) => void clusters.push(cluster),
-    async onServing() {
-      if (!given.webhooks) return;
-      const env = await run.userEnvironment();
-      certs = await provideServingCerts({ env, folder: workspace.folder('tmp'), isSandbox, logger });
+    inputs: await sources.watchRoots(),
+    async attach(cluster) {
+      const setup = run.cleanup.use(new ClusterSetup(cluster, given, run));
+      setups.push(setup);
+      await setup.open();
+      // The features after this one look for their Deployment, account or owner now.
+      if (listOf(given.apply).length === 0) return undefined;
+      if (run.hasGenerator) await setup.applyBuiltIn(atStart);
+      else await setup.apply(await sources.plan(run.signal), run.signal);
+      return undefined;
     },
     async beforeLaunch(launch, { cause, signal }) {
       // A restart that was asked for also brings back what has been deleted from the cluster.
-      if (cause.type === 'asked') setup.forgetCrds();
-      await setup.apply({ clusters, webhookCa: certs?.ca, signal });
-      return { ...launch, overrides: { ...launch.overrides, ...certs?.env } };
+      if (cause.type === 'asked') for (const setup of setups) setup.forget();
+      const plan = await sources.plan(signal);
+      await Promise.all(setups.map((setup) => setup.apply(plan, signal)));
+      return { ...launch, overrides: { ...launch.overrides, ...plan.certs?.env } };
     },
   };
 }

@@ -1,9 +1,11 @@
-import { type OptionsOf, path, paths, toggle } from '../../options/spec.js';
+import { type OptionsOf, path, paths, port, toggle } from '../../options/spec.js';
 
 export const options = {
-  crds: paths('File or folder of CRDs to apply first'),
+  crds: paths('CRDs to apply first: a file, a folder, a kustomize folder or a chart'),
   overwriteCrds: toggle('Also replace CRDs that kdevproxy did not create'),
-  webhooks: path('File or folder of webhook configurations'),
+  webhooks: path('Webhook configurations, for the sandbox to call the operator'),
+  webhookPort: port('Port on which the operator serves its webhooks (9443)'),
+  apply: paths('Manifests to have in place on the sandbox', { sandboxOnly: true, neverEmpty: true }),
 };
 
 export type ManifestOptions = OptionsOf<typeof options>;

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Logger } from '../../base/logger.js';
 import type { Environment } from '../../processes/programs.js';
+import type { Run } from '../feature.js';
 
 /** Where controller-runtime looks, under TMPDIR. */
 const CERT_FOLDER = 'k8s-webhook-server/serving-certs';
@@ -14,24 +14,13 @@ export interface ServingCerts {
   readonly ca?: string;
 }
 
-interface Circumstances {
-  readonly env: Environment;
-  /** A private folder that is removed at the end. */
-  readonly folder: string;
-  readonly isSandbox: boolean;
-  readonly logger: Logger;
-}
-
 /**
  * The child gets a TMPDIR of its own, so the user's certificates are never touched and two runs do
  * not meet. Outside the sandbox the user's own are kept in use: the cluster may already trust them.
  */
-export async function provideServingCerts({
-  env,
-  folder,
-  isSandbox,
-  logger,
-}: Circumstances): Promise<ServingCerts> {
+export async function provideServingCerts(run: Run): Promise<ServingCerts> {
+  const { isSandbox, logger, workspace, board } = run;
+  const env = await run.userEnvironment();
   const usual = join(env['TMPDIR'] || '/tmp', CERT_FOLDER);
   if (!isSandbox && ['tls.crt', 'tls.key'].every((name) => existsSync(join(usual, name)))) {
     logger.info(`using your webhook certificates in ${usual}`);
@@ -40,11 +29,13 @@ export async function provideServingCerts({
   const { createAuthority } = await import('../../pki/authority.js');
   const authority = await createAuthority('kdevproxy webhooks');
   const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
+  const folder = workspace.folder('tmp');
   const certs = join(folder, CERT_FOLDER);
   await mkdir(certs, { recursive: true });
   for (const [name, pem] of Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert })) {
     await writeFile(join(certs, name), pem, { mode: 0o600 });
   }
+  board.servingCerts = certs;
   logger.info(`webhook certificates are in ${certs}, under the operator's own TMPDIR`);
   return { env: { TMPDIR: folder }, ca: authority.cert };
 }

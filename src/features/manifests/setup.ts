@@ -1,96 +1,98 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Logger } from '../../base/logger.js';
+import { onceEach } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { readManifests } from '../../files/manifests.js';
-import { rememberingPipes } from '../../files/pipes.js';
+import { isBuiltIn } from '../../kube/apply.js';
 import { listOf } from '../../options/options.js';
-import { type Crd, crdsAmong } from './crd-files.js';
-import { applyCrds } from './crds.js';
-import type { ManifestOptions } from './options.js';
-import {
-  registerWebhooks,
-  type WebhookConfiguration,
-  webhooksAmong,
-  withLocalConversion,
-} from './webhooks.js';
+import type { Run } from '../feature.js';
+import type { Crd } from './crd-files.js';
+import { applyCrds, describeGaps } from './crds.js';
+import { ObjectSetup } from './object-setup.js';
+import type { Plan } from './plan.js';
+import type { SetupOptions } from './sources.js';
+import { registerWebhooks, removeWebhooks, type WebhookConfiguration } from './webhooks.js';
+import { tolerating } from './worked-out.js';
 
-type Options = ManifestOptions & { readonly sandbox: boolean };
-
-interface Destination {
-  readonly clusters: readonly Cluster[];
-  /** The authority behind the serving certificates that we made. */
-  readonly webhookCa: string | undefined;
-  readonly signal: AbortSignal;
-}
-
-/** Keeps the clusters in step with the files of `--crds` and `--webhooks`. */
+/** Keeps one cluster in step with a plan, and writes only what has changed since the last one. */
 export class ClusterSetup {
-  readonly #options: Options;
-  readonly #logger: Logger;
-  readonly #readPath = rememberingPipes((path) => readManifests([path]));
-  #crds: readonly Crd[] | undefined;
-  #webhooks: readonly WebhookConfiguration[] | undefined;
+  readonly #cluster: Cluster;
+  readonly #given: SetupOptions;
+  readonly #run: Run;
+  readonly #warn: (message: string) => void;
+  readonly #objects: ObjectSetup;
+  #crds = new Map<string, Crd>();
+  #webhooks: readonly WebhookConfiguration[] = [];
 
-  constructor(options: Options, logger: Logger) {
-    this.#options = options;
-    this.#logger = logger;
+  constructor(cluster: Cluster, given: SetupOptions, run: Run) {
+    this.#cluster = cluster;
+    this.#given = given;
+    this.#run = run;
+    this.#warn = onceEach(run.logger);
+    this.#objects = new ObjectSetup(cluster, run.logger);
   }
 
-  /** Rejects if a file is broken. */
-  async read(): Promise<{ crds: Crd[]; webhooks: WebhookConfiguration[] }> {
-    const { crds, webhooks } = this.#options;
-    const manifestsIn = async (paths: readonly string[]) =>
-      (await Promise.all(paths.map(this.#readPath))).flat();
-    return {
-      crds: crdsAmong(await manifestsIn(listOf(crds))),
-      webhooks: webhooksAmong(await manifestsIn(webhooks ? [webhooks] : [])),
-    };
+  async open(): Promise<void> {
+    await this.#removeStoredWebhooks();
+    const { client, namespace, whyBlocked } = this.#cluster;
+    const needsNamespace = listOf(this.#given.apply).length > 0 && namespace !== 'default';
+    // A new sandbox cannot have the one that --namespace names. If it does, this changes nothing.
+    if (needsNamespace && !whyBlocked('POST', '/api/v1/namespaces'))
+      await client.send('POST', '/api/v1/namespaces', { body: { metadata: { name: namespace } } });
   }
 
-  /** Makes the next `apply` look at every CRD again. */
-  forgetCrds(): void {
-    this.#crds = undefined;
+  /** Makes the next `apply` look at every CRD and object again. */
+  forget(): void {
+    this.#crds.clear();
+    this.#objects.forget();
   }
 
-  /** Applies what has changed since the last time, and waits until it is served. */
-  async apply(destination: Destination): Promise<void> {
-    const { crds, webhooks } = await this.read();
-    await this.#applyCrds(crds, destination);
-    await this.#applyWebhooks(webhooks, destination);
+  /** Before the generator has run, CRDs may be out of date, and a custom resource could be refused for that. */
+  applyBuiltIn(plan: Plan): Promise<void> {
+    return this.#objects.apply(
+      { ...plan, objects: plan.objects.filter(({ object }) => isBuiltIn(object)) },
+      false,
+    );
   }
 
-  async #applyCrds(crds: readonly Crd[], { clusters, webhookCa, signal }: Destination): Promise<void> {
-    const { sandbox, overwriteCrds } = this.#options;
-    const logger = this.#logger;
-    const paths = listOf(this.#options.crds);
-    if (paths.length > 0 && crds.length === 0 && this.#crds?.length !== 0)
-      logger.warn(`found no CRD in ${paths.join(', ')}`);
-    const applied = new Map(this.#crds?.map((crd) => [crd.object.metadata.name, crd]));
-    const changed = crds
-      .filter((crd) => !isDeepStrictEqual(crd, applied.get(crd.object.metadata.name)))
-      .map((crd) => (sandbox && webhookCa ? withLocalConversion(crd, webhookCa) : crd));
-    for (const cluster of clusters) {
-      await applyCrds(changed, cluster, { overwrite: !!(sandbox || overwriteCrds), logger, signal });
+  /** Resolves when the cluster serves the CRDs. */
+  async apply(plan: Plan, signal: AbortSignal | undefined): Promise<void> {
+    const { logger } = this.#run;
+    await this.#unlessWorkedOut('crds', () => this.#applyCrds(plan.crds, signal));
+    // Before the webhooks, which would refuse what the operator needs in order to start.
+    await this.#objects.apply({ ...plan, objects: plan.objects.filter((each) => each.isFoundation) }, false);
+    if (!isDeepStrictEqual(plan.webhooks, this.#webhooks)) {
+      await this.#unlessWorkedOut('webhooks', async () => {
+        await registerWebhooks(this.#cluster, plan.webhooks, this.#webhooks, logger);
+        this.#webhooks = plan.webhooks;
+      });
     }
-    this.#crds = crds;
+    await this.#objects.apply(plan, true);
   }
 
-  async #applyWebhooks(
-    wanted: readonly WebhookConfiguration[],
-    { clusters, webhookCa: ca }: Destination,
-  ): Promise<void> {
-    const { sandbox, webhooks: path } = this.#options;
-    const logger = this.#logger;
-    if (!path || isDeepStrictEqual(wanted, this.#webhooks)) return;
-    if (sandbox && ca) {
-      if (wanted.length === 0) logger.warn(`found no webhook configuration in ${path}`);
-      const previous = this.#webhooks ?? [];
-      for (const cluster of clusters) await registerWebhooks(cluster, { wanted, previous, ca, logger });
-    } else if (!this.#webhooks) {
-      logger.warn(
-        'webhooks are not registered, because only the sandbox can call this machine: in any other cluster they would refuse writes for everyone. Use --sandbox to get admission calls.',
-      );
+  async close(): Promise<void> {
+    await this.#objects.close();
+    await this.#removeStoredWebhooks().catch(() => {});
+  }
+
+  /** In a sandbox that is kept, they would refuse writes when no operator runs. */
+  async #removeStoredWebhooks(): Promise<void> {
+    if (this.#given.state) await removeWebhooks(this.#cluster);
+  }
+
+  async #applyCrds(crds: readonly Crd[], signal: AbortSignal | undefined): Promise<void> {
+    const { isSandbox, workedOut, logger } = this.#run;
+    const changed = crds.filter((crd) => !isDeepStrictEqual(crd, this.#crds.get(crd.object.metadata.name)));
+    const overwrite = isSandbox || !!this.#given.overwriteCrds;
+    if (isSandbox || !workedOut.has('crds')) {
+      await applyCrds(changed, this.#cluster, { isSandbox, overwrite, logger, signal });
+    } else {
+      const gaps = await describeGaps(changed, this.#cluster, listOf(this.#given.crds));
+      if (gaps) logger.warn(gaps);
     }
-    this.#webhooks = wanted;
+    this.#crds = new Map(crds.map((crd) => [crd.object.metadata.name, crd]));
+  }
+
+  #unlessWorkedOut(flag: string, step: () => Promise<void>): Promise<void> {
+    const isWorkedOut = this.#run.workedOut.has(flag) && listOf(this.#given.apply).length === 0;
+    return tolerating(isWorkedOut, this.#warn, step);
   }
 }

@@ -3,23 +3,31 @@ import { KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { Manifest } from '../../files/manifests.js';
-import { apiError } from '../../kube/client.js';
-import type { Crd } from './crd-files.js';
-import { nameOf } from './manifest-name.js';
+import { Applier } from '../../kube/apply.js';
+import { inFile, invalidManifest, nameOf } from './manifest.js';
 
+export const WEBHOOK_KINDS = /^(Mutating|Validating)WebhookConfiguration$/;
+const API_VERSION = 'admissionregistration.k8s.io/v1';
 /** Where controller-runtime listens. */
-const DEFAULT_PORT = '9443';
-const KINDS = ['MutatingWebhookConfiguration', 'ValidatingWebhookConfiguration'];
+const DEFAULT_PORT = 9443;
+/** Marks the configurations that point at this machine. */
+const LABEL = 'kdevproxy/local';
 
-const ClientConfig = v.object({
-  url: v.optional(v.pipe(v.string(), v.url())),
-  service: v.optional(v.object({ path: v.nullish(v.string(), '') })),
+const HEAD_KEYS = new Set(['apiVersion', 'kind', 'metadata']);
+
+const Any = v.optional(v.unknown());
+// Strict, because we replace it, and so the server never sees a misspelt key in it.
+export const ClientConfig = v.strictObject({
+  url: v.nullish(v.pipe(v.string(), v.url())),
+  service: v.nullish(v.strictObject({ name: Any, namespace: Any, port: Any, path: v.nullish(v.string()) })),
+  caBundle: Any,
 });
+type ClientConfig = v.InferOutput<typeof ClientConfig>;
 
-const Configuration = v.object({
-  apiVersion: v.literal('admissionregistration.k8s.io/v1'),
+const Configuration = v.strictObject({
+  apiVersion: v.literal(API_VERSION),
   kind: v.string(),
-  metadata: v.object({ name: v.string(), labels: v.nullish(v.record(v.string(), v.string())) }),
+  metadata: v.looseObject({ name: v.string(), labels: v.nullish(v.record(v.string(), v.string())) }),
   webhooks: v.array(v.looseObject({ name: v.string(), clientConfig: ClientConfig })),
 });
 export type WebhookConfiguration = v.InferOutput<typeof Configuration>;
@@ -33,95 +41,96 @@ const WithAddress = v.object({
 
 /** Other kinds are passed over, and so are kustomize's patches. */
 export function webhooksAmong(all: readonly Manifest[]): WebhookConfiguration[] {
-  const manifests = all.filter(({ object }) => KINDS.includes(object.kind));
+  const manifests = all.filter(({ object }) => WEBHOOK_KINDS.test(object.kind));
   const titleOf = (manifest: Manifest) => `${manifest.object.kind} ${nameOf(manifest)}`;
   const isWhole = ({ object }: Manifest) => v.is(WithAddress, object);
   const wholeTitles = new Set(manifests.filter(isWhole).map(titleOf));
   const isPatch = (each: Manifest) =>
-    !each.object['webhooks'] || (!isWhole(each) && wholeTitles.has(titleOf(each)));
+    Object.entries(each.object).every(([key, value]) => !value || HEAD_KEYS.has(key)) ||
+    (!isWhole(each) && wholeTitles.has(titleOf(each)));
   return manifests
     .filter((each) => !isPatch(each))
     .map(({ file, object }) => {
       const parsed = v.safeParse(Configuration, object);
       if (parsed.success) return parsed.output;
-      throw new KdevproxyError(
-        'INVALID_FILE',
-        `${file} has an invalid ${object.kind}: ${v.getDotPath(parsed.issues[0])} is missing or wrong`,
-        {
-          hint: 'Give whole configurations, such as config/webhook/manifests.yaml.',
-        },
+      throw invalidManifest(
+        file,
+        object.kind,
+        parsed.issues,
+        'Give whole configurations, such as config/webhook/manifests.yaml.',
       );
     });
 }
 
-/** A Service's port says nothing of the process behind it. A URL on this machine does. */
-function localClientConfig({ url, service }: v.InferOutput<typeof ClientConfig>, ca: string) {
-  const given = url === undefined ? undefined : new URL(url);
-  const host =
-    given && ['127.0.0.1', '[::1]', 'localhost'].includes(given.hostname)
-      ? given.host
-      : `127.0.0.1:${DEFAULT_PORT}`;
-  return { url: `https://${host}${given?.pathname ?? service?.path ?? ''}`, caBundle: btoa(ca) };
-}
-
-const Conversion = v.looseObject({ webhook: v.looseObject({ clientConfig: ClientConfig }) });
-
-/** The CRD with its conversion webhook, if it has one, pointing at the local process. */
-export function withLocalConversion(crd: Crd, ca: string): Crd {
-  const { spec } = crd.object;
-  const parsed = v.safeParse(Conversion, spec['conversion']);
-  if (!parsed.success) return crd;
-  const { webhook } = parsed.output;
-  const conversion = {
-    ...parsed.output,
-    webhook: { ...webhook, clientConfig: localClientConfig(webhook.clientConfig, ca) },
-  };
-  return { ...crd, object: { ...crd.object, spec: { ...spec, conversion } } };
-}
-
-function pathOf({ apiVersion, kind, metadata }: WebhookConfiguration): string {
-  return `/apis/${apiVersion}/${kind.toLowerCase()}s/${encodeURIComponent(metadata.name)}`;
-}
-
-interface Registration {
-  readonly wanted: readonly WebhookConfiguration[];
-  /** Those of them that are no longer wanted are removed, or they would go on refusing writes. */
-  readonly previous: readonly WebhookConfiguration[];
+/** Where the operator serves its webhooks. */
+export interface LocalServer {
+  /** The authority behind its certificate, in PEM. */
   readonly ca: string;
-  readonly logger: Logger;
+  readonly port: number | undefined;
 }
 
-/** Only for a sandbox, whose API server is on this machine and is nobody else's. */
+/** The host and port of a URL on this machine. */
+export function localHostOf({ url }: ClientConfig): string | undefined {
+  const given = url ? new URL(url) : undefined;
+  return given && ['127.0.0.1', '[::1]', 'localhost'].includes(given.hostname) ? given.host : undefined;
+}
+
+/** A Service's port says nothing of the process behind it. A URL on this machine does. */
+export function localClientConfig(given: ClientConfig, { ca, port }: LocalServer): ClientConfig {
+  const host = localHostOf(given) ?? `127.0.0.1:${port || DEFAULT_PORT}`;
+  const path = given.url ? new URL(given.url).pathname : (given.service?.path ?? '');
+  return { url: `https://${host}${path}`, caBundle: btoa(ca) };
+}
+
+export function withLocalAddresses(given: WebhookConfiguration, server: LocalServer): WebhookConfiguration {
+  return {
+    ...given,
+    metadata: { ...given.metadata, labels: { ...given.metadata.labels, [LABEL]: 'true' } },
+    webhooks: given.webhooks.map((hook) => ({
+      ...hook,
+      clientConfig: localClientConfig(hook.clientConfig, server),
+    })),
+  };
+}
+
+function pathOf({ kind, metadata }: WebhookConfiguration): string {
+  return `/apis/${API_VERSION}/${kind.toLowerCase()}s/${encodeURIComponent(metadata.name)}`;
+}
+
+/**
+ * Only for a sandbox, whose API server is on this machine and is nobody else's. Those of `previous` that are no
+ * longer wanted are removed, or they would go on refusing writes.
+ */
 export async function registerWebhooks(
-  cluster: Cluster,
-  { wanted, previous, ca, logger }: Registration,
+  { client, namespace, whyBlocked }: Cluster,
+  wanted: readonly WebhookConfiguration[],
+  previous: readonly WebhookConfiguration[],
+  logger: Logger,
 ): Promise<void> {
   const dropped = previous.map(pathOf).filter((path) => !wanted.map(pathOf).includes(path));
-  for (const path of dropped)
-    if (!cluster.whyBlocked('DELETE', path)) await cluster.client.send('DELETE', path);
+  for (const path of dropped) if (!whyBlocked('DELETE', path)) await client.send('DELETE', path);
+  const applier = new Applier(client, namespace);
   for (const configuration of wanted) {
-    const path = pathOf(configuration);
     const title = `${configuration.kind} ${configuration.metadata.name}`;
-    const blocked = cluster.whyBlocked('PATCH', path);
+    const blocked = whyBlocked('PATCH', pathOf(configuration));
     if (blocked) {
       logger.warn(`not registering the ${title}: ${blocked}`);
       continue;
     }
-    const webhooks = configuration.webhooks.map((hook) => ({
-      ...hook,
-      clientConfig: localClientConfig(hook.clientConfig, ca),
-    }));
-    const answer = await cluster.client.send('PATCH', `${path}?fieldManager=kdevproxy&force=true`, {
-      body: { ...configuration, webhooks },
-      contentType: 'application/apply-patch+yaml',
+    await applier.apply(configuration).catch((error: unknown) => {
+      throw error instanceof KdevproxyError && error.code === 'API_ERROR'
+        ? inFile('--webhooks', error)
+        : error;
     });
-    if (answer.status >= 300) {
-      throw new KdevproxyError('INVALID_FILE', apiError(`registering the ${title}`, answer).message, {
-        hint: 'Correct the file and try again.',
-      });
-    }
-    logger.info(
-      `registered the ${title} at ${[...new Set(webhooks.map((hook) => hook.clientConfig.url))].join(', ')}`,
-    );
+    const urls = new Set(configuration.webhooks.map((hook) => hook.clientConfig.url));
+    logger.info(`registered the ${title} at ${[...urls].join(', ')}`);
+  }
+}
+
+/** Removes all that this run, or an earlier one, has registered. */
+export async function removeWebhooks({ client, whyBlocked }: Cluster): Promise<void> {
+  for (const type of ['mutating', 'validating']) {
+    const target = `/apis/${API_VERSION}/${type}webhookconfigurations?labelSelector=${LABEL}`;
+    if (!whyBlocked('DELETE', target)) await client.send('DELETE', target);
   }
 }

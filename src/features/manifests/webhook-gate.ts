@@ -1,0 +1,44 @@
+import { connect } from 'node:tls';
+import * as v from 'valibot';
+import type { ApiResource } from '../../kube/discovery.js';
+import { conversionOf } from './conversion.js';
+import type { Plan } from './plan.js';
+import { localHostOf } from './webhooks.js';
+
+const HANDSHAKE_MS = 2000;
+
+const Names = v.array(v.string());
+const Rule = v.object({ apiGroups: Names, resources: Names, operations: Names });
+
+const hasAny = (names: readonly string[], ...wanted: readonly string[]) =>
+  names.some((name) => name === '*' || wanted.includes(name));
+
+/** The local addresses that the API server may call when such an object is written. */
+export function webhookHostsFor({ group, name }: ApiResource, { webhooks, crds }: Plan): string[] {
+  const covers = (rule: unknown) =>
+    v.is(Rule, rule) &&
+    hasAny(rule.apiGroups, group) &&
+    hasAny(rule.resources, name, '*/*') &&
+    hasAny(rule.operations, 'CREATE', 'UPDATE');
+  const admitting = webhooks
+    .flatMap((each) => each.webhooks)
+    .filter(({ rules }) => [rules].flat().some(covers));
+  const converting = crds
+    .filter(({ object }) => object.metadata.name === `${name}.${group}`)
+    .flatMap(({ object }) => conversionOf(object.spec)?.webhook ?? []);
+  return [...admitting, ...converting].flatMap(({ clientConfig }) => localHostOf(clientConfig) ?? []);
+}
+
+/** Whether a server with our certificate listens there. Go would log an error for a connection without TLS. */
+export function answers(host: string, ca: string | undefined): Promise<boolean> {
+  const { hostname, port } = new URL(`https://${host}`);
+  return new Promise((resolve) => {
+    const address = { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || 443) };
+    const socket = connect({ ...address, ca, timeout: HANDSHAKE_MS }, () => {
+      resolve(true);
+      socket.end().resume().unref();
+    });
+    socket.on('timeout', () => socket.destroy());
+    socket.on('error', () => {}).on('close', () => resolve(false));
+  });
+}
