@@ -71,8 +71,7 @@ export class ObjectSetup {
     const isNews = !isDeepStrictEqual(later, this.#held);
     this.#held = later;
     if (later.length === 0) return;
-    if (isNews)
-      this.#logger.info(`holding back ${count(later)} until the operator's webhook answers`);
+    if (isNews) this.#logger.info(`holding back ${count(later)} until the operator's webhook answers`);
     const stop = new AbortController();
     const waiting = this.#applyWhenAnswered(later, [...hosts], plan.certs?.ca, stop.signal);
     const report = (error: unknown) => void (stop.signal.aborted || this.#logger.error(explain(error)));
