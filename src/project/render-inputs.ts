@@ -15,8 +15,14 @@ const PATCH_FIELDS = ['patches', 'patches.path', 'patchesStrategicMerge', 'patch
 const PATH_FIELDS = [
   ...RESOURCE_FIELDS,
   ...PATCH_FIELDS,
-  ...['components', 'crds', 'configurations', 'generators', 'transformers', 'validators'],
-  ...['replacements.path', 'openapi.path'],
+  'components',
+  'crds',
+  'configurations',
+  'generators',
+  'transformers',
+  'validators',
+  'replacements.path',
+  'openapi.path',
   ...['files', 'envs', 'env'].flatMap((key) => [`configMapGenerator.${key}`, `secretGenerator.${key}`]),
 ];
 /** These leave the resources as they are. */

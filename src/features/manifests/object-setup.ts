@@ -74,7 +74,9 @@ export class ObjectSetup {
     if (isNews) this.#logger.info(`holding back ${count(later)} until the operator's webhook answers`);
     const stop = new AbortController();
     const waiting = this.#applyWhenAnswered(later, [...hosts], plan.certs?.ca, stop.signal);
-    const report = (error: unknown) => void (stop.signal.aborted || this.#logger.error(explain(error)));
+    const report = (error: unknown) => {
+      if (!stop.signal.aborted) this.#logger.error(explain(error));
+    };
     this.#waiting = { stop, done: waiting.catch(report) };
   }
 
