@@ -1,4 +1,5 @@
 import { type IncomingMessage, request } from 'node:http';
+import type { Socket } from 'node:net';
 import { MIB } from '../files/text.js';
 import { readBody } from '../kube/body.js';
 import { startAttempt } from './attempt.js';
@@ -29,8 +30,8 @@ export interface Fetched {
   readonly body: string;
 }
 
-/** One small request from this machine to a server that is not the cluster, with kubectl's proxy rules. */
-export async function fetchOnce(url: URL, settings: FetchSettings, post?: FetchRequest): Promise<Fetched> {
+/** A connection from this machine to a server that is not the cluster, by kubectl's proxy rules. */
+export async function connectTo(url: URL, settings: FetchSettings): Promise<Socket> {
   const { role, authorities, extraAuthorities, signal } = settings;
   const address = addressOf(url);
   const proxy = chooseProxy(url, { env: settings.ignoreProxyEnv ? {} : process.env });
@@ -39,8 +40,13 @@ export async function fetchOnce(url: URL, settings: FetchSettings, post?: FetchR
   const attempt = startAttempt(signal);
   const plain = await dial(address, role, attempt);
   const tls = url.protocol === 'https:' && new TlsClient({ authorities, extraAuthorities });
-  const socket = tls ? await tls.secure(plain, address, role, attempt) : plain;
+  return tls ? tls.secure(plain, address, role, attempt) : plain;
+}
 
+/** One small request on such a connection. */
+export async function fetchOnce(url: URL, settings: FetchSettings, post?: FetchRequest): Promise<Fetched> {
+  const { role, signal } = settings;
+  const socket = await connectTo(url, settings);
   const call = request({
     method: post ? 'POST' : 'GET',
     path: url.pathname + url.search,
@@ -59,7 +65,7 @@ export async function fetchOnce(url: URL, settings: FetchSettings, post?: FetchR
     const body = (await readBody(response, MIB)).toString();
     return { status: response.statusCode ?? 0, location: response.headers.location, body };
   } catch (cause) {
-    throw unreachable(address, role, cause);
+    throw unreachable(addressOf(url), role, cause);
   } finally {
     clearTimeout(timer);
     socket.destroy();
