@@ -49,10 +49,7 @@ await build({
   minify: true,
   // Large and seldom needed.
   external: ['@kubernetes/client-node', 'send', 'socks', 'tar', 'undici'],
-  alias: {
-    'string-width': './src/cli/help-width.ts',
-    'undici/lib/dispatcher/client.js': './node_modules/undici/lib/dispatcher/client.js',
-  },
+  alias: { 'string-width': './src/cli/help-width.ts' },
   outfile: bundle,
 });
 

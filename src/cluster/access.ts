@@ -66,7 +66,7 @@ function openLink(remote: Remote, route: Route, identity: TlsIdentity) {
       ? new TlsClient({ ...remote.tls, ...current, extraAuthorities: route.extraAuthorities })
       : undefined;
   let tls = clientFor(identity);
-  const open = (signal: AbortSignal) => route.open(tls, signal);
+  const open = (signal: AbortSignal, offerHttp2 = true) => route.open(tls, signal, offerHttp2);
   const transport = createTransport(remote, open);
   const become = (next: TlsIdentity) => {
     tls = clientFor(next);

@@ -47,7 +47,7 @@ export class CredentialKeeper {
   /** Routes that reject even a new credential, as a broken aggregated API does while the rest works. */
   readonly #rejectingRoutes = new Set<string>();
 
-  constructor(source: CredentialSource, events: KeeperEvents, now: Clock = Date.now) {
+  constructor(source: CredentialSource, events: KeeperEvents, now: Clock = () => Date.now()) {
     this.#source = source;
     this.#events = events;
     this.#now = now;

@@ -49,7 +49,7 @@ export function unreachable(address: Address, role: Role, cause: unknown): Kdevp
   const failed = `cannot reach ${role.name} at ${formatAddress(address)}`;
   if (code === 'EMFILE' || code === 'ENFILE') {
     return new KdevproxyError('UNREACHABLE', `${failed}: this machine allows no more open files`, {
-      hint: 'Each watch needs two. Raise the limit, as in `ulimit -n 65536`, and start again.',
+      hint: 'Over HTTP/1.1 each watch needs two. Raise the limit, as in `ulimit -n 65536`, and start again.',
       cause,
     });
   }

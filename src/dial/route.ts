@@ -28,7 +28,7 @@ export interface Route {
   readonly extraAuthorities: readonly string[];
   /** Logs in to the bastion, if there is one and that is still to do. */
   ready(): Promise<unknown>;
-  open(tls: TlsClient | undefined, signal: AbortSignal): Promise<Socket>;
+  open(tls: TlsClient | undefined, signal: AbortSignal, offerHttp2?: boolean): Promise<Socket>;
   close(): Promise<void>;
 }
 
@@ -93,10 +93,10 @@ export async function planRoute(
     description: describe(options.bastion, proxy),
     extraAuthorities,
     ready: async () => bastion?.ready(),
-    async open(tls, signal) {
+    async open(tls, signal, offerHttp2) {
       const attempt = startAttempt(signal);
       const plain = await dial(address, role, attempt);
-      return tls ? tls.secure(plain, address, role, attempt) : plain;
+      return tls ? tls.secure(plain, address, role, attempt, offerHttp2) : plain;
     },
     close: async () => bastion?.close(),
   };

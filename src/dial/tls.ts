@@ -40,11 +40,17 @@ export class TlsClient {
     this.#settings = settings;
   }
 
-  async secure(plain: Socket, address: Address, role: Role, attempt: Attempt): Promise<TLSSocket> {
+  async secure(
+    plain: Socket,
+    address: Address,
+    role: Role,
+    attempt: Attempt,
+    offerHttp2 = false,
+  ): Promise<TLSSocket> {
     const { serverName: name = address.host, insecure } = this.#settings;
     let socket: TLSSocket;
     try {
-      socket = this.#start(plain, name);
+      socket = this.#start(plain, name, offerHttp2);
       await attempt.step(socket, whenConnected(socket, 'secureConnect'));
     } catch (cause) {
       this.#session = undefined;
@@ -57,14 +63,14 @@ export class TlsClient {
     throw error;
   }
 
-  #start(plain: Socket, name: string): TLSSocket {
+  #start(plain: Socket, name: string, offerHttp2: boolean): TLSSocket {
     const socket = connect({
       socket: plain,
       secureContext: (this.#context ??= this.#createContext()),
       session: this.#session,
       // An address is not allowed as the name that is sent.
       servername: isIP(name) ? '' : name.replace(/\.$/, ''),
-      ALPNProtocols: ['http/1.1'],
+      ALPNProtocols: offerHttp2 ? ['h2', 'http/1.1'] : ['http/1.1'],
       checkServerIdentity: (_, peer) => checkName(name, peer),
       // `secure` refuses instead, before a byte is sent: only an open socket tells who the issuer was.
       rejectUnauthorized: false,

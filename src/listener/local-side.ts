@@ -95,7 +95,7 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
         hint: 'Use ports for several.',
       });
     }
-    const server = createLocalServer({ handler: chain(layers, handler), admission, tls, staticFiles });
+    const server = createLocalServer({ handler: chain(layers, handler), admission }, tls, staticFiles);
     const where = unixSocket ? { path: unixSocket } : { host: address, port: port && port + index };
     const listening = await listen(server, where, logger);
     const authority = isWildcard(address)

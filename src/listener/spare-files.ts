@@ -26,7 +26,7 @@ export function warnOfLastFiles(logger: Logger): () => void {
     if (Date.now() < quietUntil || hasSpareFiles()) return;
     quietUntil = Date.now() + QUIET_MS;
     logger.warn(
-      'this machine allows no more open files, so new calls fail until others end. Each watch needs two. Raise the limit, as in `ulimit -n 65536`, and start again.',
+      'this machine allows no more open files, so new calls fail until others end. Over HTTP/1.1 each watch needs two. Raise the limit, as in `ulimit -n 65536`, and start again.',
     );
   };
 }

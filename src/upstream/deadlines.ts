@@ -10,15 +10,16 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 const PLAIN_HEAD_MS = 70_000;
 const LONG_RUNNING = new Set(['attach', 'exec', 'log', 'portforward', 'proxy']);
 
+export const isLongRunning = ({ info }: ApiRequest): boolean =>
+  info.verb === 'watch' || LONG_RUNNING.has(info.subresource);
+
 /**
  * How long to wait for the head of an answer; 0 is for ever. TCP keep-alive does not probe a connection
  * that has unacknowledged data, so a call sent into a dead link would otherwise hang for many minutes.
- * An upload may take longer: undici starts the clock again as it goes on.
+ * An upload may take longer: the clock starts again as it goes on.
  */
-export function headTimeoutMs({ info, target }: ApiRequest): number {
-  const mayTakeLonger =
-    info.verb === 'watch' || LONG_RUNNING.has(info.subresource) || target.includes('timeout=');
-  return mayTakeLonger ? 0 : PLAIN_HEAD_MS;
+export function headTimeoutMs(request: ApiRequest): number {
+  return isLongRunning(request) || request.target.includes('timeout=') ? 0 : PLAIN_HEAD_MS;
 }
 
 async function withDeadline(next: Handler, request: ApiRequest, limitMs: number): Promise<ApiResponse> {

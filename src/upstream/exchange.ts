@@ -1,112 +1,125 @@
-import type { Duplex } from 'node:stream';
+import { finished, type Readable, type Writable } from 'node:stream';
 import { abortedError } from '../base/errors.js';
-import { EMPTY_BODY } from '../kube/body.js';
-import type { ApiResponse } from '../kube/handler.js';
-import type { Hangup } from '../kube/hangup.js';
-import { endToEndHeaders } from '../kube/headers.js';
+import type { ApiRequest, ApiResponse } from '../kube/handler.js';
 import { endOfTurn } from '../kube/turn.js';
-import type { Outgoing, Receiver } from './line.js';
-import type { Line, Pool } from './pool.js';
+import { headTimeoutMs } from './deadlines.js';
 import { ResponseStream } from './response-stream.js';
 
-const decodeHeaders = (raw: readonly (Buffer | string)[]) =>
-  raw.map((part) => (typeof part === 'string' ? part : part.toString('latin1')));
+/** What an exchange needs of the connection or stream that carries it. */
+export interface Carrier {
+  /** The reader wants more, after `addBody` gave `false`. */
+  resume(): void;
+  /** Stops the call. An upload must not look complete to the server. */
+  cancel(): void;
+}
 
-/** One request on one line. An answer that is whole by the end of the turn becomes a Buffer, which spares most calls a stream. */
-class Exchange implements Receiver {
-  readonly #pool: Pool;
-  readonly #line: Line;
-  readonly #resolve: (response: ApiResponse) => void;
-  readonly #reject: (error: Error) => void;
-  #status = 0;
-  #headers: (Buffer | string)[] = [];
+/** One call on its way. An answer that is whole by the end of the turn becomes a Buffer, which spares most calls a stream. */
+export class Exchange {
+  readonly response: Promise<ApiResponse>;
+  readonly #carrier: Carrier;
+  #resolve!: (response: ApiResponse) => void;
+  #reject!: (error: Error) => void;
+  #headTimer: NodeJS.Timeout | undefined;
+  #upload: Readable | undefined;
+  #hasHead = false;
+  #isOver = false;
   #early: Buffer[] = [];
   #stream: ResponseStream | undefined;
-  #resume: (() => void) | undefined;
-  #abort: ((error: Error) => void) | undefined;
-  #over = false;
 
-  constructor(
-    pool: Pool,
-    line: Line,
-    resolve: (response: ApiResponse) => void,
-    reject: (error: Error) => void,
-  ) {
-    this.#pool = pool;
-    this.#line = line;
-    this.#resolve = resolve;
-    this.#reject = reject;
+  constructor(request: ApiRequest, carrier: Carrier) {
+    this.#carrier = carrier;
+    this.response = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+    const limitMs = headTimeoutMs(request);
+    if (limitMs) this.#headTimer = setTimeout(() => this.#abandon(new Error('it timed out')), limitMs);
+    request.hangup.subscribe(() => this.#abandon());
   }
 
-  abandon(): void {
-    if (this.#over) return;
-    const error = abortedError();
-    this.onError(error);
+  get isOver(): boolean {
+    return this.#isOver;
+  }
+
+  get isUploading(): boolean {
+    return this.#upload !== undefined;
+  }
+
+  /** Sends a streamed body. `write` gives `false` to wait until `sink` has drained. */
+  upload(body: Readable, sink: Writable, write: (chunk: Buffer) => boolean, end: () => void): void {
+    this.#upload = body;
+    const resume = () => body.resume();
+    sink.on('drain', resume);
+    body.on('data', (chunk: Buffer) => {
+      this.#headTimer?.refresh();
+      if (!this.#isOver && !write(chunk)) body.pause();
+    });
+    finished(body.resume(), (error) => {
+      sink.off('drain', resume);
+      if (error || this.#isOver) return this.#abandon(error ?? undefined);
+      this.#upload = undefined;
+      end();
+    });
+  }
+
+  begin(status: number, headers: string[]): void {
+    this.#hasHead = true;
+    this.#stopWaiting();
+    void endOfTurn().then(() => {
+      const whole = () => (this.#early.length === 1 ? this.#early[0]! : Buffer.concat(this.#early));
+      const body = this.#stream ?? (this.#isOver ? whole() : this.#startStream());
+      return this.#resolve({ status, headers, body });
+    });
+  }
+
+  /** `false` asks the carrier to pause. */
+  addBody(chunk: Buffer): boolean {
+    if (this.#isOver) return true;
+    return this.#stream ? this.#stream.push(chunk) : this.#early.push(chunk) > 0;
+  }
+
+  end(): void {
+    if (this.#close()) this.#stream?.push(null);
+  }
+
+  /** For an upgrade, whose answer is the connection itself. */
+  endWith(response: ApiResponse): void {
+    if (this.#close()) this.#resolve(response);
+  }
+
+  fail(error: Error): void {
+    if (!this.#close()) return;
+    if (this.#hasHead) (this.#stream ?? this.#startStream()).cut(error);
+    else this.#reject(error);
+  }
+
+  #abandon(reason?: Error): void {
+    if (this.#isOver) return;
+    const error = reason ?? abortedError();
+    this.fail(error);
     this.#stream?.destroy(error);
-    this.#abort?.(error);
+    this.#carrier.cancel();
   }
 
-  onConnect(abort: (error: Error) => void): void {
-    if (this.#over) abort(abortedError());
-    this.#abort = abort;
-  }
-
-  onHeaders(status: number, headers: (Buffer | string)[], resume: () => void): boolean {
-    if (status < 200) return true;
-    this.#status = status;
-    this.#headers = headers;
-    this.#resume = resume;
-    void endOfTurn().then(() => this.#answer());
+  /** True the first time. */
+  #close(): boolean {
+    if (this.#isOver) return false;
+    this.#isOver = true;
+    this.#stopWaiting();
+    this.#upload?.destroy();
     return true;
   }
 
-  onData(chunk: Buffer): boolean {
-    if (this.#stream) return this.#stream.push(chunk);
-    this.#early.push(chunk);
-    return true;
-  }
-
-  onComplete(): void {
-    if (this.#over) return;
-    this.#over = true;
-    this.#pool.giveBack(this.#line);
-    this.#stream?.push(null);
-  }
-
-  onUpgrade(status: number, headers: (Buffer | string)[] | null, tunnel: Duplex): void {
-    if (this.#over) return void tunnel.destroy();
-    this.#over = true;
-    this.#pool.drop(this.#line);
-    this.#resolve({ status, headers: decodeHeaders(headers ?? []), body: EMPTY_BODY, tunnel });
-  }
-
-  onError(error: Error): void {
-    if (this.#over) return;
-    this.#over = true;
-    this.#pool.drop(this.#line);
-    if (this.#status === 0) this.#reject(error);
-    else (this.#stream ?? this.#startStream()).cut(error);
-  }
-
-  #answer(): void {
-    const whole = () => (this.#early.length === 1 ? this.#early[0]! : Buffer.concat(this.#early));
-    const body = this.#stream ?? (this.#over ? whole() : this.#startStream());
-    this.#resolve({ status: this.#status, headers: endToEndHeaders(decodeHeaders(this.#headers)), body });
+  #stopWaiting(): void {
+    clearTimeout(this.#headTimer);
+    this.#headTimer = undefined;
   }
 
   #startStream(): ResponseStream {
-    // Once we are done the line serves someone else, whose pause we must not lift.
-    const resume = () => this.#over || this.#resume?.();
-    const body = (this.#stream = new ResponseStream(resume, () => this.abandon()));
+    // Once we are done the connection serves someone else, whose pause we must not lift.
+    const resume = () => this.#isOver || this.#carrier.resume();
+    const body = (this.#stream = new ResponseStream(resume, () => this.#abandon()));
     for (const chunk of this.#early.splice(0)) body.push(chunk);
     return body;
   }
-}
-
-export function exchange(pool: Pool, line: Line, options: Outgoing, hangup: Hangup): Promise<ApiResponse> {
-  return new Promise((resolve, reject) => {
-    const handler = new Exchange(pool, line, resolve, reject);
-    hangup.subscribe(() => handler.abandon());
-    if (!hangup.happened) line.client.dispatch(options, handler);
-  });
 }

@@ -1,80 +1,74 @@
 import { setMaxListeners } from 'node:events';
-import type { Duplex } from 'node:stream';
-import { KdevproxyError } from '../base/errors.js';
-import type { LineClient, MakeClient } from './line.js';
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+import { abortedError, KdevproxyError } from '../base/errors.js';
+import type { ApiRequest, ApiResponse } from '../kube/handler.js';
+import type { Connection } from './connection.js';
+import { Http1Connection } from './http1.js';
+import { Http2Connection } from './http2.js';
+import { isPlainRead, type Protocol, protocolChooser } from './protocol.js';
 
 /** Supplies the byte stream to the server, TLS included. */
-export type Connect = (signal: AbortSignal) => Promise<Duplex>;
+export type Connect = (signal: AbortSignal, offerHttp2: boolean) => Promise<Socket>;
 
 const MAX_IDLE = 128;
 
-export interface Line {
-  readonly kind: MakeClient;
-  readonly client: LineClient;
-  readonly generation: number;
-  socket: Duplex | undefined;
-  /** The socket on which the server last showed who it is. */
-  checked: Duplex | undefined;
-  /** While it is being checked, it stays with the call that waits for it. */
-  isReserved: boolean;
-  /** False for a write whose connection was checked: another one might lead elsewhere. */
-  mayConnect: boolean;
+function closedAfterCheck(): KdevproxyError {
+  return new KdevproxyError(
+    'UNREACHABLE',
+    "the write was not sent: the server closed the connection on which the cluster's UID was checked",
+    { hint: 'Try again. If it keeps failing, turn keep-alive on in the proxy in front of the cluster.' },
+  );
 }
 
-/**
- * Lends out connections, as many as are asked for. undici's own Pool searches all of its clients for each
- * request, which thousands of watches make quadratic.
- */
+/** The connections to one server, as many as the calls need. Only one that has passed the check gets in. */
 export class Pool {
   readonly #origin: string;
   readonly #connect: Connect;
+  readonly #protocolFor = protocolChooser();
   readonly #closing = new AbortController();
-  readonly #sockets = new Set<Duplex>();
-  readonly #idle = new Map<MakeClient, Line[]>();
+  readonly #sockets = new Set<Socket>();
+  readonly #admitted = new Set<Connection>();
+  #idle: Http1Connection[] = [];
+  #sessions: Http2Connection[] = [];
+  #check: ((connection: Connection) => Promise<void>) | undefined;
   #generation = 0;
+  readonly #offerHttp2: boolean;
+  #serverHasHttp2: boolean;
+  /** How many calls wait for one new connection. Until the server has shown what it speaks, all do. */
+  #seatsEach: number;
+  #opening: { readonly connection: Promise<Connection>; seatsLeft: number } | undefined;
+  #mayOpenSpare = true;
 
   constructor(origin: string, connect: Connect) {
     this.#origin = origin;
     this.#connect = connect;
+    this.#serverHasHttp2 = this.#offerHttp2 = origin.startsWith('https:') && !process.env.DISABLE_HTTP2;
+    this.#seatsEach = this.#offerHttp2 ? Infinity : 1;
     setMaxListeners(0, this.#closing.signal);
   }
 
-  take(kind: MakeClient): Line {
-    return this.#idle.get(kind)?.pop() ?? this.takeNew(kind);
+  send(request: ApiRequest): Promise<ApiResponse> {
+    if (request.hangup.happened) return Promise.reject(abortedError());
+    const protocol = this.#protocolFor(request);
+    return this.#take(protocol)?.send(request) ?? this.#sendWhenOpen(request, protocol);
   }
 
-  takeNew(kind: MakeClient): Line {
-    const client = kind(this.#origin, () => this.#open(line));
-    const line: Line = {
-      kind,
-      client,
-      generation: this.#generation,
-      socket: undefined,
-      checked: undefined,
-      isReserved: false,
-      mayConnect: true,
-    };
-    return line;
+  /** A rejection of `check` closes the connection unused. */
+  checkConnections(check: (connection: Connection) => Promise<void>): void {
+    this.#check = check;
+    this.retire();
   }
 
-  giveBack(line: Line): void {
-    if (line.isReserved) return;
-    let idle = this.#idle.get(line.kind);
-    if (!idle) this.#idle.set(line.kind, (idle = []));
-    if (line.generation === this.#generation && idle.length < MAX_IDLE) idle.push(line);
-    else this.drop(line);
-  }
-
-  drop(line: Line): void {
-    // Deferred, because we are usually inside a callback of this client's parser.
-    queueMicrotask(() => void line.client.destroy());
+  closeIdle(): void {
+    for (const connection of this.#idle.splice(0)) connection.retire();
   }
 
   /** Connections made so far take no new request. */
   retire(): void {
     this.#generation++;
-    for (const line of [...this.#idle.values()].flat()) this.drop(line);
-    this.#idle.clear();
+    for (const connection of this.#admitted) connection.retire();
+    [this.#idle, this.#sessions, this.#mayOpenSpare] = [[], [], true];
   }
 
   close(): void {
@@ -83,30 +77,96 @@ export class Pool {
     for (const socket of this.#sockets) socket.destroy();
   }
 
-  async #open(line: Line): Promise<Duplex> {
+  #take(protocol: Protocol): Connection | undefined {
+    if (protocol !== 'http2' || !this.#serverHasHttp2) {
+      while (this.#idle.at(-1)?.isOpen === false) this.#idle.pop();
+      if (this.#idle.length > 0 || protocol === 'http1') return this.#idle.pop();
+      if (this.#serverHasHttp2) void this.#openSpare();
+    }
+    return this.#sessions.find(({ hasRoom }) => hasRoom);
+  }
+
+  async #sendWhenOpen(request: ApiRequest, protocol: Protocol): Promise<ApiResponse> {
+    const left = new Promise<never>((_, reject) => request.hangup.subscribe(() => reject(abortedError())));
+    const unlessLeft = async (opening: Promise<Connection>) => {
+      const opened = await Promise.race([left, opening]);
+      return request.hangup.happened ? left : opened;
+    };
+    for (;;) {
+      const opened = await unlessLeft(protocol === 'http1' ? this.#open(false) : this.#takeSeat());
+      const connection = this.#take(protocol);
+      if (connection) return connection.send(request);
+      if (!opened.isOpen) break;
+    }
+    if (!this.#check) throw new Error('it closed the connection');
+    if (!isPlainRead(request)) throw closedAfterCheck();
+    // A read may go on after a server that closes every connection has just passed.
+    const unchecked = await unlessLeft(this.#dial(false));
+    return unchecked.send(request).finally(() => unchecked.retire());
+  }
+
+  #takeSeat(): Promise<Connection> {
+    if (!this.#opening?.seatsLeft) {
+      const connection = this.#open(this.#offerHttp2).finally(() => {
+        if (this.#opening?.connection === connection) this.#opening = undefined;
+      });
+      this.#opening = { connection, seatsLeft: this.#seatsEach };
+    }
+    this.#opening.seatsLeft--;
+    return this.#opening.connection;
+  }
+
+  /** No call waits for it. A server that has no use for HTTP/1.1 is not asked again. */
+  async #openSpare(): Promise<void> {
+    if (!this.#mayOpenSpare || this.#sockets.size >= MAX_IDLE) return;
+    this.#mayOpenSpare = false;
+    this.#mayOpenSpare = (await this.#open(false).catch(() => undefined))?.isOpen ?? false;
+  }
+
+  async #open(offerHttp2: boolean): Promise<Connection> {
+    const generation = this.#generation;
+    const connection = await this.#dial(offerHttp2);
+    await this.#check?.(connection).catch((error: unknown) => {
+      connection.retire();
+      // The address now leads elsewhere, so the connections that are left prove nothing either.
+      this.retire();
+      throw error;
+    });
+    if (generation !== this.#generation) {
+      connection.retire();
+      return this.#open(offerHttp2);
+    }
+    const isHttp2 = connection instanceof Http2Connection;
+    if (offerHttp2) [this.#serverHasHttp2, this.#seatsEach] = [isHttp2, isHttp2 ? connection.maxCalls : 1];
+    if (!connection.isOpen) return connection;
+    this.#admitted.add(connection);
+    if (isHttp2) this.#sessions = [...this.#sessions.filter(({ isOpen }) => isOpen), connection];
+    else this.#idle.push(connection);
+    return connection;
+  }
+
+  async #dial(offerHttp2: boolean): Promise<Http1Connection | Http2Connection> {
     const { signal } = this.#closing;
     signal.throwIfAborted();
-    if (!line.mayConnect) throw closedAfterCheck();
-    const socket = await this.#connect(signal);
-    // undici takes its own listeners off an upgraded socket.
-    socket.on('error', () => {});
+    const socket = (await this.#connect(signal, offerHttp2)).on('error', () => {});
     if (signal.aborted) socket.destroy();
     signal.throwIfAborted();
 
-    line.socket = socket;
+    const connection =
+      socket instanceof TLSSocket && socket.alpnProtocol === 'h2'
+        ? new Http2Connection(socket, this.#origin)
+        : new Http1Connection(socket, new URL(this.#origin).host, (idle) => this.#giveBack(idle));
     this.#sockets.add(socket);
     socket.once('close', () => {
-      if (line.socket === socket) line.socket = undefined;
       this.#sockets.delete(socket);
+      this.#admitted.delete(connection);
     });
-    return socket;
+    if (connection instanceof Http2Connection) await connection.ready;
+    return connection;
   }
-}
 
-function closedAfterCheck(): KdevproxyError {
-  return new KdevproxyError(
-    'UNREACHABLE',
-    "the write was not sent: the server closed the connection on which the cluster's UID was checked",
-    { hint: 'Try again. If it keeps failing, turn keep-alive on in the proxy in front of the cluster.' },
-  );
+  #giveBack(connection: Http1Connection): void {
+    if (!this.#admitted.has(connection)) return;
+    if (this.#idle.push(connection) > MAX_IDLE) this.#idle.shift()?.retire();
+  }
 }

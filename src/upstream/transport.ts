@@ -1,15 +1,19 @@
-import { codeOf, explain, KdevproxyError } from '../base/errors.js';
+import { validateHeaderName, validateHeaderValue } from 'node:http';
+import { explain, KdevproxyError } from '../base/errors.js';
 import type { ApiRequest, ApiResponse, Handler } from '../kube/handler.js';
 import { headerValue, withHeader } from '../kube/headers.js';
 import { whyUnsafe } from '../kube/request-target.js';
 import { unsafeTargetResponse } from '../kube/status.js';
 import { serverOf, type ServerUrl } from '../kubeconfig/remote.js';
-import { cutOverdueWatches, headTimeoutMs } from './deadlines.js';
-import { exchange } from './exchange.js';
-import { getClient } from './get-line.js';
-import type { Outgoing } from './line.js';
+import { CallNotTaken, ConnectionLost } from './connection.js';
+import { cutOverdueWatches } from './deadlines.js';
 import { localiseLinks } from './links.js';
-import { type Connect, type Line, Pool } from './pool.js';
+import { type Connect, Pool } from './pool.js';
+import { isPlainRead } from './protocol.js';
+import { keepForReplay } from './replay.js';
+
+/** A server that restarts, or recycles its connections, may turn a call away more than once. */
+const MAX_TRIES = 5;
 
 /** Finds out who answers on one connection, to which `send` is tied. A rejection closes it unused. */
 export type ConnectionCheck = (send: Handler) => Promise<void>;
@@ -24,31 +28,23 @@ export interface Transport {
   close(): Promise<void>;
 }
 
-function outgoing(request: ApiRequest, { origin, basePath }: ServerUrl): Outgoing {
-  const { method, body, streamLength, upgrade } = request;
-  // Rancher refuses a WebSocket whose Origin differs from its Host.
-  const hasOrigin = headerValue(request.headers, 'origin') !== undefined;
-  const headers = hasOrigin ? withHeader(request.headers, 'origin', origin) : [...request.headers];
-  if (body && !Buffer.isBuffer(body) && streamLength !== undefined) {
-    headers.push('content-length', String(streamLength));
-  }
-  return {
-    // Raw strings are joined: a URL parser would drop the prefix or respell the path.
-    path: basePath + request.target,
-    method,
-    headers,
-    body,
-    upgrade,
-    headersTimeout: headTimeoutMs(request),
-    // undici would close the connection after a DELETE with a body, which client-go always sends.
-    reset: method === 'DELETE' && !upgrade ? false : undefined,
-  };
+function lengthOf({ method, body, streamLength }: ApiRequest): number | undefined {
+  if (body) return Buffer.isBuffer(body) ? body.length : streamLength;
+  return method === 'POST' || method === 'PUT' || method === 'PATCH' ? 0 : undefined;
 }
 
-/** The server may close an idle connection just as we use it. Only a read is safe to send again. */
-function mayResend({ method, body, upgrade }: ApiRequest, error: unknown): boolean {
-  const wasClosed = /^(UND_ERR_SOCKET|ECONNRESET|EPIPE)$/.test(codeOf(error) ?? '');
-  return wasClosed && (method === 'GET' || method === 'HEAD') && !body && !upgrade;
+function addressedTo({ origin, basePath }: ServerUrl, request: ApiRequest): ApiRequest {
+  let { headers } = request;
+  // Rancher refuses a WebSocket whose Origin differs from its Host.
+  if (headerValue(headers, 'origin') !== undefined) headers = withHeader(headers, 'origin', origin);
+  const length = lengthOf(request);
+  if (length !== undefined) headers = withHeader(headers, 'content-length', String(length));
+  for (let index = 0; index < headers.length; index += 2) {
+    validateHeaderName(headers[index]!);
+    validateHeaderValue(headers[index]!, headers[index + 1]!);
+  }
+  // Raw strings are joined: a URL parser would drop the prefix or respell the path.
+  return { ...request, target: basePath + request.target, headers };
 }
 
 function noAnswer(cause: unknown, server: ServerUrl): KdevproxyError {
@@ -59,60 +55,54 @@ function noAnswer(cause: unknown, server: ServerUrl): KdevproxyError {
   });
 }
 
-const loadUndici = async () => (await import('./undici-line.js')).undiciClient;
-let undici: ReturnType<typeof loadUndici> | undefined;
+/** The server may close a connection just as we use it. A write goes again only if it says that it never took it. */
+async function sendThrough(pool: Pool, request: ApiRequest, tries = 1): Promise<ApiResponse> {
+  const { body } = request;
+  const kept = body && !Buffer.isBuffer(body) ? keepForReplay(body, request.streamLength) : undefined;
+  try {
+    return await pool.send(kept ? { ...request, body: kept.body } : request);
+  } catch (error) {
+    if (error instanceof ConnectionLost && isPlainRead(request) && tries === 1) {
+      pool.closeIdle();
+      return await sendThrough(pool, request, 2);
+    }
+    if (!(error instanceof CallNotTaken) || tries === MAX_TRIES) throw error;
+    const again = Buffer.isBuffer(body) ? body : await kept?.whole();
+    if (body && !again) throw error;
+    return await sendThrough(pool, { ...request, body: again }, tries + 1);
+  } finally {
+    kept?.release();
+  }
+}
 
 export function createTransport(server: ServerUrl, connect: Connect): Transport {
   const pool = new Pool(server.origin, connect);
 
-  let check: ConnectionCheck | undefined;
-
-  async function checkLine(line: Line, ask: ConnectionCheck): Promise<void> {
-    Object.assign(line, { isReserved: true, mayConnect: true });
-    try {
-      await ask(async (question) => {
-        const answer = await exchange(pool, line, outgoing(question, server), question.hangup).catch(
-          (error: unknown) => Promise.reject(noAnswer(error, server)),
-        );
-        line.checked = line.socket;
-        return answer;
-      });
-      line.isReserved = false;
-    } catch (error) {
-      pool.drop(line);
-      // The address now leads elsewhere, so the connections that are left prove nothing either.
-      pool.retire();
-      throw error;
-    }
-  }
-
-  async function send(request: ApiRequest, isRepeat = false): Promise<ApiResponse> {
-    const isPlainGet = request.method === 'GET' && !request.body && !request.upgrade;
-    const kind = isPlainGet ? getClient : await (undici ??= loadUndici());
-    const line = isRepeat ? pool.takeNew(kind) : pool.take(kind);
-    const wasIdle = line.socket !== undefined;
-    if (check) {
-      const isChecked = line.socket?.writable && line.socket === line.checked;
-      if (!isChecked) await checkLine(line, check);
-      // A read may go on after a server that closes every connection has just passed.
-      line.mayConnect = isPlainGet && !isChecked;
-    }
-    try {
-      const response = await exchange(pool, line, outgoing(request, server), request.hangup);
-      return await localiseLinks(request, response, server);
-    } catch (error) {
-      if (wasIdle && mayResend(request, error)) return send(request, true);
-      throw noAnswer(error, server);
-    }
-  }
+  const handlerOn =
+    (send: Handler): Handler =>
+    async (request) => {
+      // The listener has refused such targets already. This covers the calls that we make ourselves.
+      const unsafe = whyUnsafe(request.target);
+      if (unsafe) return unsafeTargetResponse(unsafe);
+      try {
+        return await localiseLinks(request, await send(addressedTo(server, request)), server);
+      } catch (error) {
+        throw noAnswer(error, server);
+      }
+    };
 
   return {
-    // The listener has refused such targets already. This covers the calls that we make ourselves.
-    handler: cutOverdueWatches((request) => {
-      const reason = whyUnsafe(request.target);
-      return reason ? Promise.resolve(unsafeTargetResponse(reason)) : send(request);
-    }),
-    checkConnections: (next) => void (check = next),
+    handler: cutOverdueWatches(handlerOn((request) => sendThrough(pool, request))),
+    checkConnections: (check) =>
+      pool.checkConnections((connection) =>
+        check(
+          handlerOn((question) =>
+            connection.isOpen
+              ? connection.send(question)
+              : Promise.reject(new Error('it closed the connection')),
+          ),
+        ),
+      ),
     retire: () => pool.retire(),
     close: async () => pool.close(),
   };

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { startProxy } from '../../src/index.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
-import { failureOf } from '../support/far-end.js';
+import { eventually, failureOf } from '../support/far-end.js';
 import { clientOf, plainClient, PREFIX, scripted, scriptedCluster } from '../support/proxied.js';
 
 const EXEC = '/api/v1/namespaces/default/pods/web/exec';
@@ -87,7 +87,7 @@ describe('the local side', () => {
     const closes: Promise<unknown>[] = [];
     const caller = raw('GET /a HTTP/1.1\r\nHost: localhost\r\n\r\n'.repeat(2));
     server.on('request', (_, response) => closes.push(once(response, 'close')));
-    while (closes.length < 2) await once(server, 'request');
+    await eventually(() => closes.length === 2);
     caller.destroy();
     expect(await Promise.all(closes)).to.have.length(2);
   });

@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { posix } from 'node:path';
-import { PassThrough, type Writable } from 'node:stream';
+import { PassThrough } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
@@ -11,22 +11,10 @@ import { headTimeoutMs } from '../../src/upstream/deadlines.js';
 import { localLink } from '../../src/upstream/links.js';
 import { refuseUploads, statusesIn, uploadThenRead } from '../support/early-answer.js';
 import { PREFIX, scripted } from '../support/proxied.js';
+import { FLOOD_BYTES, writeUntilStalled } from '../support/stalling.js';
 
 const WATCH = '/api/v1/pods?watch=true';
 const digest = (bytes: Buffer) => createHash('sha256').update(bytes).digest('hex');
-
-/** Writes until the other end has stopped taking bytes, and gives how many went out. */
-async function writeUntilStalled(stream: Writable, most: number): Promise<number> {
-  const chunk = Buffer.alloc(1 << 16);
-  let written = 0;
-  while (written < most) {
-    written += chunk.length;
-    if (stream.write(chunk)) continue;
-    const drained = await once(stream, 'drain', { signal: AbortSignal.timeout(500) }).catch(() => undefined);
-    if (!drained) break;
-  }
-  return written;
-}
 
 describe('the way to the server', () => {
   describe('the prefix', () => {
@@ -186,6 +174,24 @@ describe('the way to the server', () => {
       expect((await open('/')).headers.warning).to.equal(warning);
     });
 
+    it('keep bytes that are not ASCII in any header, wherever the length stands', async () => {
+      for (const name of ['Content-Disposition', 'Warning', 'Location']) {
+        for (const value of [Buffer.from('größe 日本 à').toString('latin1'), 'gr\xf6\xdfe']) {
+          const head = `Content-Length: 2\r\n${name}: ${value}\r\nConnection: close\r\n\r\n`;
+          const { raw, seen } = await scripted(({ socket }) =>
+            socket.write(`HTTP/1.1 201 OK\r\n${head}{}`, 'latin1'),
+          );
+          const answer = (await buffer(raw(`POST / HTTP/1.1\r\nHost: localhost\r\n${head}{}`))).toString(
+            'latin1',
+          );
+          expect(answer)
+            .to.match(/^HTTP\/1.1 201/)
+            .and.to.include(`: ${value}\r\n`);
+          expect(seen[0]!.rawHeaders).to.include(value);
+        }
+      }
+    });
+
     it("replace the caller's Authorization, Host and Origin, and drop hop-by-hop headers", async () => {
       const { send, seen, origin } = await scripted();
       const headers = {
@@ -244,17 +250,19 @@ describe('the way to the server', () => {
     });
 
     it('hold a server back for a reader that has stopped', async () => {
-      const { open, server } = await scripted((_, response) => response.flushHeaders());
+      const { open, send, server } = await scripted((_, response) => response.flushHeaders());
       const [[, response], answer] = await Promise.all([once(server, 'request'), open('/big')]);
-      const written = await writeUntilStalled(response, 2 ** 28);
-      expect(written).to.be.below(2 ** 26);
+      const written = await writeUntilStalled(response, () => send('/version'));
+      expect(written).to.be.below(FLOOD_BYTES / 2);
       response.end();
       expect(await buffer(answer)).to.have.length(written);
     });
 
     it('hold an upload back for a server that has stopped', async () => {
-      const { start } = await scripted(() => {});
-      expect(await writeUntilStalled(start('/big', { method: 'POST' }), 2 ** 28)).to.be.below(2 ** 26);
+      const { start, send } = await scripted(() => {});
+      expect(await writeUntilStalled(start('/big', { method: 'POST' }), () => send('/version'))).to.be.below(
+        FLOOD_BYTES / 2,
+      );
     });
 
     it('deliver an answer that comes before the upload has ended', async () => {
@@ -375,16 +383,8 @@ describe('the way to the server', () => {
       );
       await send('/first');
       expect((await send('/read')).status).to.equal(200);
-      // Writes have connections of their own.
-      await send('/second', { method: 'POST' }, '{}');
       expect((await send('/write', { method: 'POST' }, '{}')).status).to.equal(502);
-      expect(seen.map(({ url }) => posix.basename(url!))).to.deep.equal([
-        'first',
-        'read',
-        'read',
-        'second',
-        'write',
-      ]);
+      expect(seen.map(({ url }) => posix.basename(url!))).to.deep.equal(['first', 'read', 'read', 'write']);
     });
   });
 });

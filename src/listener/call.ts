@@ -1,0 +1,50 @@
+import type { ApiRequest, ApiResponse, Handler } from '../kube/handler.js';
+import { endToEndHeaders, headerValue, type RawHeaders } from '../kube/headers.js';
+import { parseRequestInfo } from '../kube/request-info.js';
+import { whyUnsafe } from '../kube/request-target.js';
+import { failureResponse, statusResponse, unsafeTargetResponse } from '../kube/status.js';
+import type { Admission } from './admission.js';
+
+const LOCAL_HEADERS = new Set(['host', 'authorization', 'content-length', 'expect', 'http2-settings']);
+
+/** What serves calls, in either version of HTTP. */
+export interface Service {
+  readonly handler: Handler;
+  readonly admission: Admission;
+}
+
+export const noForwardProxy = (): ApiResponse =>
+  statusResponse(405, 'this is no forward proxy. Use its URL as the server in your kubeconfig.');
+
+export function refusalOf(
+  { admission }: Service,
+  target: string,
+  headers: RawHeaders,
+): ApiResponse | undefined {
+  const unsafe = whyUnsafe(target);
+  return admission(headers) ?? (unsafe ? unsafeTargetResponse(unsafe) : undefined);
+}
+
+/** `arrived` has the headers as the caller sent them. Nothing after a hang-up, which is also how a fault drops a call. */
+export async function ask(
+  { handler }: Service,
+  arrived: Omit<ApiRequest, 'info' | 'streamLength'>,
+): Promise<ApiResponse | undefined> {
+  const { method, target, headers, body, upgrade, hangup, socket } = arrived;
+  const length = body && headerValue(headers, 'content-length');
+  try {
+    return await handler({
+      method,
+      target,
+      headers: endToEndHeaders(headers, LOCAL_HEADERS),
+      body,
+      streamLength: length ? Number(length) : undefined,
+      upgrade,
+      info: parseRequestInfo(method, target),
+      hangup,
+      socket,
+    });
+  } catch (error) {
+    return hangup.happened ? undefined : failureResponse(error);
+  }
+}

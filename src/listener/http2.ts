@@ -1,0 +1,72 @@
+import { createServer, type Http2Server, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
+import { PassThrough, type Readable } from 'node:stream';
+import type { ApiRequest } from '../kube/handler.js';
+import { Hangup } from '../kube/hangup.js';
+import { HTTP2_LIMITS, fromHttp2Headers } from '../kube/http2.js';
+import { endOfTurn } from '../kube/turn.js';
+import { ask, noForwardProxy, refusalOf, type Service } from './call.js';
+import { cutStream, respondOnStream } from './respond.js';
+
+const STREAM_WINDOW_BYTES = 2 ** 20;
+const CONNECTION_WINDOW_BYTES = 2 ** 30;
+const MAX_STREAMS = 100_000;
+/** Node would close the whole connection over a larger header. Told of the limit, client-go fails only that call. */
+const MAX_HEAD_BYTES = 65_535;
+
+/** Node also ends a stream that the caller has reset, and half an upload must not pass for a whole one. */
+function detachBody(stream: ServerHttp2Stream): Readable {
+  const body = stream.pipe(new PassThrough(), { end: false });
+  stream.on('end', () => (stream.aborted ? body.destroy() : body.end()));
+  stream.on('finish', () => body.destroy()).on('close', () => body.destroy());
+  return body.on('error', () => {}).on('close', () => stream.unpipe(body).resume());
+}
+
+interface Arrival extends Pick<ApiRequest, 'socket'> {
+  readonly head: IncomingHttpHeaders;
+  readonly rawHeaders: readonly string[];
+}
+
+async function serveStream(
+  service: Service,
+  stream: ServerHttp2Stream,
+  { head, rawHeaders, socket }: Arrival,
+): Promise<void> {
+  await endOfTurn();
+  if (stream.closed || stream.destroyed) return;
+  const { ':method': method = '', ':path': target = '', ':authority': authority } = head;
+  const headers = [...fromHttp2Headers(rawHeaders)];
+  if (authority !== undefined && authority !== head.host) headers.push('host', authority);
+  const refusal = method === 'CONNECT' ? noForwardProxy() : refusalOf(service, target, headers);
+  if (refusal) return respondOnStream(stream.resume(), refusal);
+
+  const hangup = new Hangup();
+  stream.on('aborted', () => hangup.trigger()).on('close', () => stream.headersSent || hangup.trigger());
+  if (head.expect?.toLowerCase() === '100-continue') stream.additionalHeaders({ ':status': 100 });
+  const body = stream.endAfterHeaders || head['content-length'] === '0' ? undefined : detachBody(stream);
+  const response = await ask(service, { method, target, headers, body, hangup, socket });
+  if (response) respondOnStream(stream, response);
+  else cutStream(stream);
+}
+
+/** It does not listen. It is handed its connections, after TLS. */
+export function http2Server(service: Service): Http2Server {
+  const options = {
+    ...HTTP2_LIMITS,
+    settings: {
+      initialWindowSize: STREAM_WINDOW_BYTES,
+      maxConcurrentStreams: MAX_STREAMS,
+      maxHeaderListSize: MAX_HEAD_BYTES,
+    },
+    // An operator that stops cancels all of its watches at once, which would look like an attack.
+    streamResetBurst: MAX_STREAMS,
+  };
+  return createServer(options).on('session', (session) => {
+    session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
+    // A session's socket throws when it is read after the end.
+    const socket = { localPort: session.socket.localPort, remotePort: session.socket.remotePort };
+    session.on('stream', (stream, head, _, rawHeaders: string[] = []) => {
+      stream.on('error', () => {});
+      serveStream(service, stream, { head, rawHeaders, socket }).catch(() => cutStream(stream));
+    });
+  });
+}

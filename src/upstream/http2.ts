@@ -1,0 +1,137 @@
+import {
+  type ClientHttp2Session,
+  type ClientHttp2Stream,
+  connect,
+  constants,
+  type Settings,
+} from 'node:http2';
+import type { Socket } from 'node:net';
+import { explain } from '../base/errors.js';
+import type { ApiRequest, ApiResponse } from '../kube/handler.js';
+import { endToEndHeaders, headerValue, MAX_HEAD_BYTES } from '../kube/headers.js';
+import { fromHttp2Headers, HTTP2_LIMITS, toHttp2Headers } from '../kube/http2.js';
+import { CallNotTaken, type Connection, ConnectionLost } from './connection.js';
+import { Exchange } from './exchange.js';
+import { watchLiveness } from './liveness.js';
+
+/** As in client-go. It is the most that one stalled reader makes us hold, and allows 70 MB/s at 60 ms. */
+const STREAM_WINDOW_BYTES = 4 * 2 ** 20;
+/** So large that no number of stalled readers uses it up for the others. */
+const CONNECTION_WINDOW_BYTES = 2 ** 30;
+const SETTINGS_TIMEOUT_MS = 10_000;
+const IDLE_MS = 90_000;
+
+/** Carries as many calls at a time as the server allows. */
+export class Http2Connection implements Connection {
+  /** Resolves when the server has told its limits. A call past them would wait, unseen, for a watch to end. */
+  readonly ready: Promise<void>;
+  readonly #session: ClientHttp2Session;
+  readonly #idleTimer = setTimeout(() => this.#calls === 0 && this.retire(), IDLE_MS);
+  #calls = 0;
+  #maxCalls = 1;
+  #isRetired = false;
+  #lastStreamTaken: number | undefined;
+  #silence: Error | undefined;
+
+  constructor(socket: Socket, origin: string) {
+    const session = (this.#session = connect(origin, {
+      ...HTTP2_LIMITS,
+      createConnection: () => socket,
+      settings: {
+        enablePush: false,
+        initialWindowSize: STREAM_WINDOW_BYTES,
+        maxHeaderListSize: MAX_HEAD_BYTES,
+      },
+    }));
+    const giveUp = (reason: string) => {
+      session.destroy((this.#silence = new Error(reason)));
+      socket.destroy();
+    };
+    const settingsTimer = setTimeout(giveUp, SETTINGS_TIMEOUT_MS, 'it does not begin HTTP/2');
+    watchLiveness(session, socket, giveUp);
+    this.ready = new Promise((resolve, reject) => {
+      session.on('error', reject).on('close', () => reject(new Error('it closed the connection')));
+      session.once('remoteSettings', () => resolve(clearTimeout(settingsTimer)));
+    });
+    session
+      .on('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES))
+      .on(
+        'remoteSettings',
+        ({ maxConcurrentStreams = 1 }: Settings) => (this.#maxCalls = maxConcurrentStreams || 1),
+      )
+      .on('goaway', (_, lastStream: number) => (this.#lastStreamTaken = lastStream));
+    socket.once('close', () => [settingsTimer, this.#idleTimer].forEach(clearTimeout));
+  }
+
+  get isOpen(): boolean {
+    return !this.#isRetired && !this.#session.closed && !this.#session.destroyed;
+  }
+
+  get maxCalls(): number {
+    return this.#maxCalls;
+  }
+
+  get hasRoom(): boolean {
+    return this.#calls < this.#maxCalls && this.isOpen;
+  }
+
+  send(request: ApiRequest): Promise<ApiResponse> {
+    const { method, target, headers, body } = request;
+    const head = toHttp2Headers([':method', method, ':path', target, ...headers]);
+    const stream = this.#session.request(head, { endStream: !body });
+    this.#calls++;
+    // close() would first mark an unfinished upload as complete.
+    const cancel = () =>
+      stream.writableEnded ? stream.close(constants.NGHTTP2_CANCEL) : stream.destroy(new Error('cancelled'));
+    const exchange = new Exchange(request, { resume: () => stream.resume(), cancel });
+    this.#receive(stream, exchange, method);
+    if (Buffer.isBuffer(body)) stream.end(body);
+    else if (body)
+      exchange.upload(
+        body,
+        stream,
+        (chunk) => stream.writable && stream.write(chunk),
+        () => stream.end(),
+      );
+    return exchange.response;
+  }
+
+  retire(): void {
+    this.#isRetired = true;
+    if (this.#calls === 0) this.#session.close();
+  }
+
+  #receive(stream: ClientHttp2Stream, exchange: Exchange, method: string): void {
+    let bytesMissing = Infinity;
+    stream.on('response', ({ ':status': status = 0 }, _, raw: string[] = []) => {
+      const headers = endToEndHeaders(fromHttp2Headers(raw));
+      bytesMissing =
+        method === 'HEAD' || status === 304 ? 0 : Number(headerValue(headers, 'content-length') ?? 0);
+      exchange.begin(status, headers);
+    });
+    stream.on('data', (chunk: Buffer) => {
+      bytesMissing -= chunk.length;
+      if (!exchange.addBody(chunk)) stream.pause();
+    });
+    stream.on('end', () => {
+      // Node also ends a stream that was reset, or whose connection is gone.
+      if (bytesMissing <= 0 && !stream.destroyed && !stream.rstCode) exchange.end();
+      if (!stream.writableFinished && !stream.closed) stream.destroy(new Error('answered early'));
+    });
+    let failure: unknown;
+    stream.on('error', (error: Error) => (failure = error));
+    stream.on('close', () => {
+      if (!exchange.isOver) exchange.fail(this.#silence ?? this.#lossOf(stream, failure));
+      if (--this.#calls > 0) return;
+      if (this.#isRetired) this.retire();
+      else this.#idleTimer.refresh();
+    });
+  }
+
+  #lossOf({ id = 0, rstCode }: ClientHttp2Stream, failure: unknown): Error {
+    const last = this.#lastStreamTaken;
+    if (last !== undefined && (id > last || rstCode === constants.NGHTTP2_REFUSED_STREAM))
+      return new CallNotTaken('it keeps closing its connections');
+    return new ConnectionLost(explain(failure ?? 'it closed the connection'));
+  }
+}

@@ -1,0 +1,300 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { constants, type SecureServerOptions, type ServerHttp2Stream } from 'node:http2';
+import { connect, createServer, type Socket } from 'node:net';
+import { buffer, text } from 'node:stream/consumers';
+import { expect } from 'chai';
+import { type ProxyOptions, startProxy } from '../../src/index.js';
+import { afterTest, closeAfterTest } from '../support/cleanup.js';
+import { eventually, listenForTest, setEnv } from '../support/far-end.js';
+import { answerWith, http2Cluster, type StreamScript } from '../support/http2.js';
+import { plainClient, PREFIX } from '../support/proxied.js';
+import { FLOOD_BYTES, writeUntilStalled } from '../support/stalling.js';
+
+const WATCH = '/api/v1/pods?watch=true';
+const POST = { method: 'POST' };
+const many = <T>(count: number, call: () => Promise<T>) => Promise.all(Array.from({ length: count }, call));
+
+function echo(stream: ServerHttp2Stream) {
+  stream.respond();
+  stream.pipe(stream);
+}
+
+async function clientThrough(options: ProxyOptions) {
+  const proxy = closeAfterTest(await startProxy({ secure: false, rejectPaths: '', ...options }));
+  return plainClient(proxy.cluster().url);
+}
+
+async function scripted(script: StreamScript, options?: SecureServerOptions, proxyOptions?: ProxyOptions) {
+  const cluster = await http2Cluster(script, options);
+  return { ...cluster, ...(await clientThrough({ kubeconfig: cluster.kubeconfig, ...proxyOptions })) };
+}
+
+/** Leaves watches open, for the test to write to, and answers the rest. */
+function holdingWatches() {
+  const watches: ServerHttp2Stream[] = [];
+  const script: StreamScript = (stream, head) =>
+    head[':path']!.includes('watch') ? (watches.push(stream), stream.respond()) : answerWith(stream);
+  return { watches, script };
+}
+
+/** A TCP relay. After `silence`, the connections so far pass nothing and stay open. */
+async function relayTo(port: number) {
+  const pairs: [Socket, Socket][] = [];
+  const relay = createServer((near) => {
+    const far = connect(port, '127.0.0.1').on('error', () => {});
+    afterTest(() => far.destroy());
+    pairs.push([near, far]);
+    near.pipe(far).pipe(near);
+  });
+  return {
+    port: await listenForTest(relay),
+    silence: () => pairs.forEach(([near, far]) => [near.unpipe(far), far.unpipe(near)]),
+  };
+}
+
+describe('HTTP/2 to the server', () => {
+  it('carries 100 watches and other calls on one connection, with the prefix and the login', async () => {
+    const { open, send, sessions, seen } = await scripted(holdingWatches().script);
+    await many(100, () => open(WATCH));
+    expect((await send('/a%2fb//c?x=%zz', POST, '{}')).status).to.equal(200);
+    expect(sessions).to.have.length(1);
+    expect(seen.at(-1)).to.include({
+      ':path': `${PREFIX}/a%2fb//c?x=%zz`,
+      authorization: 'Bearer first',
+      'content-length': '2',
+    });
+  });
+
+  it("opens more connections at the server's limit, so that no call waits for a watch", async () => {
+    const { open, send, sessions } = await scripted(holdingWatches().script, {
+      settings: { maxConcurrentStreams: 5 },
+    });
+    await many(20, () => open(WATCH));
+    expect((await send('/', POST, '{}')).status).to.equal(200);
+    expect(sessions).to.have.length(5);
+  });
+
+  it('keeps repeated headers and their bytes, and passes over an unasked 100 Continue', async () => {
+    const name = Buffer.from('attachment; filename="größe 日本 à"').toString('latin1');
+    let arrived: string[] = [];
+    const { send } = await scripted((stream, _, raw) => {
+      arrived = raw;
+      stream.additionalHeaders({ ':status': 100 });
+      answerWith(stream, '{}', { 'content-length': 2, 'content-disposition': name, warning: ['a', 'b'] });
+    });
+    const sent = ['impersonate-group', 'a', 'impersonate-group', name];
+    const twice = ['user-agent', 'one', 'user-agent', 'two'];
+    const answer = await send(
+      '/',
+      { ...POST, headers: ['Host', 'localhost', ...sent, ...twice] },
+      Buffer.from('x'),
+    );
+    expect(arrived.join('\n')).to.include([...sent, 'user-agent', 'one'].join('\n'));
+    expect([answer.status, answer.headers['content-disposition']]).to.deep.equal([200, name]);
+    expect(answer.rawHeaders.join()).to.include('warning,a,warning,b');
+  });
+
+  for (const method of ['GET', 'DELETE', 'PUT']) {
+    it(`passes a large chunked body on ${method}`, async () => {
+      const { send } = await scripted(echo);
+      const bytes = randomBytes(10_000_000);
+      const answer = await send('/', { method, headers: { 'transfer-encoding': 'chunked' } }, bytes);
+      expect(answer.body.equals(bytes)).to.equal(true);
+    });
+  }
+
+  it('holds the server back for a reader that has stopped, and no other call', async () => {
+    const { watches, script } = holdingWatches();
+    const { open, send, sessions } = await scripted(script);
+    const stalled = await open(WATCH);
+    const written = await writeUntilStalled(watches[0]!, () => send('/other'));
+    expect(written).to.be.below(FLOOD_BYTES / 2);
+    watches[0]!.end();
+    expect(await buffer(stalled)).to.have.length(written);
+    expect(sessions).to.have.length(1);
+  });
+
+  it('holds an upload back for a server that has stopped', async () => {
+    const { start, send } = await scripted(() => {});
+    expect(await writeUntilStalled(start('/big', POST), () => send('/version'))).to.be.below(FLOOD_BYTES / 2);
+  });
+
+  it('delivers an answer that comes before the upload has ended', async () => {
+    const { start } = await scripted((stream) => answerWith(stream, 'too much', { ':status': 413 }));
+    const call = start('/big', POST);
+    call.write(Buffer.alloc(1_000_000));
+    const [answer] = await once(call, 'response');
+    expect([answer.statusCode, await text(answer)]).to.deep.equal([413, 'too much']);
+  });
+
+  it('resets the stream of a caller who leaves, be it a watch or half an upload', async () => {
+    const streams: ServerHttp2Stream[] = [];
+    const { start } = await scripted((stream) => streams.push(stream.resume()));
+    const calls = [start(WATCH).end(), start('/upload', POST)];
+    calls[1]!.write('half');
+    await eventually(() => streams.length === 2);
+    for (const call of calls) call.destroy();
+    await eventually(() => streams.every(({ destroyed }) => destroyed));
+    expect(streams.map(({ rstCode }) => rstCode)).not.to.include(constants.NGHTTP2_NO_ERROR);
+  });
+
+  for (const [how, cut] of Object.entries<(stream: ServerHttp2Stream, sockets: Socket[]) => unknown>({
+    'the stream is reset': (stream) => stream.destroy(new Error('cut')),
+    'the connection is closed': (_, sockets) => sockets.forEach((socket) => socket.destroy()),
+    'the server gives up': (stream) => stream.session!.destroy(new Error('cut')),
+  })) {
+    it(`cuts a watch when ${how}, and serves the next call`, async () => {
+      const { watches, script } = holdingWatches();
+      const { server, kubeconfig } = await http2Cluster(script);
+      const sockets: Socket[] = [];
+      server.on('connection', (socket) => sockets.push(socket));
+      const { open, send } = await clientThrough({ kubeconfig });
+      const watch = await open(WATCH);
+      watches[0]!.write('event\n');
+      await once(watch, 'data');
+      cut(watches[0]!, sockets);
+      expect((await once(watch, 'error'))[0].code).to.equal('ECONNRESET');
+      expect((await send('/')).status).to.equal(200);
+    });
+  }
+
+  describe('when the server says GOAWAY', () => {
+    it('keeps open watches, and takes new calls elsewhere', async () => {
+      const { watches, script } = holdingWatches();
+      const { open, send, sessions } = await scripted(script);
+      const watch = await open(WATCH);
+      sessions[0]!.close();
+      expect((await send('/', POST, '{}')).status).to.equal(200);
+      watches[0]!.end('still here');
+      expect([await text(watch), sessions.length]).to.deep.equal(['still here', 2]);
+    });
+
+    it('carries out each of many writes exactly once', async () => {
+      const carriedOut: string[] = [];
+      let count = 0;
+      const { send, sessions } = await scripted(async (stream) => {
+        if (++count % 40 === 0) stream.session!.close();
+        carriedOut.push(await text(stream.iterator({ destroyOnReturn: false })));
+        answerWith(stream);
+      });
+      const sent: string[] = [];
+      await many(10, async () => {
+        for (let index = 0; index < 20; index++) {
+          const body = `write ${sent.length}`;
+          sent.push(body);
+          expect((await send('/', POST, body)).status).to.equal(200);
+        }
+      });
+      expect(carriedOut).to.have.members(sent);
+      expect(sessions.length).to.be.above(3);
+    });
+
+    it('sends a write again if it was not taken', async () => {
+      const { send, sessions } = await scripted((stream) => {
+        if (stream.session === sessions[0]) stream.session!.goaway(0, stream.id! - 2);
+        else echo(stream);
+      });
+      expect(String((await send('/', POST, 'object')).body)).to.equal('object');
+    });
+  });
+
+  it('sends a read again after a lost connection, but never a write', async () => {
+    let isFailing = true;
+    const { send, seen } = await scripted((stream) => {
+      if (isFailing) stream.session!.destroy(new Error('crash'));
+      else answerWith(stream);
+      isFailing = !isFailing;
+    });
+    expect([(await send('/read')).status, (await send('/write', POST, '{}')).status]).to.deep.equal([
+      200, 502,
+    ]);
+    expect(seen.map((head) => head[':method'])).to.deep.equal(['GET', 'GET', 'POST']);
+  });
+
+  for (const isLeaving of [false, true]) {
+    it(`keeps a quiet watch and cuts one on a dead link${isLeaving ? ', also after a GOAWAY' : ''}`, async () => {
+      setEnv({ HTTP2_READ_IDLE_TIMEOUT_SECONDS: '1', HTTP2_PING_TIMEOUT_SECONDS: '2' });
+      const cluster = await http2Cluster(holdingWatches().script);
+      const link = await relayTo(cluster.port);
+      const { open, send } = await clientThrough({ kubeconfig: cluster.kubeconfigAt(link.port) });
+      const cut = once((await open(WATCH)).resume(), 'error');
+      if (isLeaving) cluster.sessions[0]!.goaway();
+      for (let probes = 0; probes < 2; probes++)
+        await once(cluster.sessions[0]!, isLeaving ? 'remoteSettings' : 'ping');
+
+      link.silence();
+      expect((await cut)[0].code).to.equal('ECONNRESET');
+      expect((await send('/')).status).to.equal(200);
+    });
+  }
+
+  describe('beside HTTP/1.1', () => {
+    async function withBoth() {
+      const cluster = await http2Cluster(() => {}, { allowHTTP1: true });
+      const versions: string[] = [];
+      cluster.server.on('request', ({ url, httpVersion }, response) => {
+        if (url.endsWith('/version') && httpVersion === '2.0') return;
+        if (!url.endsWith('/version')) versions.push(httpVersion);
+        response.end('{}');
+      });
+      cluster.server.on('upgrade', (_, socket) =>
+        socket.end('HTTP/1.1 101 Go\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\ntunnel'),
+      );
+      return { versions, ...(await clientThrough({ kubeconfig: cluster.kubeconfig })) };
+    }
+
+    it('leaves it upgrades and large heads', async () => {
+      const { send, raw, versions } = await withBoth();
+      const upgrade =
+        'GET /exec HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n';
+      expect(await text(raw(upgrade))).to.match(/^HTTP\/1.1 101[^]*tunnel$/);
+      for (const query of ['x'.repeat(10_000), 'x']) await send(`/?${query}`);
+      expect(versions).to.deep.equal(['1.1', '2.0']);
+    });
+
+    it('is not used with DISABLE_HTTP2', async () => {
+      setEnv({ DISABLE_HTTP2: 'true' });
+      const { send, versions } = await withBoth();
+      await send(WATCH);
+      expect(versions).to.deep.equal(['1.1']);
+    });
+  });
+
+  describe('with --expect-uid', () => {
+    /** As behind a load balancer: each connection stays with the cluster that it first reached. */
+    async function replaceable() {
+      const state = { uid: 'first' };
+      const uids = new Map<unknown, string>();
+      const calls: string[] = [];
+      const script: StreamScript = (stream, { ':path': path, ':method': method }) => {
+        const uid = uids.get(stream.session) ?? state.uid;
+        uids.set(stream.session, uid);
+        calls.push(`${path!.endsWith('kube-system') ? 'check' : method} ${uid}`);
+        if (path!.includes('watch')) stream.respond();
+        else answerWith(stream, JSON.stringify({ metadata: { uid } }));
+      };
+      const far = await scripted(script, { settings: { maxConcurrentStreams: 4 } }, { expectUid: 'first' });
+      calls.length = 0;
+      const remove = async () => (await far.send('/api/v1/nodes/a', { method: 'DELETE' })).status;
+      return { ...far, state, calls, remove };
+    }
+
+    it('checks a connection once, before its first call', async () => {
+      const { remove, calls } = await replaceable();
+      await many(4, remove);
+      await remove();
+      expect(calls).to.deep.equal(['check first', ...Array(5).fill('DELETE first')]);
+    });
+
+    it('lets no write reach a new cluster behind a further connection', async () => {
+      const { open, remove, state, calls } = await replaceable();
+      await many(4, () => open(WATCH));
+      state.uid = 'second';
+      expect(await many(8, remove)).to.deep.equal(Array(8).fill(403));
+      expect(new Set(calls.filter((call) => call.endsWith('second')))).to.deep.equal(
+        new Set(['check second']),
+      );
+    });
+  });
+});
