@@ -52,7 +52,8 @@ async function startInformer(kubeconfigPath: string, namespace: string) {
   afterTest(stop);
   await informer.start();
   async function untilEqualTo(objects: object[]) {
-    while (versionsOf(informer.list()) !== versionsOf(objects)) await once(changes, 'change');
+    const signal = AbortSignal.timeout(60_000);
+    while (versionsOf(informer.list()) !== versionsOf(objects)) await once(changes, 'change', { signal });
   }
   return { untilEqualTo, stop };
 }

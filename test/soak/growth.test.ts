@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { afterTest, endTest, tempFolder } from '../support/cleanup.js';
+import { eventually } from '../support/far-end.js';
 import { CLI, start } from '../support/processes.js';
 import { configMap, configMaps, plainClient, scriptedCluster } from '../support/proxied.js';
 import { IS_FULL, LIMIT_MS, repeat, report, serveProbed, startProbed } from './support.js';
@@ -125,13 +126,13 @@ describe('soak', function () {
         );
       const open: IncomingMessage[] = [];
       let last: IncomingMessage | undefined;
-      while ((last = await tryWatch())?.statusCode === 200) open.push(last);
+      while (open.length < limit && (last = await tryWatch())?.statusCode === 200) open.push(last);
       if (last) expect(await text(last)).to.include('ulimit -n');
       await proxy.waitFor(/no more open files.*ulimit -n/);
 
       expect(open.length).to.be.above(20);
       for (const watch of open) watch.destroy();
-      while ((await tryWatch())?.statusCode !== 200) expect(proxy.child.exitCode).to.equal(null);
+      await eventually(async () => (await tryWatch())?.statusCode === 200);
     }
   });
 });

@@ -1,3 +1,4 @@
+import { eventually } from '../support/far-end.js';
 import { CLI, ROOT, start, type StartOptions } from '../support/processes.js';
 
 /** `npm run soak` sets this. `npm test` runs the short form. */
@@ -20,10 +21,9 @@ export function startProbed(args: string[], options?: StartOptions) {
   }
   /** Closing a socket takes a moment and has no event on this side. */
   async function usageWithAtMost(files: number) {
-    for (;;) {
-      const now = await usage();
-      if (now.files <= files) return now;
-    }
+    let now = await usage();
+    await eventually(async () => now.files <= files || (now = await usage()).files <= files);
+    return now;
   }
   return { ...probed, usage, usageWithAtMost };
 }
