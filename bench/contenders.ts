@@ -12,15 +12,15 @@ export const PEER = 'kubectl proxy';
 
 const plain = (port: number) => ({ endpoint: () => ({ url: `http://127.0.0.1:${port}` }) });
 
-/** `run` and `serve --secure` take the same path: TLS, the token and the call log. */
+/** `run` and `serve --secure` take the same path: TLS, the token and the call log. Go's clients use HTTP/2 there. */
 const secure =
-  (...flags: string[]): Contender =>
+  (http2: boolean, ...flags: string[]): Contender =>
   ({ kubeconfig }, port) => {
     const written = join(tempFolder(), 'kubeconfig');
     const endpoint = () => {
       const { clusters, users } = JSON.parse(readFileSync(written, 'utf8'));
       const { server: url, 'certificate-authority-data': ca } = clusters[0].cluster;
-      return { url, ca: atob(ca), token: users[0].user.token };
+      return { url, ca: atob(ca), token: users[0].user.token, http2 };
     };
     return {
       ...launch(CLI, [
@@ -61,8 +61,10 @@ export const CONTENDERS: Record<string, Contender> = {
       }`),
     ...plain(port),
   }),
-  "run's path": secure(),
+  "run's path": secure(false),
+  "run's path, HTTP/2": secure(true),
   'all features': secure(
+    false,
     '--record=calls.jsonl',
     '--inspect',
     '--rbac-out=role.yaml',

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { createAuthority } from '../src/pki/authority.js';
 import { freePort } from '../src/sandbox/loopback.js';
 import { afterRun, tempFolder } from '../test/support/cleanup.js';
-import { firstAnswer, launchNginx } from './programs.js';
+import { type Endpoint, firstAnswer, launchNginx } from './programs.js';
 
 const PREFIX = '/k8s/clusters/c-m-bench';
 const TOKEN = 'bench';
@@ -13,6 +13,15 @@ const TOKEN = 'bench';
 export const SMALL = '/api/v1/namespaces/default/configmaps/small';
 export const LARGE = '/api/v1/namespaces/default/pods';
 export const WATCH = '/api/v1/namespaces/default/services?watch=true';
+
+export interface Front extends Required<Omit<Endpoint, 'http2'>> {
+  caFile: string;
+  kubeconfig: string;
+  port: number;
+  at(port: number): Front;
+  /** Sends an event of 1 KB to every open watch. */
+  sendEvent(): void;
+}
 
 const padded = (bytes: number) => JSON.stringify({ padding: 'x'.repeat(bytes - 14) });
 
@@ -26,7 +35,6 @@ async function startWatchSource() {
   afterRun(() => server.close().closeAllConnections());
   return {
     port: (server.address() as AddressInfo).port,
-    /** Sends an event of 1 KB to every open watch. */
     sendEvent: () => watches.forEach((watch) => watch.write(`${padded(1000)}\n`)),
   };
 }
@@ -38,19 +46,12 @@ export async function startFront({ http2 }: { http2: boolean }) {
     freePort(),
     startWatchSource(),
   ]);
-  const url = `https://127.0.0.1:${port}${PREFIX}`;
   const ca = authority.cert;
   const folder = tempFolder({
     ...(await authority.issueServer(['127.0.0.1'])),
     ca,
     small: padded(2000),
     large: padded(20_000_000),
-    kubeconfig: JSON.stringify({
-      clusters: [{ name: 'bench', cluster: { server: url, 'certificate-authority': 'ca' } }],
-      users: [{ name: 'bench', user: { token: TOKEN } }],
-      contexts: [{ name: 'bench', context: { cluster: 'bench', user: 'bench' } }],
-      'current-context': 'bench',
-    }),
   });
   const review = JSON.stringify({ status: { resourceRules: [], nonResourceRules: [] } });
   launchNginx(`default_type application/json; open_file_cache max=10;
@@ -66,15 +67,18 @@ export async function startFront({ http2 }: { http2: boolean }) {
         proxy_pass http://127.0.0.1:${source.port}; proxy_http_version 1.1; proxy_buffering off;
       }
     }`);
-  await firstAnswer(() => ({ url, ca, token: TOKEN }));
-  return {
-    url,
-    ca,
-    token: TOKEN,
-    caFile: join(folder, 'ca'),
-    kubeconfig: join(folder, 'kubeconfig'),
-    sendEvent: source.sendEvent,
-  };
+  /** The front as it is reached at a port, its own or a relay's. */
+  function at(reachedAt: number): Front {
+    const [url, caFile] = [`https://127.0.0.1:${reachedAt}${PREFIX}`, join(folder, 'ca')];
+    const config = JSON.stringify({
+      clusters: [{ name: 'bench', cluster: { server: url, 'certificate-authority': caFile } }],
+      users: [{ name: 'bench', user: { token: TOKEN } }],
+      contexts: [{ name: 'bench', context: { cluster: 'bench', user: 'bench' } }],
+      'current-context': 'bench',
+    });
+    const kubeconfig = join(tempFolder({ config }), 'config');
+    return { url, ca, token: TOKEN, caFile, kubeconfig, port, at, sendEvent: source.sendEvent };
+  }
+  await firstAnswer(() => ({ url: `https://127.0.0.1:${port}${PREFIX}`, ca, token: TOKEN }));
+  return at(port);
 }
-
-export type Front = Awaited<ReturnType<typeof startFront>>;

@@ -1,9 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { get } from 'node:http';
+import { connect } from 'node:http2';
 import { get as getSecure } from 'node:https';
 import { join } from 'node:path';
+import type { Readable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
+import { createSecureContext } from 'node:tls';
 import { afterRun, tempFolder } from '../test/support/cleanup.js';
 
 /** Where to send a request, and what it needs to get in. */
@@ -11,6 +14,7 @@ export interface Endpoint {
   url: string;
   ca?: string;
   token?: string;
+  http2?: boolean;
 }
 
 /** Its output is thrown away, so that reading it costs the benchmark nothing. */
@@ -34,12 +38,24 @@ export function launchNginx(http: string) {
   return launch('nginx', ['-p', folder, '-e', 'stderr', '-c', join(folder, 'nginx.conf')], 'inherit');
 }
 
-/** Resolves with the head of the answer. */
-export async function open({ url, ca, token }: Endpoint, path: string) {
+/** Opens calls as a client would: each on a connection of its own, or all on one of HTTP/2. */
+export function clientOf({ url, ca, token, http2 }: Endpoint) {
   const headers = token ? { authorization: `Bearer ${token}` } : {};
-  const [answer] = await once((ca ? getSecure : get)(url + path, { ca, headers, agent: false }), 'response');
-  if (answer.statusCode !== 200) throw new Error(`${url}${path} answered ${answer.statusCode}`);
-  return answer.on('error', () => {});
+  const options = { secureContext: ca && createSecureContext({ ca }), headers, agent: false };
+  const session = http2 ? connect(url, { ca, maxSessionMemory: 1000 }).on('error', () => {}) : undefined;
+  const opened: Readable[] = [];
+
+  /** Resolves with the head of the answer. */
+  async function open(path: string): Promise<Readable> {
+    const stream = session?.request({ ':path': path, ...headers });
+    const call = stream ?? (ca ? getSecure : get)(url + path, options);
+    const [head] = await once(call, 'response', { signal: AbortSignal.timeout(60_000) });
+    const status = head.statusCode ?? head[':status'];
+    if (status !== 200) throw new Error(`${url}${path} answered ${status}`);
+    opened.push((stream ?? head).on('error', () => {}));
+    return opened.at(-1)!;
+  }
+  return { open, close: () => (session ? session.destroy() : opened.forEach((answer) => answer.destroy())) };
 }
 
 /** Asks every 5 ms: a ready line would not be comparable between programs. */
@@ -47,7 +63,8 @@ export async function firstAnswer(endpoint: () => Endpoint): Promise<Endpoint> {
   const deadline = Date.now() + 20_000;
   for (;;) {
     try {
-      (await open(endpoint(), '/version')).resume();
+      const client = clientOf(endpoint());
+      await client.open('/version').finally(client.close);
       return endpoint();
     } catch (error) {
       if (Date.now() > deadline) throw error;

@@ -1,4 +1,4 @@
-// npm run bench -- [--rounds N] [--only NAME]... [--http1]
+// npm run bench -- [--quick] [--rounds N] [--only NAME]... [--http1]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { formatTable } from '../src/cli/table.js';
@@ -6,13 +6,17 @@ import { endRun } from '../test/support/cleanup.js';
 import { findProgram } from '../test/support/programs.js';
 import { CONTENDERS, PEER } from './contenders.js';
 import { startFront } from './front.js';
-import { type Figures, latencies, measure, percentile } from './measures.js';
+import { percentile } from './load.js';
+import { type Figures, latencies, measure } from './measures.js';
 
 const ROWS = {
-  small: '2 KB GETs, 32 connections, per second',
-  large: '20 MB lists, 4 connections, MB/s',
+  small: '2 KB GETs, 32 at a time, per second',
+  large: '20 MB lists, 4 at a time, MB/s',
   memory: 'Memory with 1,000 watches, MB',
   opening: 'Opening those watches, ms',
+  farOpening: 'Opening 100 watches at 60 ms, ms',
+  farConnections: 'Connections for those',
+  farList: 'A 20 MB list at 60 ms and 1 Gbit/s, ms',
   start: 'Start to first answer, ms',
   callP50: 'Added to a call, p50, µs',
   callP99: 'Added to a call, p99, µs',
@@ -22,12 +26,14 @@ const ROWS = {
 
 const { values: flags } = parseArgs({
   options: {
-    rounds: { type: 'string', default: '5' },
+    quick: { type: 'boolean', default: false },
+    rounds: { type: 'string' },
     only: { type: 'string', multiple: true },
     http1: { type: 'boolean', default: false },
   },
 });
-const names = Object.keys(CONTENDERS).filter((name) => name === PEER || (flags.only?.includes(name) ?? true));
+const only = flags.only ?? (flags.quick ? ['serve', "run's path", "run's path, HTTP/2"] : undefined);
+const names = Object.keys(CONTENDERS).filter((name) => name === PEER || (only?.includes(name) ?? true));
 
 function spread(values: number[], digits: number): string {
   const [median, low, high] = [percentile(values, 0.5), Math.min(...values), Math.max(...values)].map(
@@ -55,7 +61,7 @@ function print(rounds: Record<string, Figures>[]): void {
   console.log(`${rounds.length} rounds, ${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}`);
 }
 
-const missing = ['kubectl', 'nginx', 'wrk'].filter((name) => !findProgram(name));
+const missing = ['kubectl', 'nginx', 'wrk', 'h2load'].filter((name) => !findProgram(name));
 if (missing.length > 0) {
   console.error(`Install ${missing.join(' and ')} first.`);
   process.exit(127);
@@ -67,12 +73,12 @@ delete process.env.NODE_EXTRA_CA_CERTS;
 try {
   const front = await startFront({ http2: !flags.http1 });
   const rounds: Record<string, Figures>[] = [];
-  while (rounds.length < Number(flags.rounds)) {
+  while (rounds.length < Number(flags.rounds ?? (flags.quick ? 3 : 5))) {
     const direct = await latencies(front, front);
     const round: Record<string, Figures> = {};
     for (const name of rounds.length % 2 ? names.toReversed() : names) {
       console.error(`round ${rounds.length + 1}: ${name}`);
-      const figures = (round[name] = await measure(front, CONTENDERS[name]!));
+      const figures = (round[name] = await measure(front, CONTENDERS[name]!, flags.quick));
       for (const key of Object.keys(direct)) figures[key]! -= direct[key]!;
     }
     rounds.push(round);
