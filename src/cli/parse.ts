@@ -3,11 +3,11 @@ import * as v from 'valibot';
 import yargs, { type Argv } from 'yargs';
 import { KdevproxyError } from '../base/errors.js';
 import { kebabCase, type OptionTable, path } from '../options/spec.js';
-import { didYouMean } from '../options/suggest.js';
 import { OPTIONS, optionsIn } from '../proxy/options.js';
 import type { Command } from './command.js';
 import { COMMANDS } from './commands.js';
-import { checkFlags, declareFlags, readFlags, respell } from './flags.js';
+import { checkFlags, declareFlags, readFlags, respell, takesValue } from './flags.js';
+import { type FlagsByCommand, unknownCommand, usageError } from './usage-error.js';
 import type { Values } from './values.js';
 
 export interface CommandLine {
@@ -19,6 +19,8 @@ export interface CommandLine {
   readonly operator: string | undefined;
   readonly rest: readonly string[];
 }
+
+const NO_COMMAND = 'give a command, such as run or serve';
 
 const CONFIG_FLAG: OptionTable = {
   config: path('File of options, in place of ./kdevproxy.yaml'),
@@ -50,25 +52,12 @@ function declareCommand(parser: Argv, command: Command, args: readonly string[])
   for (const [example, about] of command.examples) parser.example(`$0 ${example}`, about);
 }
 
-function usageError(message: string, args: readonly string[]): KdevproxyError {
-  const command = COMMANDS.map(nameOf).find((name) => args.includes(name));
-  const help = `See \`kdevproxy ${command ? `${command} ` : ''}--help\`.`;
-  const unknown = /^Unknown arguments?: ([^,]+)/.exec(message)?.[1];
-  if (unknown === undefined) return new KdevproxyError('INVALID_OPTION', message, { hint: help });
-
-  const isFlag = !args.includes(unknown);
-  const word = isFlag ? `${unknown.length > 1 ? '--' : '-'}${unknown}` : unknown;
-  const flags = [...OPTIONS.keys()].map((name) => `--${kebabCase(name)}`).filter((flag) => flag !== word);
-  const otherwise =
-    command === 'run' ? `A command, or the operator's own arguments, go after \`--\`. ${help}` : help;
-  const near = isFlag ? flags : command ? [] : COMMANDS.map(nameOf);
-  return new KdevproxyError(
-    'INVALID_OPTION',
-    `unknown ${isFlag ? 'flag' : command ? 'argument' : 'command'} ${word}`,
-    {
-      hint: near.length > 0 ? didYouMean(word, near, otherwise) : otherwise,
-    },
-  );
+function flagsByCommand(): FlagsByCommand {
+  const spellings = (command: Command) =>
+    Object.entries({ ...optionsIn(...groupsOf(command)), ...ownFlagsOf(command) })
+      .filter(([, { type }]) => type !== 'mapping')
+      .flatMap(([name, { alias }]) => [`--${kebabCase(name)}`, ...(alias ? [`-${alias}`] : [])]);
+  return new Map(COMMANDS.map((command) => [nameOf(command), spellings(command)]));
 }
 
 function version(): string {
@@ -85,6 +74,13 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
   };
   const args = respell(argv.slice(0, split), everyFlag);
   let line: CommandLine | undefined;
+  let chosen: string | undefined;
+  function refuse(message: string): KdevproxyError {
+    // Without a command every flag is unknown too, which is not the news.
+    const word = args.find((arg, index) => !arg.startsWith('-') && !takesValue(args[index - 1], everyFlag));
+    if (!chosen && word) return unknownCommand(word, flagsByCommand());
+    return usageError(chosen ? message : NO_COMMAND, args, chosen, flagsByCommand());
+  }
 
   const parser = yargs(args)
     .scriptName('kdevproxy')
@@ -100,12 +96,12 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
     .completion('completion', 'Print a script that completes commands and flags in bash or zsh')
     .version(version())
     .alias('help', 'h')
-    .demandCommand(1, 'give a command, such as run or serve')
+    .demandCommand(1, NO_COMMAND)
     .strict()
     .wrap(Math.min(process.stdout.columns || 110, 120))
     .exitProcess(false)
     .fail((message, error) => {
-      throw error instanceof KdevproxyError ? error : usageError(message ?? error.message, args);
+      throw error instanceof KdevproxyError ? error : refuse(message ?? error.message);
     });
 
   for (const command of COMMANDS) {
@@ -113,7 +109,10 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
     parser.command(
       command.usage,
       command.about,
-      (commandParser) => declareCommand(commandParser, command, args),
+      (commandParser) => {
+        chosen = nameOf(command);
+        declareCommand(commandParser, command, args);
+      },
       (parsed: Values) => {
         const operator = typeof parsed.operator === 'string' ? parsed.operator : undefined;
         const [flags, own] = [readFlags(parsed, accepted), readFlags(parsed, ownFlagsOf(command))];
@@ -125,6 +124,6 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
 
   if (line) checkFlags(line.flags, line.accepted);
   if (line && line.rest.length > 0 && nameOf(line.command) !== 'run')
-    throw usageError('only `run` takes arguments after --', args);
+    throw refuse('only `run` takes arguments after --');
   return line;
 }

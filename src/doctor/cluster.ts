@@ -116,9 +116,18 @@ async function tryWatch(
   }
 }
 
+/** A watch opens in any namespace, and so does not tell. A user who may not ask learns nothing. */
+async function checkNamespace({ unguardedClient, remote }: RemoteAccess, path: string): Promise<void> {
+  if ((await unguardedClient.send('GET', path)).status !== 404) return;
+  throw new KdevproxyError('API_ERROR', `the namespace ${remote.namespace} does not exist in this cluster`, {
+    hint: 'Create it, or name another with -n or in the context.',
+  });
+}
+
 export async function checkWatch(access: RemoteAccess): Promise<Finding> {
   const { namespace } = access.remote;
   const within = `/api/v1/namespaces/${encodeURIComponent(namespace)}`;
+  await checkNamespace(access, within);
   return (
     (await tryWatch(access, '/api/v1/namespaces', true)) ??
     (await tryWatch(access, `${within}/configmaps`, false)) ??

@@ -68,7 +68,7 @@ function stepsFor(access: RemoteAccess, choice: Choice, options: DiagnoseOptions
   const version = askVersionOnce(access);
   return {
     route: () => checkRoute(access),
-    tls: () => checkTls(access, choice.route),
+    tls: () => checkTls(access, choice.route, version),
     login: () => checkLogin(access, version),
     prefix: async () => checkPrefix(access, await version(), choice.contexts, options),
     identity: () => checkIdentity(access, options),

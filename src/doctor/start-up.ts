@@ -1,23 +1,30 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
-import type { RemoteAccess } from '../cluster/access.js';
+import type { ConnectOptions, RemoteAccess } from '../cluster/access.js';
 import { probe } from '../cluster/probe.js';
-import type { RouteOptions } from '../dial/options.js';
 import { readClusterUid } from '../features/guards/cluster-uid.js';
 import { isManagement, managementRefusal } from '../features/guards/management.js';
 import type { GuardOptions } from '../features/guards/options.js';
 import type { Answer } from '../kube/client.js';
+import { missingLogin, noLoginError } from '../kubeconfig/no-login.js';
 import { type Login, type Remote, serverOf } from '../kubeconfig/remote.js';
 import type { Resolution } from '../kubeconfig/resolve.js';
 import { listOf } from '../options/options.js';
 import { rancherAuthenticated } from '../rancher/answers.js';
+import { checkScheme } from './plain-http.js';
 import { type Finding, ok, warning } from './step.js';
 
 const Version = v.pipe(v.string(), v.parseJson(), v.object({ gitVersion: v.optional(v.string(), '') }));
 
 export function describeFiles(remote: Remote): Finding {
   const from = remote.source.cluster?.file ?? 'the command line';
-  return ok(`${from} gives ${serverOf(remote)}, namespace ${remote.namespace}`);
+  const detail = `${from} gives ${serverOf(remote)}, namespace ${remote.namespace}`;
+  const [typo] = remote.source.typos;
+  if (!typo) return ok(detail);
+  return warning(
+    `${detail}, but the ${typo.kind} "${typo.name}" has the unknown key "${typo.key}"`,
+    typo.hint,
+  );
 }
 
 export async function checkRoute(access: RemoteAccess): Promise<Finding> {
@@ -25,9 +32,14 @@ export async function checkRoute(access: RemoteAccess): Promise<Finding> {
   return ok(`${new URL(access.remote.origin).host} is reached ${access.route}`);
 }
 
-export async function checkTls(access: RemoteAccess, { extraCa }: RouteOptions): Promise<Finding> {
+export async function checkTls(
+  access: RemoteAccess,
+  route: ConnectOptions,
+  version: () => Promise<Answer>,
+): Promise<Finding> {
   const { origin, tls, login } = access.remote;
   if (!origin.startsWith('https:')) {
+    await version().catch((error: unknown) => checkScheme(access.remote, route, error));
     return warning(
       'the server is plain HTTP, so no login is sent',
       'Use an https:// URL if the server has one.',
@@ -47,7 +59,7 @@ export async function checkTls(access: RemoteAccess, { extraCa }: RouteOptions):
   }
   const trusted = tls.ca ? "the kubeconfig's CA" : "the system's CAs";
   return ok(
-    `the certificate is valid under ${trusted}${listOf(extraCa).length > 0 ? ' and --extra-ca' : ''}`,
+    `the certificate is valid under ${trusted}${listOf(route.extraCa).length > 0 ? ' and --extra-ca' : ''}`,
   );
 }
 
@@ -59,15 +71,18 @@ function describeLogin({ token, tokenFile, basic, certificate, plugin, oidc }: L
     oidc && `OIDC with ${oidc.issuer}`,
     certificate && 'a client certificate',
   ];
-  return parts.filter(Boolean).join(' and ') || 'no credential';
+  return parts.filter(Boolean).join(' and ');
 }
 
 /** `version` is the answer to the one call that a start makes. Its other failures belong to the prefix. */
 export async function checkLogin(access: RemoteAccess, version: () => Promise<Answer>): Promise<Finding> {
   await access.login();
   await version().catch((error: unknown) => {
-    if (error instanceof KdevproxyError && error.code === 'LOGIN_FAILED') throw error;
+    if (error instanceof KdevproxyError && error.code === 'LOGIN_FAILED')
+      throw noLoginError(access.remote) ?? error;
   });
+  const missing = missingLogin(access.remote);
+  if (missing) return warning(`there is no login: ${missing.cause}`, missing.hint);
   return ok(`using ${describeLogin(access.remote.login)}`);
 }
 

@@ -1,9 +1,11 @@
 import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
+import { isMapping } from '../base/mapping.js';
 import { Secret } from '../base/secret.js';
+import { didYouMean } from '../options/suggest.js';
 import type { Entry } from './load.js';
-import type { PemSource } from './remote.js';
+import type { PemSource, Typo } from './remote.js';
 
 // Every schema has a message of ours, because valibot's own would quote the value.
 const Word = v.string('must be text, so put it in quotes');
@@ -87,8 +89,10 @@ const UserFields = v.object(
 export class Section<Fields> {
   readonly entry: Entry | undefined;
   readonly fields: Fields;
+  readonly #keys: readonly string[];
 
-  constructor(schema: v.GenericSchema<unknown, Fields>, entry: Entry | undefined) {
+  constructor(schema: v.GenericSchema<unknown, Fields> & { entries: object }, entry: Entry | undefined) {
+    this.#keys = [...Object.keys(schema.entries), 'extensions'];
     this.entry = entry;
     if (entry?.ambiguous) throw this.invalid('is defined twice', 'Remove or rename one of the two.');
     const parsed = v.safeParse(schema, entry?.value ?? {});
@@ -102,6 +106,16 @@ export class Section<Fields> {
   get place(): string {
     const { entry } = this;
     return entry ? `the ${entry.kind} "${entry.name}" in ${entry.file}` : 'the command line';
+  }
+
+  /** A key that is like none of ours is left out: it could be a secret that has lost its own key. */
+  get typos(): Typo[] {
+    if (!this.entry || !isMapping(this.entry.value)) return [];
+    const { kind, name, file, value } = this.entry;
+    return Object.keys(value)
+      .filter((key) => !this.#keys.includes(key))
+      .map((key) => ({ kind, name, file, key, hint: didYouMean(key, this.#keys, '') }))
+      .filter(({ hint }) => hint);
   }
 
   invalid(problem: string, hint = 'Correct it, or download the kubeconfig again.'): KdevproxyError {

@@ -85,6 +85,13 @@ export interface Overrides {
   readonly insecureSkipTlsVerify?: boolean | undefined;
 }
 
+/** A key that kubectl passes over without a word, and that is nearly one which it knows. */
+export interface Typo extends EntryPlace {
+  readonly kind: string;
+  readonly key: string;
+  readonly hint: string;
+}
+
 /** How a remote was resolved. It stays true for a copy with another `context` and `basePath`. */
 export interface RemoteSource {
   /** Every file that was looked for, in order. */
@@ -99,6 +106,7 @@ export interface RemoteSource {
   readonly entryServer: string | undefined;
   /** The user has a login, but kubectl sends none over plain HTTP, and neither do we. */
   readonly loginWithheld: boolean;
+  readonly typos: readonly Typo[];
 }
 
 /** One cluster and the login for it, as plain data. Making one opens no socket. */

@@ -9,7 +9,7 @@ import { checkIsNotSource } from './local.js';
 import { hasLogin, impersonationOf, loginOf } from './login.js';
 import type { ChoiceOptions, KubeconfigOptions } from './options.js';
 import { type Overrides, type Remote, serverOf, type TlsSettings } from './remote.js';
-import { type ParsedServer, parseServerUrl } from './server-url.js';
+import { type ParsedServer, parseServerUrl, serverOfDashboardPage } from './server-url.js';
 
 const SERVER_HINT = 'Write it like https://rancher.example/k8s/clusters/c-m-abc.';
 
@@ -39,10 +39,14 @@ function chosenServer(cluster: ClusterSection, overrides: Overrides): ParsedServ
   const text = overrides.server?.reveal() ?? cluster.fields.server;
   if (!text) throw cluster.invalid('has no server', 'Add one, or pass --server.');
   const server = parseServerUrl(text);
-  if (typeof server !== 'string') return server;
-  throw overrides.server
-    ? new KdevproxyError('INVALID_OPTION', `--server is not a usable URL: ${server}`, { hint: SERVER_HINT })
-    : cluster.invalid(`has a server that is not a usable URL: ${server}`, SERVER_HINT);
+  const refuse = (problem: string, hint: string) =>
+    overrides.server
+      ? new KdevproxyError('INVALID_OPTION', `--server is ${problem}`, { hint })
+      : cluster.invalid(`has a server that is ${problem}`, hint);
+  if (typeof server === 'string') throw refuse(`not a usable URL: ${server}`, SERVER_HINT);
+  const meant = serverOfDashboardPage(server);
+  if (meant) throw refuse("a page of Rancher's dashboard", `The cluster's own URL is ${meant}`);
+  return server;
 }
 
 function entryServer({ fields }: ClusterSection): string | undefined {
@@ -127,6 +131,7 @@ export function resolveRemote(config: Kubeconfig, name: string | undefined, over
       server: serverOf(server),
       entryServer: entryServer(cluster),
       loginWithheld: !secure && hasLogin(configured),
+      typos: [context, cluster, user].flatMap(({ typos }) => typos),
     },
   };
 }

@@ -32,3 +32,9 @@ export function parseServerUrl(text: string): ParsedServer | string {
     userinfo: pair ? new Secret(percentDecode(pair) ?? pair) : undefined,
   };
 }
+
+/** The cluster that a URL from the browser's address bar shows. `_` stands there for no cluster. */
+export function serverOfDashboardPage({ origin, basePath }: ServerUrl): string | undefined {
+  const [, root, id] = /^(.*?)\/dashboard\/c\/([^/]+)/.exec(basePath) ?? [];
+  return id && `${origin}${root}/k8s/clusters/${id === '_' ? 'ID' : id}`;
+}

@@ -2,13 +2,7 @@ import { readFileSync } from 'node:fs';
 import { dirname, isAbsolute, join } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
 import { findUp } from '../processes/programs.js';
-
-const TOOL_FOLDERS = ['.git', '.hg', '.svn', '.jj', '.idea/', '.vscode/', 'node_modules', '.venv/', '/venv/'];
-const EDITOR_FILES = ['.*.sw?', '*.sw[opx]', '*~', '.#*', '\\#*#', '4913', '*___jb_*___', '*.kate-swp'];
-const SCRATCH_FILES = ['.DS_Store', '*.tmp', '*.bak', '*.log', 'nohup.out', '__debug_bin*'];
-const BUILD_OUTPUT = ['/dist/', '/build/', '/out/', '/target/', '/coverage/', '*.tsbuildinfo'];
-const CACHES = ['__pycache__/', '*.pyc', '.*_cache/', '.cache/'];
-const NEVER_SOURCE = [...TOOL_FOLDERS, ...EDITOR_FILES, ...SCRATCH_FILES, ...BUILD_OUTPUT, ...CACHES];
+import { defaultIgnores } from './default-ignores.js';
 
 export interface WatchRoot {
   /** Absolute. It is watched even if a rule ignores it; the rules apply to what is inside. */
@@ -66,7 +60,7 @@ export class IgnoreRules {
     this.#outputs = new Set(outputs);
     this.#roots = roots.map((root) => ({
       ...root,
-      rules: compile([...NEVER_SOURCE, ...(root.ignore ?? []), ...patterns]),
+      rules: compile([...defaultIgnores(root.path), ...(root.ignore ?? []), ...patterns]),
       top: this.#topOf(root.path),
     }));
   }

@@ -59,11 +59,18 @@ describe('doctor', () => {
     const found = await details({
       kubeconfig: save(configFor(url, null, { 'certificate-authority-data': btoa(ca) })),
     });
+    expect(found.login).to.match(/^warning.*has no credential/);
     expect(found.user).to.match(/^warning.*system:anonymous/);
     expect([found.identity, found.watch].map((line) => line!.split(':')[0])).to.deep.equal([
       'warning',
       'warning',
     ]);
+  });
+
+  it('points out a misspelt key that kubectl would pass over', async () => {
+    const kubeconfig = sandbox.kubeconfigWith({ cluster: { proxy_url: 'http://proxy.test' } });
+    const { checks } = await diagnose({ kubeconfig });
+    expect(checks[0]).to.include({ status: 'warning', remedy: 'Did you mean proxy-url?' });
   });
 
   const withCluster = (cluster: object) => ({ kubeconfig: sandbox.kubeconfigWith({ cluster }) });
@@ -81,6 +88,23 @@ describe('doctor', () => {
       /cannot read the token file/,
       () => ({ kubeconfig: sandbox.kubeconfigWith({ user: { tokenFile: 'gone' } }) }),
     ],
+    [
+      'files',
+      /dashboard.* https:\/\/127.0.0.1:\d+\/k8s\/clusters\/east$/,
+      () => withCluster({ server: `${sandbox.origin}/dashboard/c/east/explorer#cluster-events` }),
+    ],
+    [
+      'tls',
+      /speaks TLS.* https:\/\/127.0.0.1:\d+\/k8s\/clusters\/c-m-east$/,
+      () => withCluster({ server: sandbox.server('c-m-east').replace('https', 'http') }),
+    ],
+    ['tls', /speaks TLS/, () => withCluster({ server: new URL(sandbox.apiServer('c-m-east').url).host })],
+    [
+      'login',
+      /^(?!.*(expired|hunter2)).*has no credential.*"tokn".*Did you mean token\?/,
+      () => ({ kubeconfig: sandbox.kubeconfigWith({ user: { hunter2: null, tokn: 'hunter2' } }) }),
+    ],
+    ['watch', /namespace absent does not exist/, () => ({ ...withCluster({}), namespace: 'absent' })],
     [
       'route',
       /connection refused/,

@@ -1,0 +1,77 @@
+import { existsSync } from 'node:fs';
+import { KdevproxyError } from '../base/errors.js';
+import { shellQuoted } from '../base/logger.js';
+import { didYouMean } from '../options/suggest.js';
+
+/** Each command's flags as they are typed, with their dashes. */
+export type FlagsByCommand = ReadonlyMap<string, readonly string[]>;
+
+/** What other tools call our commands. */
+const SYNONYMS = new Map([
+  ['proxy', 'serve'],
+  ['start', 'run'],
+  ['dev', 'run'],
+  ['up', 'run'],
+  ['watch', 'run'],
+  ['exec', 'run -- COMMAND'],
+  ['check', 'doctor'],
+  ['status', 'doctor'],
+  ['list', 'clusters'],
+  ['ls', 'clusters'],
+  ['version', '--version'],
+]);
+const KUBECTL_VERBS = ['get', 'describe', 'apply', 'create', 'delete', 'edit', 'logs', 'port-forward'];
+const CLIENTS = ['kubectl', 'helm', 'k9s'];
+
+const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
+const seeHelp = (command?: string) => `See \`kdevproxy ${command ? `${command} ` : ''}--help\`.`;
+
+export function unknownCommand(word: string, commands: FlagsByCommand): KdevproxyError {
+  const meant = () => {
+    if (KUBECTL_VERBS.includes(word)) return `run -- kubectl ${word} ...`;
+    if (CLIENTS.includes(word)) return `run -- ${word} ...`;
+    return SYNONYMS.get(word) ?? (existsSync(word) ? `run ${shellQuoted(word)}` : undefined);
+  };
+  const line = meant();
+  const hint = line
+    ? `Did you mean \`kdevproxy ${line}\`?`
+    : didYouMean(word, [...commands.keys(), 'completion'], seeHelp());
+  return invalid(`unknown command ${word}`, hint);
+}
+
+function unknownFlag(flag: string, command: string, commands: FlagsByCommand, otherwise: string) {
+  const others = [...commands]
+    .filter(([, flags]) => flags.includes(flag.replace(/^--no-/, '--')))
+    .map(([name]) => `\`${name}\``);
+  if (others.length > 0) {
+    const takers = new Intl.ListFormat('en').format(others);
+    return invalid(`unknown flag ${flag}`, `It is for ${takers}, not for \`${command}\`. ${otherwise}`);
+  }
+  const prefix = flag.startsWith('--no-') ? '--no-' : '--';
+  const near = commands
+    .get(command)!
+    .flatMap((name) => (name.startsWith('--') ? [prefix + name.slice(2)] : []));
+  // Any letter is near any other.
+  return invalid(`unknown flag ${flag}`, flag.length > 2 ? didYouMean(flag, near, otherwise) : otherwise);
+}
+
+/** Turns a complaint of yargs about `args` into one with a next step. */
+export function usageError(
+  message: string,
+  args: readonly string[],
+  command: string | undefined,
+  commands: FlagsByCommand,
+): KdevproxyError {
+  const help = seeHelp(command);
+  const unknown = /^Unknown arguments?: ([^,]+)/.exec(message)?.[1];
+  if (unknown === undefined || command === undefined) return invalid(message, help);
+  const otherwise =
+    command === 'run' ? `A command, or the operator's own arguments, go after \`--\`. ${help}` : help;
+  const typed = [`--${unknown}`, `--no-${unknown}`, `-${unknown}`].find((flag) =>
+    args.some((arg) => arg.split('=')[0] === flag),
+  );
+  if (!typed && args.includes(unknown)) return invalid(`unknown argument ${unknown}`, otherwise);
+  // yargs takes `-context` for seven flags.
+  const bundle = args.find((arg) => /^-[a-z]{2}/i.test(arg) && unknown.length === 1 && arg.includes(unknown));
+  return unknownFlag(typed ?? bundle?.split('=')[0] ?? `-${unknown}`, command, commands, otherwise);
+}

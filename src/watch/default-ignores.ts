@@ -1,0 +1,65 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { findUp } from '../processes/programs.js';
+
+const TOOL_FOLDERS = [
+  '.git',
+  '.hg',
+  '.svn',
+  '.jj',
+  '.idea/',
+  '.vscode/',
+  '.zed/',
+  '.github/',
+  '.devcontainer/',
+  'node_modules',
+  '.venv/',
+  '/venv/',
+];
+const EDITOR_FILES = ['.*.sw?', '*.sw[opx]', '*~', '.#*', '\\#*#', '4913', '*___jb_*___', '*.kate-swp'];
+/** What editors and their checkers put beside a file while it is open, and what a merge leaves. */
+const EDITOR_COPIES = [
+  '*_flymake',
+  '*_flymake.*',
+  'flycheck_*',
+  '.null-ls_*',
+  '.conform.*',
+  'tempCodeRunnerFile.*',
+  '.goutputstream-*',
+  '.history/',
+  '._*',
+  '*.crswap',
+  '*.vsctmp',
+  '*.bck',
+  '*.save',
+  '*.orig',
+  '*.rej',
+];
+const PROSE = ['*.md', '*.markdown', '*.rst', '*.adoc', 'README', 'README.txt', 'LICENSE', 'LICENSE.txt'];
+const SCRATCH_FILES = ['.DS_Store', '*.tmp', '*.bak', '*.log', 'nohup.out', '__debug_bin*'];
+const OUTPUT_FOLDERS = ['dist', 'build', 'out', 'target', 'coverage'];
+const CACHES = ['__pycache__/', '*.pyc', '.*_cache/', '.cache/', '*.tsbuildinfo'];
+const NEVER_SOURCE = [
+  ...TOOL_FOLDERS,
+  ...EDITOR_FILES,
+  ...EDITOR_COPIES,
+  ...PROSE,
+  ...SCRATCH_FILES,
+  ...CACHES,
+];
+
+function holdsGoSource(folder: string): boolean {
+  try {
+    return readdirSync(folder, { recursive: true, encoding: 'utf8' }).some((name) => name.endsWith('.go'));
+  } catch {
+    return false;
+  }
+}
+
+/** Patterns, as in `.gitignore`, for what no operator under `root` is made from. */
+export function defaultIgnores(root: string): string[] {
+  // To Go these are names of packages like any other.
+  const isGo = findUp(root, 'go.mod') !== undefined;
+  const outputs = OUTPUT_FOLDERS.filter((name) => !(isGo && holdsGoSource(join(root, name))));
+  return [...NEVER_SOURCE, ...outputs.map((name) => `/${name}/`)];
+}
