@@ -35,7 +35,7 @@ function report(error: unknown, logger: Logger): number {
 async function settingsOf({ command, accepted, flags, own }: CommandLine): Promise<Settings> {
   const given = typeof own.config === 'string' ? own.config : undefined;
   const willCreateIt = command.usage === 'pin' && given !== undefined && !existsSync(given);
-  const file = willCreateIt ? {} : await readConfigFile(given);
+  const file = willCreateIt || command.usage.startsWith('init') ? {} : await readConfigFile(given);
   const relevant = Object.fromEntries(Object.entries(file).filter(([name]) => name in accepted));
   return mergeSettings(relevant, flags, command.usage === 'sandbox');
 }

@@ -43,6 +43,8 @@ function declareCommand(parser: Argv, command: Command, args: readonly string[])
       describe: 'An executable, a script or a project folder',
     });
   }
+  if (command.usage.includes('[path]'))
+    parser.positional('path', { type: 'string', describe: "The project's folder" });
   for (const group of groupsOf(command)) declareFlags(parser, optionsIn(group), group, hidden);
   declareFlags(parser, ownFlagsOf(command), 'Options', hidden);
   if (nameOf(command) === 'serve') {
@@ -114,7 +116,7 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
         declareCommand(commandParser, command, args);
       },
       (parsed: Values) => {
-        const operator = typeof parsed.operator === 'string' ? parsed.operator : undefined;
+        const operator = [parsed.operator, parsed.path].find((value) => typeof value === 'string');
         const [flags, own] = [readFlags(parsed, accepted), readFlags(parsed, ownFlagsOf(command))];
         line = { command, accepted, flags, own, operator, rest: argv.slice(split + 1) };
       },

@@ -30,13 +30,16 @@ export function unknownCommand(word: string, commands: FlagsByCommand): Kdevprox
   const meant = () => {
     if (KUBECTL_VERBS.includes(word)) return `run -- kubectl ${word} ...`;
     if (CLIENTS.includes(word)) return `run -- ${word} ...`;
-    return SYNONYMS.get(word) ?? (existsSync(word) ? `run ${shellQuoted(word)}` : undefined);
+    return (
+      SYNONYMS.get(word) ??
+      (existsSync(word) ? `run ${/^[\w./-]+$/.test(word) ? word : shellQuoted(word)}` : undefined)
+    );
   };
   const line = meant();
   const hint = line
     ? `Did you mean \`kdevproxy ${line}\`?`
     : didYouMean(word, [...commands.keys(), 'completion'], seeHelp());
-  return invalid(`unknown command ${word}`, hint);
+  return invalid(`unknown command ${word.endsWith('.') ? `"${word}"` : word}`, hint);
 }
 
 function unknownFlag(flag: string, command: string, commands: FlagsByCommand, otherwise: string) {

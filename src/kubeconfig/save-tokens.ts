@@ -3,7 +3,7 @@ import { isMap, isNode, isScalar, isSeq, type YAMLMap } from 'yaml';
 import { KdevproxyError } from '../base/errors.js';
 import { writeFileAtomically } from '../files/atomic.js';
 import { readTextFile } from '../files/text.js';
-import { parseYamlDocuments } from '../files/yaml.js';
+import { parseYamlDocuments } from '../files/yaml-documents.js';
 import { KUBECONFIG_FILE } from './load.js';
 import type { EntryPlace } from './remote.js';
 
