@@ -24,21 +24,21 @@ const DRY_RUN_VALUES = new Map([
   ['none', false],
 ]);
 
-export const takesValue = (arg: string | undefined, flags: OptionTable): boolean =>
-  Object.entries(flags).some(
-    ([name, { type, alias }]) => type !== 'switch' && (arg === `--${kebabCase(name)}` || arg === `-${alias}`),
-  );
-
 /**
  * Respells what yargs would misread: it takes any switch value but `true` for false, so that
  * `--dry-run=server` would write, and it takes `-ndev` for four flags.
  */
 export function respell(args: readonly string[], flags: OptionTable): string[] {
   const specs = Object.entries(flags);
+  const takesValue = (arg = '') =>
+    specs.some(
+      ([name, { type, alias }]) =>
+        type !== 'switch' && (arg === `--${kebabCase(name)}` || arg === `-${alias}`),
+    );
+
   return args.flatMap((arg, index) => {
-    if (takesValue(args[index - 1], flags)) return arg;
-    if (/^-[a-z][^=]/i.test(arg) && takesValue(arg.slice(0, 2), flags))
-      return `${arg.slice(0, 2)}=${arg.slice(2)}`;
+    if (takesValue(args[index - 1])) return arg;
+    if (/^-[a-z][^=]/i.test(arg) && takesValue(arg.slice(0, 2))) return `${arg.slice(0, 2)}=${arg.slice(2)}`;
     const [, negation, flag, text = ''] = /^--(no-)?([\w-]+)=(.*)$/s.exec(arg) ?? [];
     const isSwitch = specs.some(([name, { type }]) => type === 'switch' && kebabCase(name) === flag);
     if (!isSwitch) return arg;

@@ -6,7 +6,7 @@ import { kebabCase, type OptionTable, path } from '../options/spec.js';
 import { OPTIONS, optionsIn } from '../proxy/options.js';
 import type { Command } from './command.js';
 import { COMMANDS } from './commands.js';
-import { checkFlags, declareFlags, readFlags, respell, takesValue } from './flags.js';
+import { checkFlags, declareFlags, readFlags, respell } from './flags.js';
 import { type FlagsByCommand, unknownCommand, usageError } from './usage-error.js';
 import type { Values } from './values.js';
 
@@ -79,7 +79,7 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
   let chosen: string | undefined;
   function refuse(message: string): KdevproxyError {
     // Without a command every flag is unknown too, which is not the news.
-    const word = args.find((arg, index) => !arg.startsWith('-') && !takesValue(args[index - 1], everyFlag));
+    const word = message.split(/[:,] /).find((unknown) => args.includes(unknown));
     if (!chosen && word) return unknownCommand(word, flagsByCommand());
     return usageError(chosen ? message : NO_COMMAND, args, chosen, flagsByCommand());
   }

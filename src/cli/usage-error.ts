@@ -73,7 +73,10 @@ export function usageError(
   const typed = [`--${unknown}`, `--no-${unknown}`, `-${unknown}`].find((flag) =>
     args.some((arg) => arg.split('=')[0] === flag),
   );
-  if (!typed && args.includes(unknown)) return invalid(`unknown argument ${unknown}`, otherwise);
+  if (!typed && args.includes(unknown)) {
+    const isPort = command === 'serve' && /^\d+$/.test(unknown);
+    return invalid(`unknown argument ${unknown}`, isPort ? `Did you mean --port ${unknown}?` : otherwise);
+  }
   // yargs takes `-context` for seven flags.
   const bundle = args.find((arg) => /^-[a-z]{2}/i.test(arg) && unknown.length === 1 && arg.includes(unknown));
   return unknownFlag(typed ?? bundle?.split('=')[0] ?? `-${unknown}`, command, commands, otherwise);

@@ -13,6 +13,7 @@ import { type Choice, chooseRemotes } from '../proxy/choose.js';
 import { checkLibraryOptions } from '../proxy/options.js';
 import type { QueryOptions } from '../proxy/queries.js';
 import { checkIdentity, checkUser, checkWatch } from './cluster.js';
+import { withMeantUrl } from './mistaken-url.js';
 import { askVersionOnce, checkLogin, checkPrefix, checkRoute, checkTls, describeFiles } from './start-up.js';
 import type { Finding, Step } from './step.js';
 
@@ -70,7 +71,12 @@ function stepsFor(access: RemoteAccess, choice: Choice, options: DiagnoseOptions
     route: () => checkRoute(access),
     tls: () => checkTls(access, choice.route, version),
     login: () => checkLogin(access, version),
-    prefix: async () => checkPrefix(access, await version(), choice.contexts, options),
+    prefix: () =>
+      version()
+        .then((answer) => checkPrefix(access, answer, choice.contexts, options))
+        .catch((error: unknown) => {
+          throw withMeantUrl(error, access.remote);
+        }),
     identity: () => checkIdentity(access, options),
     user: () => checkUser(access, options),
     watch: () => checkWatch(access),

@@ -14,6 +14,7 @@ describe('advice for a mistyped command line', () => {
     version: 'Did you mean `kdevproxy --version`?',
     '--port 1': 'give a command',
     'doctor --port 1': 'It is for `run` and `serve`, not for `doctor`',
+    'serve 8080': 'Did you mean --port 8080?',
     'serve --poll': 'It is for `run`, not for `serve`',
     'serve --jsno': 'Did you mean --json?',
     'serve --no-secur': 'unknown flag --no-secur. Did you mean --no-secure?',

@@ -121,6 +121,16 @@ describe('doctor', () => {
       () => ({ kubeconfig: sandbox.kubeconfigWith({ user: { token: 'old' } }) }),
     ],
     ['prefix', /does not know this cluster/, () => withCluster({ server: sandbox.server('c-m-gone') })],
+    [
+      'prefix',
+      /Try .*\d\/k8s\/clusters\/c-m-east$/,
+      () => withCluster({ server: `${sandbox.server('c-m-east')}/api/v1` }),
+    ],
+    [
+      'prefix',
+      /Try .*\d\/k8s\/clusters\/c-x$/,
+      () => withCluster({ server: `${sandbox.origin}/v3/clusters/c-x` }),
+    ],
     ['prefix', /agent is disconnected/, () => inState('agent-disconnected')],
     ['prefix', /not provisioned/, () => inState('not-provisioned')],
     ['prefix', /management cluster.*--allow-management/, () => withCluster({ server: sandbox.origin })],
