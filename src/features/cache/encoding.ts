@@ -20,14 +20,14 @@ export type Writer = (items: readonly Item[], meta: ListMeta) => Uint8Array[];
 
 export interface List {
   readonly items: readonly Item[];
-  readonly isLastPage: boolean;
+  readonly meta: ListMeta;
   readonly write: Writer;
 }
 
 export type WatchEvent =
   | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED'; readonly item: Item }
-  /** The bookmark that ends the initial events. */
-  | { readonly type: 'END'; readonly write: Writer };
+  /** The one that ends the initial events has `write`. */
+  | { readonly type: 'BOOKMARK'; readonly resourceVersion: string; readonly write: Writer | undefined };
 
 /** Reads no more of an object than its name and version. Bytes that it does not expect make it throw. */
 export interface Encoding {
@@ -35,11 +35,13 @@ export interface Encoding {
   readList(body: Buffer): List;
   /** Gives a function that takes a watch's chunks in order, and gives the frames that each completes. */
   framer(): (chunk: Buffer) => Buffer[];
-  /** Nothing for an error or an ordinary bookmark. */
+  /** Nothing for an error. */
   readEvent(frame: Buffer): WatchEvent | undefined;
 }
 
 export const INITIAL_EVENTS_END = 'k8s.io/initial-events-end';
+
+export const keyOf = ({ namespace, name }: Item): string => `${namespace}/${name}`;
 
 export const isChange = (type: string): type is 'ADDED' | 'MODIFIED' | 'DELETED' =>
   type === 'ADDED' || type === 'MODIFIED' || type === 'DELETED';

@@ -26,7 +26,7 @@ const options = {
 };
 
 async function prepare(given: OptionsOf<typeof options>, run: Run): Promise<Active | undefined> {
-  const { cache = false, cacheSize = DEFAULT_SIZE } = given;
+  const { cache = run.child === 'operator', cacheSize = DEFAULT_SIZE } = given;
   if (!cache || bytesOf(cacheSize) === 0) return undefined;
   const [{ ListCache }, { Memory }] = await Promise.all([import('./layer.js'), import('./memory.js')]);
   const memory = new Memory(bytesOf(cacheSize));

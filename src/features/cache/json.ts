@@ -61,7 +61,7 @@ export const json: Encoding = {
     const meta = membersOf(list.get('metadata'));
     return {
       items: partsOf(v.parse(v.instance(Buffer), list.get('items'))).map(readItem),
-      isLastPage: !textOf(meta.get('continue')),
+      meta: { resourceVersion: textOf(meta.get('resourceVersion')), continue: textOf(meta.get('continue')) },
       write: listWriter(textOf(list.get('kind')), textOf(list.get('apiVersion')), !typeFieldsOf(body)),
     };
   },
@@ -88,8 +88,9 @@ export const json: Encoding = {
       const asInList = typeFields ? Buffer.concat([OPEN, object.subarray(typeFields.length)]) : object;
       return { type, item: readItem(asInList) };
     }
+    if (type !== 'BOOKMARK') return undefined;
     const bookmark: unknown = JSON.parse(object.toString());
-    if (type !== 'BOOKMARK' || !v.is(MarksEnd, bookmark)) return undefined;
-    return { type: 'END', write: streamWriter(bookmark, typeFields) };
+    const write = v.is(MarksEnd, bookmark) ? streamWriter(bookmark, typeFields) : undefined;
+    return { type, resourceVersion: readItem(object).resourceVersion, write };
   },
 };

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { isValiError } from 'valibot';
 import { codeOf, explain } from '../../base/errors.js';
 import { type Logger, printable } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
@@ -8,7 +9,7 @@ import { Asker } from './ask.js';
 import { Definitions } from './definitions.js';
 import { Learner } from './learn.js';
 import type { Memory } from './memory.js';
-import { parseQuery, type Query } from './query.js';
+import { parseQuery, type Query, startOf } from './query.js';
 import { RollCall } from './roll-call.js';
 import { Shelf } from './shelf.js';
 import { warmAnswer } from './warm.js';
@@ -21,6 +22,10 @@ interface Place {
   readonly shelf: Shelf;
   readonly learner: Learner;
 }
+
+/** A parser's message quotes what it read, which may be part of a Secret. */
+const reasonOf = (error: unknown) =>
+  error instanceof SyntaxError || isValiError(error) ? 'an answer is not what we expect' : explain(error);
 
 /** One cluster's warm restarts. */
 export class ListCache {
@@ -55,8 +60,8 @@ export class ListCache {
     const place = this.#places.get(key) ?? (form === 'watch' ? undefined : this.#open(query));
     try {
       const response = await next(request);
-      if (form === 'list') place?.learner.fromList(response);
-      else place?.learner.fromWatch(response);
+      if (form === 'list') place?.learner.fromList(response, !query.parameters.continue);
+      else place?.learner.fromWatch(response, startOf(query));
       return response;
     } catch (error) {
       // The server may come back with other flags, and so with other defaults.
@@ -87,7 +92,7 @@ export class ListCache {
         rollCall: this.#rollCall,
       });
     } catch (error) {
-      this.#tell('debug', query, `is not served warm: ${explain(error)}`);
+      this.#tell('debug', query, `is not served warm: ${reasonOf(error)}`);
       return undefined;
     }
   }
@@ -109,7 +114,7 @@ export class ListCache {
       if (codeOf(error) === 'ERR_BUFFER_TOO_LARGE') return shelf.release(true);
       shelf.release();
       this.#shunned.set(key, true, { ttl: RETRY_MS });
-      this.#tell('debug', query, `is not kept: ${explain(error)}`);
+      this.#tell('debug', query, `is not kept: ${reasonOf(error)}`);
     };
     const definition = this.#definitions.settled(request.info).catch((error: unknown) => {
       giveUp(error);

@@ -3,10 +3,11 @@ import { createGunzip } from 'node:zlib';
 import type { ApiResponse } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
 import { isGzipped, unzip } from './ask.js';
-import type { Encoding } from './encoding.js';
+import type { Encoding, Item } from './encoding.js';
 import { json } from './json.js';
 import { protobuf } from './protobuf.js';
 import type { Shelf } from './shelf.js';
+import { Trail } from './trail.js';
 
 /** A list is cut up only this long after it came, when its caller no longer needs the processor for it. */
 const PAUSE_MS = 1000;
@@ -24,11 +25,15 @@ function overhear(body: Buffer | Readable, hear: (chunk: Buffer) => void, done: 
 
 /** Fills a shelf from answers that pass by, and holds none of them back. */
 export class Learner {
+  readonly trail = new Trail();
+  /** How long the last whole list took to arrive. */
+  listMs = 0;
   readonly #shelf: Shelf;
   readonly #maxBytes: number;
   readonly #giveUp: (error: unknown) => void;
-  readonly #unread: (() => Promise<void>)[] = [];
-  #reading = Promise.resolve();
+  /** Lists, and the events that came after them. The first stays here while it is read. */
+  readonly #unread: (() => unknown)[] = [];
+  #reading: Promise<void> | undefined;
 
   /** `giveUp` hears of an answer that cannot be understood. */
   constructor(shelf: Shelf, maxBytes: number, giveUp: (error: unknown) => void) {
@@ -37,16 +42,19 @@ export class Learner {
     this.#giveUp = giveUp;
   }
 
-  /** Resolves when every list that has passed is on the shelf. */
+  /** Resolves when all that has passed is on the shelf. */
   catchUp(): Promise<void> {
-    for (const read of this.#unread.splice(0)) this.#reading = this.#reading.then(read).catch(this.#giveUp);
-    return this.#reading;
+    const readAll = async () => {
+      for (; this.#unread[0]; this.#unread.shift()) await this.#attempt(this.#unread[0]);
+    };
+    return (this.#reading ??= readAll().finally(() => (this.#reading = undefined)));
   }
 
-  fromList(response: ApiResponse): void {
+  fromList(response: ApiResponse, isFirstPage: boolean): void {
     const shelf = this.#shelf;
     const encoding = this.#encodingOf(response);
     if (!encoding) return;
+    const startedAt = performance.now();
     const chunks: Buffer[] = [];
     let reserved = 0;
     const hear = (chunk: Buffer) => {
@@ -55,32 +63,50 @@ export class Learner {
       shelf.reserve(chunk.length);
       if (shelf.isReleased) chunks.length = 0;
     };
-    const read = async () => {
-      if (shelf.isReleased) return;
-      const body = Buffer.concat(chunks.splice(0));
-      const list = encoding.readList(isGzipped(response.headers) ? await unzip(body, this.#maxBytes) : body);
+    const read = async (tookMs: number) => {
+      const sent = Buffer.concat(chunks.splice(0));
+      const body = isGzipped(response.headers) ? await unzip(sent, this.#maxBytes) : sent;
+      const { items, meta, write } = encoding.readList(body);
       shelf.reserve(-reserved);
-      shelf.add(list.items);
-      if (list.isLastPage) shelf.writers.list = list.write;
+      shelf.add(items);
+      if (meta.continue) return;
+      shelf.writers.list = write;
+      if (!isFirstPage) return;
+      this.fromWholeList(items, meta.resourceVersion);
+      this.listMs = tookMs;
     };
     overhear(response.body, hear, (isWhole) => {
       if (!isWhole) return shelf.reserve(-reserved);
-      this.#unread.push(read);
+      this.#unread.push(read.bind(undefined, performance.now() - startedAt));
       setTimeout(() => void this.catchUp(), PAUSE_MS).unref();
     });
   }
 
-  fromWatch(response: ApiResponse): void {
+  fromWholeList(items: readonly Item[], resourceVersion: string): void {
+    this.#shelf.keepOnly(items, resourceVersion);
+    this.trail.begin(items, resourceVersion);
+  }
+
+  /** `since` is the resourceVersion that it began at, unless it begins with every object. */
+  fromWatch(response: ApiResponse, since: string | undefined): void {
+    const shelf = this.#shelf;
     const encoding = this.#encodingOf(response);
     if (!encoding) return;
     const framesIn = encoding.framer();
-    const hear = (chunk: Buffer) => {
-      if (this.#shelf.isReleased) return;
-      try {
-        for (const frame of framesIn(chunk)) this.#take(encoding, frame);
-      } catch (error) {
-        this.#giveUp(error);
+    const follow = since === undefined ? undefined : this.trail.follower(since);
+    const read = (chunk: Buffer) => {
+      for (const event of framesIn(chunk).map((frame) => encoding.readEvent(frame))) {
+        if (!event) continue;
+        follow?.(event);
+        if (event.type === 'BOOKMARK') shelf.writers.stream = event.write ?? shelf.writers.stream;
+        // One that only left the selector comes as DELETED too, with its old content under the new resourceVersion.
+        else if (event.type === 'DELETED') shelf.remove(event.item);
+        else shelf.add([event.item]);
       }
+    };
+    const hear = (chunk: Buffer) => {
+      if (this.#unread.length > 0) this.#unread.push(() => read(chunk));
+      else void this.#attempt(() => read(chunk));
     };
     if (!isGzipped(response.headers)) return overhear(response.body, hear, () => {});
     // A watch that is cut ends in the middle of its gzip, which is no reason to forget anything.
@@ -94,12 +120,12 @@ export class Learner {
     );
   }
 
-  #take(encoding: Encoding, frame: Buffer): void {
-    const event = encoding.readEvent(frame);
-    if (event?.type === 'END') this.#shelf.writers.stream = event.write;
-    // One that only left the selector comes as DELETED too, with its old content under the new resourceVersion.
-    else if (event?.type === 'DELETED') this.#shelf.remove(event.item);
-    else if (event) this.#shelf.add([event.item]);
+  async #attempt(read: () => unknown): Promise<void> {
+    try {
+      if (!this.#shelf.isReleased) await read();
+    } catch (error) {
+      this.#giveUp(error);
+    }
   }
 
   #encodingOf({ status, headers }: ApiResponse): Encoding | undefined {

@@ -98,8 +98,12 @@ export const protobuf: Encoding = {
   readList(body) {
     const { raw, wrap } = unwrap(body);
     const list = WireMessage.parse(raw);
-    const isLastPage = !list.message(LIST.metadata).string(LIST_META.continue);
-    return { items: list.all(LIST.items).map(readItem), isLastPage, write: listWriter(wrap) };
+    const fields = list.message(LIST.metadata);
+    const meta = {
+      resourceVersion: fields.string(LIST_META.resourceVersion),
+      continue: fields.string(LIST_META.continue),
+    };
+    return { items: list.all(LIST.items).map(readItem), meta, write: listWriter(wrap) };
   },
 
   framer() {
@@ -131,6 +135,7 @@ export const protobuf: Encoding = {
     const isEnd = annotations.some(
       (entry) => WireMessage.parse(entry).string(MAP_ENTRY.key) === INITIAL_EVENTS_END,
     );
-    return isEnd ? { type: 'END', write: streamWriter(wrap, bookmark) } : undefined;
+    const write = isEnd ? streamWriter(wrap, bookmark) : undefined;
+    return { type, resourceVersion: readItem(raw).resourceVersion, write };
   },
 };

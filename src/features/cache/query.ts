@@ -37,9 +37,8 @@ export interface Query {
 
 /** Nothing for a Table, metadata alone, YAML or CBOR. */
 function wantedEncoding(accept = '*/*'): string | undefined {
-  if (accept.includes(';')) return undefined;
   const first = accept.split(',', 1)[0]!.trim();
-  if (first === 'application/json' || first === '*/*') return 'json';
+  if (first === 'application/json' || accept === '*/*') return 'json';
   // What follows decides between JSON and a refusal, where a kind has no protobuf.
   return first === PROTOBUF ? accept : undefined;
 }
@@ -70,6 +69,11 @@ export function parseQuery(request: ApiRequest): Query | undefined {
   const identity = withoutHeaders(headers, (name) => !name.startsWith('impersonate-'));
   const key = JSON.stringify([path, parameters.labelSelector, parameters.fieldSelector, encoding, identity]);
   return { request, form: formOf(request, parameters), path, parameters, key };
+}
+
+/** The resourceVersion after which a watch has every event. Nothing for one that begins with the objects. */
+export function startOf({ parameters: { resourceVersion, sendInitialEvents } }: Query): string | undefined {
+  return sendInitialEvents || resourceVersion === '0' ? undefined : resourceVersion;
 }
 
 export const selectorsOf = ({ parameters: { labelSelector, fieldSelector } }: Query): Parameters => ({

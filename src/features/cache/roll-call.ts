@@ -23,6 +23,13 @@ const tableTarget = ({ path }: Query, parameters: Parameters) =>
 const nameColumn = ({ columnDefinitions }: v.InferOutput<typeof Table>) =>
   columnDefinitions.findIndex(({ format }) => format === 'name');
 
+/** A list as a table: a few bytes for each object, and of those only the name is of use. */
+export async function listRows(asker: Asker, query: Query, parameters: Parameters) {
+  const { headers, value } = await asker.json(tableTarget(query, parameters), acceptAs('Table'), Table);
+  const column = nameColumn(value);
+  return { headers, meta: value.metadata, names: value.rows.map(({ cells }) => cells[column]) };
+}
+
 /** In a watch, each object comes as a table of its own, which bears the object's resourceVersion. */
 async function streamRows(asker: Asker, query: Query): Promise<Census> {
   const target = tableTarget(query, {
@@ -86,13 +93,11 @@ export class RollCall {
 
   /** Lists too, so that the server judges that permission, ends the page and makes the token. */
   async #page(asker: Asker, query: Query, parameters: Parameters, roll: readonly Entry[]): Promise<Census> {
-    const { headers, value } = await asker.json(tableTarget(query, parameters), acceptAs('Table'), Table);
-    const { metadata: meta, rows } = value;
-    const column = nameColumn(value);
-    const rest = roll.slice(rows.length);
-    if (rows.some(({ cells }, at) => cells[column] !== roll[at]?.name) || (rest.length > 0 && !meta.continue))
+    const { headers, meta, names } = await listRows(asker, query, parameters);
+    const rest = roll.slice(names.length);
+    if (names.some((name, at) => name !== roll[at]?.name) || (rest.length > 0 && !meta.continue))
       throw new Error('the list and the watch name different objects');
     if (meta.continue) this.#rests.set(query.key + meta.continue, rest);
-    return { headers, meta, entries: roll.slice(0, rows.length) };
+    return { headers, meta, entries: roll.slice(0, names.length) };
   }
 }

@@ -1,11 +1,9 @@
 import type { Definition } from './definitions.js';
-import type { Encoding, Item, Writer } from './encoding.js';
+import { type Encoding, type Item, keyOf, type Writer } from './encoding.js';
 import type { Held, Memory } from './memory.js';
 
 /** What an item costs beside its bytes: its names, its buffer and its places in two maps. */
 const ITEM_OVERHEAD = 512;
-
-const keyOf = ({ namespace, name }: Item) => `${namespace}/${name}`;
 
 export interface ShelfParts {
   readonly memory: Memory;
@@ -21,7 +19,7 @@ export interface ShelfParts {
 export class Shelf implements Held {
   readonly definition: Promise<Definition | undefined>;
   /** Set once the server has given a whole answer in that form. */
-  readonly writers: { list?: Writer; stream?: Writer } = {};
+  readonly writers: { list?: Writer; stream?: Writer | undefined } = {};
   encoding: Encoding | undefined;
   /** The server would not call the roll. */
   lacksRollCall = false;

@@ -9,6 +9,7 @@ import { type Encoding, type Item, lengthOf, type Writer } from './encoding.js';
 import { gather } from './gather.js';
 import type { Learner } from './learn.js';
 import { type Query, targetOf } from './query.js';
+import { replay, suitsReplay } from './replay.js';
 import type { RollCall } from './roll-call.js';
 import type { Shelf } from './shelf.js';
 
@@ -27,27 +28,32 @@ export interface Means {
   readonly rollCall: RollCall;
 }
 
-async function takeCensus({ query, asker, shelf, rollCall }: Means): Promise<Census> {
+/** Metadata is the plain way. Where it is much of what crosses the link, two others do without it. */
+async function takeCensus({ query, asker, shelf, learner, rollCall }: Means): Promise<Census> {
   const isHeavy = shelf.metadataBytes > Math.max(HEAVY_METADATA.all, HEAVY_METADATA.each * shelf.count);
-  if (!isHeavy || shelf.lacksRollCall || !rollCall.suits(query)) return listMetadata(asker, query);
-  return rollCall.take(asker, query).catch(async () => {
-    const census = await listMetadata(asker, query);
-    // Only now, since a caller that left or lost its permission proves nothing about the server.
-    shelf.lacksRollCall = true;
-    return census;
-  });
+  if (!isHeavy) return listMetadata(asker, query);
+  const triesRollCall = !shelf.lacksRollCall && rollCall.suits(query);
+  const roll = triesRollCall && (await rollCall.take(asker, query).catch(() => undefined));
+  if (roll) return roll;
+  const triesReplay = suitsReplay(query, (learner.listMs * shelf.metadataBytes) / shelf.bytes);
+  const replayed = triesReplay && (await replay(asker, query, learner).catch(() => undefined));
+  const census = replayed || (await listMetadata(asker, query));
+  // Only now, since a caller that left or lost its permission proves nothing about the server.
+  shelf.lacksRollCall ||= triesRollCall;
+  return census;
 }
 
 /** The census's objects, once it is sure that the server would encode them as it did then. */
 async function itemsOf(census: Census, means: Means): Promise<Item[]> {
-  const { query, shelf, definitions } = means;
+  const { query, shelf, learner, definitions } = means;
   const items = await gather(census, means);
   // Last: had a CRD changed just before the census, the watch that follows would never tell.
   if ((await definitions.current(query.request.info)) !== (await shelf.definition)) {
     shelf.release();
     throw new Error('its definition has changed');
   }
-  if (!query.parameters.continue && !census.meta.continue) shelf.keepOnly(items, census.meta.resourceVersion);
+  if (!query.parameters.continue && !census.meta.continue)
+    learner.fromWholeList(items, census.meta.resourceVersion);
   return items;
 }
 
@@ -81,7 +87,7 @@ async function warmStream(census: Census, means: Means): Promise<ApiResponse> {
   );
   try {
     const [watch, items] = await Promise.all([opening, itemsOf(census, means)]);
-    learner.fromWatch(watch);
+    learner.fromWatch(watch, resourceVersion);
     const headers = withoutHeaders(watch.headers, (name) => name === 'content-length');
     return { status: 200, headers, body: bodyOf(write(items, census.meta), watch.body) };
   } catch (error) {
