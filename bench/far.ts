@@ -1,0 +1,189 @@
+// From a save until kube-controller-manager's caches are synced, over a slow link and without one.
+// `npm run bench:far`. It needs kube-controller-manager and kubectl on PATH.
+//   --applied     each object has its content in an annotation too, as after `kubectl apply`
+//   --watch-list  the operator streams its first list; the server then runs without its watch cache
+import { spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { appendFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import pMap from 'p-map';
+import { freePort } from '../src/sandbox/loopback.js';
+import { openSandbox } from '../src/sandbox/open.js';
+import { afterRun, endRun, tempFolder } from '../test/support/cleanup.js';
+import { ROOT } from '../test/support/processes.js';
+import { jsonClient } from '../test/support/sandbox.js';
+import { firstAnswer, launch } from './programs.js';
+import { startSlowLink } from './slow-link.js';
+
+const OBJECTS = 2000;
+const OBJECT_BYTES = 20_000;
+/** How many of them someone else changes while the operator is down. */
+const CHANGES = 10;
+const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
+const SYNCED = /caches are synced.*(crt|root)/i;
+
+const { values: flags } = parseArgs({
+  options: { applied: { type: 'boolean' }, 'watch-list': { type: 'boolean' } },
+});
+
+// This controller has an informer for all ConfigMaps.
+const MANAGER = `#!/bin/sh
+exec kube-controller-manager --kubeconfig "$KUBECONFIG" --secure-port=0 --leader-elect=false \\
+  --controllers=root-ca-certificate-publisher-controller --feature-gates=WatchListClient=${!!flags['watch-list']}
+`;
+
+interface Contender {
+  readonly title: string;
+  /** Each resolves when the caches are synced. */
+  start(kubeconfig: string): Promise<{ restart(): Promise<void>; stop(): Promise<unknown> }>;
+}
+
+function startWatched(command: string, args: string[], cwd: string, env = process.env) {
+  const child = spawn(command, args, { cwd, env, stdio: ['ignore', 'ignore', 'pipe'], timeout: 100_000 });
+  const closed = once(child, 'close');
+  const lines = createInterface(child.stderr)[Symbol.asyncIterator]();
+  const stop = () => (child.kill(), closed);
+  afterRun(stop);
+  async function synced(): Promise<void> {
+    for (let line = await lines.next(); !line.done; line = await lines.next())
+      if (SYNCED.test(line.value)) return;
+    throw new Error(`${command} ended before the caches were synced`);
+  }
+  return { synced, stop };
+}
+
+const kdevproxy = (...extra: string[]): Contender => ({
+  title: ['kdevproxy run', ...extra].join(' '),
+  async start(kubeconfig) {
+    const cwd = tempFolder({ manager: MANAGER });
+    const args = ['run', '--kubeconfig', kubeconfig, ...extra, './manager'];
+    const { synced, stop } = startWatched(`${ROOT}bin/kdevproxy.js`, args, cwd);
+    await synced();
+    return { stop, restart: () => (appendFileSync(join(cwd, 'manager'), '\n'), synced()) };
+  },
+});
+
+const kubectlProxy: Contender = {
+  title: 'kubectl proxy, restarted by hand',
+  async start(kubeconfig) {
+    const port = await freePort();
+    const url = `http://127.0.0.1:${port}`;
+    const proxy = launch('kubectl', [
+      'proxy',
+      '--kubeconfig',
+      kubeconfig,
+      `--port=${port}`,
+      '--append-server-path',
+    ]);
+    await firstAnswer(() => ({ url }));
+    const env = { ...process.env, KUBECONFIG: kubeconfigFor({ server: url }, {}) };
+    const run = () => startWatched('./manager', [], tempFolder({ manager: MANAGER }), env);
+    let manager = run();
+    await manager.synced();
+    return {
+      restart: () => manager.stop().then(() => (manager = run()).synced()),
+      stop: () => manager.stop().then(proxy.stop),
+    };
+  },
+};
+
+function kubeconfigFor(cluster: object, user: object): string {
+  const contexts = [{ name: 'far', context: { cluster: 'far', user: 'far' } }];
+  const config = { clusters: [{ name: 'far', cluster }], users: [{ name: 'far', user }], contexts };
+  return join(tempFolder({ config: JSON.stringify({ ...config, 'current-context': 'far' }) }), 'config');
+}
+
+/** Random bytes, which gzip cannot shrink. */
+function configMap(index: number) {
+  const object = {
+    metadata: { name: `map-${index}` },
+    binaryData: { bytes: randomBytes(OBJECT_BYTES).toString('base64') },
+  };
+  const annotations = flags.applied && {
+    'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify(object),
+  };
+  return { ...object, metadata: { ...object.metadata, annotations } };
+}
+
+const median = (values: number[]) =>
+  values.toSorted((one, other) => one - other)[Math.floor(values.length / 2)]!;
+
+try {
+  const sandbox = await openSandbox({
+    clusters: ['c-m-far'],
+    apiServerFlags: () =>
+      flags['watch-list'] ? ['--watch-cache=false', '--feature-gates=WatchList=true'] : [],
+  });
+  afterRun(() => sandbox.close());
+  const server = jsonClient(sandbox.model.clusters.get('c-m-far')!.backend);
+  async function write(method: string, path: string, index: number): Promise<void> {
+    const { status, body } = await server.send(method, path, configMap(index));
+    if (status >= 300) throw new Error(`cannot write a ConfigMap: ${body.message}`);
+  }
+  await pMap(Array(OBJECTS).keys(), (index) => write('POST', CONFIG_MAPS, index), { concurrency: 8 });
+
+  const frontPort = Number(new URL(sandbox.front.origin).port);
+  const link = await startSlowLink({ port: frontPort });
+  afterRun(() => link.close());
+
+  async function measure(contender: Contender, port: number, saves: number) {
+    const cluster = {
+      server: `https://127.0.0.1:${port}/k8s/clusters/c-m-far`,
+      'certificate-authority-data': btoa(sandbox.ca),
+    };
+    const kubeconfig = kubeconfigFor(cluster, { token: sandbox.token });
+    const startedAt = performance.now();
+    const running = await contender.start(kubeconfig);
+    const result = { first: performance.now() - startedAt, saves: [] as number[], bytes: [] as number[] };
+    for (let save = 0; save < saves; save++) {
+      // No one saves at the very moment of a start.
+      await sleep(save === 0 ? 1500 : 200);
+      link.takeCounts();
+      const savedAt = performance.now();
+      const changing = sleep(100).then(() =>
+        pMap(Array(CHANGES).keys(), (index) => write('PUT', `${CONFIG_MAPS}/map-${index}`, index)),
+      );
+      await running.restart();
+      result.saves.push(performance.now() - savedAt);
+      await changing;
+      const { up, down } = link.takeCounts();
+      result.bytes.push(up + down);
+    }
+    await running.stop();
+    return result;
+  }
+
+  const rows: Record<string, object> = {};
+  function report(title: string, results: Awaited<ReturnType<typeof measure>>[]): void {
+    const bytes = median(results.flatMap((result) => result.bytes));
+    rows[title] = {
+      'first start, ms': Math.round(median(results.map(({ first }) => first))),
+      'save to synced, ms': Math.round(median(results.flatMap(({ saves }) => saves))),
+      ...(bytes > 0 && { 'MB for each save': Number((bytes / 1e6).toFixed(2)) }),
+    };
+  }
+
+  const [warm, cold] = [kdevproxy(), kdevproxy('--no-cache')];
+  for (const contender of [warm, cold, kubectlProxy])
+    report(`far: ${contender.title}`, [await measure(contender, link.port, contender === warm ? 5 : 1)]);
+  // In turns, so that a change in the machine's load hits both.
+  const near = [];
+  for (let round = 0; round < 3; round++)
+    near.push([await measure(warm, frontPort, 1), await measure(cold, frontPort, 1)]);
+  report(
+    `near: ${warm.title}`,
+    near.map(([result]) => result),
+  );
+  report(
+    `near: ${cold.title}`,
+    near.map(([, result]) => result),
+  );
+  console.log(`${OBJECTS} ConfigMaps of ${OBJECT_BYTES / 1000} KB; far is 60 ms and 50 Mbit/s`);
+  console.table(rows);
+} finally {
+  await endRun();
+}
