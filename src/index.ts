@@ -5,6 +5,8 @@ export type { Pin } from './features/guards/options.js';
 export type { Call, CallMatch } from './kube/call.js';
 export type { LogFields, Logger } from './base/logger.js';
 export type { OneOrMany } from './options/options.js';
+export { type InitOptions, initProject } from './project/settings-file.js';
+export type { ProjectSettings } from './project/settings.js';
 export type { ProxiedCluster, Proxy, ProxyOptions } from './proxy/api.js';
 export { startProxy } from './proxy/proxy.js';
 export { type ClusterIdentity, identifyClusters, listClusters, type QueryOptions } from './proxy/queries.js';

@@ -21,6 +21,10 @@ export type ErrorCode =
   | 'WRONG_IDENTITY'
   /** A guard blocked a write that the start depends on. */
   | 'GUARD_REFUSED'
+  /** The Deployment's place cannot be taken: a colleague has it, or the deployed copy cannot be held back. */
+  | 'PLACE_TAKEN'
+  /** The folder of `state` is not a sandbox's, is from a later release, or is in use. */
+  | 'STATE_REFUSED'
   | 'COMMAND_NOT_FOUND'
   | 'COMMAND_FAILED'
   | 'ABORTED';

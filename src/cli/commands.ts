@@ -16,9 +16,16 @@ export const COMMANDS: readonly Command[] = [
     examples: [
       ['run ./operator -- --zap-devel', 'An executable, a script or a project folder, with its arguments'],
       ['run --context dev -- kubectl get ns', 'Any command, once'],
-      ['run --sandbox --crds config/crd/bases .', 'On a local cluster, with your CRDs'],
+      ['run --sandbox .', "On a local cluster, with the project's CRDs and webhooks"],
     ],
     load: () => import('./run.js'),
+  },
+  {
+    usage: 'init [path]',
+    about: 'Write kdevproxy.yaml from what the project in this folder, or in that one, states',
+    groups: [],
+    examples: [],
+    load: () => import('./init.js'),
   },
   {
     usage: 'serve',

@@ -20,6 +20,8 @@ const EXIT_STATUS: Partial<Record<ErrorCode, number>> = {
   WRONG_CLUSTER: 3,
   WRONG_IDENTITY: 3,
   GUARD_REFUSED: 3,
+  PLACE_TAKEN: 3,
+  STATE_REFUSED: 3,
   COMMAND_NOT_FOUND: 127,
 };
 

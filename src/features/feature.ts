@@ -5,6 +5,7 @@ import type { RemoteAccess } from '../cluster/access.js';
 import type { Cluster, Guard } from '../cluster/cluster.js';
 import type { Layer } from '../kube/handler.js';
 import type { UsedPermission } from '../kube/permission.js';
+import type { RequestInfo } from '../kube/request-info.js';
 import type { LocalAccess } from '../listener/local-side.js';
 import type { OptionTable } from '../options/spec.js';
 import type { Environment } from '../processes/programs.js';
@@ -45,6 +46,8 @@ export interface Run {
   readonly child: 'operator' | 'command' | 'none';
   /** A build comes before the first launch, and may write files that are not there yet. */
   readonly hasGenerator: boolean;
+  /** The user gave the child's whole command line, so no feature may add arguments. */
+  readonly isWholeCommand: boolean;
   readonly isSandbox: boolean;
   /** The options that the project's folder gave, and not the user. */
   readonly workedOut: ReadonlySet<string>;
@@ -57,6 +60,8 @@ export interface Run {
   readonly board: Noticeboard;
   /** Our own variables, with the user's `--env` and `--env-file` on top. */
   readonly userEnvironment: () => Promise<Environment>;
+  /** Those of `--env` and `--env-file` alone. */
+  readonly userEntries: () => Promise<ReadonlyMap<string, string>>;
 }
 
 /** What features tell one another, since none imports another. */
@@ -67,6 +72,16 @@ export interface Noticeboard {
   guards?: readonly string[];
   /** The contexts whose calls are sent as another user, whatever headers the caller adds. */
   assumedIdentities?: Set<string>;
+  /** The `NAMESPACE/NAME` of the account that the pod has whose place the child takes. */
+  podAccount?: string;
+  /** Leases that the proxy keeps for the child alone. A call that it `covers` never reaches the cluster. */
+  ownLeases?: {
+    covers(info: RequestInfo): boolean;
+    /** Says whether the Lease is one of them. */
+    free(lease: { readonly namespace: string; readonly name: string; readonly holder: string }): boolean;
+  };
+  /** The folder with the `tls.crt`, `tls.key` and `ca.crt` that were made for the child's webhooks. */
+  servingCerts?: string;
   permissions?: () => readonly UsedPermission[];
   /** Shows a build or a restart among the calls. */
   mark?: (text: string) => void;

@@ -1,4 +1,5 @@
 import type { OptionsOf } from '../options/spec.js';
+import { cache } from './cache/feature.js';
 import { faults } from './faults/feature.js';
 import type { Feature } from './feature.js';
 import { guards } from './guards/feature.js';
@@ -8,6 +9,7 @@ import { manifests } from './manifests/feature.js';
 import { owner } from './owner/feature.js';
 import { rbac } from './rbac/feature.js';
 import { record } from './record/feature.js';
+import { workload } from './workload/feature.js';
 
 /** In the order in which a call meets them, and in which their hooks run. */
 export const FEATURES = [
@@ -17,7 +19,10 @@ export const FEATURES = [
   manifests,
   leases,
   rbac,
+  // After those that must see the calls which it answers itself.
+  workload,
   owner,
+  cache,
   // Last, because it may send the call over a connection of its own.
   identity,
 ] as const satisfies readonly Feature[];

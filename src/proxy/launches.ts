@@ -36,7 +36,7 @@ export function launchesOf(
   options: ProxyOptions,
   run: Run,
 ): Launches {
-  const { namespace, writeEnv, writeKubeconfig, envFile } = options;
+  const { namespace, writeEnv, writeKubeconfig, envFile, state } = options;
   const warn = onceEach(run.logger);
 
   async function environmentWith(defaults: Environment, overrides: Environment) {
@@ -56,7 +56,7 @@ export function launchesOf(
       ...listOf(envFile).map((path) => ({ path: resolve(path) })),
       ...features.all.flatMap(({ inputs = [] }) => inputs),
     ],
-    outputs: [writeEnv, writeKubeconfig, ...features.all.map(({ outputs }) => outputs)]
+    outputs: [writeEnv, writeKubeconfig, state, ...features.all.map(({ outputs }) => outputs)]
       .flatMap(listOf)
       .map((path) => resolve(path)),
     buildEnvironment: async () => (await environmentWith({}, {})).env,

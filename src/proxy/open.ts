@@ -22,7 +22,8 @@ import { type Launches, launchesOf } from './launches.js';
 import { checkClusters, warnAboutClusters } from './start-checks.js';
 
 /** What a start knows beside the user's options. */
-export interface Circumstances extends Pick<Run, 'child'>, Partial<Pick<Run, 'hasGenerator' | 'workedOut'>> {
+export interface Circumstances
+  extends Pick<Run, 'child'>, Partial<Pick<Run, 'hasGenerator' | 'isWholeCommand' | 'workedOut'>> {
   readonly terminal?: Terminal | undefined;
   readonly readEntries: EntryReader;
 }
@@ -42,6 +43,7 @@ function newRun(options: ProxyOptions, circumstances: Circumstances, cleanup: Cl
   return {
     child,
     hasGenerator,
+    isWholeCommand: circumstances.isWholeCommand ?? child === 'command',
     isSandbox,
     workedOut,
     logger,
@@ -50,6 +52,7 @@ function newRun(options: ProxyOptions, circumstances: Circumstances, cleanup: Cl
     workspace,
     board: {},
     userEnvironment: () => userEnvironment(readEntries),
+    userEntries: readEntries,
   };
 }
 

@@ -8,12 +8,14 @@ import { entryReader, userEnvironment } from '../environment/entries.js';
 import { listOf, type OneOrMany } from '../options/options.js';
 import { detect } from '../project/detect.js';
 import type { Plan } from '../project/plan.js';
+import { withProjectSettings } from '../project/settings.js';
 import type { Proxy } from '../proxy/api.js';
 import { checkLibraryOptions, warnOfUnusedOptions } from '../proxy/options.js';
 import type { WatchScope } from '../watch/ignore-rules.js';
 import { DEFAULT_DEBOUNCE_MS } from '../watch/options.js';
 import { describeScope, watchScopeOf } from '../watch/scope.js';
 import { Driver } from './driver.js';
+import { leaseHint } from './lease-hint.js';
 import { openSession, type RunHooks, type RunOptions, type Session } from './session.js';
 
 export interface OperatorOptions extends RunOptions {
@@ -69,13 +71,16 @@ export function launchOperator(
     const { logger = silentLogger, args = [], poll = false, debounce = DEFAULT_DEBOUNCE_MS } = options;
     const env = await userEnvironment(readEntries);
     const plan = await detect(operator, {
+      ...options,
       env,
       hasBuild: !!options.build,
       hasWatch: givenWatchPaths(options).length > 0,
     });
     checkWatchPaths(options);
+    const isWholeCommand = typeof operator !== 'string';
+    const stated = await withProjectSettings(operator, options);
     const session = await openSession(
-      { plan, args, child: 'operator', readEntries, options, hooks },
+      { plan, args, child: 'operator', isWholeCommand, readEntries, hooks, ...stated },
       cleanup,
     );
     const scope = watchScope(plan, session, options);
@@ -86,7 +91,10 @@ export function launchOperator(
     const watcher = scope?.roots.length
       ? cleanup.use(await startWatcher({ ...scope, poll, debounceMs: debounce, logger, onChange }))
       : undefined;
-    const driver: Driver = new Driver({ session, watcher });
+    const argv = [...(isWholeCommand ? operator : []), ...args];
+    const hasPodFiles = options.inPod || options.deployment;
+    const onExit = hasPodFiles ? undefined : leaseHint(plan, argv, session.proxy, logger);
+    const driver: Driver = new Driver({ session, watcher, onExit });
     cleanup.defer(() => driver.finished);
     cleanup.defer(onAbort(options.signal, () => driver.close()));
     const first = await driver.change();

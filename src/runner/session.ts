@@ -7,6 +7,7 @@ import type { Command, Environment } from '../processes/programs.js';
 import type { Watchdog } from '../processes/watchdog.js';
 import type { ProjectOptions } from '../project/options.js';
 import type { Plan } from '../project/plan.js';
+import type { DetectOptions } from '../project/settings-options.js';
 import type { ProxyOptions } from '../proxy/api.js';
 import { type Circumstances, type OpenProxy, openProxy } from '../proxy/open.js';
 import type { CommandExtras } from '../proxy/proxy.js';
@@ -15,7 +16,7 @@ import { Builder } from './builder.js';
 
 const DEFAULT_GRACE_SECONDS = 10;
 
-export interface RunOptions extends ProxyOptions, WatchOptions, ProjectOptions {}
+export interface RunOptions extends ProxyOptions, WatchOptions, ProjectOptions, DetectOptions {}
 
 /** What only the command passes. */
 export interface RunHooks extends CommandExtras {
@@ -43,7 +44,10 @@ export interface Session extends Pick<OpenProxy, 'proxy' | 'launches'> {
   readonly cancel: () => void;
 }
 
-interface SessionRequest extends Pick<Circumstances, 'child' | 'readEntries' | 'workedOut'> {
+interface SessionRequest extends Pick<
+  Circumstances,
+  'child' | 'isWholeCommand' | 'readEntries' | 'workedOut'
+> {
   readonly plan: Plan;
   readonly args: readonly string[];
   readonly options: RunOptions;

@@ -88,6 +88,7 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
     query: redactQuery(request.info, request.target),
     dryRun: isWrite(info) && (forcedDryRun || asksForDryRun()),
     status: code,
+    ...(response?.cached && { cached: true }),
     durationMs: Math.round(durationMs * 10) / 10,
     error: failed ? failureText(request.info, info.path, code, status) : '',
   };
