@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect } from 'chai';
-import { leasePath } from '../../src/features/leases/lease.js';
+import { leasePath } from '../../src/kube/lease.js';
 import { startRun } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { ROOT } from '../support/processes.js';

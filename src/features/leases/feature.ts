@@ -1,6 +1,8 @@
+import { onceEach } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { type OptionsOf, toggle } from '../../options/spec.js';
 import type { Active, Run } from '../feature.js';
+import { Outsiders } from './outsiders.js';
 import { releaseLease } from './release.js';
 import { LeaseTracker } from './tracker.js';
 
@@ -12,28 +14,47 @@ const options = {
 };
 
 export interface Options extends OptionsOf<typeof options> {
-  readonly dryRun?: boolean | undefined;
+  readonly deployment?: string | undefined;
 }
 
-async function prepare(given: Options, { child, logger }: Run): Promise<Active | undefined> {
-  if (child === 'none') return undefined;
-  const { releaseLeases = true, dryRun = false } = given;
+function adviceOn(holder: string, { deployment }: Options): string {
+  if (holder.startsWith('kdevproxy_'))
+    return 'a colleague is standing in for the deployed copy. Add --deployment with --dry-run to run beside them';
+  return deployment
+    ? `a deployed copy is probably running. If it is ${deployment}, give this Lease to --lease`
+    : 'a deployed copy is probably running. Take its place with --deployment NAMESPACE/NAME';
+}
+
+async function prepare(given: Options, { child, logger, board, cleanup }: Run): Promise<Active | undefined> {
+  const { releaseLeases = true } = given;
+  if (child === 'none' && !releaseLeases) return undefined;
+  const warn = onceEach(logger);
+  const onHeldByOther = (lease: string, holder: string) =>
+    warn(`the Lease ${lease} is held by ${holder}: ${adviceOn(holder, given)}, or the operator will wait.`);
+  const newTracker = ({ client }: Cluster) =>
+    new LeaseTracker({ client, onHeldByOther, repeats: child === 'operator' ? 1 : 2 });
   const trackers = new Map<Cluster, LeaseTracker>();
 
-  async function release([cluster, tracker]: [Cluster, LeaseTracker]): Promise<void> {
-    const held = await tracker.takeHeld();
-    if (releaseLeases) await Promise.all(held.map((lease) => releaseLease(lease, cluster, logger)));
+  async function release(cluster: Cluster, tracker: LeaseTracker): Promise<void> {
+    const real = (await tracker.takeHeld()).filter((lease) => !board.ownLeases?.free(lease));
+    if (releaseLeases) await Promise.all(real.map((lease) => releaseLease(lease, cluster, logger)));
   }
 
   return {
     async attach(cluster) {
-      const repeats = child === 'command' ? 2 : 1;
-      const tracker = new LeaseTracker({ client: cluster.client, logger, dryRun, repeats });
+      if (child === 'none') {
+        const outsiders = new Outsiders(
+          () => newTracker(cluster),
+          (tracker) => release(cluster, tracker),
+        );
+        return cleanup.use(outsiders).layer;
+      }
+      const tracker = newTracker(cluster);
       trackers.set(cluster, tracker);
       return tracker.layer;
     },
     async afterExit() {
-      await Promise.all([...trackers].map(release));
+      await Promise.all([...trackers].map(([cluster, tracker]) => release(cluster, tracker)));
     },
   };
 }

@@ -1,7 +1,7 @@
 import { explain, KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { LeaseObject, leasePath } from './lease.js';
+import { FREE, Lease, leasePath } from '../../kube/lease.js';
 import { type HeldLease, LEASE_TIMEOUT_MS } from './tracker.js';
 
 const MAX_ATTEMPTS = 3;
@@ -17,13 +17,13 @@ export async function releaseLease(
   const path = leasePath(namespace, name);
   const options = { timeoutMs: LEASE_TIMEOUT_MS };
   try {
-    const lease = await cluster.client.json('GET', path, LeaseObject, options);
+    const lease = await cluster.client.json('GET', path, Lease, options);
     if (lease.spec.holderIdentity !== holder) return;
     const blocked = cluster.whyBlocked('PUT', path);
     if (blocked) return logger.warn(`not releasing the Lease ${namespace}/${name}: ${blocked}`);
     // The resourceVersion that goes back with it makes this fail if someone has taken over since.
-    const body = { ...lease, spec: { ...lease.spec, holderIdentity: '', leaseDurationSeconds: 1 } };
-    await cluster.client.json('PUT', path, LeaseObject, { ...options, body });
+    const body = { ...lease, spec: { ...lease.spec, ...FREE } };
+    await cluster.client.json('PUT', path, Lease, { ...options, body });
     logger.info(`released the Lease ${namespace}/${name}`);
   } catch (error) {
     const status = error instanceof KdevproxyError ? error.status : undefined;

@@ -1,11 +1,10 @@
-import type { Logger } from '../../base/logger.js';
 import { bufferIfSmall, decompressed } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { Hangup } from '../../kube/hangup.js';
 import { mediaType } from '../../kube/headers.js';
+import { decodeLease, Lease, leasePath } from '../../kube/lease.js';
 import { isLease } from '../../kube/request-info.js';
-import { decodeLease, type Lease, LeaseObject, leasePath, summarize } from './lease.js';
 
 const MAX_LEASE_BYTES = 512 * 1024;
 /** Restarts wait for these calls, so a dead link must not hold them up for long. */
@@ -19,8 +18,8 @@ export interface HeldLease {
 
 export interface TrackerOptions {
   readonly client: KubeClient;
-  readonly logger: Logger;
-  readonly dryRun: boolean;
+  /** Called once for each Lease that the child waits for. */
+  readonly onHeldByOther: (lease: string, holder: string) => void;
   /**
    * How often the child must read or write a Lease before it counts as taking part in an election.
    * An election repeats itself; `kubectl apply` and `kubectl get` do not.
@@ -77,17 +76,11 @@ export class LeaseTracker {
   async #read(request: ApiRequest, next: Handler): Promise<ApiResponse> {
     const { response, lease } = await readLease(await next(request));
     const key = `${request.info.namespace}/${request.info.name}`;
-    if (!lease?.holder || lease.holder === this.#ownHolders.get(key)) return response;
+    const holder = lease?.spec.holderIdentity;
+    if (!holder || holder === this.#ownHolders.get(key)) return response;
     const sightings = (this.#foreignSightings.get(key) ?? 0) + 1;
     this.#foreignSightings.set(key, sightings);
-    if (sightings === this.#options.repeats) {
-      const remedy = this.#options.dryRun
-        ? 'With --dry-run the operator cannot take it: turn leader election off'
-        : 'Scale it down, or the operator will wait';
-      this.#options.logger.warn(
-        `the Lease ${key} is held by ${lease.holder}: a deployed copy is probably running. ${remedy}.`,
-      );
-    }
+    if (sightings === this.#options.repeats) this.#options.onHeldByOther(key, holder);
     return response;
   }
 
@@ -107,18 +100,20 @@ export class LeaseTracker {
 
     // Labelling someone else's Lease is not holding it.
     const touchesSpec = verb !== 'patch' || /holderIdentity|renewTime/.test(body.toString());
-    const isUnmoved = lease?.holder === before?.holder && lease?.renewedAt === before?.renewedAt;
+    const isUnmoved =
+      lease?.spec.holderIdentity === before?.spec.holderIdentity &&
+      lease?.spec.renewTime === before?.spec.renewTime;
     if (lease && touchesSpec && !isUnmoved) this.#record(namespace, lease);
     return response;
   }
 
   async #lookUp(namespace: string, name: string): Promise<Lease | undefined> {
     return this.#options.client
-      .json('GET', leasePath(namespace, name), LeaseObject, { timeoutMs: LEASE_TIMEOUT_MS })
-      .then(summarize, () => undefined);
+      .json('GET', leasePath(namespace, name), Lease, { timeoutMs: LEASE_TIMEOUT_MS })
+      .catch(() => undefined);
   }
 
-  #record(namespace: string, { name, holder }: Lease): void {
+  #record(namespace: string, { metadata: { name }, spec: { holderIdentity: holder } }: Lease): void {
     const key = `${namespace}/${name}`;
     const earlier = this.#held.get(key);
     // An empty holder is a release, and another one is a hand-over.

@@ -1,17 +1,23 @@
 import { buffer } from 'node:stream/consumers';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
-import { decodeLease, leasePath } from '../../../src/features/leases/lease.js';
+import { decodeLease, leasePath } from '../../../src/kube/lease.js';
 import { PROTOBUF } from '../../../src/kube/protobuf.js';
 import { direct, newNamespace } from '../../support/sandbox.js';
 
 describe('decoding a Lease', () => {
+  const spec = {
+    holderIdentity: 'läptop_1',
+    leaseDurationSeconds: 137,
+    acquireTime: '2030-01-01T00:00:00.000001Z',
+    renewTime: '2030-01-02T03:04:05.678999Z',
+    leaseTransitions: 3,
+  };
   let protobuf: Buffer;
   let json: Buffer;
 
   before(async () => {
     const [namespace, east] = [await newNamespace(), direct('c-m-east')];
-    const spec = { holderIdentity: 'läptop_1', renewTime: '2030-01-02T03:04:05.678999Z' };
     await east.create(leasePath(namespace, ''), { metadata: { name: 'lock' }, spec });
     protobuf = await buffer(
       await east.open('GET', leasePath(namespace, 'lock'), undefined, { accept: PROTOBUF }),
@@ -20,11 +26,13 @@ describe('decoding a Lease', () => {
   });
 
   it("gives the same for the server's protobuf and JSON", () => {
-    const expected = { name: 'lock', holder: 'läptop_1', renewedAt: Date.UTC(2030, 0, 2, 3, 4, 5, 678) };
-    expect([decodeLease(protobuf, PROTOBUF), decodeLease(json, 'application/json')]).to.eql([
-      expected,
-      expected,
-    ]);
+    const [fromProtobuf, fromJson] = [
+      decodeLease(protobuf, PROTOBUF)!,
+      decodeLease(json, 'application/json')!,
+    ];
+    expect([fromProtobuf.spec, fromJson.spec]).to.eql([spec, spec]);
+    expect(fromProtobuf.metadata).to.have.all.keys('name', 'namespace', 'resourceVersion');
+    expect(fromJson.metadata).to.include(fromProtobuf.metadata);
   });
 
   it('gives a Lease or nothing for damaged bytes, and never throws', () => {
@@ -36,7 +44,7 @@ describe('decoding a Lease', () => {
           protobuf.subarray(at + noise.length),
         ]);
         const lease = decodeLease(damaged, PROTOBUF);
-        return lease === undefined || typeof lease.holder === 'string';
+        return lease === undefined || typeof lease.spec.holderIdentity === 'string';
       }),
       { seed: 4925, numRuns: 1000 },
     );

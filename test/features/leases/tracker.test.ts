@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { connect } from '../../../src/cluster/access.js';
-import { leasePath } from '../../../src/features/leases/lease.js';
+import { leasePath } from '../../../src/kube/lease.js';
 import { releaseLease } from '../../../src/features/leases/release.js';
 import { LeaseTracker } from '../../../src/features/leases/tracker.js';
 import { KubeClient } from '../../../src/kube/client.js';
@@ -15,16 +15,18 @@ const leaseOf = (holderIdentity: string, name = 'lock') => ({
   spec: { holderIdentity, renewTime: '2030-01-01T00:00:00.000000Z' },
 });
 
-async function arrange({ repeats = 1, dryRun = false } = {}) {
+async function arrange({ repeats = 1 } = {}) {
   const { remotes } = await resolveRemotes({ kubeconfig: (await sharedSandbox()).kubeconfigPath });
   const { unguardedClient: client, handler } = closeAfterTest(await connect(remotes[0], {}));
   const [namespace, { logger, warnings }, others] = [await newNamespace(), keptLog(), direct('c-m-east')];
-  const tracker = new LeaseTracker({ client, logger, dryRun, repeats });
+  const waitsFor: string[] = [];
+  const tracker = new LeaseTracker({ client, repeats, onHeldByOther: (_, holder) => waitsFor.push(holder) });
   return {
     others,
     tracker,
     send: handler,
     warnings,
+    waitsFor,
     child: new KubeClient(tracker.layer(handler)),
     leases: leasePath(namespace, ''),
     lock: leasePath(namespace, 'lock'),
@@ -95,17 +97,11 @@ describe("the child's Leases", () => {
     expect(warnings.join()).to.match(/not releasing the Lease .*\/lock: --read-only/);
   });
 
-  for (const [dryRun, remedy] of [
-    [false, 'Scale it down'],
-    [true, 'turn leader election off'],
-  ] as const) {
-    it(`cause one warning when another holds it: ${remedy}`, async () => {
-      const { child, others, leases, lock, warnings } = await arrange({ dryRun });
-      await others.create(leases, leaseOf('deployed'));
-      for (let poll = 0; poll < 3; poll++)
-        expect((await child.send('GET', lock)).body.toString()).to.include('deployed');
-      expect(warnings).to.have.length(1);
-      expect(warnings[0]).to.include('held by deployed').and.include(remedy);
-    });
-  }
+  it('are reported once when another holds one', async () => {
+    const { child, others, leases, lock, waitsFor } = await arrange();
+    await others.create(leases, leaseOf('deployed'));
+    for (let poll = 0; poll < 3; poll++)
+      expect((await child.send('GET', lock)).body.toString()).to.include('deployed');
+    expect(waitsFor).to.eql(['deployed']);
+  });
 });
