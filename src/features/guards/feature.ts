@@ -79,7 +79,11 @@ async function prepare(given: Options, { logger, cleanup, board }: Run): Promise
         writeGuard(given, client)?.layer,
         isOnlyDefault ? warnOutsideNamespace(namespace, logger) : undefined,
       ];
-      return (next) => chain(layers, next);
+      return (next) => {
+        const guarded = chain(layers, next);
+        // The child's own Lease is kept in the proxy, so a write to it stores nothing in the cluster.
+        return (request) => (board.ownLeases?.covers(request.info) ? next(request) : guarded(request));
+      };
     },
   };
 }

@@ -1,10 +1,44 @@
 import { KdevproxyError } from '../../base/errors.js';
-import type { Active } from '../feature.js';
-import { options, type WorkloadOptions } from './options.js';
+import { kebabCase } from '../../options/spec.js';
+import type { Active, Run } from '../feature.js';
+import { options, parseNamed, type WorkloadOptions } from './options.js';
+import type { Wish } from './stand-in.js';
 
-async function prepare({ deployment, inPod }: WorkloadOptions): Promise<Active | undefined> {
-  if (deployment === undefined && !inPod) return undefined;
-  throw new KdevproxyError('INVALID_OPTION', '--deployment and --in-pod are not available yet');
+export interface Options extends WorkloadOptions {
+  readonly readOnly?: boolean | undefined;
+  readonly dryRun?: boolean | undefined;
+  readonly namespace?: string | undefined;
+  readonly secure?: boolean | undefined;
+}
+
+const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
+
+function wishOf(given: Options): Wish | undefined {
+  const { deployment, container, lease, scaleDown = false, readOnly, dryRun } = given;
+  if (deployment === undefined) {
+    const needy = (['container', 'lease', 'scaleDown'] as const).find((name) => given[name]);
+    if (needy) throw invalid(`--${kebabCase(needy)} needs --deployment`, 'Add that, or leave it out.');
+    return undefined;
+  }
+  return {
+    deployment: parseNamed('--deployment', deployment),
+    container,
+    lease: lease === undefined ? undefined : parseNamed('--lease', lease),
+    scaleDown,
+    hasOwnNamespace: Boolean(given.namespace),
+    besideFlag: readOnly ? '--read-only' : dryRun ? '--dry-run' : undefined,
+  };
+}
+
+async function prepare(given: Options, run: Run): Promise<Active | undefined> {
+  const wish = wishOf(given);
+  if (!wish && !given.inPod) return undefined;
+  // A plain `serve` can still take the Deployment's place, for a client that needs none of its files.
+  if (given.secure === false && (given.inPod || run.child !== 'none')) {
+    const hint = run.child === 'none' ? 'Add --write-env FILE or --secure.' : 'Leave out --no-secure.';
+    throw invalid("a pod's in-cluster configuration needs HTTPS and a token", hint);
+  }
+  return (await import('./active.js')).activate(wish, run);
 }
 
 export const workload = { group: 'In place of a pod', options, prepare };

@@ -1,3 +1,4 @@
+import { KdevproxyError } from '../../base/errors.js';
 import { type OptionsOf, text, toggle } from '../../options/spec.js';
 
 export const options = {
@@ -11,3 +12,18 @@ export const options = {
 };
 
 export type WorkloadOptions = OptionsOf<typeof options>;
+
+export interface Named {
+  readonly namespace?: string;
+  readonly name: string;
+}
+
+const NAMED = /^(?:([a-z\d](?:[-a-z\d]{0,61}[a-z\d])?)\/)?([a-z\d](?:[-.a-z\d]{0,251}[a-z\d])?)$/;
+
+export function parseNamed(flag: string, given: string): Named {
+  const [, namespace, name] = NAMED.exec(given) ?? [];
+  if (name) return namespace ? { namespace, name } : { name };
+  throw new KdevproxyError('INVALID_OPTION', `${flag} ${JSON.stringify(given)} is not [NAMESPACE/]NAME`, {
+    hint: 'Give it in lower case, as in my-system/my-controller-manager.',
+  });
+}

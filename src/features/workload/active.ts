@@ -1,0 +1,54 @@
+import { KdevproxyError } from '../../base/errors.js';
+import { onceEach, shellQuoted } from '../../base/logger.js';
+import type { Active, Launch, Run } from '../feature.js';
+import { InPod } from './in-pod.js';
+import type { Inputs } from './inputs.js';
+import { planStandIn, type StandIn, type Wish } from './stand-in.js';
+
+/** Without a `wish`, the child gets only the service account's files. */
+export function activate(wish: Wish | undefined, run: Run): Active {
+  const warn = onceEach(run.logger);
+  let namespace = '';
+  let standIn: StandIn | undefined;
+  let inPod: InPod | undefined;
+
+  function withInputs(launch: Launch, { variables, args }: Inputs): Launch {
+    const takesArgs = launch.args.length === 0 && !run.isWholeCommand;
+    if (takesArgs && !args)
+      warn("the container's arguments cannot be told from the command that starts it. Give them after --.");
+    const defaults = { ...launch.defaults, ...variables };
+    return { ...launch, defaults, args: takesArgs ? (args ?? []) : launch.args };
+  }
+
+  return {
+    async attach(cluster, clusters) {
+      if (clusters.length > 1) {
+        throw new KdevproxyError(
+          'INVALID_OPTION',
+          `${wish ? '--deployment' : '--in-pod'} works on one cluster`,
+          {
+            hint: 'Choose one with --context.',
+          },
+        );
+      }
+      standIn = wish && (await planStandIn(cluster, wish, run));
+      namespace = (standIn ?? cluster).namespace;
+      return standIn?.layer;
+    },
+    async onServing({ urls: [first], access }) {
+      if (first && access) inPod = new InPod(first[1], access, run);
+      await standIn?.takeover?.begin();
+    },
+    async beforeLaunch(launch, { cause, signal }) {
+      const inputs = await standIn?.inputs.read(inPod?.variables ?? {});
+      if (run.child === 'none' && cause.type === 'start' && inputs?.argsAsWritten.length)
+        run.logger.info(
+          `give your operator its arguments: ${inputs.argsAsWritten.map(shellQuoted).join(' ')}`,
+        );
+      const started = inputs ? withInputs(launch, inputs) : launch;
+      await standIn?.takeover?.untilLeading(signal);
+      return inPod?.furnish(started, namespace, inputs?.mounts ?? []) ?? started;
+    },
+    afterExit: async () => standIn?.ownLeases.freeAll(),
+  };
+}

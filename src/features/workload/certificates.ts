@@ -1,0 +1,40 @@
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Run } from '../feature.js';
+import type { Sources } from './sources.js';
+import type { Substitute } from './volumes.js';
+
+const CERTIFICATE = /cert|tls/i;
+
+type Files = NonNullable<Awaited<ReturnType<Substitute>>>;
+
+async function filesIn(folder: string): Promise<Files> {
+  const names = await readdir(folder);
+  return Promise.all(names.map(async (path) => ({ path, content: await readFile(join(folder, path)) })));
+}
+
+async function issue(): Promise<Files> {
+  const { createAuthority } = await import('../../pki/authority.js');
+  const authority = await createAuthority('kdevproxy');
+  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
+  const pems = Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert });
+  return pems.map(([path, pem]) => ({ path, content: Buffer.from(pem) }));
+}
+
+/**
+ * A sandbox has no cert-manager to fill the Secrets of serving certificates. They get those that its
+ * webhooks were registered with, or else new ones.
+ */
+export function sandboxCertificates({ isSandbox, board, logger }: Run): (sources: Sources) => Substitute {
+  let issued: Promise<Files> | undefined;
+  const told = new Set<string>();
+  return (sources) => async (name, mountPath) => {
+    if (!isSandbox || !CERTIFICATE.test(name + mountPath)) return undefined;
+    const isForWebhooks = board.servingCerts !== undefined && /webhook/i.test(name + mountPath);
+    if (!isForWebhooks && (await sources.get('Secret', { name, optional: true }, mountPath)))
+      return undefined;
+    if (!told.has(name)) logger.info(`a certificate for this machine stands in for the Secret ${name}`);
+    told.add(name);
+    return board.servingCerts ? filesIn(board.servingCerts) : (issued ??= issue());
+  };
+}
