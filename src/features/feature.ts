@@ -74,6 +74,8 @@ export interface Noticeboard {
   assumedIdentities?: Set<string>;
   /** The `NAMESPACE/NAME` of the account that the pod has whose place the child takes. */
   podAccount?: string;
+  /** That pod's namespace, which clients take from our kubeconfig. Nothing if the user has chosen one. */
+  podNamespace?: string;
   /** Leases that the proxy keeps for the child alone. A call that it `covers` never reaches the cluster. */
   ownLeases?: {
     covers(info: RequestInfo): boolean;

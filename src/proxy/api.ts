@@ -43,7 +43,7 @@ export interface ProxiedCluster {
 export interface Proxy extends AsyncDisposable {
   /** Has a context for each cluster, and no upstream credential. */
   readonly kubeconfigPath: string;
-  /** The variables that point a child process at the proxy. */
+  /** The variables that point a child process at the proxy, and its pod's with `deployment` or `inPod`. */
   readonly env: Readonly<Record<string, string>>;
   readonly clusters: readonly ProxiedCluster[];
   /** The live page, with `inspect`. */

@@ -15,11 +15,13 @@ interface Parts {
   readonly kubeconfig: LocalKubeconfig;
   readonly kubeconfigPath: string;
   readonly features: ActiveFeatures;
+  readonly env: () => Proxy['env'];
   readonly close: () => Promise<void>;
 }
 
 /** What the library's callers get, and nothing more. */
-export function publicProxy({ served, kubeconfig, kubeconfigPath, features, close }: Parts): Proxy {
+export function publicProxy(parts: Parts): Proxy {
+  const { served, kubeconfig, kubeconfigPath, features, env, close } = parts;
   const { history, inspectorUrl } = features.of(record);
   const clusters = served.map(({ context, server, url, namespace }): ProxiedCluster => {
     async function kubeConfig() {
@@ -45,7 +47,9 @@ export function publicProxy({ served, kubeconfig, kubeconfigPath, features, clos
 
   return {
     kubeconfigPath,
-    env: { KUBECONFIG: kubeconfigPath, K8S_AUTH_KUBECONFIG: kubeconfigPath, KDEVPROXY_URL: cluster().url },
+    get env() {
+      return env();
+    },
     clusters,
     inspectorUrl: inspectorUrl(),
     get failedChecks() {

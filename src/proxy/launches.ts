@@ -21,27 +21,31 @@ export interface Launches {
     args: readonly string[],
     occasion: Occasion,
   ): Promise<Pick<Launch, 'args' | 'wrapper'> & { readonly env: Environment }>;
+  /** The variables that point at the proxy, with those that features gave the latest launch. */
+  readonly ownEnvironment: () => Proxy['env'];
   /** Call it when a child is dead. */
   readonly afterExit: () => Promise<void>;
 }
 
 interface Parts {
-  readonly proxy: Proxy;
+  /** The variables that point at the proxy. */
+  readonly pointing: Proxy['env'];
   readonly features: ActiveFeatures;
   readonly readEntries: EntryReader;
 }
 
 export function launchesOf(
-  { proxy, features, readEntries }: Parts,
+  { pointing, features, readEntries }: Parts,
   options: ProxyOptions,
   run: Run,
 ): Launches {
   const { namespace, writeEnv, writeKubeconfig, envFile, state } = options;
   const warn = onceEach(run.logger);
+  let own = pointing;
 
   async function environmentWith(defaults: Environment, overrides: Environment) {
     const entries = await readEntries();
-    const sources = { inherited: { ...process.env, ...defaults }, entries, proxy: proxy.env, namespace };
+    const sources = { inherited: { ...process.env, ...defaults }, entries, proxy: pointing, namespace };
     for (const name of overruledEntries(sources))
       warn(`ignoring your ${name}: it would lead round the proxy`);
     const env = { ...childEnvironment(sources), ...overrides };
@@ -63,9 +67,14 @@ export function launchesOf(
     async prepare(given, occasion) {
       const { args, wrapper, defaults, overrides } = await features.beforeLaunch(given, occasion);
       const { env, added } = await environmentWith(defaults, overrides);
+      const fromFeatures = Object.keys({ ...defaults, ...overrides }).flatMap((name) =>
+        env[name] === undefined ? [] : [[name, env[name]] as const],
+      );
+      own = { ...Object.fromEntries(fromFeatures), ...pointing };
       if (writeEnv) await writeEnvFile(writeEnv, added);
       return { args, wrapper, env };
     },
+    ownEnvironment: () => own,
     afterExit: () => features.afterExit(),
   };
 }

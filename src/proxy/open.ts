@@ -67,6 +67,7 @@ async function serveAll(
   clusters: readonly Cluster[],
   features: ActiveFeatures,
   local: LocalSide,
+  board: Run['board'],
   cleanup: CleanupStack,
 ): Promise<ServedCluster[]> {
   const handlers = new Map<Cluster, Handler>();
@@ -74,7 +75,7 @@ async function serveAll(
   const served: ServedCluster[] = [];
   for (const [cluster, handler] of handlers) {
     const { url, address } = cleanup.use(await local.serve(handler, served.length));
-    served.push({ ...cluster, url, address });
+    served.push({ ...cluster, namespace: board.podNamespace ?? cluster.namespace, url, address });
   }
   return served;
 }
@@ -95,7 +96,7 @@ async function start(options: ProxyOptions, circumstances: Circumstances, run: R
 
   // At the end the listeners close first, so that the reports have every call.
   const [listeners, reports] = [new CleanupStack(), new CleanupStack()];
-  const served = await serveAll(guarded, features, local, listeners).finally(() => {
+  const served = await serveAll(guarded, features, local, run.board, listeners).finally(() => {
     cleanup.use(reports);
     cleanup.use(listeners);
   });
@@ -108,8 +109,20 @@ async function start(options: ProxyOptions, circumstances: Circumstances, run: R
   for (const active of features.all.toReversed()) reports.defer(() => active.finish?.());
   if (options.waitForCluster === false) cleanup.defer(warnAboutClusters(accesses, options));
 
-  const proxy = publicProxy({ served, kubeconfig, kubeconfigPath, features, close: () => cleanup.close() });
-  const launches = launchesOf({ proxy, features, readEntries }, options, run);
+  const pointing = {
+    KUBECONFIG: kubeconfigPath,
+    K8S_AUTH_KUBECONFIG: kubeconfigPath,
+    KDEVPROXY_URL: served[0]!.url,
+  };
+  const launches = launchesOf({ pointing, features, readEntries }, options, run);
+  const proxy = publicProxy({
+    served,
+    kubeconfig,
+    kubeconfigPath,
+    features,
+    env: launches.ownEnvironment,
+    close: () => cleanup.close(),
+  });
   return { proxy, clusters: served, sandbox: choice.sandbox, run, launches };
 }
 
