@@ -101,7 +101,7 @@ async function start(options: ProxyOptions, circumstances: Circumstances, run: R
     cleanup.use(listeners);
   });
   const kubeconfig = localKubeconfig(served, local.access);
-  const kubeconfigPath = await publishKubeconfig(kubeconfig, options, run);
+  const kubeconfigPath = await publishKubeconfig(kubeconfig, options, run, choice.sandbox?.kubeconfigPath);
   await features.onServing({
     urls: new Map(served.map(({ context, url }) => [context, url])),
     access: local.access,
