@@ -21,14 +21,14 @@ const ORDER = [
 ];
 
 /** An object that was saved with `kubectl get` has these, and the server would refuse it for them. */
-const SERVERS_OWN = [
+export const SERVERS_OWN = [
   'uid',
   'resourceVersion',
   'managedFields',
   'creationTimestamp',
   'generation',
   'selfLink',
-];
+] as const;
 
 const Name = v.pipe(v.string(), v.nonEmpty());
 const Addressed = v.looseObject({

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { freePort } from '../../src/sandbox/loopback.js';
 import { finishRun, widgetCrd } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
@@ -51,8 +52,9 @@ describe('run --webhooks', () => {
       'hooks/service.yaml': 'kind: Service',
       'crd.yaml': convertedCrd(),
     });
-    const flags = ['--sandbox', '--webhooks', 'hooks', '--crds', 'crd.yaml'];
-    const running = startCli(['run', ...flags, `${ROOT}fixtures/runner/webhook.js`], {
+    const port = String(await freePort());
+    const flags = ['--sandbox', '--webhooks', 'hooks', '--webhook-port', port, '--crds', 'crd.yaml'];
+    const running = startCli(['run', ...flags, `${ROOT}fixtures/runner/webhook.js`, '--', port], {
       cwd,
       env: { TMPDIR },
     });

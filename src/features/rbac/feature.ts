@@ -9,15 +9,28 @@ export interface ActiveRbac extends Active {
 }
 
 /** Always on: it also explains the server's refusals. */
-async function prepare(given: RbacOptions, { logger, board }: Run): Promise<ActiveRbac> {
-  const isWanted = given.rbacOut !== undefined || listOf(given.rbacCheck).length > 0 || board.isShown;
-  const reports = isWanted ? await (await import('./reports.js')).openReports(given, logger) : undefined;
+async function prepare(given: RbacOptions, run: Run): Promise<ActiveRbac> {
+  const { logger, board } = run;
+  const { rbacOut, rbacCheck } = given;
+  const files =
+    listOf(rbacCheck).length > 0
+      ? await (await import('./role-source.js')).openFileCheck(given, run)
+      : undefined;
+  const isWanted = rbacOut !== undefined || files || board.isShown;
+  const reports = isWanted
+    ? await (await import('./reports.js')).openReports(rbacOut, files?.check, logger)
+    : undefined;
   board.permissions = () => reports?.permissions() ?? [];
   return {
-    outputs: listOf(given.rbacOut),
+    inputs: files?.inputs ?? [],
+    outputs: listOf(rbacOut),
     async attach({ context, client }) {
       const passesImpersonation = () => !board.assumedIdentities?.has(context);
       return rbacLayer(context, logger, reports?.observer({ client, passesImpersonation }));
+    },
+    async beforeLaunch(launch, { signal }) {
+      await files?.refresh(signal);
+      return launch;
     },
     finish: async () => reports?.close(),
     missing: () => reports?.missing() ?? [],

@@ -1,14 +1,11 @@
 import type { Logger } from '../../base/logger.js';
 import type { UsedPermission } from '../../kube/permission.js';
-import { listOf } from '../../options/options.js';
-import { RoleCheck } from './check.js';
+import type { RoleCheck } from './check.js';
 import type { CallObserver } from './layer.js';
 import { Ledger } from './ledger.js';
 import type { Need } from './need.js';
 import { type Findings, observeCalls, type ObservedCluster } from './observer.js';
-import type { RbacOptions } from './options.js';
 import { openRoleFile } from './role-file.js';
-import { readRoles } from './role-manifests.js';
 import { isOpenToEveryone } from './rule.js';
 
 /** What `--rbac-out`, `--rbac-check` and the live page learn from the calls to all clusters. */
@@ -22,12 +19,13 @@ export interface RbacReports {
 const DELEGATION_NOTE =
   'the operator writes roles or bindings, so it must also hold every right that they hand out, or `escalate` and `bind`. The RBAC reports leave those out; a run with --service-account names them';
 
-export async function openReports(options: RbacOptions, logger: Logger): Promise<RbacReports> {
+export async function openReports(
+  rbacOut: string | undefined,
+  check: RoleCheck | undefined,
+  logger: Logger,
+): Promise<RbacReports> {
   const ledger = new Ledger();
   const permissions = () => ledger.smallest();
-  const manifests = listOf(options.rbacCheck);
-  const check = manifests.length > 0 ? new RoleCheck(await readRoles(manifests, logger), logger) : undefined;
-  const { rbacOut } = options;
   const file = rbacOut === undefined ? undefined : await openRoleFile(rbacOut, permissions, logger);
   let pending = Promise.resolve();
   let delegates = false;

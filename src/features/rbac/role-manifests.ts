@@ -1,53 +1,28 @@
-import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
-import type { Logger } from '../../base/logger.js';
-import { type Manifest, readManifests } from '../../files/manifests.js';
-import { type Grant, grantsOf } from './rule.js';
-import { Labels, Selector, selects } from './selector.js';
+import type { Manifest } from '../../files/manifests.js';
+import { type Account, bindingsAmong, describeAccount, operatorAccounts, reaches } from './bindings.js';
+import { boundRoles, caveats, type GivenRole, toGivenRole } from './given-role.js';
+import { parseRbacObject, RoleObject } from './objects.js';
 
-/** What kubebuilder writes where kustomize later puts the real namespace. */
-const PLACEHOLDER_NAMESPACE = 'system';
 /** One rule's lists multiply. The largest real roles have a few thousand grants in all. */
 const MAX_GRANTS = 200_000;
+/** Each binding and each aggregating role is compared with every role. */
+const MAX_OBJECTS = 5000;
 
-// Go reads an empty list item, as in `apiGroups: [~]`, as the empty string.
-const Strings = v.nullish(v.array(v.nullish(v.string('must be text'), ''), 'must be a list'), []);
+/** What the files grant the operator. */
+export interface GivenRoles {
+  readonly roles: readonly GivenRole[];
+  /** As in "the service account demo/operator". Nothing if the files bind no account. */
+  readonly holder: string | undefined;
+}
 
-const Rule = v.pipe(
-  v.strictObject(
-    {
-      verbs: Strings,
-      apiGroups: Strings,
-      resources: Strings,
-      resourceNames: Strings,
-      nonResourceURLs: Strings,
-    },
-    'is not a rule or one of its fields: verbs, apiGroups, resources, resourceNames, nonResourceURLs',
-  ),
-  v.check(({ verbs }) => verbs.length > 0, 'has no verbs'),
-  v.check(
-    (rule) => rule.nonResourceURLs.length > 0 || (rule.apiGroups.length > 0 && rule.resources.length > 0),
-    'needs apiGroups and resources, or nonResourceURLs; the core group is ""',
-  ),
-);
-
-const Text = v.nullish(v.string('must be text'), '');
-const RoleObject = v.object({
-  kind: v.string(),
-  metadata: v.nullish(v.object({ name: Text, namespace: Text, uid: Text, labels: Labels }), {}),
-  rules: v.nullish(v.array(Rule, 'must be a list'), []),
-  aggregationRule: v.nullish(v.object({ clusterRoleSelectors: v.nullish(v.array(Selector), []) })),
-});
-type RoleObject = v.InferOutput<typeof RoleObject>;
-
-const Binding = v.object({ roleRef: v.object({ kind: v.string(), name: v.string() }) });
-
-export interface GivenRole {
-  /** As in `ClusterRole manager-role`. */
-  readonly title: string;
-  readonly grants: readonly Grant[];
-  /** `namespace` is empty for the whole cluster. */
-  appliesIn(namespace: string): boolean;
+export interface RoleContext {
+  /** The flags' identity, if they give one. */
+  readonly account: Account | undefined;
+  readonly groups: readonly string[];
+  /** The paths, for messages. */
+  readonly where: string;
+  readonly warn: (message: string) => void;
 }
 
 /** Other APIs have a kind called Role too. */
@@ -58,14 +33,12 @@ function isRbac({ object: { apiVersion } }: Manifest): boolean {
 const isRole = ({ object }: Manifest) => /^(Cluster)?Role$/.test(object.kind);
 
 /** A typing mistake here would otherwise show only as missing grants. */
-function checkTypes(manifests: readonly Manifest[], logger: Logger): void {
+function checkTypes(manifests: readonly Manifest[], warn: RoleContext['warn']): void {
   for (const manifest of manifests.filter(({ object }) => 'rules' in object)) {
     const { file, object } = manifest;
     if (isRole(manifest) && !isRbac(manifest)) {
       const version = JSON.stringify(object.apiVersion);
-      logger.warn(
-        `--rbac-check: a ${object.kind} in ${file} has the apiVersion ${version}; it does not count`,
-      );
+      warn(`a ${object.kind} in ${file} has the apiVersion ${version}; it does not count`);
     } else if (!isRole(manifest) && isRbac(manifest) && object.apiVersion) {
       throw new KdevproxyError(
         'INVALID_FILE',
@@ -78,65 +51,12 @@ function checkTypes(manifests: readonly Manifest[], logger: Logger): void {
   }
 }
 
-function parseRole({ file, object }: Manifest): RoleObject {
-  const parsed = v.safeParse(RoleObject, object, { abortEarly: true });
-  if (parsed.success) return parsed.output;
-  const [issue] = parsed.issues;
-  const problem = `${v.getDotPath(issue)} ${issue.message}`;
-  throw new KdevproxyError('INVALID_FILE', `a ${object.kind} in ${file} is not valid: ${problem}`, {
-    hint: 'Correct the file. Render a template first, as with `helm template`.',
+const tooMany = (where: string, limit: string) =>
+  new KdevproxyError('INVALID_FILE', `the roles in ${where} are past the limit of ${limit}`, {
+    hint: "Name only the operator's own roles.",
   });
-}
 
-const titleOf = ({ kind, metadata }: RoleObject) => `${kind} ${metadata.name}`;
-
-const isClusterRole = ({ kind }: RoleObject) => kind === 'ClusterRole';
-
-/** For each selector of an aggregating role, the other roles that it picks. */
-function aggregated(role: RoleObject, roles: readonly RoleObject[]): RoleObject[][] {
-  return (role.aggregationRule?.clusterRoleSelectors ?? []).map((selector) =>
-    roles.filter(
-      (other) => other !== role && isClusterRole(other) && selects(selector, other.metadata.labels),
-    ),
-  );
-}
-
-/** The control plane replaces them once it finds any rule to aggregate. With a UID, they are a copy of its work. */
-function losesOwnRules(role: RoleObject, roles: readonly RoleObject[]): boolean {
-  const parts = aggregated(role, roles).flat();
-  return !role.metadata.uid && parts.some(({ rules }) => rules.length > 0);
-}
-
-function toGivenRole(role: RoleObject, roles: readonly RoleObject[]): GivenRole {
-  const home = isClusterRole(role) ? '' : role.metadata.namespace;
-  const isAnywhere = home === '' || home === PLACEHOLDER_NAMESPACE;
-  return {
-    title: `${titleOf(role)}${home && ` (namespace ${home})`}`,
-    grants: losesOwnRules(role, roles) ? [] : role.rules.flatMap(grantsOf),
-    appliesIn: (namespace) => isClusterRole(role) || (namespace !== '' && (isAnywhere || namespace === home)),
-  };
-}
-
-/** Where production would differ from what the files alone say. */
-function caveats(roles: readonly RoleObject[], manifests: readonly Manifest[]): Set<string> {
-  const found = new Set<string>();
-  for (const role of roles.filter(({ metadata }) => !metadata.uid)) {
-    if (role.rules.length > 0 && losesOwnRules(role, roles))
-      found.add(`${titleOf(role)} aggregates, so its own rules do not count`);
-    if (aggregated(role, roles).some((parts) => parts.length === 0))
-      found.add(`${titleOf(role)} aggregates roles that are not among the files; they do not count`);
-  }
-  const titles = new Set(roles.map(titleOf));
-  for (const { object } of manifests) {
-    const bound = v.is(Binding, object) && `${object.roleRef.kind} ${object.roleRef.name}`;
-    if (bound && !titles.has(bound))
-      found.add(`${bound} is bound but not among the files; it does not count`);
-  }
-  return found;
-}
-
-function checkAmount(roles: readonly RoleObject[], paths: readonly string[]): void {
-  const where = paths.join(', ');
+function checkAmount(roles: readonly RoleObject[], where: string): void {
   if (roles.length === 0) {
     throw new KdevproxyError('INVALID_FILE', `--rbac-check found no Role or ClusterRole in ${where}`, {
       hint: 'Name the file or folder that has them, such as config/rbac.',
@@ -145,22 +65,33 @@ function checkAmount(roles: readonly RoleObject[], paths: readonly string[]): vo
   const sizeOf = ({ verbs, apiGroups, resources, nonResourceURLs }: RoleObject['rules'][number]) =>
     verbs.length * (apiGroups.length * resources.length + nonResourceURLs.length);
   if (roles.flatMap(({ rules }) => rules).reduce((sum, rule) => sum + sizeOf(rule), 0) <= MAX_GRANTS) return;
-  throw new KdevproxyError(
-    'INVALID_FILE',
-    `the roles in ${where} are past the limit of ${MAX_GRANTS} grants`,
-    {
-      hint: "Name only the operator's own roles.",
-    },
-  );
+  throw tooMany(where, `${MAX_GRANTS} grants`);
 }
 
-/** Every role counts, bound or not, so one that aggregates adds nothing to those that it selects. */
-export async function readRoles(paths: readonly string[], logger: Logger): Promise<GivenRole[]> {
-  const all = await readManifests(paths);
-  checkTypes(all, logger);
+/** Without bindings every role counts. With them, only what reaches the operator's account does. */
+export function rolesAmong(all: readonly Manifest[], context: RoleContext): GivenRoles {
+  const { where, groups, warn } = context;
+  checkTypes(all, warn);
   const manifests = all.filter(isRbac);
-  const roles = manifests.filter(isRole).map(parseRole);
-  checkAmount(roles, paths);
-  for (const caveat of caveats(roles, manifests)) logger.warn(`--rbac-check: ${caveat}`);
-  return roles.map((role) => toGivenRole(role, roles));
+  const parts = manifests.flatMap(({ object }) => [object['subjects']].flat());
+  if (parts.length > MAX_OBJECTS) throw tooMany(where, `${MAX_OBJECTS} roles and subjects of bindings`);
+  const roles = manifests.filter(isRole).map((manifest) => parseRbacObject(RoleObject, manifest));
+  checkAmount(roles, where);
+  const bindings = bindingsAmong(manifests);
+  const hasSubjects = bindings.some(({ subjects }) => subjects.length > 0);
+  const accounts = hasSubjects ? operatorAccounts(bindings, all, context.account) : [];
+  if (accounts.length === 0) {
+    if (hasSubjects)
+      warn(
+        `the bindings in ${where} name no account, so every role counts. Name one with --service-account.`,
+      );
+    for (const caveat of caveats(roles, bindings)) warn(caveat);
+    return { roles: roles.map((role) => toGivenRole(role, roles)), holder: undefined };
+  }
+  const holder = accounts.map(describeAccount).join(' or ');
+  if (accounts.length > 1)
+    warn(`counting what reaches ${holder}. Name the operator's with --service-account.`);
+  const reaching = bindings.filter((binding) => accounts.some((each) => reaches(binding, each, groups)));
+  for (const caveat of caveats(roles, reaching)) warn(caveat);
+  return { roles: boundRoles(roles, reaching), holder };
 }

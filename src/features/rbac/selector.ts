@@ -2,22 +2,25 @@ import * as v from 'valibot';
 
 export const Labels = v.nullish(v.record(v.string(), v.unknown()), {});
 
-export const Selector = v.object({
-  matchLabels: Labels,
-  matchExpressions: v.nullish(
-    v.array(
-      v.object({
-        key: v.string(),
-        operator: v.picklist(
-          ['In', 'NotIn', 'Exists', 'DoesNotExist'],
-          'must be In, NotIn, Exists or DoesNotExist',
-        ),
-        values: v.nullish(v.array(v.unknown()), []),
-      }),
+export const Selector = v.strictObject(
+  {
+    matchLabels: Labels,
+    matchExpressions: v.nullish(
+      v.array(
+        v.object({
+          key: v.string(),
+          operator: v.picklist(
+            ['In', 'NotIn', 'Exists', 'DoesNotExist'],
+            'must be In, NotIn, Exists or DoesNotExist',
+          ),
+          values: v.nullish(v.array(v.unknown()), []),
+        }),
+      ),
+      [],
     ),
-    [],
-  ),
-});
+  },
+  'is not matchLabels or matchExpressions',
+);
 export type Selector = v.InferOutput<typeof Selector>;
 
 /** Whether a label selector picks an object with these labels. */

@@ -56,9 +56,9 @@ describe('--rbac-check', () => {
     ]);
   });
 
-  it("reads a kubebuilder project's folder, where a Role has no real namespace yet", async () => {
+  it('reads a folder of mixed files, where a Role has no real namespace yet', async () => {
     const files = {
-      'kustomization.yaml': 'resources: [role.yaml]',
+      'values.yaml': 'resources: [role.yaml]',
       'patch.yaml': '- {op: add, path: /rules/-, value: {}}',
       'role.yaml': `---\n${yaml(role('a', [rule('', 'pods', 'list')], 'system'))}---\n`,
       'more/list.json': JSON.stringify({

@@ -1,0 +1,138 @@
+import { writeFileSync } from 'node:fs';
+import { expect } from 'chai';
+import { freePort } from '../../../src/sandbox/loopback.js';
+import { runScript, widgetCrd } from '../../runner/support.js';
+import { tempFolder } from '../../support/cleanup.js';
+import { failureOf } from '../../support/far-end.js';
+import { ROOT, start } from '../../support/processes.js';
+import { needProgram } from '../../support/programs.js';
+import { newNamespace, until } from '../../support/sandbox.js';
+import { asOnSandbox, east, groupForTest, MUTATING, scaffold, yaml } from './support.js';
+
+const configMap = (name: string, data = {}) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name },
+  data,
+});
+
+describe('--apply', () => {
+  let group: string;
+  let crdPath: string;
+  let namespace: string;
+  const widget = (version = 'v1') => ({
+    apiVersion: `${group}/${version}`,
+    kind: 'Widget',
+    metadata: { name: 'w' },
+  });
+  const widgetPath = () => `/apis/${group}/v1/namespaces/${namespace}/widgets/w`;
+  const core = (path: string) => `/api/v1/namespaces/${namespace}/${path}`;
+  const status = async (path: string) => (await east.get(path)).status;
+
+  function installation() {
+    const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'manager' } };
+    const issuer = { apiVersion: 'cert-manager.io/v1', kind: 'Issuer', metadata: { name: 'i' } };
+    return tempFolder({
+      ...scaffold(group),
+      'config/default/kustomization.yaml': `namespace: ${namespace}\nresources: [../crd, ../webhook, rest.yaml]`,
+      'config/default/rest.yaml': yaml(account, issuer, { ...issuer, kind: 'Certificate' }),
+      'samples/widget.yaml': yaml(widget('v2')),
+    });
+  }
+
+  beforeEach(async () => {
+    ({ group, crdPath } = groupForTest());
+    namespace = await newNamespace();
+  });
+
+  it('is refused outside the sandbox', async () => {
+    const error = await failureOf(
+      runScript('true', { apply: tempFolder({ 'a.yaml': yaml(configMap('a')) }) }),
+    );
+    expect([error.code, error.message]).to.eql(['INVALID_OPTION', '--apply is only for a sandbox']);
+  });
+
+  it('has everything in place before the next feature attaches, in a namespace that it makes', async () => {
+    namespace += '-new';
+    await asOnSandbox({
+      namespace,
+      apply: tempFolder({ 'a.yaml': yaml(widget()), 'b.yaml': yaml(widgetCrd(group)) }),
+    });
+    expect(await status(widgetPath())).to.equal(200);
+  });
+
+  it('puts accounts in before the generator runs, and custom resources after it', async () => {
+    const root = tempFolder({ 'a.yaml': yaml(widget(), configMap('early')) });
+    const options = { namespace, apply: `${root}/a.yaml`, crds: `${root}/crd.yaml` };
+    const { launch, warnings } = await asOnSandbox(options, { hasGenerator: true });
+    expect(await status(core('configmaps/early'))).to.equal(200);
+    writeFileSync(options.crds, yaml(widgetCrd(group)));
+    await launch();
+    expect([await status(widgetPath()), warnings]).to.eql([200, []]);
+  });
+
+  it('applies again what has changed, and all of it when asked', async () => {
+    const apply = tempFolder({ 'a.yaml': yaml(configMap('a'), configMap('b')) });
+    const { launch } = await asOnSandbox({ namespace, apply });
+    await east.delete(core('configmaps/b'));
+    writeFileSync(`${apply}/a.yaml`, yaml(configMap('a', { k: 'v' }), configMap('b')));
+    await launch();
+    expect((await east.get(core('configmaps/a'))).body.data).to.eql({ k: 'v' });
+    expect(await status(core('configmaps/b'))).to.equal(404);
+    await launch('asked');
+    expect(await status(core('configmaps/b'))).to.equal(200);
+  });
+
+  it('lets nothing that calls a Service block a write, and skips unknown kinds with one warning', async function () {
+    needProgram(this, 'kubectl');
+    const root = installation();
+    const { launch, warnings } = await asOnSandbox({
+      namespace,
+      apply: [`${root}/samples`, `${root}/config/default`],
+    });
+    await launch();
+    const paths = [core('serviceaccounts/manager'), widgetPath(), `${MUTATING}/${group}`];
+    expect(await Promise.all(paths.map(status))).to.eql([200, 200, 404]);
+    expect(warnings.filter((line) => line.includes('cert-manager.io'))).to.have.length(1);
+    expect(warnings.join()).to.include('add --webhooks').and.include('without the conversion webhook');
+  });
+
+  it("holds a sample back until the operator's webhook answers", async function () {
+    needProgram(this, 'kubectl');
+    const root = installation();
+    const webhookPort = await freePort();
+    const apply = [`${root}/config/default`, `${root}/samples`];
+    const { launch, lines } = await asOnSandbox({
+      namespace,
+      apply,
+      webhooks: `${root}/config/webhook`,
+      webhookPort,
+    });
+    const { overrides: env } = await launch();
+    expect(lines.filter((line) => line.includes('holding back 1 object'))).to.have.length(1);
+    expect((await east.get(crdPath)).body.spec.conversion.webhook.clientConfig.url).to.include(
+      `:${webhookPort}/`,
+    );
+    writeFileSync(`${root}/samples/widget.yaml`, yaml(widget('v1')));
+    await launch();
+    start(process.execPath, [`${ROOT}fixtures/runner/webhook.js`, String(webhookPort)], { env });
+    expect((await until('c-m-east', widgetPath())).note).to.equal('defaulted');
+    await east.delete(widgetPath());
+  });
+
+  it('takes its webhooks out of a sandbox that is kept', async () => {
+    const webhooks = `${tempFolder(scaffold(group))}/config/webhook`;
+    const { launch, close } = await asOnSandbox({ webhooks, state: 'kept' });
+    await launch();
+    expect(await status(`${MUTATING}/${group}`)).to.equal(200);
+    await close();
+    expect(await status(`${MUTATING}/${group}`)).to.equal(404);
+  });
+
+  it("names the file and gives the server's reason for an object that it refuses", async () => {
+    const apply = tempFolder({ 'bad.yaml': yaml(configMap('Not_A_Name')) });
+    const error = await failureOf(asOnSandbox({ namespace, apply }));
+    expect(error.code).to.equal('INVALID_FILE');
+    expect(error.message).to.match(/bad\.yaml.*Not_A_Name.*RFC 1123/);
+  });
+});
