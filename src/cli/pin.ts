@@ -4,7 +4,7 @@ import { KdevproxyError } from '../base/errors.js';
 import { printable } from '../base/logger.js';
 import { writeFileAtomically } from '../files/atomic.js';
 import { readTextFile } from '../files/text.js';
-import { parseYamlDocuments } from '../files/yaml.js';
+import { parseYamlDocuments } from '../files/yaml-documents.js';
 import { askForIdentities, type ClusterIdentity } from '../proxy/queries.js';
 import type { Invocation } from './command.js';
 import { CONFIG_FILE, configPath } from './config-file.js';

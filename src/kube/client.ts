@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
-import { stringify } from 'lossless-json';
 import * as v from 'valibot';
 import { onAbort } from '../base/abort.js';
 import { abortedError, KdevproxyError } from '../base/errors.js';
+import { yamlSafeJson } from '../files/yaml-json.js';
 import { discard, readBody } from './body.js';
 import type { ApiResponse, Handler } from './handler.js';
 import { Hangup } from './hangup.js';
@@ -146,7 +146,7 @@ export class KubeClient {
 
   #open(method: string, target: string, options: CallOptions, hangup: Hangup): Promise<ApiResponse> {
     const headers = ['Accept', options.accept ?? 'application/json', 'User-Agent', 'kdevproxy'];
-    const body = options.body === undefined ? undefined : Buffer.from(stringify(options.body)!);
+    const body = options.body === undefined ? undefined : Buffer.from(yamlSafeJson(options.body));
     if (body) headers.push('Content-Type', options.contentType ?? 'application/json');
     const info = parseRequestInfo(method, target);
     return this.#handler({ method, target, headers, body, info, hangup });

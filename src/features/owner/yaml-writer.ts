@@ -1,19 +1,14 @@
 import { isMap, isNode, isScalar, isSeq, Scalar } from 'yaml';
+import { yamlSafeJson } from '../../files/yaml-json.js';
 
 /** Covers every spelling of a number, a boolean and null, and the merge key. All else is text. */
 const MAY_BE_TYPED = /^(?:[-+]?[\w.][\w.+-]*|~|<<)$/;
 
-/** JSON leaves these as they are, but YAML forbids them or reads them as line breaks. */
-const SPECIAL = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
-
-const quote = (text: string) =>
-  JSON.stringify(text).replace(SPECIAL, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, '0')}`);
-
 function writeScalar({ type, source, value, tag }: Scalar): string {
   const text = source ?? String(value);
-  if (type !== Scalar.PLAIN) return quote(text);
+  if (type !== Scalar.PLAIN) return yamlSafeJson(text);
   if (text === '' && !tag) return '~';
-  return MAY_BE_TYPED.test(text) ? text : quote(text);
+  return MAY_BE_TYPED.test(text) ? text : yamlSafeJson(text);
 }
 
 function writeContent(node: unknown): string {
