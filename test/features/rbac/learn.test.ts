@@ -179,7 +179,7 @@ describe('--rbac-out', () => {
     const { rbacOut } = await learn((api) => api.get(exec));
     expect(rolesIn(rbacOut)[0].rules).to.eql([rule('', 'pods/exec', 'get')]);
 
-    const reports = await openReports({}, silentLogger);
+    const reports = await openReports(undefined, undefined, silentLogger);
     const client = new KubeClient(async () => ({
       status: 200,
       headers: [],
@@ -192,7 +192,7 @@ describe('--rbac-out', () => {
       info: parseRequestInfo('GET', exec),
       hangup: new Hangup(),
     };
-    reports.observer({ client, passesImpersonation: true })(request, { status: 101 });
+    reports.observer({ client, passesImpersonation: () => true })(request, { status: 101 });
     await reports.close();
     expect(reports.permissions().map(({ verb }) => verb)).to.eql(['create', 'get']);
   });
