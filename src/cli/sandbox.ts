@@ -11,6 +11,7 @@ import {
 import { launchSandbox } from '../proxy/sandbox.js';
 import type { Invocation } from './command.js';
 import { exportLine } from './ready-line.js';
+import { offerSandbox } from './running-sandbox.js';
 import { stopSignal, untilAborted } from './signals.js';
 import { formatTable } from './table.js';
 
@@ -28,8 +29,10 @@ export default async function sandbox({ settings, configEnv, own }: Invocation):
     const { kubeconfigPath, clusters } = cleanup.use(
       await launchSandbox({ ...settings, clusters: ids, signal }, { configEnv }),
     );
+    cleanup.defer(await offerSandbox(kubeconfigPath, { own }));
     if (copy) {
-      await writeKubeconfig(copy, v.parse(NamedEntries, JSON.parse(await readFile(kubeconfigPath, 'utf8'))));
+      const entries = v.parse(NamedEntries, JSON.parse(await readFile(kubeconfigPath, 'utf8')));
+      await writeKubeconfig(copy, entries, kubeconfigPath);
       cleanup.defer(() => removeKubeconfig(copy));
     }
     const kubeconfig = copy ? resolve(copy) : kubeconfigPath;
@@ -40,7 +43,8 @@ export default async function sandbox({ settings, configEnv, own }: Invocation):
     process.stdout.write(
       own.json ? `${JSON.stringify({ kubeconfig, clusters })}\n` : `${table}\n${exportLine(kubeconfig)}\n`,
     );
-    settings.logger.info('Ctrl-C stops the sandbox and removes its data');
+    const fate = settings.state ? `keeps its data in ${settings.state}` : 'removes its data';
+    settings.logger.info(`Ctrl-C stops the sandbox and ${fate}`);
 
     await untilAborted(signal);
     return 0;

@@ -1,6 +1,6 @@
-import { Agent, get } from 'node:https';
 import { onAbort } from '../base/abort.js';
 import { explain } from '../base/errors.js';
+import { adminClient } from './client.js';
 import { CREDENTIAL_FLAGS, type Credentials } from './credentials.js';
 import { ETCD_URL, etcdPrefixOf } from './etcd.js';
 import { freePort } from './loopback.js';
@@ -37,24 +37,17 @@ function flags(port: number, { id }: ApiServerOptions): string[] {
     '--service-cluster-ip-range=10.43.0.0/16',
     '--service-account-issuer=https://kubernetes.default.svc',
     '--allow-privileged=true',
-    // No controller manager creates the `default` accounts that this plugin wants for every Pod.
-    '--disable-admission-plugins=ServiceAccount',
     ...CREDENTIAL_FLAGS,
   ];
 }
 
 async function untilServing({ url, program }: ApiServer, { credentials, signal }: ApiServerOptions) {
-  // Our own CA also tells this server from a stranger that took its port.
-  const agent = new Agent({ ca: credentials.ca, keepAlive: true, timeout: PROBE_TIMEOUT_MS });
-  const headers = { authorization: `Bearer ${credentials.adminToken}` };
+  const { client, close: stopAsking } = adminClient(url, credentials);
   const answers = (path: string) =>
-    new Promise<boolean>((resolve) => {
-      const request = get(url + path, { agent, headers }, (answer) =>
-        resolve(answer.resume().statusCode === 200),
-      );
-      request.on('error', () => resolve(false)).on('timeout', () => request.destroy());
-    });
-  const stopAsking = () => agent.destroy();
+    client.send('GET', path, { timeoutMs: PROBE_TIMEOUT_MS }).then(
+      ({ status }) => status === 200,
+      () => false,
+    );
   const stopListening = onAbort(signal, stopAsking);
   void program.ended.then(stopAsking);
   try {

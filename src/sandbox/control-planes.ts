@@ -1,18 +1,27 @@
-import { setMaxListeners } from 'node:events';
 import type { CleanupStack } from '../base/cleanup.js';
 import type { Logger } from '../base/logger.js';
 import type { Watchdog } from '../processes/watchdog.js';
+import { MANAGEMENT_ID } from '../rancher/cluster-id.js';
 import { startApiServer } from './api-server.js';
-import type { Binaries } from './binaries/locate.js';
-import { versionOf } from './binaries/version.js';
+import type { Binaries } from './binaries/binaries.js';
+import { startControllers } from './controllers/controllers.js';
 import { createCredentials, type Credentials } from './credentials.js';
-import { bearsWatchList, startEtcd, untilEtcdListens } from './etcd.js';
-import { type Program, sandboxFailure } from './program.js';
+import { startEtcd, untilEtcdListens } from './etcd.js';
+import { NODE_FLAGS } from './node/node.js';
+import { Supervisor } from './supervisor.js';
+import { bearsWatchList } from './watch-list.js';
+
+/** No controller creates the `default` accounts that this plugin wants for every Pod. */
+const NO_CONTROLLER_FLAGS = ['--disable-admission-plugins=ServiceAccount'];
 
 export interface Plan {
   readonly ids: readonly string[];
   readonly binaries: Binaries;
+  /** The path of kube-controller-manager, if the downstream clusters get controllers. */
+  readonly controllerManager: string | undefined;
   readonly folder: string;
+  /** For what outlives this start. */
+  readonly stateFolder: string | undefined;
   readonly apiServerFlags: ((id: string) => readonly string[]) | undefined;
   readonly watchdog: Watchdog;
   readonly logger: Logger;
@@ -30,48 +39,30 @@ function ownEnvironment(): NodeJS.ProcessEnv {
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^ETCD_|_PROXY$/i.test(name)));
 }
 
-/** Starts one etcd and an API server for each id. The first failure stops the other starts. */
+/** Starts one etcd, and for each id an API server and its controllers. */
 export async function startControlPlanes(plan: Plan, cleanup: CleanupStack): Promise<ControlPlanes> {
-  const { ids, binaries, folder, watchdog, logger } = plan;
-  const failure = new AbortController();
-  const signal = AbortSignal.any([failure.signal, ...(plan.signal ? [plan.signal] : [])]);
-  setMaxListeners(0, signal);
-  let isReady = false;
-  function supervise(program: Program): void {
-    let isWanted = true;
-    cleanup.defer(() => {
-      isWanted = false;
-      return program.close();
-    });
-    void program.ended.then((how) => {
-      if (!isReady) failure.abort(sandboxFailure(program.describe(how)));
-      else if (isWanted) logger.error(`the sandbox is broken, start it again: ${program.describe(how)}`);
-    });
-  }
-
+  const { ids, binaries, folder, stateFolder, watchdog, logger } = plan;
+  const supervisor = new Supervisor(logger, plan.signal);
+  const { signal } = supervisor;
   const shared = { cwd: folder, env: ownEnvironment(), watchdog };
-  const etcd = startEtcd(binaries.etcd, shared);
-  supervise(etcd);
-  const credentials = await createCredentials(folder);
-  const hasWatchList = bearsWatchList(await versionOf(binaries.etcd));
+  const etcd = startEtcd(binaries.etcd, stateFolder, shared);
+  cleanup.use(supervisor.watch(etcd));
+  const [credentials, hasWatchList] = await Promise.all([
+    createCredentials(folder, stateFolder),
+    bearsWatchList(binaries),
+  ]);
+
   const urls = new Map(ids.map((id) => [id, '']));
   async function startCluster(id: string): Promise<void> {
+    const path = id === MANAGEMENT_ID ? undefined : plan.controllerManager;
+    const extraFlags = [...(path ? NODE_FLAGS : NO_CONTROLLER_FLAGS), ...(plan.apiServerFlags?.(id) ?? [])];
     await untilEtcdListens(etcd, folder, signal);
-    const extraFlags = plan.apiServerFlags?.(id) ?? [];
-    const server = await startApiServer(binaries.apiServer, {
-      ...shared,
-      credentials,
-      id,
-      hasWatchList,
-      extraFlags,
-      signal,
-    });
-    supervise(server.program);
-    urls.set(id, server.url);
+    const settings = { ...shared, credentials, id, hasWatchList, extraFlags, signal };
+    const { url, program } = await startApiServer(binaries.apiServer, settings);
+    cleanup.use(supervisor.watch(program));
+    urls.set(id, url);
+    if (path) await startControllers({ ...shared, path, url, credentials, supervisor, logger }, cleanup);
   }
-  // Every start has ended before we go on, so that none can outlive the clean-up.
-  await Promise.all(ids.map((id) => startCluster(id).catch((error) => failure.abort(error))));
-  failure.signal.throwIfAborted();
-  isReady = true;
+  await supervisor.finish(ids.map(startCluster));
   return { credentials, urls };
 }

@@ -1,6 +1,8 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
-import { writeFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { writeFileAtomically } from '../files/atomic.js';
 import type { KeyPair } from '../pki/authority.js';
 
 /** What the front and the API servers of one sandbox share. */
@@ -20,17 +22,45 @@ export const CREDENTIAL_FLAGS = [
   '--service-account-signing-key-file=accounts.key',
 ];
 
-export async function createCredentials(folder: string): Promise<Credentials> {
+/** The same for a controller manager. */
+export const CONTROLLER_CREDENTIAL_FLAGS = [
+  '--kubeconfig=controllers.json',
+  '--service-account-private-key-file=accounts.key',
+];
+
+const newToken = () => randomBytes(24).toString('hex');
+
+/** It signs ServiceAccount tokens. Secrets hold such tokens, so it lasts as long as the clusters' data. */
+async function accountsKeyIn(folder: string): Promise<string> {
+  const path = join(folder, 'accounts.key');
+  if (!existsSync(path)) {
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    await writeFileAtomically(path, privateKey.export({ type: 'sec1', format: 'pem' }).toString(), 0o600);
+  }
+  return readFile(path, 'utf8');
+}
+
+/** `--master` gives the server. */
+const kubeconfigWith = (ca: string, token: string) => ({
+  clusters: [{ name: 'own', cluster: { 'certificate-authority-data': Buffer.from(ca).toString('base64') } }],
+  users: [{ name: 'own', user: { token } }],
+  contexts: [{ name: 'own', context: { cluster: 'own', user: 'own' } }],
+  'current-context': 'own',
+});
+
+export async function createCredentials(folder: string, stateFolder = folder): Promise<Credentials> {
   const { createAuthority } = await import('../pki/authority.js');
   const authority = await createAuthority('kdevproxy sandbox');
   const serving = await authority.issueServer(['127.0.0.1', 'localhost']);
-  const adminToken = randomBytes(24).toString('hex');
-  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const [adminToken, controllerToken] = [newToken(), newToken()];
   const files = {
     'serving.crt': serving.cert,
     'serving.key': serving.key,
-    'tokens.csv': `${adminToken},sandbox-admin,sandbox-admin,system:masters\n`,
-    'accounts.key': privateKey.export({ type: 'sec1', format: 'pem' }),
+    'tokens.csv':
+      `${adminToken},sandbox-admin,sandbox-admin,system:masters\n` +
+      `${controllerToken},system:kube-controller-manager,controllers,system:masters\n`,
+    'accounts.key': await accountsKeyIn(stateFolder),
+    'controllers.json': JSON.stringify(kubeconfigWith(authority.cert, controllerToken)),
   };
   for (const [name, content] of Object.entries(files)) {
     await writeFile(join(folder, name), content, { mode: 0o600 });

@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { isOlder, isRelease } from './binaries/version.js';
 import { type Program, type ProgramOptions, startProgram, untilReady } from './program.js';
 
 // Unix sockets in the sandbox's private folder: etcd has no login, and they need no free port.
@@ -16,15 +15,10 @@ export const etcdSocketIn = (folder: string): string => join(folder, CLIENT_SOCK
 /** Sets a cluster's data apart in the etcd that all share. A state folder depends on it. */
 export const etcdPrefixOf = (id: string): string => `/clusters/${id}`;
 
-/** The API server's cache needs progress reports for WatchList, and trusts those of these versions only. */
-export function bearsWatchList(version = '0.0.0'): boolean {
-  return !isOlder(version, isRelease(version, '3.4') ? '3.4.31' : '3.5.13');
-}
-
-export function startEtcd(path: string, options: ProgramOptions): Program {
+export function startEtcd(path: string, stateFolder: string | undefined, options: ProgramOptions): Program {
   const args = [
     '--name=sandbox',
-    '--data-dir=etcd',
+    `--data-dir=${join(stateFolder ?? '.', 'etcd')}`,
     `--listen-client-urls=${ETCD_URL}`,
     `--advertise-client-urls=${ETCD_URL}`,
     `--listen-peer-urls=${PEER_URL}`,
@@ -35,7 +29,11 @@ export function startEtcd(path: string, options: ProgramOptions): Program {
     '--election-timeout=100',
   ];
   // As variables, because a version that lacks one of these ignores it, while an unknown flag is fatal.
-  const env = { ...options.env, ETCD_UNSAFE_NO_FSYNC: 'true', ETCD_UNSUPPORTED_ARCH: process.arch };
+  const env = {
+    ...options.env,
+    ETCD_UNSAFE_NO_FSYNC: String(!stateFolder),
+    ETCD_UNSUPPORTED_ARCH: process.arch,
+  };
   return startProgram(path, args, { ...options, env });
 }
 

@@ -11,17 +11,22 @@ import type { CommonOptions } from '../options/options.js';
 import { startWatchdog } from '../processes/watchdog.js';
 import { clusterPath, MANAGEMENT_ID } from '../rancher/cluster-id.js';
 import { findBinaries } from './binaries/binaries.js';
-import { envtestArchive } from './binaries/envtest-release.js';
+import { findControllerManager } from './binaries/controller-manager.js';
+import { parseRelease } from './binaries/releases.js';
+import type { Search } from './binaries/search.js';
 import { downstreamIds } from './cluster-ids.js';
 import { type ControlPlanes, startControlPlanes } from './control-planes.js';
+import { controllersHint } from './controllers/hint.js';
 import { etcdPrefixOf, etcdSocketIn } from './etcd.js';
 import { controlFront, type RancherControls } from './front/controls.js';
 import { type Front, startFront } from './front/front.js';
 import { type FrontModel, mintToken } from './front/model.js';
 import type { SandboxSettings } from './options.js';
 import { sandboxFailure } from './program.js';
+import { openState } from './state.js';
 
-export interface OpenOptions extends CommonOptions, SandboxSettings {
+export interface OpenOptions
+  extends CommonOptions, SandboxSettings, Pick<Search, 'ignoreProxyEnv' | 'extraCa'> {
   /** The settings that a project's folder gave, and not the user. */
   readonly workedOut?: ReadonlySet<string>;
   readonly clusters?: readonly string[] | undefined;
@@ -77,23 +82,50 @@ function renderKubeconfig(clusters: OpenSandbox['clusters'], ca: string, token: 
   return `${JSON.stringify(kubeconfig, undefined, 2)}\n`;
 }
 
+async function controllerManagerFor(
+  options: OpenOptions,
+  search: Search,
+  apiServer: string,
+): Promise<string | undefined> {
+  if (!options.controllers) return undefined;
+  try {
+    return await findControllerManager(search, apiServer);
+  } catch (error) {
+    if (!options.workedOut?.has('controllers') || search.signal?.aborted) throw error;
+    search.logger.warn(`the sandbox starts without controllers, so no Pod will run: ${explain(error)}`);
+    return undefined;
+  }
+}
+
 async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<OpenSandbox> {
-  const { logger = silentLogger, signal, apiServerFlags } = options;
+  const {
+    logger = silentLogger,
+    signal,
+    apiServerFlags,
+    kubernetesVersion,
+    ignoreProxyEnv,
+    extraCa,
+  } = options;
+  const release = kubernetesVersion === undefined ? undefined : parseRelease(kubernetesVersion);
   const ids = [MANAGEMENT_ID, ...downstreamIds(options.clusters)];
   signal?.throwIfAborted();
   // Closed last, it is also what removes the folder after an orderly stop.
   const watchdog = cleanup.use(startWatchdog());
   const folder = await createFolder();
   watchdog.guardFolder(folder);
+  const state = options.state ? cleanup.use(await openState(options.state, folder)) : undefined;
 
-  const shared = { watchdog, logger, signal };
-  const archive = envtestArchive(process.platform, process.arch);
-  const binaries = await findBinaries({ ...shared, env: process.env }, archive);
+  const search = { watchdog, logger, signal, ignoreProxyEnv, extraCa, env: process.env };
+  const binaries = await findBinaries(search, release ?? state?.kubernetes);
+  const controllerManager = await controllerManagerFor(options, search, binaries.apiServer);
+  await state?.admit(binaries);
   logger.debug(`the sandbox runs ${binaries.etcd} and ${binaries.apiServer} in ${folder}`);
-  const planes = await startControlPlanes({ ...shared, ids, binaries, folder, apiServerFlags }, cleanup);
+  const plan = { ids, binaries, controllerManager, folder, stateFolder: state?.folder, apiServerFlags };
+  const planes = await startControlPlanes({ ...plan, watchdog, logger, signal }, cleanup);
   const { ca, serving } = planes.credentials;
   const etcd = { socketPath: etcdSocketIn(folder), prefixes: ids.map(etcdPrefixOf) };
   const model = modelOf(planes);
+  if (options.controllers === undefined) model.onRelay = controllersHint(logger);
   const token = mintToken(model);
   const front = cleanup.use(await startFront(model, serving));
 

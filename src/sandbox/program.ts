@@ -21,7 +21,7 @@ export interface Program {
   readonly succeeded: boolean;
   /** Says that the program `happened`, and quotes its last lines. */
   describe(happened: string): string;
-  /** Kills it: nothing that it holds is worth a graceful stop. */
+  /** Kills it: what is worth keeping is on disk already. */
   close(): Promise<void>;
 }
 

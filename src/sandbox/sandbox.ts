@@ -6,7 +6,7 @@ export interface Sandbox extends RancherControls, AsyncDisposable {
   readonly kubeconfigPath: string;
   /** The management cluster, `local`, and then the downstream clusters. A context's name is its id. */
   readonly clusters: readonly { readonly context: string; readonly server: string }[];
-  /** Stops every program and removes the data and the kubeconfig. */
+  /** Stops every program and removes the kubeconfig and, without `state`, the data. */
   close(): Promise<void>;
 }
 

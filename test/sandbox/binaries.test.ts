@@ -1,16 +1,21 @@
+import { execFileSync } from 'node:child_process';
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer, type RequestListener } from 'node:http';
-import type { AddressInfo } from 'node:net';
-import { join, relative } from 'node:path';
+import { type AddressInfo, connect } from 'node:net';
+import { dirname, join, relative } from 'node:path';
+import { pipeline } from 'node:stream';
 import { expect } from 'chai';
 import { create } from 'tar';
 import { explain } from '../../src/base/errors.js';
 import { startWatchdog } from '../../src/processes/watchdog.js';
 import { findBinaries } from '../../src/sandbox/binaries/binaries.js';
-import { type Archive, envtestArchive } from '../../src/sandbox/binaries/envtest-release.js';
+import { findControllerManager } from '../../src/sandbox/binaries/controller-manager.js';
+import { type Archive, envtestArchive, parseRelease } from '../../src/sandbox/binaries/releases.js';
+import { bearsWatchList } from '../../src/sandbox/watch-list.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { setEnv } from '../support/far-end.js';
 import { keptLog } from '../support/log.js';
 
 const CACHED = 'kdevproxy/kubernetes-1.34';
@@ -25,13 +30,14 @@ function machine(env: NodeJS.ProcessEnv = {}, signal?: AbortSignal) {
   const cacheHome = env.XDG_CACHE_HOME ?? tempFolder();
   const { lines, logger } = keptLog();
   const search = {
-    env: { XDG_CACHE_HOME: cacheHome, ...env },
+    env: { XDG_CACHE_HOME: cacheHome, PATH: '/nonexistent', ...env },
     logger,
     signal,
     watchdog: closeAfterTest(startWatchdog()),
   };
-  const find = (archive?: Archive) => findBinaries(search, archive);
+  const find = (archive?: Archive) => findBinaries(search, undefined, () => archive);
   return {
+    search,
     lines,
     find,
     cached: () => readdirSync(join(cacheHome, 'kdevproxy'), { recursive: true, encoding: 'utf8' }).toSorted(),
@@ -88,7 +94,7 @@ describe("the sandbox's programs", () => {
     expect(lines.join()).to.include(`ignoring KUBEBUILDER_ASSETS: ${assets}`);
   });
 
-  it('asks micromamba for conda-forge alone, before the archive, and keeps just the two', async () => {
+  it('asks micromamba for conda-forge alone, before the archive, and keeps just what it needs', async () => {
     const environment = tempFolder({ ...programs('conda', 'bin'), 'bin/kubelet': '#!conda' });
     const notes = tempFolder();
     const { origin, cached } = machine(
@@ -174,9 +180,125 @@ describe("the sandbox's programs", () => {
     expect(await blocked.failure(await serve(release))).to.match(/cannot write to .*XDG_CACHE_HOME/);
   });
 
-  it("maps Node's names of systems to the official archives", () => {
-    expect(envtestArchive('linux', 'x64')?.url).to.match(/\/envtest-v1\.34\.1-linux-amd64\.tar\.gz$/);
-    expect(envtestArchive('darwin', 'arm64')?.url).to.match(/-darwin-arm64\.tar\.gz$/);
-    expect(envtestArchive('freebsd', 'x64')).to.equal(undefined);
+  it('downloads through the proxy that a cluster would get', async () => {
+    const archive = await serve(release);
+    const asked: string[] = [];
+    const proxy = createServer().on('connect', ({ url }, socket) => {
+      asked.push(url!);
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      pipeline(socket, connect(Number(new URL(archive.url).port), '127.0.0.1'), socket, () => {});
+    });
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    afterTest(() => proxy.close());
+    // Go takes an address without a scheme, and sends all but loopback through it.
+    setEnv({ HTTP_PROXY: `127.0.0.1:${(proxy.address() as AddressInfo).port}`, NO_PROXY: 'other.test' });
+    expect(await machine().origin({ ...archive, url: 'http://releases.test/envtest.tar.gz' })).to.equal(
+      'archive',
+    );
+    expect(await machine().origin(archive)).to.equal('archive');
+    expect(asked).to.deep.equal(['releases.test:80']);
+  });
+
+  it('knows the official archives', () => {
+    expect(envtestArchive('1.34', 'linux-amd64')?.url).to.match(/\/envtest-v1\.34\.1-linux-amd64\.tar\.gz$/);
+    expect(envtestArchive('1.33.0', 'darwin-arm64')?.url).to.match(/-v1\.33\.0-darwin-arm64\.tar\.gz$/);
+    expect(envtestArchive('1.34', 'freebsd-amd64')).to.equal(undefined);
+    expect(envtestArchive('1.3', 'linux-amd64')).to.equal(undefined);
+  });
+
+  const saying = (version: string) => `#!/bin/sh\necho Kubernetes v${version}`;
+  const ofVersion = (version: string, folder = '.') => ({
+    [`${folder}/etcd`]: '#!/bin/sh',
+    [`${folder}/kube-apiserver`]: saying(version),
+  });
+  const noDownload = () => undefined;
+
+  describe('of a chosen version', () => {
+    it('reads a minor or a full version, with or without v', () => {
+      const read = ['1.30', 'v1.33', ' V1.33.4 '].map(parseRelease);
+      expect(read).to.deep.equal(['1.30', '1.33', '1.33.4']);
+      for (const text of ['latest', '1', '1.33.x', '../1.33'])
+        expect(() => parseRelease(text)).to.throw('not on offer');
+    });
+
+    it('passes over programs of another version, and installs into a cache of its own', async () => {
+      const [assets, notes] = [tempFolder(ofVersion('1.34.1')), tempFolder()];
+      const environment = tempFolder({ ...ofVersion('1.33.4', 'bin'), 'bin/kube-controller-manager': '#!' });
+      const micromamba = withMicromamba(`echo "$*" >> ${notes}/args; /bin/cp -R ${environment} "$5"`);
+      const { search, cached } = machine({ ...micromamba, KUBEBUILDER_ASSETS: assets });
+      const folderFor = async (wanted: string) =>
+        dirname((await findBinaries(search, wanted, noDownload)).apiServer);
+      expect(await folderFor('1.34')).to.equal(assets);
+      expect(await folderFor('1.33')).to.match(/kubernetes-1\.33$/);
+      expect(await folderFor('1.33.4')).to.match(/kubernetes-1\.33$/);
+      expect(readFileSync(`${notes}/args`, 'utf8')).to.match(/^.* kubernetes-server=1\.33\.4 etcd\n$/);
+      expect(cached()).to.include('kubernetes-1.33/kube-controller-manager');
+    });
+
+    it('lists those on offer for an unknown one, unless the machine has it', async () => {
+      const { search } = machine({ PATH: tempFolder(ofVersion('1.99.2')) });
+      await findBinaries(search, '1.99', noDownload);
+      for (const wanted of ['1.9', '1.33.99']) {
+        const error = await findBinaries(search, wanted, noDownload).catch((caught) => caught);
+        expect(error.code).to.equal('INVALID_OPTION');
+        expect(error.hint).to.include('1.32, 1.33, 1.34').and.include('1.33.4');
+      }
+    });
+
+    it('has WatchList only where both programs bear it', async () => {
+      for (const [etcd, kubernetes, expected] of [
+        ['3.4.16', '1.34.3', false],
+        ['3.4.31', '1.34.3', true],
+        ['3.5.9', '1.34.3', false],
+        ['3.5.13', '1.31.0', true],
+        ['3.6.4', '1.30.3', false],
+        ['unknown', '1.34.3', false],
+      ] as const) {
+        const folder = tempFolder({ etcd: `#!/bin/sh\necho etcd Version: ${etcd}`, api: saying(kubernetes) });
+        const binaries = { etcd: join(folder, 'etcd'), apiServer: join(folder, 'api') };
+        expect(await bearsWatchList(binaries), `${etcd} and ${kubernetes}`).to.equal(expected);
+      }
+    });
+  });
+
+  describe('the controller manager', () => {
+    const NAME = 'kube-controller-manager';
+    const apiServerWith = (files = {}) =>
+      join(tempFolder({ ...ofVersion('1.33.0'), ...files }), 'kube-apiserver');
+
+    async function published(program: string, signed = program) {
+      const sum = createHash('sha256').update(signed).digest('hex');
+      const { url } = await serve(release, (request, response) =>
+        response.end(request.url!.endsWith('.sha256') ? sum : program),
+      );
+      return (version: string) => new URL(`/v${version}/${NAME}`, url).href;
+    }
+
+    it('comes from beside the API server, or from PATH if its minor version fits', async () => {
+      const beside = apiServerWith({ [NAME]: '#!' });
+      const fitting = tempFolder({ [NAME]: saying('1.33.4') });
+      const { search } = machine({ PATH: fitting });
+      expect(dirname(await findControllerManager(search, beside, noDownload))).to.equal(dirname(beside));
+      expect(dirname(await findControllerManager(search, apiServerWith(), noDownload))).to.equal(fitting);
+    });
+
+    it("is downloaded once where envtest's archive lacks it", async () => {
+      const { search, cached } = machine({ PATH: tempFolder({ [NAME]: saying('1.34.3') }) });
+      const path = await findControllerManager(search, apiServerWith(), await published(saying('1.33.0')));
+      expect(execFileSync(path, { encoding: 'utf8' })).to.include('1.33.0');
+      expect(await findControllerManager(search, apiServerWith(), noDownload)).to.equal(path);
+      expect(cached()).to.deep.equal(['kubernetes-1.33', `kubernetes-1.33/${NAME}`]);
+    });
+
+    it('is a missing program, with the next step, if no source has it', async () => {
+      const { search, cached } = machine();
+      const tampered = await published('#!tampered', '#!real');
+      const error = await findControllerManager(search, apiServerWith(), tampered).catch((caught) => caught);
+      expect(error.code).to.equal('COMMAND_NOT_FOUND');
+      expect(explain(error)).to.match(
+        /needs kube-controller-manager 1\.33.*published SHA-256.*Install micromamba/,
+      );
+      expect(cached()).to.deep.equal([]);
+    });
   });
 });

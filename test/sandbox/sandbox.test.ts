@@ -6,13 +6,12 @@ import { expect } from 'chai';
 import type { KdevproxyError } from '../../src/base/errors.js';
 import { silentLogger } from '../../src/base/logger.js';
 import { type SandboxOptions, startSandbox } from '../../src/proxy/sandbox.js';
-import { cacheFolder } from '../../src/sandbox/binaries/cache.js';
-import { binariesIn, pathFolders } from '../../src/sandbox/binaries/locate.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { setEnv } from '../support/far-end.js';
 import { isRunning, ROOT, run, start } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { jsonClient, sharedSandbox } from '../support/sandbox.js';
+import { realBinaries } from './support.js';
 
 const failure = (options?: SandboxOptions): Promise<KdevproxyError> =>
   startSandbox(options).then(
@@ -22,19 +21,14 @@ const failure = (options?: SandboxOptions): Promise<KdevproxyError> =>
 
 describe('startSandbox', function () {
   this.timeout(120_000);
-  // Installs the programs on a machine that lacks them.
-  before(sharedSandbox);
+  let real: Awaited<ReturnType<typeof realBinaries>>;
+  before(async () => (real = await realBinaries()));
 
   /**
    * Makes the next sandboxes use a temporary folder of their own, and the real programs through
    * scripts that note their process ids and first run the given shell commands.
    */
   function observe({ etcd = '', apiServer = '' } = {}) {
-    const real = binariesIn([
-      process.env.KUBEBUILDER_ASSETS ?? '',
-      cacheFolder(process.env),
-      ...pathFolders(process.env),
-    ])!;
     const [temporary, notes] = [tempFolder(), tempFolder()];
     const script = (first: string, path: string) =>
       `#!/bin/sh\nnotes=${notes}\nif [ $1 != --version ]; then\n: > $notes/$$\n${first}\nfi\nexec "${path}" "$@"`;

@@ -1,53 +1,71 @@
-import { explain, KdevproxyError } from '../../base/errors.js';
-import { cacheFolder, fillCache, type Install } from './cache.js';
+import { join, resolve } from 'node:path';
+import { KdevproxyError } from '../../base/errors.js';
+import { findProgram } from '../../processes/programs.js';
+import { cacheFolder, fillCache } from './cache.js';
 import { installFromConda } from './conda.js';
-import type { Archive } from './envtest-release.js';
-import { type Binaries, binariesIn, pathFolders, programIn } from './locate.js';
+import { checkOnOffer, condaVersion, DEFAULT_RELEASE, envtestArchive } from './releases.js';
 import type { Search } from './search.js';
+import { isRelease, minorOf, versionOf } from './version.js';
 
-function alreadyInstalled({ env, logger }: Search): Binaries | undefined {
+/** Absolute paths, because the programs run in another folder. */
+export interface Binaries {
+  readonly etcd: string;
+  readonly apiServer: string;
+}
+
+/** Without a folder it looks on PATH. */
+function binariesIn(env: NodeJS.ProcessEnv, folder?: string): Binaries | undefined {
+  const [etcd, apiServer] = ['etcd', 'kube-apiserver'].map((name) =>
+    findProgram(folder ? resolve(folder, name) : name, env),
+  );
+  return etcd && apiServer ? { etcd, apiServer } : undefined;
+}
+
+async function alreadyInstalled({ env, logger }: Search, wanted?: string): Promise<Binaries | undefined> {
   const assets = env.KUBEBUILDER_ASSETS;
-  const chosen = assets ? binariesIn([assets]) : undefined;
+  const chosen = assets ? binariesIn(env, assets) : undefined;
   if (assets && !chosen) {
     logger.warn(`ignoring KUBEBUILDER_ASSETS: ${assets} does not hold both etcd and kube-apiserver`);
   }
-  return chosen ?? binariesIn([cacheFolder(env)]) ?? binariesIn(pathFolders(env));
+  const release = wanted ?? DEFAULT_RELEASE;
+  const cached = [...new Set([release, minorOf(release)])].map((each) =>
+    binariesIn(env, cacheFolder(env, each)),
+  );
+  for (const found of [chosen, ...cached, binariesIn(env)]) {
+    if (found && (!wanted || isRelease(await versionOf(found.apiServer), wanted))) return found;
+  }
+  return undefined;
 }
 
-/** In the order in which they are tried. */
-function installers(search: Search, archive: Archive | undefined): Record<string, Install> {
-  return {
-    async 'conda-forge'(draft) {
-      const micromamba = programIn(pathFolders(search.env), 'micromamba') ?? search.env.MAMBA_EXE;
-      if (!micromamba) throw new Error('micromamba is not on PATH');
-      return installFromConda(micromamba, draft, search);
-    },
-    async 'The envtest archive'(draft) {
-      if (!archive) throw new Error(`there is none for ${process.platform} on ${process.arch}`);
+/** Finds etcd and kube-apiserver on this machine, of any release unless one is `wanted`, or else installs them. */
+export async function findBinaries(
+  search: Search,
+  wanted?: string,
+  archiveOf = envtestArchive,
+): Promise<Binaries> {
+  const installed = await alreadyInstalled(search, wanted);
+  if (installed) return installed;
+
+  const release = wanted ?? DEFAULT_RELEASE;
+  checkOnOffer(release);
+  const cache = cacheFolder(search.env, release);
+  const sources = {
+    'conda-forge': (draft: string) =>
+      installFromConda([`kubernetes-server=${condaVersion(release)}`, 'etcd'], draft, search),
+    async 'The envtest archive'(draft: string) {
+      const archive = archiveOf(release);
+      if (!archive)
+        throw new Error(`there is none for ${release} on ${process.platform} and ${process.arch}`);
       const { installFromArchive } = await import('./download.js');
       return installFromArchive(archive, draft, search);
     },
   };
-}
+  const order = { cache, needed: ['etcd', 'kube-apiserver'], welcome: ['kube-controller-manager'], sources };
+  const failures = await fillCache(order, search);
+  if (!failures) return { etcd: join(cache, 'etcd'), apiServer: join(cache, 'kube-apiserver') };
 
-/** Finds etcd and kube-apiserver on this machine, or else installs them into our cache. */
-export async function findBinaries(search: Search, archive: Archive | undefined): Promise<Binaries> {
-  const installed = alreadyInstalled(search);
-  if (installed) return installed;
-
-  const reasons = [];
-  for (const [source, install] of Object.entries(installers(search, archive))) {
-    try {
-      return await fillCache(cacheFolder(search.env), install, search.watchdog);
-    } catch (error) {
-      search.signal?.throwIfAborted();
-      const reason = `${source}: ${explain(error)}`;
-      search.logger.debug(reason);
-      reasons.push(reason);
-    }
-  }
-  const message = 'the sandbox needs etcd and kube-apiserver, and could neither find nor install them';
-  throw new KdevproxyError('SANDBOX_FAILED', [message, ...reasons].join('. '), {
+  const message = `the sandbox needs etcd and kube-apiserver${wanted ? ` ${wanted}` : ''}, and could neither find nor install them`;
+  throw new KdevproxyError('SANDBOX_FAILED', `${message}. ${failures}`, {
     hint:
       'Install both on PATH (conda-forge has them as etcd and kubernetes-server), or set ' +
       'KUBEBUILDER_ASSETS to the folder that `setup-envtest use -p path` prints.',

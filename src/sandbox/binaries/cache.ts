@@ -1,22 +1,31 @@
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { isAbsolute, join } from 'node:path';
+import { dirname, isAbsolute, join } from 'node:path';
+import { explain } from '../../base/errors.js';
 import { systemReason } from '../../files/text.js';
-import type { Watchdog } from '../../processes/watchdog.js';
-import { type Binaries, binariesIn } from './locate.js';
+import { isExecutable } from '../../processes/programs.js';
+import type { Search } from './search.js';
 
 /** Works in an empty `draft` folder, and gives the folder within it that holds the programs. */
 export type Install = (draft: string) => Promise<string>;
 
-/** Where the two programs are kept. It exists whole or not at all. */
-export function cacheFolder({ XDG_CACHE_HOME, HOME }: NodeJS.ProcessEnv): string {
-  const base =
-    XDG_CACHE_HOME && isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(HOME || homedir(), '.cache');
-  return join(base, 'kdevproxy', 'kubernetes-1.34');
+export interface Order {
+  readonly cache: string;
+  readonly needed: readonly string[];
+  /** Kept too if they come along. */
+  readonly welcome?: readonly string[];
+  /** By name, in the order in which they are tried. */
+  readonly sources: Readonly<Record<string, Install>>;
 }
 
-async function createDraft(cache: string): Promise<string> {
-  const parent = join(cache, '..');
+/** Where the programs of a minor or a full version are kept. */
+export function cacheFolder({ XDG_CACHE_HOME, HOME }: NodeJS.ProcessEnv, release: string): string {
+  const base =
+    XDG_CACHE_HOME && isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(HOME || homedir(), '.cache');
+  return join(base, 'kdevproxy', `kubernetes-${release}`);
+}
+
+async function createDraft(parent: string): Promise<string> {
   try {
     await mkdir(parent, { recursive: true });
     return await mkdtemp(join(parent, 'draft-'));
@@ -27,31 +36,36 @@ async function createDraft(cache: string): Promise<string> {
   }
 }
 
-/** Of several starts that fill the cache at once, the first rename wins and the others use its result. */
-async function publish(ready: string, cache: string, draft: string): Promise<void> {
-  try {
-    await rename(ready, cache);
-  } catch {
-    if (binariesIn([cache])) return;
-    // What is in the way has lost a program, perhaps to a disk cleaner.
-    await rename(cache, join(draft, 'damaged')).catch(() => {});
-    await rename(ready, cache).catch((error: unknown) => binariesIn([cache]) ?? Promise.reject(error));
-  }
-}
-
-export async function fillCache(cache: string, install: Install, watchdog: Watchdog): Promise<Binaries> {
-  const draft = await createDraft(cache);
+/** Each program arrives by one rename, so neither an interruption nor a second start can leave half of one. */
+async function installWith(install: Install, order: Order, { watchdog }: Search): Promise<void> {
+  const { cache, needed, welcome = [] } = order;
+  const draft = await createDraft(dirname(cache));
   watchdog.guardFolder(draft);
   try {
-    const installed = binariesIn([await install(draft)]);
-    if (!installed) throw new Error('etcd or kube-apiserver is missing from what it installed');
-    const ready = join(draft, 'ready');
-    await mkdir(ready);
-    await rename(installed.etcd, join(ready, 'etcd'));
-    await rename(installed.apiServer, join(ready, 'kube-apiserver'));
-    await publish(ready, cache, draft);
-    return { etcd: join(cache, 'etcd'), apiServer: join(cache, 'kube-apiserver') };
+    const folder = await install(draft);
+    const names = [...welcome, ...needed].filter((name) => isExecutable(join(folder, name)));
+    const missing = needed.find((name) => !names.includes(name));
+    if (missing) throw new Error(`${missing} is missing from what it installed`);
+    await mkdir(cache, { recursive: true });
+    for (const name of names) await rename(join(folder, name), join(cache, name));
   } finally {
     await rm(draft, { recursive: true, force: true });
   }
+}
+
+/** Gives nothing if a source has delivered, and otherwise why each has not. */
+export async function fillCache(order: Order, search: Search): Promise<string | undefined> {
+  const reasons = [];
+  for (const [source, install] of Object.entries(order.sources)) {
+    try {
+      await installWith(install, order, search);
+      return undefined;
+    } catch (error) {
+      search.signal?.throwIfAborted();
+      const reason = `${source}: ${explain(error).replace(/\.$/, '')}`;
+      search.logger.debug(reason);
+      reasons.push(reason);
+    }
+  }
+  return reasons.join('. ');
 }

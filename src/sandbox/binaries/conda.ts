@@ -1,22 +1,24 @@
 import { join } from 'node:path';
 import { onAbort } from '../../base/abort.js';
+import { findProgram } from '../../processes/programs.js';
 import { startProgram } from '../program.js';
 import type { Search } from './search.js';
 
-const PACKAGES = ['kubernetes-server=1.34.3', 'etcd'];
 const REPORT_EVERY_MS = 10_000;
 
-/** The two programs use no library of the environment that this creates, so they can be moved out of it. */
-export async function installFromConda(micromamba: string, draft: string, search: Search): Promise<string> {
+/** The programs use no library of the environment that this creates, so they can be moved out of it. */
+export async function installFromConda(packages: string[], draft: string, search: Search): Promise<string> {
   const { logger, signal, watchdog } = search;
+  const micromamba = findProgram('micromamba', search.env) ?? search.env.MAMBA_EXE;
+  if (!micromamba) throw new Error('micromamba is not on PATH');
   const prefix = join(draft, 'env');
   const args = ['create', '--yes', '--quiet', '--prefix', prefix, '-c', 'conda-forge', '--override-channels'];
   // A package cache of its own: an interrupted install cannot damage the user's, and leaves nothing.
   const env = { ...search.env, CONDA_PKGS_DIRS: join(draft, 'packages') };
 
-  logger.info('installing etcd and kube-apiserver from conda-forge with micromamba; this happens once');
+  logger.info(`installing ${packages.join(' and ')} from conda-forge with micromamba; this happens once`);
   signal?.throwIfAborted();
-  const program = startProgram(micromamba, [...args, ...PACKAGES], { cwd: draft, env, watchdog });
+  const program = startProgram(micromamba, [...args, ...packages], { cwd: draft, env, watchdog });
   let waitedMs = 0;
   const report = () =>
     logger.info(`micromamba is still installing (${(waitedMs += REPORT_EVERY_MS) / 1000} s)`);

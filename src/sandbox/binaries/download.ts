@@ -1,17 +1,24 @@
 import { createHash } from 'node:crypto';
-import { createWriteStream } from 'node:fs';
-import { join } from 'node:path';
+import { createReadStream, createWriteStream } from 'node:fs';
+import { chmod } from 'node:fs/promises';
+import { get, type IncomingMessage } from 'node:http';
+import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { extract } from 'tar';
-import { EnvHttpProxyAgent, interceptors, request } from 'undici';
 import { explain } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
+import { connectTo } from '../../dial/fetch.js';
 import { MIB } from '../../files/text.js';
-import type { Archive } from './envtest-release.js';
+import { readBody } from '../../kube/body.js';
+import { readAuthorities } from '../../kubeconfig/pem.js';
+import { listOf } from '../../options/options.js';
+import type { Archive } from './releases.js';
 import type { Search } from './search.js';
 
-const MAX_ARCHIVE_BYTES = 512 * MIB;
+const MAX_BYTES = 512 * MIB;
 const SILENCE_LIMIT_MS = 60_000;
+const MAX_REDIRECTS = 5;
+const SERVER = { name: 'the server', hint: 'Check your network and HTTPS_PROXY.' };
 const FOLDER_IN_ARCHIVE = 'controller-tools/envtest';
 
 /** Passes bytes on, and logs a line for each tenth of `total`, or for every 5 MiB if that is unknown. */
@@ -23,7 +30,7 @@ function withProgress(total: number, logger: Logger) {
     for await (const chunk of chunks) {
       const stepsBefore = Math.floor(received / step);
       received += chunk.length;
-      if (received > MAX_ARCHIVE_BYTES) throw new Error(`it is larger than ${MAX_ARCHIVE_BYTES / MIB} MiB`);
+      if (received > MAX_BYTES) throw new Error(`it is larger than ${MAX_BYTES / MIB} MiB`);
       if (Math.floor(received / step) > stepsBefore || received === total) {
         const share =
           total > 0 ? ` of ${size(total)} MiB (${Math.floor((100 * received) / total)}%)` : ' MiB';
@@ -34,29 +41,53 @@ function withProgress(total: number, logger: Logger) {
   };
 }
 
-/** Saves `url` as `file` and gives its SHA-512. */
-async function download(url: string, file: string, { logger, signal }: Search): Promise<string> {
-  const agent = new EnvHttpProxyAgent({ headersTimeout: SILENCE_LIMIT_MS, bodyTimeout: SILENCE_LIMIT_MS });
+/** The body at `url`, after any redirects, reached by the same proxy rules as a cluster. */
+async function open(url: URL, search: Search, redirectsLeft = MAX_REDIRECTS): Promise<IncomingMessage> {
+  const { ignoreProxyEnv, extraCa, signal = new AbortController().signal } = search;
+  const extraAuthorities = (
+    await Promise.all(listOf(extraCa).map((file) => readAuthorities({ file })))
+  ).flat();
+  const settings = { role: SERVER, authorities: undefined, extraAuthorities, ignoreProxyEnv, signal };
+  const socket = await connectTo(url, settings);
+  socket.setTimeout(SILENCE_LIMIT_MS, () => socket.destroy(new Error('the server has gone silent')));
+  const headers = { Host: url.host, 'User-Agent': 'kdevproxy' };
+  const answer = await new Promise<IncomingMessage>((resolve, reject) => {
+    const call = { path: url.pathname + url.search, headers, createConnection: () => socket, signal };
+    get(call, resolve).on('error', reject);
+  });
+  if (answer.statusCode === 200) return answer;
+  socket.destroy();
+  const next = answer.headers.location && new URL(answer.headers.location, url);
+  const isFollowed = next && redirectsLeft > 0 && [url.protocol, 'https:'].includes(next.protocol);
+  if (isFollowed) return open(next, search, redirectsLeft - 1);
+  throw new Error(`the server answered with status ${answer.statusCode}`);
+}
+
+async function download<T>(
+  url: string,
+  search: Search,
+  read: (body: IncomingMessage) => Promise<T>,
+): Promise<T> {
   try {
-    const dispatcher = agent.compose(interceptors.redirect({ maxRedirections: 5 }));
-    const { statusCode, headers, body } = await request(url, { dispatcher, signal });
-    if (statusCode !== 200) {
-      body.on('error', () => {}).destroy();
-      throw new Error(`the server answered with status ${statusCode}`);
-    }
-    const hash = createHash('sha512');
-    async function* hashed(chunks: AsyncIterable<Buffer>) {
-      for await (const chunk of chunks) {
-        hash.update(chunk);
-        yield chunk;
-      }
-    }
-    const total = Number(headers['content-length']);
-    await pipeline(body, withProgress(total, logger), hashed, createWriteStream(file));
-    return hash.digest('hex');
-  } finally {
-    await agent.destroy();
+    return await read(await open(new URL(url), search));
+  } catch (cause) {
+    throw new Error(`cannot download ${url}: ${explain(cause)}`, { cause });
   }
+}
+
+/** Saves `url` as `file`, and fails unless it has the `sum`, which is in hexadecimal. */
+async function save(url: string, file: string, bits: 256 | 512, sum: string, search: Search): Promise<void> {
+  await download(url, search, (body) =>
+    pipeline(
+      body,
+      withProgress(Number(body.headers['content-length']), search.logger),
+      createWriteStream(file),
+    ),
+  );
+  const hash = createHash(`sha${bits}`);
+  await pipeline(createReadStream(file), hash);
+  if (hash.digest('hex') !== sum)
+    throw new Error(`${url} does not have the published SHA-${bits}, so it was discarded`);
 }
 
 /** Nothing is unpacked before the whole archive has matched its sum. */
@@ -67,10 +98,17 @@ export async function installFromArchive(
 ): Promise<string> {
   search.logger.info(`downloading etcd and kube-apiserver from ${url}; this happens once`);
   const file = join(draft, 'envtest.tar.gz');
-  const actual = await download(url, file, search).catch((cause: unknown) => {
-    throw new Error(`cannot download ${url}: ${explain(cause)}`, { cause });
-  });
-  if (actual !== sha512) throw new Error(`${url} does not have the published SHA-512, so it was discarded`);
+  await save(url, file, 512, sha512, search);
   await extract({ file, cwd: draft, strict: true, preserveOwner: false });
   return join(draft, FOLDER_IN_ARCHIVE);
+}
+
+/** For a program of a Kubernetes release, which has its sum beside it. */
+export async function installProgram(url: string, draft: string, search: Search): Promise<string> {
+  search.logger.info(`downloading ${url}; this happens once`);
+  const published = await download(`${url}.sha256`, search, readBody);
+  const file = join(draft, basename(url));
+  await save(url, file, 256, published.toString('latin1', 0, 64), search);
+  await chmod(file, 0o755);
+  return draft;
 }

@@ -1,8 +1,9 @@
 import type { Logger } from '../../base/logger.js';
+import type { RouteOptions } from '../../dial/options.js';
 import type { Watchdog } from '../../processes/watchdog.js';
 
 /** What every source of the programs works with. */
-export interface Search {
+export interface Search extends Pick<RouteOptions, 'ignoreProxyEnv' | 'extraCa'> {
   readonly env: NodeJS.ProcessEnv;
   readonly logger: Logger;
   readonly signal: AbortSignal | undefined;

@@ -1,0 +1,48 @@
+import { dirname, join } from 'node:path';
+import { KdevproxyError } from '../../base/errors.js';
+import { findProgram, isExecutable } from '../../processes/programs.js';
+import { cacheFolder, fillCache } from './cache.js';
+import { installFromConda } from './conda.js';
+import { condaVersion, controllerManagerUrl, DEFAULT_RELEASE } from './releases.js';
+import type { Search } from './search.js';
+import { isRelease, minorOf, versionOf } from './version.js';
+
+const NAME = 'kube-controller-manager';
+
+/** Finds or installs one of the API server's minor version. A newer one would wait for kinds that are not served. */
+export async function findControllerManager(
+  search: Search,
+  apiServer: string,
+  urlOf = controllerManagerUrl,
+): Promise<string> {
+  const beside = join(dirname(apiServer), NAME);
+  if (isExecutable(beside)) return beside;
+
+  const version = (await versionOf(apiServer)) ?? condaVersion(DEFAULT_RELEASE);
+  const minor = minorOf(version);
+  const cache = cacheFolder(search.env, minor);
+  const cached = join(cache, NAME);
+  if (isExecutable(cached)) return cached;
+  const onPath = findProgram(NAME, search.env);
+  if (onPath && isRelease(await versionOf(onPath), minor)) return onPath;
+
+  const sources = {
+    'conda-forge': (draft: string) =>
+      installFromConda([`kubernetes-server=${condaVersion(minor)}`], draft, search),
+    async 'The Kubernetes release'(draft: string) {
+      const url = urlOf(version);
+      if (!url) throw new Error('it has this program for Linux only');
+      const { installProgram } = await import('./download.js');
+      return installProgram(url, draft, search);
+    },
+  };
+  const failures = await fillCache({ cache, needed: [NAME], sources }, search);
+  if (!failures) return cached;
+
+  const message = `--controllers needs ${NAME} ${minor}, and it could be neither found nor installed`;
+  throw new KdevproxyError('COMMAND_NOT_FOUND', `${message}. ${failures}`, {
+    hint:
+      "Install micromamba, with which kdevproxy gets it from conda-forge's kubernetes-server. " +
+      `Or put it on PATH, or in ${dirname(apiServer)}.`,
+  });
+}

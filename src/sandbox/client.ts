@@ -1,0 +1,40 @@
+import { setMaxListeners } from 'node:events';
+import { Agent, request } from 'node:https';
+import { KubeClient } from '../kube/client.js';
+import type { Handler } from '../kube/handler.js';
+import type { Credentials } from './credentials.js';
+
+/** Unused connections go before the API server drops them after 90 s. */
+const IDLE_LIMIT_MS = 60_000;
+
+export interface AdminClient {
+  readonly client: KubeClient;
+  readonly close: () => void;
+}
+
+/** Calls an API server of the sandbox without the front, so that it works through the front's outages. */
+export function adminClient(url: string, { ca, adminToken }: Credentials): AdminClient {
+  // Our own CA also tells this server from a stranger that took its port.
+  const agent = new Agent({ ca, keepAlive: true, timeout: IDLE_LIMIT_MS });
+  const own = ['Host', new URL(url).host, 'Authorization', `Bearer ${adminToken}`];
+  const handler: Handler = ({ method, target, headers, body, hangup }) =>
+    new Promise((resolve, reject) => {
+      const length = Buffer.isBuffer(body) ? ['Content-Length', String(body.length)] : [];
+      const call = request(url + target, { method, agent, headers: [...own, ...length, ...headers] });
+      hangup.subscribe(() => call.destroy());
+      call.on('error', reject).end(body);
+      call.on('response', (answer) =>
+        resolve({ status: answer.statusCode ?? 0, headers: answer.rawHeaders, body: answer }),
+      );
+    });
+  const closed = new AbortController();
+  // One listener for each call under way.
+  setMaxListeners(0, closed.signal);
+  return {
+    client: new KubeClient(handler, { signal: closed.signal }),
+    close() {
+      closed.abort();
+      agent.destroy();
+    },
+  };
+}

@@ -1,0 +1,57 @@
+import { setMaxListeners } from 'node:events';
+import type { CleanupStack } from '../../base/cleanup.js';
+import type { Logger } from '../../base/logger.js';
+import type { KubeClient } from '../../kube/client.js';
+import { adminClient } from '../client.js';
+import type { Credentials } from '../credentials.js';
+import { startNode } from '../node/node.js';
+import { untilReady } from '../program.js';
+import type { Supervisor } from '../supervisor.js';
+import { keepCollectorCurrent } from './collector.js';
+import { ALL_OTHERS, COLLECTORS, type ManagerOptions, startManager } from './manager.js';
+
+/** What the controllers' first work leaves, by path. `admin` gets the rules of `view` last, by way of `edit`. */
+const FIRST_WORK = {
+  '/api/v1/namespaces/default/serviceaccounts/default': 'default',
+  '/api/v1/namespaces/default/configmaps/kube-root-ca.crt': 'ca.crt',
+  '/apis/rbac.authorization.k8s.io/v1/clusterroles/admin': 'pods/log',
+};
+
+export interface ControllerOptions extends ManagerOptions {
+  readonly credentials: Credentials;
+  readonly supervisor: Supervisor;
+  readonly logger: Logger;
+}
+
+async function holds(client: KubeClient, path: string, text: string): Promise<boolean> {
+  const { status, body } = await client.send('GET', path);
+  return status === 200 && body.includes(text);
+}
+
+/** Gives one cluster its controller manager and its node. Resolves when a Pod can be made and will run. */
+export async function startControllers(options: ControllerOptions, cleanup: CleanupStack): Promise<void> {
+  const { url, credentials, supervisor, logger } = options;
+  const manager = startManager(ALL_OTHERS, options);
+  cleanup.use(supervisor.watch(manager));
+  const admin = adminClient(url, credentials);
+  const { client } = admin;
+  const stopped = new AbortController();
+  const { signal } = stopped;
+  setMaxListeners(0, signal);
+  let collecting: Promise<void> | undefined;
+  cleanup.defer(async () => {
+    stopped.abort();
+    admin.close();
+    await collecting;
+  });
+
+  await startNode({ client, logger, signal }, credentials.serving, cleanup);
+  for (const [path, text] of Object.entries(FIRST_WORK)) {
+    await untilReady(manager, () => holds(client, path, text), supervisor.signal);
+  }
+  collecting = keepCollectorCurrent(
+    client,
+    () => supervisor.watch(startManager(COLLECTORS, options)),
+    signal,
+  );
+}
