@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Call, CallKind } from '../kube/call.js';
+import type { Call, CallKind, WatchFailure } from '../kube/call.js';
 import type { WriteDiff } from '../kube/change.js';
 import type { UsedPermission } from '../kube/permission.js';
 import type { Setup, Update } from './protocol.js';
@@ -51,14 +51,17 @@ export class Feed {
     };
   }
 
-  addWarning(text: string, name: string): void {
-    this.#timeline.add({
-      type: 'warning',
-      serial: ++this.#serial,
-      time: new Date().toISOString(),
-      text,
-      name,
-    });
+  failWatch(watch: Call, failure: WatchFailure): void {
+    const call = { ...watch, ...failure };
+    this.#timeline.add({ type: 'call', serial: ++this.#serial, call, kind: 'read', hasDiff: false });
+  }
+
+  addWarning(text: string, object: string): () => void {
+    const id = ++this.#serial;
+    const warning = { type: 'warning', id, time: new Date().toISOString(), text, object } as const;
+    this.#timeline.add({ ...warning, serial: id });
+    return () =>
+      this.#timeline.add({ ...warning, serial: ++this.#serial, pastSince: new Date().toISOString() });
   }
 
   mark(text: string): void {

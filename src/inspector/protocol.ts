@@ -29,10 +29,14 @@ export interface MarkEntry {
 export interface WarningEntry {
   readonly type: 'warning';
   readonly serial: number;
+  /** A later entry with the same id takes this one's place. */
+  readonly id: number;
   readonly time: string;
   readonly text: string;
-  /** Of the object concerned, if there is one. */
-  readonly name: string;
+  /** The `objectKey` of the object concerned, if there is one. */
+  readonly object: string;
+  /** When the trouble stopped, if it has. */
+  readonly pastSince?: string;
 }
 
 export interface DiffEntry {

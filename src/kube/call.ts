@@ -33,10 +33,24 @@ export interface Call {
   readonly durationMs: number;
   /** Why it failed, for people to read. */
   readonly error: string;
+  /** The first word of its `User-Agent`, as in `kubectl/v1.34.3`. */
+  readonly caller: string;
+  /** It was answered from what the proxy held already. */
+  readonly cached: boolean;
 }
+
+/** The error event that ended a watch whose own status was good. */
+export type WatchFailure = Pick<Call, 'status' | 'error'>;
 
 /** Renewing a Lease is a write too, but one that goes on all day. */
 export type CallKind = 'read' | 'renewal' | 'write';
 
 /** The exact values of some fields, or a function that decides. */
 export type CallMatch = Partial<Call> | ((call: Call) => boolean);
+
+export type ObjectAddress = Pick<Call, 'context' | 'group' | 'resource' | 'namespace' | 'name'>;
+
+/** The same for every call to one object, whichever version or subresource it goes through. */
+export function objectKey({ context, group, resource, namespace, name }: ObjectAddress): string {
+  return JSON.stringify([context, group, resource, resource === 'namespaces' ? '' : namespace, name]);
+}

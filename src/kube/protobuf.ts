@@ -44,6 +44,15 @@ export class WireMessage {
     return Buffer.from(this.all(number).at(-1) ?? []).toString();
   }
 
+  /** Nothing if the field is absent. */
+  integer(number: number): number | undefined {
+    const field = this.#fields.findLast((each) => each.number === number && !each.content);
+    if (!field) return undefined;
+    const reader = new BinaryReader(field.encoded);
+    reader.tag();
+    return Number(reader.int64());
+  }
+
   /** Several occurrences of a message merge, as protobuf prescribes. */
   message(number: number): WireMessage {
     return WireMessage.parse(Buffer.concat(this.all(number)));

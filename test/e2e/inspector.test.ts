@@ -86,7 +86,7 @@ describe('the live page in Chromium', () => {
     const lines = (type: string) => detail(page).locator(`.line.${type} > :last-child`).allTextContents();
     expect(await lines('removed')).to.deep.equal(['d', '"plain"']);
     expect(await lines('added')).to.deep.equal([String.raw`D\u202e`, `"${MARKUP}"`]);
-    expect(await lines('same')).to.deep.equal(['data.file: ', 'b', 'c', 'e', '', 'data.html: ']);
+    expect(await lines('same')).to.deep.equal(['data.file: ', 'a', 'b', 'c', 'e', '', 'data.html: ']);
     expect(await page.locator('body :is(img, script)').count()).to.equal(0);
     expect(await page.title()).to.equal('c-m-east · kdevproxy');
 
@@ -145,13 +145,15 @@ describe('the live page in Chromium', () => {
 
     for (let count = 0; count < 10; count++) await api.patch(`${collection}/contested`, {});
     await having(page.getByRole('list', { name: 'Warnings' }), 'repeated conflicts')
-      .getByRole('button')
+      .getByRole('button', { name: 'Show its calls' })
       .click();
     expect(await listed(page)).to.deep.equal(Array(10).fill('patch contested 409'));
 
     await api.create(collection, configMap('last', { a: 'word' }));
     await proxy.close();
     await page.getByText('The proxy has stopped').waitFor();
+    await having(page.getByRole('alert'), /no longer updated.*new address/).waitFor();
+    await page.getByRole('button', { name: 'Reset' }).click();
     await page.getByLabel('Text').fill('last');
     await calls(page).click();
     await having(detail(page), 'data.a: "word"').waitFor();
@@ -194,6 +196,68 @@ describe('the live page in Chromium', () => {
     await page.emulateMedia({ colorScheme: 'dark' });
     expect(await background()).to.equal('rgb(17, 20, 25)');
     expect(problems).to.deep.equal([]);
+  });
+
+  it("shows one object's calls alone, and keeps filters and the open call through a reload", async () => {
+    const { proxy, api, namespace, collection, page } = await inspect({
+      contexts: ['c-m-east', 'c-m-west'],
+      fault: 'status=409,verb=patch',
+    });
+    await api.patch(`${collection}/web-2`, {});
+    await api.patch(`${configMaps('default')}/web`, {});
+    await api.patch(`/api/v1/namespaces/${namespace}/services/web`, {});
+    await clientOf(proxy.kubeconfigPath, 1).patch(`${collection}/web`, {});
+    await api.get(`${collection}/web`, { 'user-agent': 'kubectl/v1 (linux)' });
+    for (let count = 0; count < 10; count++) await api.patch(`${collection}/web`, {});
+    await page.getByRole('button', { name: 'Show its calls' }).click();
+    expect(await listed(page)).to.deep.equal(['get web 404', ...Array(10).fill('patch web 409')]);
+
+    await page.getByLabel('Status', { exact: true }).selectOption('404');
+    await page.getByLabel('Text').fill('kubectl');
+    await calls(page).click();
+    await page.reload();
+    await having(detail(page), /get configmaps.*by kubectl\/v1/).waitFor();
+    expect(await page.getByLabel('Text').inputValue()).to.equal('kubectl');
+    expect(await page.getByLabel('Status', { exact: true }).inputValue()).to.equal('404');
+    expect(await listed(page)).to.deep.equal(['get web 404']);
+    expect(problems).to.deep.equal([]);
+  });
+
+  it('takes Enter in the filter while a call is open, and keeps the focus when one is closed', async () => {
+    const { proxy, send } = await scripted(undefined, { inspect: true });
+    const page = await open(proxy.inspectorUrl!);
+    for (const name of ['a', 'b1', 'b2']) await send(`/api/v1/nodes/${name}`);
+    await calls(page).nth(2).click();
+    await page.getByLabel('Text').fill('nodes/b');
+    await page.getByLabel('Text').press('Enter');
+    const focused = () => page.evaluate('document.activeElement.closest("#scroller") !== null');
+    expect([await detail(page).getByRole('heading').textContent(), await focused()]).to.deep.equal([
+      'get nodes b2',
+      true,
+    ]);
+    await page.getByRole('button', { name: 'Close' }).click();
+    expect([await detail(page).isVisible(), await focused()]).to.deep.equal([false, true]);
+  });
+
+  it('fits a phone, where a warning leaves room for the list and can be dismissed', async () => {
+    const { api, collection, page } = await inspect({ fault: 'status=409,verb=patch' });
+    await page.setViewportSize({ width: 390, height: 700 });
+    for (let count = 0; count < 10; count++) await api.patch(`${collection}/contested`, {});
+    await page.getByRole('button', { name: 'Dismiss' }).waitFor();
+    await calls(page).nth(9).waitFor();
+    for (const cell of ['.object', '.status']) {
+      const { x, y, width, height } = (await calls(page).last().locator(cell).boundingBox())!;
+      expect([x >= 0 && x + width <= 390, y + height <= 700, width > 20], cell).to.deep.equal([
+        true,
+        true,
+        true,
+      ]);
+    }
+    expect((await page.locator('#scroller').boundingBox())!.height).to.be.above(200);
+    await page.getByRole('button', { name: 'Dismiss' }).click();
+    await page.reload();
+    await calls(page).nth(9).waitFor();
+    expect(await page.locator('#warnings li').count()).to.equal(0);
   });
 
   it('marks builds and restarts between the calls of `run`', async () => {

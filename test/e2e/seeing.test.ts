@@ -35,7 +35,7 @@ describe('seeing calls through serve', () => {
 
     expect([status, stdout]).to.deep.equal([0, ready]);
     expect(stderr).to.match(
-      new RegExp(`^kdevproxy: c-m-east create configmaps ${namespace}/one 201 [\\d.]+m?s$`, 'm'),
+      new RegExp(`^kdevproxy: c-m-east create configmaps ${namespace}/one 201 [\\d.]+m?s \\[node\\]$`, 'm'),
     );
     expect(stderr)
       .to.include(String.raw`/\u001b[2Jtwo 422`)

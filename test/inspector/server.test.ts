@@ -59,6 +59,7 @@ describe("the live page's server", () => {
     for (const [index, call] of proxy.calls({ verb: 'patch' }).entries()) {
       expect(await page.diffOf(call)).to.deep.equal({
         changes: [{ path: 'data.count', type: 'changed', before: `"${index}"`, after: `"${index + 1}"` }],
+        isNew: false,
         omitted: 0,
         previousId: call.id - 1,
       });
@@ -104,6 +105,7 @@ describe("the live page's server", () => {
       const feed = newFeed();
       const diff = {
         changes: [{ path: 'a', type: 'added' as const, after: 'x'.repeat(100_000) }],
+        isNew: false,
         omitted: 0,
         previousId: undefined,
       };

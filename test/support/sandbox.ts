@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import { type IncomingHttpHeaders, type IncomingMessage, request as plainRequest } from 'node:http';
 import { request } from 'node:https';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -78,6 +78,16 @@ async function startShared() {
     startFront: () => front.reopen(),
     restartFront: () => front.close().then(() => front.reopen()),
 
+    /** From now on `c-m-west`, which has no cache, finds resource version 1 too old. */
+    async forgetFirstVersions() {
+      const where = { socketPath: sandbox.etcd.socketPath, path: '/v3/kv/compaction', agent: false };
+      const [answer] = await once(
+        plainRequest({ ...where, method: 'POST' }).end('{"revision":5}'),
+        'response',
+      );
+      await text(answer);
+    },
+
     /** The audit events so far. A call's `RequestReceived` event is there before its answer is sent. */
     auditEvents: (context: string): any[] =>
       readFileSync(auditLog(context), 'utf8')
@@ -132,7 +142,7 @@ export function jsonClient(where: Backend | Promise<Backend>) {
     extra?: Headers,
   ): Promise<IncomingMessage> {
     const { url, ca, token } = await where;
-    const payload = body === undefined ? '' : JSON.stringify(body);
+    const payload = Buffer.isBuffer(body) ? body : (JSON.stringify(body) ?? '');
     const length = !extra?.['transfer-encoding'] && { 'content-length': Buffer.byteLength(payload) };
     const content = payload && { 'content-type': 'application/json', ...length };
     const headers = { authorization: `Bearer ${token}`, 'user-agent': 'test-client', ...content, ...extra };

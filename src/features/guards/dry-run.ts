@@ -3,6 +3,7 @@ import { explain } from '../../base/errors.js';
 import { parseYaml } from '../../files/yaml.js';
 import { MAX_OBJECT_BYTES, readBody } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
+import { DELETE_OPTIONS_DRY_RUN } from '../../kube/dry-run.js';
 import type { ApiRequest, Layer } from '../../kube/handler.js';
 import { mediaType, withHeader } from '../../kube/headers.js';
 import { parseProtobufObject, PROTOBUF } from '../../kube/protobuf.js';
@@ -26,8 +27,6 @@ const SUBRESOURCES = new Set([
 
 /** Past 10,000, Go's parser drops the whole query, and `dryRun` with it. */
 const MAX_PARAMETERS = 1000;
-
-const DELETE_OPTIONS_DRY_RUN = 5;
 
 const BUILT_IN_GROUP =
   /^(?:|apps|batch|autoscaling|policy|(?:admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;

@@ -1,32 +1,55 @@
 import { setImmediate } from 'node:timers/promises';
 import { KdevproxyError } from '../../base/errors.js';
-import { Recent } from '../../base/recent.js';
-import type { Call } from '../../kube/call.js';
+import { type Call, objectKey } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { KubeClient } from '../../kube/client.js';
 import { diff } from './diff.js';
-import { type Exchange, objectKey, type Observation } from './observation.js';
+import type { Exchange, Observation } from './observation.js';
+import { overhearVersions } from './read-versions.js';
 import { isSecret } from './redact.js';
+import { type Sighting, Sightings } from './sightings.js';
 import { type Snapshot, takeSnapshot } from './snapshot.js';
-import { readAnswer, readBack } from './written-object.js';
+import { type Answered, readAnswer, readAt, readNow } from './written-object.js';
 
-const MAX_SNAPSHOT_BYTES = 32 * 1024 * 1024;
 const MAX_READS_UNDER_WAY = 64;
 
-type Note = Extract<WriteDiff, { note: string }>;
+/** Its message is the note that stands in place of a diff. */
+class NoDiff extends Error {}
 
-const STOPPED: Note = { note: 'The proxy stopped before the object was read back.' };
+const STOPPED = 'The proxy stopped before the object was read back.';
+const NOTHING_KNOWN =
+  'Nothing is known of the object before this write: it had not been read or watched through the proxy.';
 
-function unreadable(error: unknown): Note {
+function noteOn(error: unknown): string {
+  if (error instanceof NoDiff) return error.message;
   const status = error instanceof KdevproxyError && error.status ? ` (status ${error.status})` : '';
-  return { note: `The object could not be read back as JSON${status}.` };
+  return `The object could not be read back as JSON${status}.`;
 }
 
-/** Compares what each write stored with what the one before it did. */
+function snapshotOf(object: object, call: Call): Snapshot {
+  try {
+    return takeSnapshot(object, isSecret(call));
+  } catch {
+    throw new NoDiff('The object is too large to compare.');
+  }
+}
+
+const isCreation = ({ verb, status }: Call) => verb === 'create' || status === 201;
+
+const compare = (before: Snapshot | undefined, after: Snapshot, previousId?: number): WriteDiff => ({
+  ...diff(before, after),
+  isNew: !before,
+  previousId,
+});
+
+/** How much a diff may ask the cluster: nothing, what an answer lacks, or also what was there just before. */
+export type Effort = 'none' | 'result' | 'exact';
+
+/** Compares what each write stored with what was there. */
 export class Changes {
   readonly #clientOf: (context: string) => KubeClient;
-  readonly #latest = new Recent<string, { id: number; snapshot: Snapshot }>(MAX_SNAPSHOT_BYTES);
-  readonly #queues = new Map<string, Promise<WriteDiff>>();
+  readonly #sightings = new Sightings();
+  readonly #pending = new Set<Promise<unknown>>();
   /** Each gives up one read that is under way. */
   readonly #reads = new Set<() => void>();
   #closed = false;
@@ -35,16 +58,19 @@ export class Changes {
     this.#clientOf = clientOf;
   }
 
+  /** For a successful get, list or watch. */
+  overhear({ call }: Observation, exchange: Exchange): void {
+    overhearVersions(exchange, ({ namespace, name, resourceVersion }) =>
+      this.#sightings.add(objectKey({ ...call, namespace, name }), resourceVersion, performance.now()),
+    );
+  }
+
   /** For a successful write to one object. Never rejects. */
-  track(seen: Observation, exchange: Exchange): Promise<WriteDiff> {
-    // What a dry run answers is no state that a real write follows on.
-    const key = `${objectKey(seen.call)}\n${seen.call.dryRun}`;
-    // Objects are read back side by side, and compared in the order of their writes.
-    const result = Promise.all([this.#snapshot(seen, exchange), this.#queues.get(key)]).then(([snapshot]) => {
-      if (this.#queues.get(key) === result) this.#queues.delete(key);
-      return 'note' in snapshot ? snapshot : this.#compare(key, seen.call, snapshot);
-    });
-    this.#queues.set(key, result);
+  track({ call }: Observation, exchange: Exchange, effort: Effort): Promise<WriteDiff> {
+    const result = this.#diff(call, exchange, effort)
+      .catch((error: unknown) => ({ note: noteOn(error) }))
+      .finally(() => this.#pending.delete(result));
+    this.#pending.add(result);
     return result;
   }
 
@@ -52,42 +78,81 @@ export class Changes {
   async close(): Promise<void> {
     this.#closed = true;
     for (const giveUp of this.#reads) giveUp();
-    await Promise.all(this.#queues.values());
+    await Promise.all(this.#pending);
   }
 
-  #compare(key: string, { id, verb, status }: Call, snapshot: Snapshot): WriteDiff {
-    const previous = verb === 'create' || status === 201 ? undefined : this.#latest.get(key);
-    this.#latest.set(key, { id, snapshot }, snapshot.bytes);
-    return { ...diff(previous?.snapshot, snapshot), previousId: previous?.id };
-  }
-
-  async #snapshot({ call, info }: Observation, exchange: Exchange): Promise<Snapshot | Note> {
-    if (call.verb === 'delete')
-      return { note: 'The object is deleted, or will be once its finalizers are gone.' };
+  async #diff(call: Call, exchange: Exchange, effort: Effort): Promise<WriteDiff> {
+    if (call.verb === 'delete') {
+      return call.dryRun
+        ? { note: 'The object would have been deleted.' }
+        : { note: 'The object is deleted, or will be once its finalizers are gone.' };
+    }
+    const answeredAt = performance.now();
     // The operator gets its answer first.
     await setImmediate();
-    const { object, resourceVersion } = readAnswer(exchange);
-    const stored = object ? { object } : await this.#readBack(call, resourceVersion);
-    if ('note' in stored) return stored;
-    try {
-      return takeSnapshot(stored.object, isSecret(info));
-    } catch {
-      return { note: 'The object is too large to compare.' };
-    }
+    const answer = readAnswer(exchange);
+    if (call.dryRun) return this.#dryRunDiff(call, answer, effort);
+
+    const key = objectKey(call);
+    const { resourceVersion: version = '' } = answer;
+    const known = this.#sightings.before(key, version, answeredAt - exchange.durationMs);
+    const previous = known && { ...known };
+    const stored = this.#stored(call, answer, effort);
+    const snapshot = stored.catch(() => undefined);
+    this.#sightings.addWrite(key, this.#sightings.add(key, version, answeredAt), { id: call.id, snapshot });
+    const after = await stored;
+    if (isCreation(call)) return compare(undefined, after);
+    if (!previous) throw new NoDiff(NOTHING_KNOWN);
+    // A write that changes nothing keeps the version.
+    const before =
+      version && version === previous.version ? after : await this.#before(call, version, previous, effort);
+    return compare(before, after, previous.written?.id);
   }
 
-  async #readBack(call: Call, resourceVersion: string | undefined): Promise<{ object: object } | Note> {
-    if (call.dryRun) return { note: 'The answer is not JSON, and a dry run stores nothing to read back.' };
-    if (this.#closed) return STOPPED;
+  /** Nothing was stored, so what was there still is. */
+  async #dryRunDiff(call: Call, { object, scale }: Answered, effort: Effort): Promise<WriteDiff> {
+    const answered = object ?? scale;
+    if (!answered)
+      throw new NoDiff('The answer is not the object in JSON, and a dry run stores nothing to read back.');
+    const current = (client: KubeClient) => readNow(client, call, scale ? '/scale' : '');
+    return compare(
+      isCreation(call) ? undefined : await this.#read(call, effort, current),
+      snapshotOf(answered, call),
+    );
+  }
+
+  /** A busy operator has written again by now, so the exact version is asked for where that is allowed. */
+  async #stored(call: Call, { object, resourceVersion }: Answered, effort: Effort): Promise<Snapshot> {
+    if (object) return snapshotOf(object, call);
+    return this.#read(call, effort, (client) =>
+      resourceVersion
+        ? readAt(client, call, resourceVersion).catch(() => readNow(client, call))
+        : readNow(client, call),
+    );
+  }
+
+  /** Others may have written since `previous`. The cluster's state one step before this write leaves them out. */
+  async #before(call: Call, version: string, previous: Sighting, effort: Effort): Promise<Snapshot> {
+    const kept = await previous.written?.snapshot;
+    const stepBefore = /^\d+$/.test(version) ? String(BigInt(version) - 1n) : undefined;
+    if (kept && (effort !== 'exact' || !stepBefore || stepBefore === previous.version)) return kept;
+    if (!stepBefore) throw new NoDiff(NOTHING_KNOWN);
+    return this.#read(call, effort, (client) => readAt(client, call, stepBefore)).catch(
+      (error: unknown) => kept ?? Promise.reject(error),
+    );
+  }
+
+  async #read(call: Call, effort: Effort, read: (client: KubeClient) => Promise<object>): Promise<Snapshot> {
+    if (this.#closed || effort === 'none') throw new NoDiff(STOPPED);
     if (this.#reads.size >= MAX_READS_UNDER_WAY)
-      return { note: 'Writes came too fast to read this one back. The next diff includes its changes.' };
-    return new Promise((resolve) => {
-      const giveUp = () => resolve(STOPPED);
+      throw new NoDiff('Writes came too fast to read this one back.');
+    const object = await new Promise<object>((resolve, reject) => {
+      const giveUp = () => reject(new NoDiff(STOPPED));
       this.#reads.add(giveUp);
-      void readBack(this.#clientOf(call.context), call, resourceVersion)
-        .then((object) => ({ object }), unreadable)
-        .then(resolve)
+      void read(this.#clientOf(call.context))
+        .then(resolve, reject)
         .finally(() => this.#reads.delete(giveUp));
     });
+    return snapshotOf(object, call);
   }
 }

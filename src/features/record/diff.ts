@@ -1,28 +1,23 @@
 import type { FieldChange } from '../../kube/change.js';
 import { clip } from './redact.js';
 import type { Leaf, Snapshot } from './snapshot.js';
+import { excerpt, excerpts, lineDiff } from './text-diff.js';
 
 const MAX_CHANGES = 300;
 const MAX_PATH = 500;
-const MAX_VALUE = 2000;
-const CONTEXT_CHARACTERS = 200;
 
 type Leaves = Snapshot['leaves'];
 
-/** Long values, such as a whole file in a ConfigMap, start a little before their first difference. */
-function excerpts(
-  before: string | undefined,
-  after: string | undefined,
-): Pick<FieldChange, 'before' | 'after'> {
-  let same = 0;
-  if (before && after && Math.max(before.length, after.length) > MAX_VALUE) {
-    while (same < before.length && before[same] === after[same]) same++;
-  }
-  const start = Math.max(0, same - CONTEXT_CHARACTERS);
-  // The copy lets go of the long string that a slice would keep alive.
-  const excerpt = (text: string | undefined) =>
-    text && structuredClone(clip(start > 0 ? `…${text.slice(start)}` : text, MAX_VALUE));
-  return { before: excerpt(before), after: excerpt(after) };
+function valuesOf(before: Leaf | undefined, after: Leaf | undefined): Omit<FieldChange, 'path' | 'type'> {
+  const secret = [before, after].find((leaf) => leaf?.role === 'secret');
+  if (secret) return { hidden: secret.text };
+  if (!before || !after)
+    return { before: before && excerpt(before.text), after: after && excerpt(after.text) };
+  const texts = [before.text, after.text];
+  if (texts.every((text) => text.startsWith('"')) && texts.some((text) => text.includes('\n')))
+    return { lines: lineDiff(before, after) };
+  const [old, now] = excerpts(before.text, after.text);
+  return { before: old, after: now };
 }
 
 const members = ({ text }: Leaf) => text.split(', ').toSorted().join();
@@ -51,17 +46,12 @@ export function diff(
   for (const path of new Set([...later.leaves.keys(), ...old.keys()])) {
     const before = old.get(path);
     const after = later.leaves.get(path);
-    if (before?.text === after?.text) continue;
+    if (before?.identity === after?.identity) continue;
     if (changes.length >= MAX_CHANGES) {
       omitted++;
     } else if (isNews(path, before, after, before ? later.leaves : old)) {
       const type = before && after ? 'changed' : after ? 'added' : 'removed';
-      const isSecret = before?.role === 'secret' || after?.role === 'secret';
-      changes.push({
-        path: clip(path, MAX_PATH),
-        type,
-        ...(!isSecret && excerpts(before?.text, after?.text)),
-      });
+      changes.push({ path: clip(path, MAX_PATH), type, ...valuesOf(before, after) });
     }
   }
   return { changes, omitted };

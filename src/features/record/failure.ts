@@ -4,10 +4,13 @@ import { decompressed } from '../../kube/body.js';
 import type { ApiResponse } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
 import { parseProtobufObject, PROTOBUF, WireMessage } from '../../kube/protobuf.js';
-import type { RequestInfo } from '../../kube/request-info.js';
-import { clip, CREDENTIAL, isConnection } from './redact.js';
+import { qualifiedResource, type RequestInfo } from '../../kube/request-info.js';
+import { embedsSecret, hideSecrets } from './hiding.js';
+import { withoutQuotedValues } from './quotes.js';
+import { clip, isConnection } from './redact.js';
 
-const MAX_ERROR = 600;
+const MAX_ERROR = 8000;
+const MAX_READ = 512 * 1024;
 const OWN_PREFIX = 'kdevproxy: ';
 
 const text = v.fallback(v.string(), '');
@@ -15,28 +18,36 @@ const Status = v.object({
   kind: v.literal('Status'),
   message: text,
   reason: text,
-  details: v.fallback(v.object({ name: text, causes: v.fallback(v.array(v.object({ field: text })), []) }), {
-    name: '',
-    causes: [],
-  }),
+  code: v.fallback(v.number(), 500),
+  details: v.fallback(
+    v.object({ name: text, causes: v.fallback(v.array(v.object({ field: text, message: text })), []) }),
+    {
+      name: '',
+      causes: [],
+    },
+  ),
 });
-type Status = v.InferOutput<typeof Status>;
+export type Status = v.InferOutput<typeof Status>;
 
 /** The numbers are those of `metav1.Status`, `StatusDetails` and `StatusCause`. */
 function fromProtobuf(bytes: Buffer): unknown {
   const { kind, object } = parseProtobufObject(bytes);
   const details = object.message(5);
-  const causes = details.all(4).map((cause) => ({ field: WireMessage.parse(cause).string(3) }));
+  const causes = details
+    .all(4)
+    .map((cause) => WireMessage.parse(cause))
+    .map((cause) => ({ message: cause.string(2), field: cause.string(3) }));
   return {
     kind,
     message: object.string(3),
     reason: object.string(4),
+    code: object.integer(6),
     details: { name: details.string(1), causes },
   };
 }
 
 /** Any other kind of error page is left unread: nothing is known of what it quotes. */
-export function parseStatus(response: ApiResponse, bytes: Buffer): Status | undefined {
+export function parseStatus(response: Pick<ApiResponse, 'headers'>, bytes: Buffer): Status | undefined {
   try {
     const plain = decompressed(response, bytes);
     const isProtobuf = mediaType(response.headers) === PROTOBUF;
@@ -46,11 +57,17 @@ export function parseStatus(response: ApiResponse, bytes: Buffer): Status | unde
   }
 }
 
+export const isOurOwn = (status: Status | undefined): boolean => !!status?.message.startsWith(OWN_PREFIX);
+
+/** By their whole names: a `secretstore` holds no secret. */
+const HOLDS_SECRETS =
+  /^(?:secrets|serviceaccounts\/token|tokenreviews\.authentication\.k8s\.io|(?:tokens|kubeconfigs)\.\w+\.cattle\.io|\w+tokens\.oauth\.openshift\.io)(?:\/|$)/i;
+
 /** Servers and admission webhooks quote what they refuse, in any encoding, so no filter would do. */
-function mayQuoteSecrets(info: RequestInfo): boolean {
+export function mayQuoteSecrets(info: RequestInfo): boolean {
   if (info.ambiguous || isConnection(info)) return true;
   if (!info.resource) return info.verb !== 'get' || /secret|token|proxy|exec/i.test(info.path);
-  return /secret|token|credential|kubeconfig/i.test(`${info.resource}/${info.subresource}`);
+  return HOLDS_SECRETS.test(qualifiedResource(info));
 }
 
 /** The authorizer's refusal is made of the request's path and the user's name alone. */
@@ -70,27 +87,34 @@ function withoutServerText(code: number, status: Status | undefined): string {
   return fields?.length ? `${reason}: ${[...new Set(fields)].join(', ')}` : reason;
 }
 
-/** A refused patch is quoted back as the whole object, with its last-applied annotation. */
-function withoutValues(message: string): string {
-  return clip(message, 64 * 1024)
-    .replace(/(?<=Invalid value: )(?:"(?:[^"\\]|\\.)*(?:"|$)|[^\s:"]*[{[].*(?:[}\]](?=: )|$))/gs, '…')
-    .replace(/(?:\{|\bmap\[|\n).*/s, '…');
+/** Words of a server or a webhook, on one line and without the values that they quote. */
+export function safeToShow(words: string): string {
+  const unquoted = withoutQuotedValues(clip(words, MAX_READ));
+  const shown = embedsSecret(unquoted) ? unquoted.replace(/\n[^]*|\b(?:stringD|d)ata:[^]*/, ' …') : unquoted;
+  return hideSecrets(shown.trim()).replace(/\s*\n\s*/g, ' ');
 }
 
-const CREDENTIALS = new RegExp(CREDENTIAL, 'g');
+/** Each cause is read by itself, so that an odd value in one cannot swallow the next. */
+function withEveryCause({ message, details }: Status): string {
+  const causes = details.causes
+    .filter((cause) => cause.message)
+    .map((cause) => ({ ...cause, line: `${cause.field && `${cause.field}: `}${safeToShow(cause.message)}` }));
+  const heading = causes.length > 0 && /^[^\n:]{0,300}(?:"[^"]*" )?is invalid:/.exec(message)?.[0];
+  const unsaid = heading ? causes : causes.filter((cause) => !message.includes(cause.field || cause.message));
+  const lines = [...new Set(unsaid.map(({ line }) => line))];
+  return heading ? `${heading} ${lines.join('; ')}` : [safeToShow(message), ...lines].join('; ');
+}
 
 /** Why a call failed, in the server's words where those are safe to show. `shownPath` is the redacted path. */
 export function failureText(info: RequestInfo, shownPath: string, code: number, status?: Status): string {
   if (code === 0) return 'the connection closed before there was an answer';
-  const message = status?.message ?? '';
   let shown: string;
-  if (message.startsWith(OWN_PREFIX)) {
-    shown = message.slice(OWN_PREFIX.length).replaceAll(info.path, () => shownPath);
-  } else if (!message || code === 401 || mayQuoteSecrets(info)) {
+  if (status && isOurOwn(status)) {
+    shown = hideSecrets(status.message.slice(OWN_PREFIX.length).replaceAll(info.path, () => shownPath));
+  } else if (!status?.message || code === 401 || mayQuoteSecrets(info)) {
     shown = withoutServerText(code, status);
   } else {
-    shown = withoutValues(message);
+    shown = withEveryCause(status);
   }
-  const withoutQueries = clip(shown, 4 * MAX_ERROR).replace(/\?[\w.%-]+=[^\s"]*/g, '?…');
-  return clip(withoutQueries.replace(CREDENTIALS, '[redacted]'), MAX_ERROR);
+  return clip(shown.replace(/\?[\w.%-]+=[^\s"]*/g, '?…'), MAX_ERROR);
 }

@@ -1,6 +1,5 @@
 import type { Cluster } from '../../cluster/cluster.js';
 import type { Inspector } from '../../inspector/server.js';
-import { failureResponse } from '../../kube/status.js';
 import { listOf } from '../../options/options.js';
 import { type OptionsOf, path, port, toggle } from '../../options/spec.js';
 import type { Active, Run } from '../feature.js';
@@ -53,7 +52,7 @@ async function prepare(given: Options, run: Run): Promise<ActiveRecord> {
     if (board.isShown) page = await openPage(inspectPort ?? 0, clusters, run);
     const clientOf = (name: string) => clusters.find(({ context }) => context === name)!.client;
     const viewer = page?.feed;
-    return cleanup.use(new Recorder({ logger, history, file, viewer, dryRun, failureResponse, clientOf }));
+    return cleanup.use(new Recorder({ logger, history, file, viewer, dryRun, clientOf }));
   }
 
   return {

@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { onAbort } from '../../base/abort.js';
 import { abortedError, KdevproxyError } from '../../base/errors.js';
 import { isMapping } from '../../base/mapping.js';
-import { Ring } from '../../base/recent.js';
+import { Ring } from '../../base/ring.js';
 import type { Call, CallMatch } from '../../kube/call.js';
 import { checkOptionNames } from '../../options/check.js';
 
@@ -38,6 +38,8 @@ const FIELD_TYPES = new Map<string, string>(
     status: 'number',
     durationMs: 'number',
     error: 'string',
+    caller: 'string',
+    cached: 'boolean',
   } satisfies Record<keyof Call, string>),
 );
 

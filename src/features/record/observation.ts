@@ -1,9 +1,10 @@
 import type { Call, CallKind } from '../../kube/call.js';
+import { asksForDryRun } from '../../kube/dry-run.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
+import { headerValue, mediaType } from '../../kube/headers.js';
 import { objectName } from '../../kube/object-name.js';
 import { isLease, isWrite, type RequestInfo } from '../../kube/request-info.js';
-import { queryValues, splitTarget } from '../../kube/request-target.js';
-import { failureText, parseStatus } from './failure.js';
+import { failureText, isOurOwn, parseStatus } from './failure.js';
 import { isConnection, redactInfo, redactQuery } from './redact.js';
 
 const LONG_TARGET = 1000;
@@ -26,9 +27,20 @@ export interface Observation {
   readonly info: RequestInfo;
   readonly kind: CallKind;
   readonly failed: boolean;
+  /** A failure whose reason is worth reading. */
+  readonly isAlarming: boolean;
+  /** A 404 that is about the kind, and not about one object or namespace. */
+  readonly isUnserved: boolean;
 }
 
 export const isFailure = (status: number): boolean => status === 0 || status >= 400;
+
+/** Operators provoke these all the time, and only an apply's conflict has more to say. 0 is a caller that left. */
+function isRoutine(status: number, { headers }: ApiRequest): boolean {
+  return status === 409
+    ? !mediaType(headers).startsWith('application/apply-patch')
+    : status === 0 || status === 404;
+}
 
 const PARTS_OF_AN_OBJECT = new Set([
   '',
@@ -46,6 +58,11 @@ export function writesObject(info: RequestInfo): boolean {
   return isPlain && isWrite(info) && info.verb !== 'deletecollection';
 }
 
+export function readsObjects({ verb, resource, subresource, ambiguous }: RequestInfo): boolean {
+  const isPlain = resource !== '' && !ambiguous && PARTS_OF_AN_OBJECT.has(subresource);
+  return isPlain && (verb === 'get' || verb === 'list' || verb === 'watch');
+}
+
 export function kindOf({ info, upgrade }: ApiRequest): CallKind {
   // Over WebSocket, an exec is a GET.
   if (!isWrite(info)) return upgrade && isConnection(info) ? 'write' : 'read';
@@ -61,6 +78,10 @@ function createdName({ request, response, bytes }: Exchange): string {
   return stored || (Buffer.isBuffer(request.body) ? objectName(request, request.body) : '');
 }
 
+function callerOf({ headers }: ApiRequest): string {
+  return /\S{1,100}/.exec(headerValue(headers, 'user-agent') ?? '')?.[0] ?? '';
+}
+
 /** The one place where a call is redacted. `forcedDryRun` tells that a guard keeps writes from being stored. */
 export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): Observation {
   const { context, request, response, bytes, durationMs } = exchange;
@@ -71,7 +92,6 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
     ? createdName(exchange) || (status?.details.name ?? '')
     : request.info.name;
   const info = redactInfo(request.info, name);
-  const asksForDryRun = () => queryValues(splitTarget(request.target).query, 'dryRun').length > 0;
   const call: Call = {
     id,
     time: new Date(Date.now() - durationMs).toISOString(),
@@ -86,18 +106,16 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
     method: request.method,
     path: info.path,
     query: redactQuery(request.info, request.target),
-    dryRun: isWrite(info) && (forcedDryRun || asksForDryRun()),
+    dryRun: isWrite(info) && (forcedDryRun || asksForDryRun(request)),
     status: code,
-    ...(response?.cached && { cached: true }),
     durationMs: Math.round(durationMs * 10) / 10,
     error: failed ? failureText(request.info, info.path, code, status) : '',
+    caller: callerOf(request),
+    cached: response?.cached ?? false,
   };
   // A part of a string keeps the whole alive, and calls are kept by the thousand.
   const kept = failed || request.target.length > LONG_TARGET ? structuredClone(call) : call;
-  return { call: Object.freeze(kept), info, kind: kindOf(request), failed };
-}
-
-/** The same for every call to one object, whichever version or subresource it goes through. */
-export function objectKey({ context, group, resource, namespace, name }: Call): string {
-  return [context, group, resource, resource === 'namespaces' ? '' : namespace, name].join('\n');
+  const isUnserved = code === 404 && !status?.details.name && !isOurOwn(status);
+  const isAlarming = failed && !isRoutine(code, request);
+  return { call: Object.freeze(kept), info, kind: kindOf(request), failed, isAlarming, isUnserved };
 }

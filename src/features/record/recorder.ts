@@ -1,16 +1,28 @@
 import { type Logger, printable } from '../../base/logger.js';
-import type { Call, CallKind } from '../../kube/call.js';
+import { type Call, type CallKind, objectKey, type WatchFailure } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { ApiResponse, Layer } from '../../kube/handler.js';
-import { logCall, logsEveryCall } from './call-log.js';
+import { type Body, chain, type Layer } from '../../kube/handler.js';
+import { logCall, logsEveryCall, logWatchFailure } from './call-log.js';
 import { Changes } from './changes.js';
+import { jsonForDryRuns } from './dry-run-answers.js';
+import { failureText } from './failure.js';
 import type { History } from './history.js';
-import { type Exchange, isFailure, kindOf, observe, writesObject } from './observation.js';
+import {
+  type Exchange,
+  isFailure,
+  kindOf,
+  type Observation,
+  observe,
+  readsObjects,
+  writesObject,
+} from './observation.js';
 import type { RecordFile } from './record-file.js';
+import { ServerNotes, warningsIn } from './server-notes.js';
 import { Summary } from './summary.js';
-import { tap, type TapListener } from './tap.js';
-import { Warnings } from './warnings.js';
+import { tap } from './tap.js';
+import { type Warn, Warnings } from './warnings.js';
+import { onWatchError } from './watch-failure.js';
 
 /** How long closing waits for calls that were just cut, and then for objects that are being read back. */
 const SETTLE_MS = 1000;
@@ -20,11 +32,12 @@ export interface Viewer {
   addCall(call: Call, kind: CallKind, diff: Promise<WriteDiff> | undefined): void;
   /** Gives the function to call when the watch has ended. */
   openWatch(call: Call): () => void;
-  /** `name` is that of the object concerned, if there is one. */
-  addWarning(text: string, name: string): void;
+  failWatch(call: Call, failure: WatchFailure): void;
+  /** `object` is the `objectKey` of the one concerned, or empty. Gives the way to say that the trouble is past. */
+  addWarning(text: string, object: string): () => void;
 }
 
-export interface RecorderParts extends Pick<TapListener, 'failureResponse'> {
+export interface RecorderParts {
   readonly logger: Logger;
   readonly history: History;
   readonly file: RecordFile | undefined;
@@ -41,17 +54,13 @@ async function briefly(work: Promise<unknown>): Promise<void> {
   clearTimeout(timer);
 }
 
-function followWatch(viewer: Viewer, call: Call, { tunnel, body }: ApiResponse): void {
-  const stream = tunnel ?? body;
-  if (!Buffer.isBuffer(stream) && !stream.destroyed) stream.once('close', viewer.openWatch(call));
-}
-
 /** Redacts each call once and hands it to the log, the warnings, the history, the record and the page. */
 export class Recorder {
   readonly #parts: RecorderParts;
   readonly #summary = new Summary();
   readonly #changes: Changes;
   readonly #warnings: Warnings;
+  readonly #notes: ServerNotes;
   #lastId = 0;
   #underWay = 0;
   #onIdle: (() => void) | undefined;
@@ -60,21 +69,28 @@ export class Recorder {
   constructor(parts: RecorderParts) {
     this.#parts = parts;
     this.#changes = new Changes(parts.clientOf);
-    this.#warnings = new Warnings((text, name) => {
+    const warn: Warn = (text, about) => {
       parts.logger.warn(printable(text));
-      parts.viewer?.addWarning(text, name);
-    });
+      const markAsPast = parts.viewer?.addWarning(text, about ? objectKey(about.call) : '');
+      return (ending) => {
+        if (ending) parts.logger.info(printable(ending));
+        markAsPast?.();
+      };
+    };
+    this.#warnings = new Warnings(warn);
+    this.#notes = new ServerNotes(warn);
   }
 
   layer(context: string): Layer {
-    return tap(context, {
-      failureResponse: this.#parts.failureResponse,
+    const tapping = tap(context, {
       started: () => this.#underWay++,
       finished: (exchange) => {
         if (--this.#underWay === 0) this.#onIdle?.();
         if (!this.#closed) this.#take(exchange);
       },
     });
+    const { viewer, dryRun } = this.#parts;
+    return (next) => chain([tapping, viewer && jsonForDryRuns(dryRun)], next);
   }
 
   /** Prints the summary. */
@@ -84,6 +100,7 @@ export class Recorder {
     this.#closed = true;
     await this.#changes.close();
     await this.#warnings.settled();
+    this.#warnings.close();
     this.#summary.print(this.#parts.logger);
   }
 
@@ -93,18 +110,34 @@ export class Recorder {
     const id = ++this.#lastId;
     const failed = isFailure(response?.status ?? 0);
     this.#summary.count(request.info, failed);
-    const wantsAll = file || viewer || history.isListening || logsEveryCall(logger);
-    if (!wantsAll && !failed && kindOf(request) !== 'write') return;
+    const isWatch = request.info.verb === 'watch';
+    const wantsAll = file || viewer || history.isListening || logsEveryCall(logger) || this.#notes.isWaiting;
+    const isPlainRead =
+      !failed && !isWatch && kindOf(request) !== 'write' && warningsIn(exchange).length === 0;
+    if (isPlainRead && !wantsAll) return;
 
     const seen = observe(exchange, id, dryRun);
     const { call, info, kind } = seen;
-    const track = () => this.#changes.track(seen, exchange);
-    const diff = viewer && !failed && call.name && writesObject(info) ? track() : undefined;
-    logCall(logger, seen);
+    const changesObject = !failed && call.name && writesObject(info);
+    const diff = viewer && changesObject ? this.#changes.track(seen, exchange, 'exact') : undefined;
+    logCall(logger, seen, this.#notes.explainsMissingKind(seen));
     file?.add(call);
     viewer?.addCall(call, kind, diff);
-    if (viewer && response && !failed && call.verb === 'watch') followWatch(viewer, call, response);
-    this.#warnings.add(seen, () => diff ?? track());
+    if (viewer && !failed && readsObjects(info)) this.#changes.overhear(seen, exchange);
+    if (isWatch && response && !failed) this.#followWatch(seen, response.tunnel ?? response.body);
+    this.#notes.addWarnings(seen, exchange);
+    this.#warnings.add(seen, (effort) => diff ?? this.#changes.track(seen, exchange, effort));
     history.add(call);
+  }
+
+  #followWatch(seen: Observation, stream: Body): void {
+    const { logger, viewer } = this.#parts;
+    const { call, info } = seen;
+    if (viewer && !Buffer.isBuffer(stream) && !stream.destroyed) stream.once('close', viewer.openWatch(call));
+    onWatchError(stream, (status) => {
+      const failure = { status: status.code, error: failureText(info, call.path, status.code, status) };
+      logWatchFailure(logger, seen, failure);
+      viewer?.failWatch(call, failure);
+    });
   }
 }

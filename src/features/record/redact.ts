@@ -16,7 +16,7 @@ export function isConnection({ verb, subresource }: RequestInfo): boolean {
   return verb === 'proxy' || CONNECTIONS.has(subresource);
 }
 
-export function isSecret({ group, resource }: RequestInfo): boolean {
+export function isSecret({ group, resource }: Pick<RequestInfo, 'group' | 'resource'>): boolean {
   return group === '' && resource === 'secrets';
 }
 
@@ -60,7 +60,3 @@ export function redactQuery(info: RequestInfo, target: string): string {
   const kept = query.split(/[&;]/).filter((pair) => HARMLESS_PARAMETER.test(pair));
   return clip(kept.join('&'), MAX_PATH);
 }
-
-/** A login header, a JSON Web Token, a Rancher token, a password in a URL, or a private key. */
-export const CREDENTIAL =
-  /\b(?:Bearer|Basic) +[\w.~+/:=-]{8,}|(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+|\b(?:token|kubeconfig)-[\w-]{1,80}:\w{16,}|(?<=:\/\/)[^\s/@:]*:[^\s/@]*(?=@)|-----BEGIN [A-Z ]{0,30}PRIVATE KEY[^]*/;

@@ -1,10 +1,13 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { isMapping } from '../../base/mapping.js';
-import { CREDENTIAL } from './redact.js';
+import { BY_NAME, embedsSecret, hideSecrets } from './hiding.js';
+import { holdsSecret } from './secret-names.js';
 
 export interface Leaf {
-  /** For a secret value, a digest that serves for comparing and is never shown. */
+  /** What may be shown. For the role `secret`, why nothing may. */
   readonly text: string;
+  /** What is compared. It has the lines of `text`, with a digest wherever that hides something. */
+  readonly identity: string;
   readonly role: 'value' | 'secret' | 'empty' | 'order';
 }
 
@@ -27,9 +30,8 @@ const BOOKKEEPING = new Set([
   'metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]',
 ]);
 
-const SECRET_KEY =
-  /(?:passw(?:or)?d|passphrase|token|secret|credentials?|kubeconfig|authorization|(?:private|api|access|secret|client)[-_.]?key(?:-data)?|\/applied|\/original)$|last-applied/i;
-const EMBEDS_SECRET = /\bkind\\?"?: *\\?["']?Secret\b|\bclient-key-data\b|(?:token|password)\\?"? *[:=] *\S/i;
+/** Annotations in which tools keep a whole object. */
+const COPY_OF_AN_OBJECT = /\/(?:applied|original)$|last-applied/i;
 
 /** Labels and annotations are not among them: tools put copies and checksums of the data there. */
 const PUBLIC_IN_SECRET =
@@ -58,7 +60,7 @@ function itemNames(items: readonly unknown[]): string[] | undefined {
 
 interface Place {
   readonly path: string;
-  /** The field's name; for the `value` of an environment variable, the variable's. */
+  /** The field's name; for the `value` of an environment variable, the variable's; for an argument, its flag. */
   readonly key: string;
   /** The path of the Secret that this is in. Other objects may embed one. */
   readonly secretAt: string | undefined;
@@ -72,15 +74,34 @@ const isEmbeddedSecret = (fields: Fields) =>
 const isHiddenBySecret = ({ path, secretAt }: Place) =>
   secretAt !== undefined && !PUBLIC_IN_SECRET.test(path.slice(secretAt.length));
 
+const digest = (secret: string) => createHmac('sha256', DIGEST_KEY).update(secret).digest('base64');
+
+const plainLeaf = (text: string, role: Leaf['role']): Leaf => ({ text, identity: text, role });
+
+function whyHidden(value: string, place: Place): string | undefined {
+  if (isHiddenBySecret(place)) return 'part of a Secret';
+  if (COPY_OF_AN_OBJECT.test(place.key)) return 'a copy of a whole object';
+  if (embedsSecret(value)) return 'it holds a Secret';
+  return holdsSecret(place.key, value) ? BY_NAME : undefined;
+}
+
 function leafOf(value: unknown, place: Place): Leaf {
   // Without JSON's escapes, a file in a ConfigMap keeps its lines.
-  const text = typeof value === 'string' ? `"${value}"` : String(value);
-  const looksSecret =
-    typeof value === 'string' &&
-    (SECRET_KEY.test(place.key) || CREDENTIAL.test(value) || EMBEDS_SECRET.test(value));
-  if (!looksSecret && !isHiddenBySecret(place)) return { text, role: 'value' };
-  return { text: createHmac('sha256', DIGEST_KEY).update(text).digest('base64'), role: 'secret' };
+  const spelled = (text: string) => (typeof value === 'string' ? `"${text}"` : text);
+  const whole = String(value);
+  const reason = whyHidden(whole, place);
+  if (reason) return { text: reason, identity: digest(spelled(whole)), role: 'secret' };
+  const shown = hideSecrets(whole);
+  if (shown === whole) return plainLeaf(spelled(whole), 'value');
+  return { text: spelled(shown), identity: spelled(hideSecrets(whole, digest)), role: 'value' };
 }
+
+const flagBefore = (items: readonly unknown[], index: number) => {
+  const [flag, item] = [items[index - 1], items[index]];
+  return typeof flag === 'string' && /^--?[\w.-]+$/.test(flag) && !String(item).startsWith('--')
+    ? flag
+    : undefined;
+};
 
 /** Throws for an object that is too large to keep. */
 export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
@@ -96,9 +117,11 @@ export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
   function visitItems(items: readonly unknown[], place: Place): void {
     const names = isHiddenBySecret(place) ? undefined : itemNames(items);
     // A list that is built from a Go map comes in a new order each time, a classic cause of loops.
-    if (names) add(`${place.path} (order)`, { text: names.join(', '), role: 'order' });
-    for (const [index, item] of items.entries())
-      visit(item, { ...place, path: `${place.path}[${names?.[index] ?? index}]`, depth: place.depth + 1 });
+    if (names) add(`${place.path} (order)`, plainLeaf(names.join(', '), 'order'));
+    for (const [index, item] of items.entries()) {
+      const path = `${place.path}[${names?.[index] ?? index}]`;
+      visit(item, { ...place, path, key: flagBefore(items, index) ?? place.key, depth: place.depth + 1 });
+    }
   }
 
   function visitFields(fields: Fields, place: Place): void {
@@ -115,8 +138,7 @@ export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
     if (place.depth > MAX_DEPTH) throw new Error('the object is nested too deeply');
     if (Array.isArray(value) && value.length > 0) visitItems(value, place);
     else if (isMapping(value) && Object.keys(value).length > 0) visitFields(value, place);
-    else if (value && typeof value === 'object')
-      add(place.path, { text: JSON.stringify(value), role: 'empty' });
+    else if (value && typeof value === 'object') add(place.path, plainLeaf(JSON.stringify(value), 'empty'));
     else add(place.path, leafOf(value, place));
   }
 

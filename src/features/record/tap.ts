@@ -1,10 +1,12 @@
 import type { Readable } from 'node:stream';
 import { bufferIfSmall } from '../../kube/body.js';
 import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
+import { isWrite } from '../../kube/request-info.js';
+import { failureResponse } from '../../kube/status.js';
 import { type Exchange, isFailure, isNamedInBody, writesObject } from './observation.js';
 import { isConnection } from './redact.js';
 
-/** A create up to this size is read first, so that it has a name even if it is refused. */
+/** A create or a delete up to this size is read first: one has its name there, and the other its options. */
 const MAX_REQUEST_BYTES = 64 * 1024;
 
 /** etcd stores 1.5 MiB at most, which is more as JSON. */
@@ -14,19 +16,17 @@ export interface TapListener {
   /** Exactly one `finished` follows. */
   started(): void;
   finished(exchange: Exchange): void;
-  /** What the caller is told when the handler rejects. */
-  failureResponse(error: unknown): ApiResponse;
 }
 
 /** Copies a body while the listener relays it. Unlike `on`, `prependListener` does not start the flow. */
-function overhear(body: Readable, done: (bytes: Buffer | undefined) => void): void {
+export function overhear(body: Readable, limit: number, done: (bytes: Buffer | undefined) => void): void {
   if (body.destroyed) return done(undefined);
   const chunks: Buffer[] = [];
   let length = 0;
   const keep = (chunk: Buffer) => {
     chunks.push(chunk);
     length += chunk.length;
-    if (length > MAX_RESPONSE_BYTES) stop();
+    if (length > limit) stop();
   };
   const stop = () => {
     body.off('data', keep).off('end', stop).off('close', stop);
@@ -35,7 +35,8 @@ function overhear(body: Readable, done: (bytes: Buffer | undefined) => void): vo
   body.prependListener('data', keep).on('end', stop).on('close', stop);
 }
 
-function isSmallCreate({ info, streamLength = Infinity }: ApiRequest): boolean {
+function hasTellingRequest({ method, info, streamLength = Infinity }: ApiRequest): boolean {
+  if (method === 'DELETE') return isWrite(info) && !isConnection(info);
   return streamLength <= MAX_REQUEST_BYTES && isNamedInBody(info);
 }
 
@@ -50,11 +51,11 @@ export function tap(context: string, listener: TapListener): Layer {
     listener.started();
     let response: ApiResponse;
     try {
-      if (request.body && isSmallCreate(request))
+      if (request.body && hasTellingRequest(request))
         request = { ...request, body: await bufferIfSmall(request.body, MAX_REQUEST_BYTES) };
       response = await next(request);
     } catch (error) {
-      const told = request.hangup.happened ? undefined : listener.failureResponse(error);
+      const told = request.hangup.happened ? undefined : failureResponse(error);
       const bytes = Buffer.isBuffer(told?.body) ? told.body : undefined;
       listener.finished({ context, request, response: told, bytes, durationMs: performance.now() - start });
       throw error;
@@ -63,7 +64,7 @@ export function tap(context: string, listener: TapListener): Layer {
     const durationMs = performance.now() - start;
     const finish = (bytes?: Buffer) => listener.finished({ context, request, response, bytes, durationMs });
     if (Buffer.isBuffer(response.body)) finish(response.body);
-    else if (hasTellingBody(request, response)) overhear(response.body, finish);
+    else if (hasTellingBody(request, response)) overhear(response.body, MAX_RESPONSE_BYTES, finish);
     else finish();
     return response;
   };

@@ -1,7 +1,8 @@
+import { isInteger, isSafeNumber, parse } from 'lossless-json';
 import * as v from 'valibot';
 import { decompressed } from '../../kube/body.js';
 import type { Call } from '../../kube/call.js';
-import type { KubeClient } from '../../kube/client.js';
+import { apiError, type KubeClient } from '../../kube/client.js';
 import { mediaType } from '../../kube/headers.js';
 import { parseProtobufObject, PROTOBUF } from '../../kube/protobuf.js';
 import type { Exchange } from './observation.js';
@@ -18,6 +19,13 @@ const KubeObject = v.looseObject({
 });
 const OneObject = v.object({ items: v.strictTuple([KubeObject]) });
 
+/** Kubernetes' integers have 64 bits, and JavaScript's numbers 53. */
+function parseExactly(bytes: Buffer): unknown {
+  return parse(bytes.toString(), null, (text) =>
+    isInteger(text) && !isSafeNumber(text) ? BigInt(text) : Number(text),
+  );
+}
+
 /** Answers that describe an object without being it. */
 const VIEWS = new Set(['Scale', 'Table', 'PartialObjectMetadata', 'Status']);
 
@@ -29,6 +37,8 @@ function withoutType({ kind: _kind, apiVersion: _apiVersion, ...fields }: v.Infe
 export interface Answered {
   /** The object as it was stored, if the answer has it as JSON. */
   readonly object?: object | undefined;
+  /** Its scale, if the answer is that. */
+  readonly scale?: object | undefined;
   readonly resourceVersion?: string | undefined;
 }
 
@@ -40,9 +50,12 @@ export function readAnswer({ response, bytes }: Exchange): Answered {
       return {
         resourceVersion: parseProtobufObject(plain).object.message(METADATA).string(RESOURCE_VERSION),
       };
-    const object = v.parse(KubeObject, JSON.parse(plain.toString()));
-    const isView = VIEWS.has(object.kind ?? '');
-    return isView ? { resourceVersion: object.metadata.resourceVersion } : { object: withoutType(object) };
+    const answer = v.parse(KubeObject, parseExactly(plain));
+    return {
+      object: VIEWS.has(answer.kind ?? '') ? undefined : withoutType(answer),
+      scale: answer.kind === 'Scale' ? withoutType(answer) : undefined,
+      resourceVersion: answer.metadata.resourceVersion,
+    };
   } catch {
     return {};
   }
@@ -54,22 +67,23 @@ function collectionPath({ group, version, resource, namespace }: Call): string {
   return `/${segments.map(encodeURIComponent).join('/')}`;
 }
 
-/**
- * The object as JSON. Only a list can ask for an exact version, which matters because a busy operator has
- * written again by now. A plain read serves where the list is refused.
- */
-export async function readBack(client: KubeClient, call: Call, resourceVersion?: string): Promise<object> {
-  const options = { timeoutMs: READ_TIMEOUT_MS };
-  const collection = collectionPath(call);
-  if (resourceVersion) {
-    const fieldSelector = `metadata.name=${call.name}`;
-    const query = new URLSearchParams({ fieldSelector, resourceVersion, resourceVersionMatch: 'Exact' });
-    const list = await client
-      .json('GET', `${collection}?${query.toString()}`, OneObject, options)
-      .catch(() => undefined);
-    if (list) return withoutType(list.items[0]);
-  }
+async function read(client: KubeClient, target: string): Promise<unknown> {
+  const answer = await client.send('GET', target, { timeoutMs: READ_TIMEOUT_MS });
+  if (answer.status !== 200) throw apiError(`GET ${target}`, answer);
+  return parseExactly(answer.body);
+}
+
+/** The object as it was at a resource version. Only a list can ask for that. */
+export async function readAt(client: KubeClient, call: Call, resourceVersion: string): Promise<object> {
+  const fieldSelector = `metadata.name=${call.name}`;
+  const query = new URLSearchParams({ fieldSelector, resourceVersion, resourceVersionMatch: 'Exact' });
   return withoutType(
-    await client.json('GET', `${collection}/${encodeURIComponent(call.name)}`, KubeObject, options),
+    v.parse(OneObject, await read(client, `${collectionPath(call)}?${query.toString()}`)).items[0],
   );
+}
+
+/** The object as it is now, or else its scale. */
+export async function readNow(client: KubeClient, call: Call, part: '' | '/scale' = ''): Promise<object> {
+  const path = `${collectionPath(call)}/${encodeURIComponent(call.name)}${part}`;
+  return withoutType(v.parse(KubeObject, await read(client, path)));
 }

@@ -49,10 +49,13 @@ export class CallList {
     const entries = this.#source.entries();
     if (this.#following) return this.restart(entries);
     // Rows that are being read stay, even if they have been forgotten since.
+    const ids = new Map(entries.map((entry) => [entry.type === 'call' && entry.call.id, entry]));
+    const isCurrent = (entry: RowEntry) =>
+      entry.type !== 'call' || (ids.get(entry.call.id) ?? entry) === entry;
     const last = this.#rows.at(-1)?.entry.serial ?? 0;
     const room = Math.max(0, 2 * PAGE_ROWS - this.#rows.length);
     const newer = entries.filter(({ serial }) => serial > last).slice(0, room);
-    this.#show([...this.#rows.map(({ entry }) => entry), ...newer], entries);
+    this.#show([...this.#rows.map(({ entry }) => entry).filter(isCurrent), ...newer], entries);
   }
 
   /** Shows the newest rows, as after a change of filters. */
@@ -68,18 +71,28 @@ export class CallList {
 
   /** Closes the selected call and follows again. */
   resume(): void {
-    if (this.#body.contains(document.activeElement)) this.#scroller.focus();
+    // The focus would be lost with the row or the button that has it.
+    if (document.activeElement?.closest('#rows, #detail')) this.#scroller.focus();
     this.#selected = undefined;
     this.#source.onSelect(undefined);
     this.#setFollowing(true);
   }
 
   select(entry: CallEntry): void {
-    if (entry === this.#selected) return;
-    this.#selected = entry;
-    this.#source.onSelect(entry);
-    this.#setFollowing(false);
+    if (entry !== this.#selected) {
+      this.#selected = entry;
+      this.#source.onSelect(entry);
+      this.#setFollowing(false);
+    }
     this.#rows.find((row) => row.entry === entry)?.node.focus();
+  }
+
+  /** Selects a call that may lie before the rows that are drawn. */
+  reveal(entry: CallEntry): void {
+    const entries = this.#source.entries();
+    const start = Math.max(0, entries.indexOf(entry) - PAGE_ROWS / 2);
+    if (entries.includes(entry)) this.#show(entries.slice(start, start + PAGE_ROWS), entries);
+    this.select(entry);
   }
 
   /** Without a selection, any step leads to the newest call. */

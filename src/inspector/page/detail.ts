@@ -2,7 +2,7 @@ import type { WriteDiff } from '../../kube/change.js';
 import { type CallEntry, hasFailed } from '../protocol.js';
 import { fieldDiff } from './diff-lines.js';
 import { button, byId, type Child, element, fill } from './dom.js';
-import { clockTime, counted, duration, isCreation, objectOf, resourceOf } from './words.js';
+import { clockTime, counted, duration, objectOf, resourceOf } from './words.js';
 
 export interface DetailActions {
   close(): void;
@@ -39,7 +39,7 @@ export class Detail {
   }
 
   #facts({ call }: CallEntry): Child[] {
-    const { verb, method, context, status, path, query, error, dryRun } = call;
+    const { verb, method, context, status, path, query, error, dryRun, cached, caller } = call;
     const title = element(
       'h2',
       '',
@@ -55,8 +55,9 @@ export class Detail {
       ),
       note(
         outcome,
-        ` in ${duration(call.durationMs)} on ${context} at ${clockTime(call.time)} `,
+        ` in ${duration(call.durationMs)} on ${context} at ${clockTime(call.time)}${caller && `, by ${caller}`} `,
         dryRun && element('span', 'tag', 'dry run'),
+        cached && element('span', 'tag', 'served warm'),
       ),
       element('p', 'request', `${method} ${path}${query && `?${query}`}`),
       error !== '' && element('p', 'error', error),
@@ -67,22 +68,18 @@ export class Detail {
     if (!hasDiff) return [];
     if (!diff) return [note('The diff is on its way, or too old to be kept.')];
     if ('note' in diff) return [note(diff.note)];
-    const { changes, omitted, previousId } = diff;
+    const { changes, omitted, isNew, previousId } = diff;
     const count = counted(changes.length + omitted, 'field');
-    const first = isCreation(call)
-      ? `A new object with ${count}.`
-      : 'The first write to this object that was seen, so here is all of it.';
+    const changed = `${changes.length > 0 ? count : 'Nothing'} ${call.dryRun ? 'would have changed' : 'changed'}.`;
     return [
-      previousId
-        ? note(`${changes.length > 0 ? count : 'Nothing'} changed since `, this.#previous(previousId))
-        : note(first),
+      isNew ? note(`A new object with ${count}.`) : note(changed, ...this.#previous(previousId)),
       changes.length > 0 && element('div', 'diff', ...changes.map(fieldDiff)),
       omitted > 0 && note(`${counted(omitted, 'more field')} not shown.`),
     ];
   }
 
-  #previous(callId: number): Child {
-    const entry = this.#actions.find(callId);
-    return entry ? button('the previous write', () => this.#actions.select(entry)) : 'the previous write';
+  #previous(callId: number | undefined): Child[] {
+    const entry = callId === undefined ? undefined : this.#actions.find(callId);
+    return entry ? [' See ', button('the previous write', () => this.#actions.select(entry)), '.'] : [];
   }
 }

@@ -20,7 +20,7 @@ function actionOf(
 ): (() => void) | undefined {
   if (target instanceof HTMLSelectElement) return undefined;
   if (target instanceof HTMLInputElement)
-    return key === 'Enter' || key === 'ArrowDown' ? () => list.move(0) : undefined;
+    return key === 'Enter' || key === 'ArrowDown' ? () => list.move(Infinity) : undefined;
   if (key === '/') return () => filters.focus();
   if (key === 'f') return () => list.toggleFollowing();
   if (key === 'Escape') return () => list.resume();

@@ -1,13 +1,15 @@
 import type { CallEntry, Update } from '../protocol.js';
 import { Timeline } from '../timeline.js';
+import { recall, remember } from './address.js';
 import { CallList } from './call-list.js';
 import { Detail } from './detail.js';
 import { byId, fill } from './dom.js';
 import { Filters } from './filters.js';
 import { listenForKeys } from './keys.js';
-import { drawPermissions, drawSetup, drawWarnings, drawWatches } from './panels.js';
+import { drawConnection, drawPermissions, drawSetup, drawWatches } from './panels.js';
 import { drawPlots } from './plots.js';
 import type { RowEntry } from './row.js';
+import { drawWarnings } from './warnings.js';
 import { counted, number } from './words.js';
 
 const REST_FACTOR = 4;
@@ -19,6 +21,12 @@ let restUntil = 0;
 
 const diffOf = (callId: number) => timeline.diffOf(callId);
 const isCall = (entry: RowEntry): entry is CallEntry => entry.type === 'call';
+
+const findCall = (callId: number) =>
+  timeline
+    .rows()
+    .filter(isCall)
+    .find(({ call }) => call.id === callId);
 
 function drawCounts(matching: number, kept: number): void {
   const forgotten = callCount > kept ? ` kept, of ${number(callCount)} so far` : '';
@@ -43,20 +51,22 @@ const filters: Filters = new Filters(() => list.restart());
 const list: CallList = new CallList({
   entries: filteredEntries,
   diffOf,
-  onSelect: (entry) => detail.show(entry, entry && diffOf(entry.call.id)),
+  onSelect(entry) {
+    remember({ call: String(entry?.call.id ?? '') });
+    detail.show(entry, entry && diffOf(entry.call.id));
+  },
 });
 const detail = new Detail({
   close: () => list.resume(),
-  select: (entry) => list.select(entry),
-  find: (callId) =>
-    timeline
-      .rows()
-      .filter(isCall)
-      .find(({ call }) => call.id === callId),
+  select: (entry) => list.reveal(entry),
+  find: findCall,
 });
 
-function drawConnection(state: 'live' | 'lost' | 'ended', text: string): void {
-  fill(byId('connection', HTMLElement), text).className = state;
+/** Goes back to the call that was open before a reload. */
+function restoreList(): void {
+  const selected = findCall(Number(recall('call')));
+  list.resume();
+  if (selected) list.reveal(selected);
 }
 
 /** Under a flood, drawing takes a fifth of the time at most. A hidden tab gets no frames and draws nothing. */
@@ -78,17 +88,17 @@ function apply(update: Update): void {
   if (setup) {
     timeline = new Timeline();
     drawSetup(setup);
-    drawConnection('live', 'Live');
+    drawConnection('live');
   }
   for (const entry of entries) {
     timeline.add(entry);
     if (entry.type === 'call') filters.learn(entry);
   }
-  if (setup) list.resume();
+  if (setup) restoreList();
   else if (entries.length > 0) updateListSoon();
   detail.update(diffOf);
   if (entries.some(({ type }) => type === 'warning'))
-    drawWarnings(timeline.warnings(), (name) => filters.searchFor(name));
+    drawWarnings(timeline.warnings(), (object) => filters.showOnly(object));
   if (traffic) drawPlots(traffic);
   if (watches) drawWatches(watches);
   if (permissions) drawPermissions(permissions);
@@ -97,10 +107,9 @@ function apply(update: Update): void {
 const events = new EventSource(`events${location.search}`);
 // oxlint-disable-next-line typescript/no-unsafe-argument -- the server is built from the same protocol.ts
 events.addEventListener('message', ({ data }: MessageEvent<string>) => apply(JSON.parse(data)));
-events.addEventListener('error', () => drawConnection('lost', 'Disconnected'));
+events.addEventListener('error', () => drawConnection('lost'));
 events.addEventListener('end', () => {
   events.close();
-  drawWatches([]);
-  drawConnection('ended', 'The proxy has stopped');
+  drawConnection('ended');
 });
 listenForKeys(list, filters);

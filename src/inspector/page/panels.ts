@@ -1,7 +1,7 @@
 import type { Call } from '../../kube/call.js';
 import type { UsedPermission } from '../../kube/permission.js';
-import type { Setup, WarningEntry } from '../protocol.js';
-import { button, byId, type Child, element, fill } from './dom.js';
+import type { Setup } from '../protocol.js';
+import { byId, type Child, element, fill } from './dom.js';
 import { clockTime, number, resourceOf, selectorsOf } from './words.js';
 
 const MAX_LISTED = 200;
@@ -25,19 +25,6 @@ export function drawSetup({ clusters, guards }: Setup): void {
     ...active,
     guards.length === 0 && element('li', 'unguarded', 'No guards: writes are real'),
   );
-}
-
-export function drawWarnings(warnings: readonly WarningEntry[], searchFor: (text: string) => void): void {
-  const items = warnings.map(({ time, text, name }) =>
-    element(
-      'li',
-      '',
-      element('time', '', clockTime(time)),
-      element('span', '', text),
-      name !== '' && button('Show its calls', () => searchFor(name)),
-    ),
-  );
-  fill(byId('warnings', HTMLElement), ...items.toReversed());
 }
 
 /** The heading is kept, since it may have the focus. */
@@ -89,4 +76,15 @@ export function drawPermissions(permissions: readonly UsedPermission[]): void {
       element('span', 'verbs', [...verbs].toSorted().join(', ')),
     ]);
   drawList('permissions', 'Permissions used', permissions.length, items);
+}
+
+const ADVICE =
+  'What you see is no longer updated. Each start of kdevproxy has a new address: open the one that it prints.';
+
+export function drawConnection(state: 'live' | 'lost' | 'ended'): void {
+  const text = { live: 'Live', lost: 'Disconnected', ended: 'The proxy has stopped' }[state];
+  fill(byId('connection', HTMLElement), text).className = state;
+  fill(byId('stale', HTMLElement), ADVICE).hidden = state === 'live';
+  byId('plots', HTMLElement).hidden = state !== 'live';
+  if (state !== 'live') drawWatches([]);
 }

@@ -36,11 +36,12 @@ function objectCell({ call }: CallEntry): HTMLTableCellElement {
 }
 
 function outcomeCell({ call }: CallEntry, diff: WriteDiff | undefined): HTMLTableCellElement {
-  const namesFields = diff && 'changes' in diff && diff.previousId && diff.changes.length > 0;
-  const text = call.error.replace(CONFLICT_PREAMBLE, '') || gistOf(call, diff) || selectorsOf(call);
+  const namesFields = diff && 'changes' in diff && !diff.isNew && diff.changes.length > 0;
+  const text = call.error.replace(CONFLICT_PREAMBLE, '') || gistOf(diff) || selectorsOf(call);
   return cell(
     'outcome',
     call.dryRun && element('span', 'tag', 'dry run'),
+    call.cached && element('span', 'tag', 'warm'),
     element('span', namesFields ? 'fields' : 'faint', text),
   );
 }
@@ -52,7 +53,7 @@ export function drawRow(row: HTMLTableRowElement, entry: RowEntry, diff: WriteDi
       row,
       cell('time', clockTime(entry.time)),
       cell('cluster'),
-      Object.assign(cell('', entry.text), { colSpan: 6 }),
+      Object.assign(cell('', entry.text), { colSpan: 7 }),
     );
     return;
   }
@@ -62,6 +63,7 @@ export function drawRow(row: HTMLTableRowElement, entry: RowEntry, diff: WriteDi
     row,
     cell('time', clockTime(call.time)),
     cell('cluster', call.context),
+    Object.assign(cell('caller', call.caller.split('/', 1)[0]), { title: call.caller }),
     cell('verb', call.verb || call.method),
     resourceCell(entry),
     objectCell(entry),

@@ -44,8 +44,6 @@ export function selectorsOf({ query }: Call): string {
   return [parameters.get('labelSelector'), parameters.get('fieldSelector')].filter(Boolean).join(', ');
 }
 
-export const isCreation = ({ verb, status }: Call): boolean => verb === 'create' || status === 201;
-
 /** Splits a field's path after each dot that is not within brackets. */
 export const stepsOf = (path: string): string[] => path.split(/(?<=\.)(?![^[]*\])/);
 
@@ -56,9 +54,9 @@ function shortPath(path: string): string {
 }
 
 /** A few words on what a write did. */
-export function gistOf(call: Call, diff: WriteDiff | undefined): string {
+export function gistOf(diff: WriteDiff | undefined): string {
   if (!diff || 'note' in diff) return '';
-  if (!diff.previousId) return isCreation(call) ? 'new object' : 'first write seen';
+  if (diff.isNew) return 'new object';
   const paths = diff.changes.slice(0, NAMED_FIELDS).map(({ path }) => shortPath(path));
   return paths.join(', ') || 'no change';
 }

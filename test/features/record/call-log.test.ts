@@ -29,12 +29,12 @@ describe('the call log', () => {
   it('has a line for each write and each failure, and a summary', async () => {
     const { log, calls } = await work(false);
     expect(calls).to.deep.equal([
-      'info c-m-east create configmaps NS/one 201 TIME',
-      'info c-m-east get configmaps NS/two 404 TIME',
-      'info c-m-east patch configmaps NS/one 200 TIME (dry run)',
-      'info c-m-east create leases.coordination.k8s.io NS/lock 201 TIME',
-      'info c-m-east patch leases.coordination.k8s.io NS/lock 409 TIME',
-      'info c-m-east delete configmaps NS/one 200 TIME',
+      'info c-m-east create configmaps NS/one 201 TIME [test-client]',
+      'info c-m-east get configmaps NS/two 404 TIME [test-client]',
+      'info c-m-east patch configmaps NS/one 200 TIME (dry run) [test-client]',
+      'info c-m-east create leases.coordination.k8s.io NS/lock 201 TIME [test-client]',
+      'info c-m-east patch leases.coordination.k8s.io NS/lock 409 TIME [test-client]',
+      'info c-m-east delete configmaps NS/one 200 TIME [test-client]',
     ]);
     expect(log.levelled.slice(-3)).to.deep.equal([
       'info summary of calls: 8 (2 failed)',
@@ -46,8 +46,8 @@ describe('the call log', () => {
   it('shows reads and Lease renewals at the debug level', async () => {
     const { calls } = await work(true);
     expect(calls.filter((line) => line.startsWith('debug'))).to.deep.equal([
-      'debug c-m-east get configmaps NS/one 200 TIME',
-      'debug c-m-east patch leases.coordination.k8s.io NS/lock 200 TIME',
+      'debug c-m-east get configmaps NS/one 200 TIME [test-client]',
+      'debug c-m-east patch leases.coordination.k8s.io NS/lock 200 TIME [test-client]',
     ]);
   });
 

@@ -45,31 +45,44 @@ describe('the diff of two objects', () => {
       { a: `${'x'.repeat(1e5)}old${'y'.repeat(1e5)}` },
       { a: `${'x'.repeat(1e5)}new${'y'.repeat(1e5)}` },
     ).changes;
-    expect(change!.before)
-      .to.match(/^…x{200}oldy+…$/)
-      .and.have.length.below(2010);
+    expect(change!.before).to.match(/^…x{200}oldy{200}…$/);
     const many = compare({ a: Array(1000).fill(0) }, { a: Array(1000).fill(1) });
     expect([many.changes.length, many.omitted]).to.deep.equal([300, 700]);
   });
 
-  it('hides what looks like a secret in other objects, and still tells that it changed', () => {
-    const object = (value: string) => ({
-      spec: {
-        adminPassword: value,
-        env: [{ name: 'API_KEY', value }],
-        args: [`--db-password=${value}`],
-        url: `postgres://app:${value}@db/app`,
-        manifest: { kind: 'Secret', data: { a: value } },
-        template: { stringData: { a: value } },
-        yaml: `kind: Secret\ndata:\n  a: ${value}`,
-        secretRef: { kind: 'Secret', name: value.length },
-      },
+  describe('of a file', () => {
+    const file = Array.from({ length: 150 }, (_, index) => `setting${index + 1} = ${'x'.repeat(40)}`);
+    const changedLines = (edited: string[]) =>
+      compare({ a: file.join('\n') }, { a: edited.join('\n') })
+        .changes[0]!.lines!.filter(({ type }) => type !== 'same')
+        .map(({ type, text }) => `${type} ${text.replace(/ = x+$/, '')}`);
+
+    it('shows changes that lie far apart, and no others', () => {
+      expect(changedLines(file.with(2, 'three').with(139, 'late'))).to.deep.equal([
+        'removed setting3',
+        'added three',
+        'gap 132 unchanged lines',
+        'removed setting140',
+        'added late',
+        'gap 8 unchanged lines',
+      ]);
     });
-    const { changes } = compare(object('canary'), object('canary2'));
-    expect(changes).to.have.length(8);
-    expect(changes.filter(({ after }) => after).map(({ path }) => path)).to.deep.equal([
-      'spec.secretRef.name',
-    ]);
+
+    it('shows one inserted line as one', () => {
+      expect(changedLines(file.toSpliced(1, 0, 'new'))).to.deep.equal([
+        'added new',
+        'gap 147 unchanged lines',
+      ]);
+    });
+
+    it('tells that a hidden value changed', () => {
+      const [change] = compare({ a: 'x: 1\npassword: old' }, { a: 'x: 1\npassword: new' }).changes;
+      expect(change!.lines!.map(({ type, text }) => `${type} ${text}`)).to.deep.equal([
+        'same x: 1',
+        'removed password: [hidden: named like a secret]',
+        'added password: [hidden: named like a secret]',
+      ]);
+    });
   });
 
   it('is empty only for equal values, and shows no value of a Secret', () => {

@@ -31,6 +31,8 @@ describe('calls() and nextCall()', () => {
       dryRun: false,
       status: 201,
       error: '',
+      caller: 'test-client',
+      cached: false,
     });
     expect(Date.parse(time)).to.be.within(before - 5, Date.now());
     expect(durationMs).to.be.above(0);

@@ -104,20 +104,21 @@ describe('warnings', () => {
       const texts: string[] = [];
       let now = 0;
       const warnings = new Warnings(
-        (text) => texts.push(text),
+        (text) => (texts.push(text), () => {}),
         () => now,
       );
       for (let count = 0; count < times; count++, now += everyMs) {
         const { context = 'east', target = POD, status = 200 } = write(count);
         const request = { method: 'PUT', target, headers: [], info: parseRequestInfo('PUT', target) };
         const seen = observe(
-          { context, request, response: { status }, durationMs: 1 } as any,
+          { context, request, response: { status, headers: [] }, durationMs: 1 } as any,
           count + 1,
           false,
         );
         warnings.add(seen, async () => ({ note: 'unknown' }));
       }
       await warnings.settled();
+      warnings.close();
       return texts.filter((text) => text.includes('loop'));
     }
 
@@ -132,6 +133,41 @@ describe('warnings', () => {
       ).to.have.length(1);
       expect(await warningsFor(60, 1, (count) => ({ status: count % 2 ? 200 : 409 }))).to.have.length(1);
       expect((await warningsFor(60, 1, () => ({ status: 422 })))[0]).to.include('They fail (422)');
+    });
+
+    it('says when a loop is past, and warns of the next one on the same object, or of a new field', async () => {
+      const said: string[] = [];
+      let now = 0;
+      const warnings = new Warnings(
+        (text) => (said.push(text.replace(/.*: /, '')), (ending) => said.push(ending ?? 'replaced')),
+        () => now,
+      );
+      const request = { method: 'PUT', target: POD, headers: [], info: parseRequestInfo('PUT', POD) };
+      const seen = observe(
+        { context: 'east', request, response: { status: 200 }, durationMs: 1 } as any,
+        1,
+        false,
+      );
+      async function loopOn(path: string) {
+        for (let count = 0; count < 100; count++, now += 100) {
+          warnings.add(seen, async () => ({ changes: [{ path, type: 'changed' }] }) as any);
+          await warnings.settled();
+          warnings.review();
+        }
+      }
+      await loopOn('status.a');
+      now += 11_000;
+      warnings.review();
+      await loopOn('status.a');
+      await loopOn('status.b');
+      warnings.close();
+      expect(said).to.deep.equal([
+        'status.a',
+        'the write loop on pods a/b in east has stopped',
+        'status.a',
+        'replaced',
+        'status.b',
+      ]);
     });
 
     it('keeps objects, namespaces and clusters apart', async () => {

@@ -1,0 +1,108 @@
+import { holdsSecret, isSecretName } from './secret-names.js';
+
+export const BY_NAME = 'named like a secret';
+const BY_SHAPE = 'shaped like a credential';
+
+interface Span {
+  readonly start: number;
+  readonly end: number;
+  readonly reason: string;
+}
+
+const SHAPES = new RegExp(
+  [
+    // "Bearer authentication" is prose.
+    /(?<=\bBearer {1,3})(?![A-Za-z][a-z]{0,18}\b(?![\w~+/=-]|[.:]\w))[\w.~+/:=-]{8,}/,
+    // JSON Web Tokens, and those of Rancher, GitHub, GitLab, Slack and AWS.
+    /(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+/,
+    /\b(?:token|kubeconfig)-[\w-]{1,80}:\w{16,}/,
+    /\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA)[\w-]{16,}/,
+    // The password in a URL, or in the connection string of Go's MySQL driver.
+    /(?<=:\/\/[^\s/@:]{0,256}:)[^\s/]{1,256}(?=@)/,
+    /(?<=(?:^|[\s"'=])[\w.-]{1,80}:)[^\s/]{1,256}(?=@(?:tcp\(|unix\(|\/))/,
+    /-----BEGIN [A-Z ]{0,30}PRIVATE KEY[^]*?(?:-----END [A-Z ]{0,40}-----|$)/,
+  ]
+    .map(({ source }) => source)
+    .join('|'),
+  'g',
+);
+
+/** "Basic subscription" has this shape too, but only a login decodes to a name, a colon and a password. */
+const BASIC_LOGIN = /(?<=\bBasic {1,3})[A-Za-z\d+/]{4,}=*/g;
+const isLogin = (encoded: string) =>
+  /^[^\p{C}\uFFFD:]*:[^\p{C}\uFFFD]*$/u.test(Buffer.from(encoded, 'base64').toString());
+
+/** Each ends where a value begins, and captures that value's name. */
+const LEADS = [
+  /(?<![\w.-])([\w.-]{1,80})\\?["']?[ \t]*(?:=>|:=|[:=])[ \t]*/g,
+  /(?<![\w-])(--?[\w-]{1,80})\\?["']?(?:,\s*|[ \t]+|[ \t]*\r?\n[ \t]*- +)(?!\\?["']?-)(?=\S)/g,
+  /\bname\\?"?: *\\?["']?([\w.-]{1,80})\\?["']?,?\s+\\?"?value\\?"?:[ \t]*/g,
+  /<([\w.-]{1,80})>/g,
+];
+
+const QUOTED = /\\"((?:(?!\\").)*)|"((?:[^"\\\n]|\\.)*)|'((?:[^'\n]|'')*)/dy;
+const BLOCK_HEADER = /[|>][-+\d]*[ \t]*\r?(?=\n)/y;
+
+function matchAt(pattern: RegExp, text: string, index: number): RegExpExecArray | null {
+  pattern.lastIndex = index;
+  return pattern.exec(text);
+}
+
+/** Where the value that follows `lead` starts and ends. */
+function valueAfter(lead: RegExpExecArray, text: string): [number, number] {
+  const start = lead.index + lead[0].length;
+  const quoted = matchAt(QUOTED, text, start)?.indices?.slice(1).find(Boolean);
+  if (quoted) return quoted;
+  const margin = /(?:^|\n)([ \t]*(?:- +|export +)?)$/.exec(
+    text.slice(Math.max(0, lead.index - 200), lead.index),
+  )?.[1];
+  const header = margin !== undefined && matchAt(BLOCK_HEADER, text, start)?.[0];
+  // A setting on a line of its own may have spaces in its value.
+  let extent = margin === undefined ? /(?![[{])[^\s"'&]*/y : /[^\r\n]*/y;
+  if (lead[0].startsWith('<')) extent = /[^<\n]*/y;
+  if (header) extent = new RegExp(`.*\\r?(?:\\n(?:[ \\t]{${margin.length + 1}}.*\\r?|\\r?(?=\\n)))*`, 'y');
+  return [start, start + matchAt(extent, text, start)![0].length];
+}
+
+function* secretSpans(text: string): Generator<Span> {
+  const shaped = [
+    ...text.matchAll(SHAPES),
+    ...[...text.matchAll(BASIC_LOGIN)].filter(([login]) => isLogin(login)),
+  ];
+  for (const { index, 0: found } of shaped)
+    yield { start: index, end: index + found.length, reason: BY_SHAPE };
+  for (const pattern of LEADS) {
+    let hiddenUntil = 0;
+    for (const lead of text.matchAll(pattern)) {
+      if (lead.index < hiddenUntil || !isSecretName(lead[1]!)) continue;
+      const [start, end] = valueAfter(lead, text);
+      if (holdsSecret(lead[1]!, text.slice(start, end).trim()))
+        yield { start, end: (hiddenUntil = end), reason: BY_NAME };
+    }
+  }
+}
+
+/** The text with each value that looks like a secret replaced, and all around it kept. */
+export function hideSecrets(
+  text: string,
+  replacement: (secret: string, reason: string) => string = marker,
+): string {
+  const merged: Span[] = [];
+  for (const span of [...secretSpans(text)].toSorted((a, b) => a.start - b.start)) {
+    const last = merged.at(-1);
+    if (last && span.start <= last.end)
+      merged[merged.length - 1] = { ...last, end: Math.max(last.end, span.end) };
+    else merged.push(span);
+  }
+  const parts = merged.map(
+    ({ start, end, reason }, index) =>
+      text.slice(merged[index - 1]?.end, start) + replacement(text.slice(start, end), reason),
+  );
+  return parts.join('') + text.slice(merged.at(-1)?.end);
+}
+
+const marker = (_: string, reason: string) => `[hidden: ${reason}]`;
+
+/** A manifest of a Secret, whose values have any names. A reference to one has the kind, but no data. */
+export const embedsSecret = (text: string): boolean =>
+  /\bkind\\?"?: *\\?["']?Secret\b/.test(text) && /\b(?:stringD|d)ata\\?"?:/.test(text);
