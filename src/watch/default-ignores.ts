@@ -56,10 +56,16 @@ function holdsGoSource(folder: string): boolean {
   }
 }
 
+/** To Go, an output folder's name is a package's like any other. It passes over names that start with `_`. */
+function goOutputPatterns(root: string, name: string): string[] {
+  // A package may embed other files. A folder that is no package yet may become one.
+  if (holdsGoSource(join(root, name))) return [`/${name}/_*/`];
+  return [`/${name}/**`, `!/${name}/**/`, `!/${name}/**/*.go`];
+}
+
 /** Patterns, as in `.gitignore`, for what no operator under `root` is made from. */
 export function defaultIgnores(root: string): string[] {
-  // To Go these are names of packages like any other.
   const isGo = findUp(root, 'go.mod') !== undefined;
-  const outputs = OUTPUT_FOLDERS.filter((name) => !(isGo && holdsGoSource(join(root, name))));
-  return [...NEVER_SOURCE, ...outputs.map((name) => `/${name}/`)];
+  const outputs = OUTPUT_FOLDERS.flatMap((name) => (isGo ? goOutputPatterns(root, name) : `/${name}/`));
+  return [...outputs, ...NEVER_SOURCE];
 }

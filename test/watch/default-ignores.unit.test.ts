@@ -35,8 +35,16 @@ describe('what is ignored in every project', () => {
   });
 
   it('is not a Go package that has the name of an output folder', () => {
-    const sources = ['go.mod', 'build/info.go', 'target/v1/types.go'];
-    expect(watchedAmong([...sources, 'dist/install.yaml'])).to.eql(sources);
+    const sources = ['go.mod', 'build/info.go', 'build/embedded.txt', 'target/v1/types.go'];
+    expect(watchedAmong([...sources, 'dist/install.yaml', 'build/_output/manager'])).to.eql(sources);
     expect(watchedAmong(['package.json', 'build/index.js'])).to.eql(['package.json']);
+  });
+
+  it('is not such a package that is written after the start', () => {
+    const folder = tempFolder({ 'go.mod': '' });
+    const rules = new IgnoreRules({ roots: [{ path: folder }], ignore: [], outputs: [] });
+    const names = ['build', 'build/info', 'build/info/new.go', 'build/manager', 'build/info/new_flymake.go'];
+    const watched = names.filter((name, index) => !rules.ignores(join(folder, name), index < 2));
+    expect(watched).to.eql(['build', 'build/info', 'build/info/new.go']);
   });
 });
