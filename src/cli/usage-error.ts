@@ -19,6 +19,7 @@ const SYNONYMS = new Map([
   ['list', 'clusters'],
   ['ls', 'clusters'],
   ['version', '--version'],
+  ['help', 'COMMAND --help'],
 ]);
 const KUBECTL_VERBS = ['get', 'describe', 'apply', 'create', 'delete', 'edit', 'logs', 'port-forward'];
 const CLIENTS = ['kubectl', 'helm', 'k9s'];
@@ -58,6 +59,12 @@ function unknownFlag(flag: string, command: string, commands: FlagsByCommand, ot
   return invalid(`unknown flag ${flag}`, flag.length > 2 ? didYouMean(flag, near, otherwise) : otherwise);
 }
 
+/** The flag that was probably left out before `word`. */
+function flagForArgument(word: string, command: string): string | undefined {
+  if (command === 'serve' && /^\d+$/.test(word)) return '--port';
+  return command === 'doctor' || command === 'pin' ? '--context' : undefined;
+}
+
 /** Turns a complaint of yargs about `args` into one with a next step. */
 export function usageError(
   message: string,
@@ -74,8 +81,8 @@ export function usageError(
     args.some((arg) => arg.split('=')[0] === flag),
   );
   if (!typed && args.includes(unknown)) {
-    const isPort = command === 'serve' && /^\d+$/.test(unknown);
-    return invalid(`unknown argument ${unknown}`, isPort ? `Did you mean --port ${unknown}?` : otherwise);
+    const flag = flagForArgument(unknown, command);
+    return invalid(`unknown argument ${unknown}`, flag ? `Did you mean ${flag} ${unknown}?` : otherwise);
   }
   // yargs takes `-context` for seven flags.
   const bundle = args.find((arg) => /^-[a-z]{2}/i.test(arg) && unknown.length === 1 && arg.includes(unknown));

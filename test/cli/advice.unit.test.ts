@@ -12,6 +12,8 @@ describe('advice for a mistyped command line', () => {
     'kubectl get pods': 'Did you mean `kdevproxy run -- kubectl ...`?',
     '. --sandbox': 'Did you mean `kdevproxy run .`?',
     version: 'Did you mean `kdevproxy --version`?',
+    'help run': 'Did you mean `kdevproxy COMMAND --help`?',
+    'doctor dev': 'Did you mean --context dev?',
     '--port 1': 'give a command',
     'doctor --port 1': 'It is for `run` and `serve`, not for `doctor`',
     'serve 8080': 'Did you mean --port 8080?',
