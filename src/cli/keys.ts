@@ -6,6 +6,7 @@ const CTRL_C = '\x03';
 interface Actions {
   readonly restart: () => void;
   readonly quit: () => void;
+  readonly interrupt: () => void;
 }
 
 /** A background job that touches the terminal is suspended. */
@@ -18,11 +19,12 @@ function isInForeground(): boolean {
 }
 
 /** Gives the way to stop listening. */
-export function listenForKeys({ settings, terminal }: Invocation, { restart, quit }: Actions): () => void {
+export function listenForKeys({ settings, terminal }: Invocation, actions: Actions): () => void {
   if (!terminal.canPrompt || !isInForeground()) return () => {};
   const stopListening = terminal.listen((key) => {
-    if (key === 'r') restart();
-    else if (key === 'q' || key === CTRL_C) quit();
+    if (key === 'r') actions.restart();
+    else if (key === 'q') actions.quit();
+    else if (key === CTRL_C) actions.interrupt();
   });
   settings.logger.info('press r to restart, q to quit');
   return stopListening;

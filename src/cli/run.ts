@@ -29,6 +29,11 @@ function hooksFor(invocation: Invocation, afterReady?: RunHooks['onReady']): Run
   return { terminal, configEnv, onReady };
 }
 
+function offerUntilClosed(sandbox: string | undefined, invocation: Invocation, cleanup: CleanupStack): void {
+  const offered = offerSandbox(sandbox, invocation);
+  cleanup.defer(async () => (await offered)());
+}
+
 const withChecks = (status: number, proxy: Proxy) => status || (proxy.failedChecks.length > 0 ? 1 : 0);
 
 /** Calls `listener` once for each signal that someone sent. */
@@ -60,17 +65,19 @@ async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<n
     terminal.hold();
     if (isatty(process.stderr.fd)) logger.share();
   }
-  const hooks = { ...hooksFor(invocation), beforeStart };
-  try {
+  return CleanupStack.during(async (cleanup) => {
+    cleanup.use(logger);
+    const hooks = hooksFor(invocation, ({ sandbox }) => {
+      // Scripts may run side by side, and one must not lose its cluster when another ends.
+      if (terminal.canPrompt) offerUntilClosed(sandbox?.kubeconfigPath, invocation, cleanup);
+    });
     command = await launchCommand(
       rest,
       { ...settings, logger, signal: starting.signal, keepCalls: 0 },
-      hooks,
+      { ...hooks, beforeStart },
     );
     return withChecks(await command.done, command.proxy);
-  } finally {
-    logger.close();
-  }
+  });
 }
 
 async function runRestarting(invocation: Invocation, signals: GroupSignals): Promise<number> {
@@ -79,17 +86,18 @@ async function runRestarting(invocation: Invocation, signals: GroupSignals): Pro
   const stopping = new AbortController();
   let operator: RunningOperator | undefined;
   let hurriedStatus: number | undefined;
-  function stop(name: NodeJS.Signals): void {
+  /** `earlyStatus` is for a stop that comes before the operator's first start. */
+  function stop(name: NodeJS.Signals, earlyStatus = statusForSignal(name)): void {
     if (!stopping.signal.aborted) {
       settings.logger.info('stopping; a second Ctrl-C stops at once');
-      return stopping.abort(statusForSignal(name));
+      return stopping.abort(earlyStatus);
     }
     if (!hurries(name)) return;
     hurriedStatus = statusForSignal(name);
     operator?.kill().catch(() => {});
     setTimeout(() => process.exit(hurriedStatus), operator ? HURRIED_CLOSE_MS : 0).unref();
   }
-  onSignals(STOP_SIGNALS, signals, stop);
+  onSignals(STOP_SIGNALS, signals, (name) => stop(name));
 
   const options = {
     ...settings,
@@ -98,12 +106,15 @@ async function runRestarting(invocation: Invocation, signals: GroupSignals): Pro
     args: path === undefined ? [] : rest,
   };
   return CleanupStack.during(async (cleanup) => {
-    // A failed build has been logged.
-    const restart = () => void launching.then((running) => running.restart()).catch(() => {});
+    function restart(): void {
+      if (!stopping.signal.aborted) settings.logger.info('restarting, as you asked');
+      // A failed build has been logged.
+      launching.then((running) => running.restart()).catch(() => {});
+    }
+    const keys = { restart, quit: () => stop('SIGINT', 0), interrupt: () => stop('SIGINT') };
     const hooks = hooksFor(invocation, ({ sandbox }) => {
-      cleanup.defer(listenForKeys(invocation, { restart, quit: () => stop('SIGINT') }));
-      const offered = offerSandbox(sandbox?.kubeconfigPath, invocation);
-      cleanup.defer(async () => (await offered)());
+      cleanup.defer(listenForKeys(invocation, keys));
+      offerUntilClosed(sandbox?.kubeconfigPath, invocation, cleanup);
     });
     const launching = launchOperator(path ?? rest, options, hooks);
     operator = await launching;

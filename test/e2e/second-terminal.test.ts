@@ -82,18 +82,37 @@ describe('a second kdevproxy in the same folder', () => {
     const cwd = tempFolder({ 'kdevproxy.yaml': 'sandbox: true\nwriteKubeconfig: dev.json', op });
     const env = { KUBECACHEDIR: tempFolder() };
     const [first, second] = [openWindow(this, { cwd, env }), openWindow(this, { cwd, env })];
+    // Without the link in the cache, only the written kubeconfig leads there.
+    const elsewhere = { cwd, env: { ...env, XDG_CACHE_HOME: tempFolder() } };
     first.run('run ./op');
     await first.waitFor(/configmap\/first created/);
     const before = readFileSync(join(cwd, 'dev.json'), 'utf8');
 
     second.run(`run -- "${kubectl}" get configmap first -o name`);
     await second.waitFor(/joining the sandbox[^]*configmap\/first[^]*status=0/);
+    expect((await runCli(['run', '--', kubectl, 'get', 'configmap', 'first'], elsewhere)).status).to.equal(0);
     expect(readFileSync(join(cwd, 'dev.json'), 'utf8')).to.equal(before);
 
     writeFileSync(join(cwd, 'kdevproxy.yaml'), 'sandbox: true');
     second.run(`run --read-only -- "${kubectl}" delete configmap first`);
     await second.waitFor(/joining the sandbox[^]*joining the sandbox[^]*read-only[^]*status=1/);
     first.press('q');
+    await first.waitFor(/status=0/);
+  });
+
+  it('joins the sandbox of a command that was typed in another window', async function () {
+    const kubectl = needProgram(this, 'kubectl');
+    const op = `#!/bin/sh\n"${kubectl}" create configmap first\nread _`;
+    const place = {
+      cwd: tempFolder({ 'kdevproxy.yaml': 'sandbox: true', op }),
+      env: { KUBECACHEDIR: tempFolder() },
+    };
+    const first = openWindow(this, place);
+    first.run('run -- ./op');
+    await first.waitFor(/configmap\/first created/);
+    const second = await runCli(['run', '--', kubectl, 'get', 'configmap', 'first', '-o', 'name'], place);
+    expect(second).to.include({ status: 0, stdout: 'configmap/first\n' });
+    first.press('\n');
     await first.waitFor(/status=0/);
   });
 });
