@@ -127,10 +127,11 @@ describe('kdevproxy.yaml', () => {
       expect(merged)
         .to.deep.include({ contexts: ['dev'], writeNamespace: ['b'] })
         .and.not.have.property('rancherCluster');
-      expect(mergeSettings({ ...file, expectUid: 'x' }, { sandbox: true })).to.include({
-        contexts: undefined,
-        expectUid: undefined,
-      });
+      const { sandbox, contexts, rancherCluster, expectUid } = mergeSettings(
+        { ...file, expectUid: 'x' },
+        { sandbox: true },
+      );
+      expect([sandbox, contexts, rancherCluster, expectUid]).to.eql([true, undefined, undefined, undefined]);
     });
   });
 

@@ -61,7 +61,7 @@ describe('run OPERATOR', () => {
     const [, pid] = await running.waitFor(/up v1 (\d+)/);
     save(cwd, 'source', 'bad');
     await running.waitFor(/previous operator keeps running/);
-    expect(isRunning(pid)).to.equal(true);
+    expect(isRunning(pid!)).to.equal(true);
     save(cwd, 'hold.tmp', '');
     save(cwd, 'source', 'v2');
     await running.waitFor(/read v2/);

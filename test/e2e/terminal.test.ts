@@ -10,8 +10,9 @@ const nodeOperator = (version: string) => `console.log('up ${version} pid', proc
 process.on('SIGTERM', () => process.exit());
 setTimeout(() => {}, 120_000);`;
 
+/** bash's SIGHUP and the kernel's may merge into one, so this adds one that surely comes apart. */
 const SLOW_TO_STOP = `#!/bin/sh
-trap 'sleep 1; touch stopped; exit' TERM
+trap 'sleep 0.6; kill -HUP $PPID; sleep 0.6; touch stopped; exit' TERM
 echo up
 sleep 120 & wait`;
 
@@ -76,7 +77,7 @@ describe('in a terminal window with bash', () => {
     window.run(`run --build 'sleep 120' op.js`);
     await window.waitFor(/building: /);
     window.press('q');
-    await window.waitFor(/status=\d/);
+    expect((await window.waitFor(/status=(\d+)\s/))[1]).to.equal('0');
     expect(window.seen.output).not.to.include('up v1');
   });
 

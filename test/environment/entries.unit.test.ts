@@ -2,7 +2,8 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { KdevproxyError } from '../../src/base/errors.js';
-import { entryReader, type EnvironmentOptions, parseEnvFile } from '../../src/environment/entries.js';
+import { entryReader, parseEnvFile } from '../../src/environment/entries.js';
+import type { EnvironmentOptions } from '../../src/environment/options.js';
 import { tempFolder } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 

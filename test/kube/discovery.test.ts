@@ -5,7 +5,7 @@ import { sharedSandbox } from '../support/sandbox.js';
 
 describe('findResource', () => {
   it("takes kubectl's spellings", async () => {
-    const { client } = (await connectTo((await sharedSandbox()).kubeconfigPath)).connection;
+    const { unguardedClient: client } = (await connectTo((await sharedSandbox()).kubeconfigPath)).connection;
     const expected = {
       cm: '/v1/configmaps',
       ConfigMap: '/v1/configmaps',

@@ -6,7 +6,7 @@ import { ROOT } from '../support/processes.js';
 
 // The clock stands still unless the script moves it, so that load does not decide what is an echo.
 const SCRIPT = `
-  import { GroupSignals } from './src/runner/signals.ts';
+  import { GroupSignals } from './src/processes/group-signals.ts';
   let now = 0;
   performance.now = () => now;
   process.on('SIGINT', () => {});
@@ -20,8 +20,8 @@ const SCRIPT = `
   for (const name of ['SIGTERM', 'SIGINT']) console.log(await signals.recipientOf(name));
   await signals.close();`;
 
-describe('the signals of signals', () => {
-  it("tells the group's from ours alone, and both from the copy that npm passes on", async () => {
+describe('the recipient of a signal', () => {
+  it("is the group or us alone, and npm's copy of the group's does not count", async () => {
     const child = spawn(process.execPath, ['--import=tsx', '--input-type=module', '-e', SCRIPT], {
       cwd: ROOT,
       detached: true,

@@ -110,7 +110,7 @@ const ACTIONS: Record<string, (world: World) => void> = {
 
 function play(actions: string[]): World {
   const world = new World();
-  for (const action of ['save', ...actions]) ACTIONS[action](world);
+  for (const action of ['save', ...actions]) ACTIONS[action]!(world);
   return world;
 }
 

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { KdevproxyError } from '../../src/base/errors.js';
+import { silentLogger } from '../../src/base/logger.js';
 import { foreignKubeconfig } from '../../src/environment/environment.js';
 import { crdsAmong, differ } from '../../src/features/manifests/crd-files.js';
 import { webhooksAmong } from '../../src/features/manifests/webhooks.js';
@@ -39,7 +40,13 @@ async function planned(folder: string, output = '') {
   const run = async (label: string) => void steps.push(label);
   return {
     steps,
-    command: await plan.build({ cause: { type: 'start' }, folder, run, capture: async () => output }),
+    command: await plan.build({
+      cause: { type: 'start' },
+      folder,
+      logger: silentLogger,
+      run,
+      capture: async () => output,
+    }),
   };
 }
 

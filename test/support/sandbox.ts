@@ -188,11 +188,12 @@ export async function newNamespace(context = 'c-m-east', ...others: string[]): P
 
 /** The cache of a new type answers 429 until it has started. */
 async function openRead(context: string, target: string): Promise<IncomingMessage> {
+  const deadline = Date.now() + 40_000;
   for (;;) {
     const answer = await direct(context).open('GET', target);
     if (answer.statusCode === 200) return answer;
     const body = await text(answer);
-    if (answer.statusCode !== 429) throw new Error(`cannot read ${target}: ${body}`);
+    if (answer.statusCode !== 429 || Date.now() > deadline) throw new Error(`cannot read ${target}: ${body}`);
     await sleep(50);
   }
 }
