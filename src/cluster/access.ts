@@ -16,6 +16,7 @@ import { chain, type Handler, type Layer } from '../kube/handler.js';
 import { withoutHeaders } from '../kube/headers.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import type { CommonOptions } from '../options/options.js';
+import { markDownstream } from '../rancher/downstream-mark.js';
 import { logRancherAnswers } from '../rancher/log-answers.js';
 import { addCredential, authenticate } from '../upstream/authenticate.js';
 import { createTransport } from '../upstream/transport.js';
@@ -127,9 +128,10 @@ export function connect(remote: Remote, options: ConnectOptions): Promise<Remote
     cleanup.defer(() => closing.abort());
 
     const compression = remote.disableCompression ? withoutCompression : undefined;
-    const rancherLog = logger === silentLogger ? undefined : logRancherAnswers(remote.context, logger);
+    const rancherLog = logger === silentLogger ? undefined : logRancherAnswers(remote, logger);
+    const mark = markDownstream(remote.basePath);
     const authenticated = chain([compression, authenticate(session)], main.transport.handler);
-    const anonymous = chain([rancherLog, compression], bare.transport.handler);
+    const anonymous = chain([mark, rancherLog, compression], bare.transport.handler);
     const login = async () => {
       await route.ready();
       await session.keeper.get();
@@ -141,7 +143,7 @@ export function connect(remote: Remote, options: ConnectOptions): Promise<Remote
     return {
       remote,
       route: route.description,
-      handler: chain([rancherLog], authenticated),
+      handler: chain([mark, rancherLog], authenticated),
       unguardedClient: new KubeClient(authenticated, { login: abortableLogin, signal: options.signal }),
       login: abortableLogin,
       anonymous: () => anonymous,

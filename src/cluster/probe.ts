@@ -2,6 +2,7 @@ import { KdevproxyError } from '../base/errors.js';
 import { type Answer, apiError } from '../kube/client.js';
 import { serverOf } from '../kubeconfig/remote.js';
 import { explainRancherAnswer, isExpiredToken } from '../rancher/answers.js';
+import { loginAdvice } from '../rancher/login-advice.js';
 import type { RemoteAccess } from './access.js';
 
 /** Asks for `/version`, and fails unless that shows a cluster that takes our login. */
@@ -9,7 +10,7 @@ export async function probe({ unguardedClient: client, remote }: RemoteAccess): 
   const answer = await client.send('GET', '/version');
   const { status } = answer;
   const server = serverOf(remote);
-  const rancher = explainRancherAnswer(answer);
+  const rancher = explainRancherAnswer(answer, remote);
   if (rancher) {
     const code = isExpiredToken(answer) ? 'LOGIN_FAILED' : 'UNREACHABLE';
     throw new KdevproxyError(code, `cannot use ${server}: ${rancher.message}`, {
@@ -24,7 +25,7 @@ export async function probe({ unguardedClient: client, remote }: RemoteAccess): 
       'LOGIN_FAILED',
       `${server} refused the login of context ${remote.context} (status 401)`,
       {
-        hint: 'Log in again, or get a new kubeconfig.',
+        hint: loginAdvice(remote, 'the cluster'),
         status,
       },
     );

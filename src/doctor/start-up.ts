@@ -3,7 +3,7 @@ import { KdevproxyError } from '../base/errors.js';
 import type { ConnectOptions, RemoteAccess } from '../cluster/access.js';
 import { probe } from '../cluster/probe.js';
 import { readClusterUid } from '../features/guards/cluster-uid.js';
-import { isManagement, managementRefusal } from '../features/guards/management.js';
+import { isManagement, managementRefusal, namesManagement } from '../features/guards/management.js';
 import type { GuardOptions } from '../features/guards/options.js';
 import type { Answer } from '../kube/client.js';
 import { missingLogin, noLoginError } from '../kubeconfig/no-login.js';
@@ -99,7 +99,7 @@ async function whatDroppingReaches(access: RemoteAccess): Promise<string> {
     [access.unguardedClient, root].map((client) => readClusterUid(client).catch(() => undefined)),
   );
   if (own && own === other) return 'would reach the same cluster';
-  if (rancherAuthenticated(answer.headers) !== undefined && !isManagement(access.remote, [])) {
+  if (rancherAuthenticated(answer.headers) !== undefined && !namesManagement(access.remote)) {
     return "would reach a different cluster: Rancher's management cluster";
   }
   if (own && other) return `would reach a different cluster, whose UID is ${other}`;
@@ -119,7 +119,8 @@ export async function checkPrefix(
       hint: "Check the server URL. Rancher's has the form https://HOST/k8s/clusters/ID, unlike its dashboard's.",
     });
   }
-  if (!allowManagement && isManagement(remote, answer.headers)) throw managementRefusal(remote, contexts);
+  if (!allowManagement && (await isManagement(access, answer.headers)))
+    throw managementRefusal(remote, contexts);
   const name = `Kubernetes ${version.output.gitVersion}`.trim();
   if (!remote.basePath) return ok(`${name} answers at the root, so there is no prefix to lose`);
   return ok(

@@ -6,13 +6,9 @@ import type { ChoiceOptions } from '../kubeconfig/options.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import { type Resolution, resolveRemotes } from '../kubeconfig/resolve.js';
 import { listOf } from '../options/options.js';
-import { clusterPath, MANAGEMENT_ID } from '../rancher/cluster-id.js';
-import {
-  findRancherCluster,
-  listRancherClusters,
-  type RancherCluster,
-  rancherRootOf,
-} from '../rancher/clusters.js';
+import { clusterPath, MANAGEMENT_ID, rancherRootOf } from '../rancher/cluster-id.js';
+import { listRancherClusters, type Rancher, type RancherCluster } from '../rancher/clusters.js';
+import { clusterFinder } from '../rancher/find-cluster.js';
 import type { OpenOptions, OpenSandbox } from '../sandbox/open.js';
 
 type Options = ChoiceOptions & ConnectOptions & Omit<OpenOptions, 'clusters'>;
@@ -23,16 +19,20 @@ export interface Choice extends Resolution {
   readonly sandbox?: OpenSandbox;
 }
 
+async function rancherOf(remote: Remote, route: ConnectOptions, cleanup: CleanupStack): Promise<Rancher> {
+  const { root } = rancherRootOf(remote.basePath);
+  // It stays open, so that the clusters share its login to a bastion.
+  const access = cleanup.use(await connect({ ...remote, basePath: root }, route));
+  return { remote, client: access.unguardedClient };
+}
+
 /** Asks the Rancher that `remote` is behind, with the remote's own login. */
 export async function clustersBehind(
   remote: Remote,
   route: ConnectOptions,
   cleanup: CleanupStack,
 ): Promise<RancherCluster[]> {
-  const { root } = rancherRootOf(remote.basePath);
-  // It stays open, so that the clusters share its login to a bastion.
-  const access = cleanup.use(await connect({ ...remote, basePath: root }, route));
-  return listRancherClusters(access.unguardedClient, root);
+  return listRancherClusters(await rancherOf(remote, route, cleanup));
 }
 
 async function behindRancher(
@@ -41,14 +41,13 @@ async function behindRancher(
   route: ConnectOptions,
   cleanup: CleanupStack,
 ): Promise<Remote[]> {
-  let listing: Promise<RancherCluster[]> | undefined;
-  const list = () => (listing ??= clustersBehind(via, route, cleanup));
+  const find = clusterFinder(await rancherOf(via, route, cleanup));
   const { root } = rancherRootOf(via.basePath);
   return Promise.all(
     [...new Set(wanted)].map(async (context) => ({
       ...via,
       context,
-      basePath: root + clusterPath(await findRancherCluster(list, context)),
+      basePath: root + clusterPath(await find(context)),
     })),
   );
 }

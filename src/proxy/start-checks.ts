@@ -2,7 +2,7 @@ import { explain } from '../base/errors.js';
 import { type Logger, silentLogger } from '../base/logger.js';
 import type { RemoteAccess } from '../cluster/access.js';
 import { probe } from '../cluster/probe.js';
-import { isManagement, managementRefusal } from '../features/guards/management.js';
+import { isManagement, managementRefusal, namesManagement } from '../features/guards/management.js';
 import type { GuardOptions } from '../features/guards/options.js';
 import { serverOf } from '../kubeconfig/remote.js';
 import type { Resolution } from '../kubeconfig/resolve.js';
@@ -29,10 +29,9 @@ async function checkCluster(
   { allowManagement }: GuardOptions,
 ): Promise<void> {
   const { remote } = access;
-  // The path may tell already, without a login.
-  if (!allowManagement && isManagement(remote, [])) throw managementRefusal(remote, contexts);
+  if (!allowManagement && namesManagement(remote)) throw managementRefusal(remote, contexts);
   const { headers } = await probe(access);
-  if (!allowManagement && isManagement(remote, headers)) throw managementRefusal(remote, contexts);
+  if (!allowManagement && (await isManagement(access, headers))) throw managementRefusal(remote, contexts);
 }
 
 async function warnAboutCluster(
@@ -42,7 +41,7 @@ async function warnAboutCluster(
 ): Promise<void> {
   const { remote } = access;
   const answer = await probe(access).catch((error: unknown) => warn(`${explain(error)} Serving anyway.`));
-  if (!options.allowManagement && isManagement(remote, answer?.headers ?? [])) {
+  if (!options.allowManagement && (await isManagement(access, answer?.headers ?? []).catch(() => false))) {
     warn(
       `${remote.context} is Rancher's management cluster. If you mean it, --allow-management turns this warning off.`,
     );

@@ -1,4 +1,8 @@
+import { bufferIfSmall } from '../kube/body.js';
+import type { ApiResponse } from '../kube/handler.js';
 import { headerValue, type RawHeaders } from '../kube/headers.js';
+import type { Remote } from '../kubeconfig/remote.js';
+import { loginAdvice } from './login-advice.js';
 
 export interface RancherAnswer {
   readonly status: number;
@@ -14,10 +18,6 @@ export interface Explanation {
 /** Rancher's own errors are short. Only this much of a body is looked at. */
 export const TELLING_BYTES = 4096;
 
-const EXPIRED: Explanation = {
-  message: 'Rancher does not accept the token: it has expired or was revoked',
-  hint: 'Log in to Rancher again and save the new kubeconfig over the old one; a running proxy picks it up.',
-};
 const UNKNOWN_CLUSTER: Explanation = {
   message: 'Rancher does not know this cluster',
   hint: 'It may have been deleted or made anew under another id. `kdevproxy clusters` lists the ids.',
@@ -34,41 +34,80 @@ const AGENT_DISCONNECTED: Explanation = {
   message: "Rancher cannot reach this cluster: the cluster's agent is disconnected",
   hint: 'Check that the cluster is up and cattle-cluster-agent is running, or use an Authorized Cluster Endpoint context.',
 };
+const MISSING_ACCOUNT: Explanation = {
+  message: 'the service account does not exist, and Rancher impersonates only one that does',
+  hint: 'Check its namespace and name, or create it.',
+};
 
-/** Whether Rancher took the token: nothing where another server answers. */
+/**
+ * Whether the token is one of Rancher's own and valid: nothing where another server answers. A service
+ * account's token gets false even where it works.
+ */
 export function rancherAuthenticated(headers: RawHeaders): boolean | undefined {
   const value = headerValue(headers, 'x-api-cattle-auth');
   return value === undefined ? undefined : value !== 'false';
 }
 
+/** Every answer of an API server has this header, and none that Rancher gives itself. */
+export const isFromApiServer = (headers: RawHeaders): boolean =>
+  headerValue(headers, 'audit-id') !== undefined;
+
 /** False for what is surely an API server's own answer, so that its body needs no look. */
 export function mayBeFromRancher({ status, headers }: Omit<RancherAnswer, 'body'>): boolean {
-  return status >= 401 && headerValue(headers, 'audit-id') === undefined;
+  return status >= 401 && !isFromApiServer(headers);
 }
 
 const startOf = (body: Buffer) => body.toString('utf8', 0, TELLING_BYTES);
 const hasRancherShape = (text: string) => /"Code"\s*:\s*\{|"type"\s*:\s*"error"/.test(text);
+/** In JSON or protobuf. It tells an API server's answer where a load balancer has dropped `Audit-Id`. */
+const isKubernetesStatus = (text: string) => text.startsWith('k8s\0') || /"kind"\s*:\s*"Status"/.test(text);
 
 /** Since 2.9, Rancher answers an expired token with 403, as it does a missing right. */
-export function isExpiredToken({ status, headers, body }: RancherAnswer): boolean {
-  if (status !== 401 && status !== 403) return false;
+export function isExpiredToken(answer: RancherAnswer): boolean {
+  const { status, headers } = answer;
   const authenticated = rancherAuthenticated(headers);
-  if (authenticated !== undefined) return !authenticated;
-  const text = startOf(body);
-  return hasRancherShape(text) && (status === 401 || text.includes('system:unauthenticated'));
+  if ((status !== 401 && status !== 403) || authenticated) return false;
+  const text = startOf(answer.body);
+  if (status === 401) return authenticated === false || hasRancherShape(text);
+  if (isFromApiServer(headers) || isKubernetesStatus(text)) return false;
+  return authenticated === false || (hasRancherShape(text) && text.includes('system:unauthenticated'));
 }
 
+/** Whether the answer turns the credential down, as opposed to the action. It may read a short body. */
+export async function judgeAnswer(
+  answer: ApiResponse,
+): Promise<{ response: ApiResponse; isRejection: boolean }> {
+  if (answer.status !== 403 || !mayBeFromRancher(answer) || rancherAuthenticated(answer.headers)) {
+    return { response: answer, isRejection: answer.status === 401 };
+  }
+  const body = await bufferIfSmall(answer.body, TELLING_BYTES);
+  return {
+    response: { ...answer, body },
+    isRejection: Buffer.isBuffer(body) && isExpiredToken({ ...answer, body }),
+  };
+}
+
+/** Rancher impersonates a service account by asking for its token, and reports a failure of that as its own. */
+export const namesMissingAccount = (text: string): boolean =>
+  /unable to create token for impersonated ServiceAccount: .* not found/.test(text);
+
 /** What one of Rancher's own error answers means. Nothing for any other answer. */
-export function explainRancherAnswer(answer: RancherAnswer): Explanation | undefined {
+export function explainRancherAnswer(answer: RancherAnswer, remote: Remote): Explanation | undefined {
+  if (isExpiredToken(answer)) {
+    return {
+      message: 'Rancher does not accept the token: it has expired or was revoked',
+      hint: loginAdvice(remote, 'Rancher'),
+    };
+  }
   if (!mayBeFromRancher(answer)) return undefined;
-  if (isExpiredToken(answer)) return EXPIRED;
   const { status } = answer;
   const text = startOf(answer.body);
   if (status >= 500 && text.includes('cluster agent disconnected')) return AGENT_DISCONNECTED;
+  if (status === 500 && namesMissingAccount(text)) return MISSING_ACCOUNT;
   if (status === 503 && text.includes('ClusterUnavailable')) return NOT_PROVISIONED;
 
-  const isStatus = /"kind"\s*:\s*"Status"/.test(text);
-  const fromRancher = hasRancherShape(text) || (rancherAuthenticated(answer.headers) && !isStatus);
+  const fromRancher =
+    hasRancherShape(text) || (rancherAuthenticated(answer.headers) && !isKubernetesStatus(text));
   if (!fromRancher || !/cluster/i.test(text)) return undefined;
   return status === 404 ? UNKNOWN_CLUSTER : status === 403 ? HIDDEN_CLUSTER : undefined;
 }

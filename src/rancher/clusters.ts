@@ -1,14 +1,14 @@
-import { distance } from 'fastest-levenshtein';
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
 import { type Answer, apiError, type KubeClient } from '../kube/client.js';
-import { headerValue } from '../kube/headers.js';
-import { isClusterId } from './cluster-id.js';
+import type { Remote } from '../kubeconfig/remote.js';
+import { isExpiredToken, isFromApiServer, rancherAuthenticated } from './answers.js';
+import { clusterPath, isClusterId, rancherRootOf } from './cluster-id.js';
+import { loginAdvice } from './login-advice.js';
 
-const LIST_PATH = '/v3/clusters';
+export const LIST_PATH = '/v3/clusters';
 /** Rancher puts 1,000 clusters on a page. */
 const MAX_PAGES = 1000;
-const MAX_SUGGESTIONS = 5;
 
 export interface RancherCluster {
   readonly id: string;
@@ -32,43 +32,61 @@ const Page = v.pipe(
 );
 const KubernetesStatus = v.pipe(v.string(), v.parseJson(), v.object({ kind: v.literal('Status') }));
 
-/** Splits a server's path into Rancher's own prefix, usually empty, and the id of the cluster it names. */
-export function rancherRootOf(basePath: string): { root: string; id: string | undefined } {
-  const path = basePath.replace(/(?<!\/)\/+$/, '');
-  const [, root = path, id] = /^(.*)\/k8s\/clusters\/([^/]+)$/.exec(path) ?? [];
-  return { root, id };
+/** The Rancher that `remote` is behind. `client` has that remote's login, and is rooted at Rancher's root. */
+export interface Rancher {
+  readonly remote: Remote;
+  readonly client: KubeClient;
 }
 
-function listingError(call: string, answer: Answer): KdevproxyError {
-  const { status } = answer;
-  const cattleAuth = headerValue(answer.headers, 'x-api-cattle-auth');
-  const isPlainKubernetes = !cattleAuth && v.safeParse(KubernetesStatus, answer.body.toString()).success;
+/** Rancher will not show this login its list. `scope` is the one cluster that the token is known to be good for. */
+export class ListRefused extends KdevproxyError {
+  scope: string | undefined;
+}
+
+export async function takesToken({ client }: Rancher, id: string): Promise<boolean> {
+  const answer = await client.send('GET', `${clusterPath(id)}/version`);
+  return answer.status !== 401 && !isExpiredToken(answer);
+}
+
+/** Rancher refuses a scoped token just as an expired one. Only the context's own cluster tells them apart. */
+async function tokenRefusal(rancher: Rancher, status: number): Promise<ListRefused> {
+  const { id } = rancherRootOf(rancher.remote.basePath);
+  const refusal = (reason: string, hint: string) =>
+    new ListRefused('LOGIN_FAILED', `cannot list Rancher's clusters: ${reason}`, { hint, status });
+  if (id !== undefined && isClusterId(id) && (await takesToken(rancher, id))) {
+    const hint = `Name it by its id, as in --rancher-cluster ${id}. Names and other clusters need a token without a scope.`;
+    return Object.assign(refusal(`the token is scoped to the cluster ${id}`, hint), { scope: id });
+  }
+  return refusal(
+    `the token has expired, or is scoped to ${id === undefined ? 'one' : 'another'} cluster`,
+    `${loginAdvice(rancher.remote, 'Rancher')} With a scoped token, give --rancher-cluster the cluster's id, which needs no list.`,
+  );
+}
+
+async function listingError(rancher: Rancher, call: string, answer: Answer): Promise<KdevproxyError> {
+  const { status, headers } = answer;
+  const isCluster = isFromApiServer(headers) || v.is(KubernetesStatus, answer.body.toString());
   if (status >= 500 || status === 429) return apiError(call, answer);
-  if (isPlainKubernetes || (status !== 401 && status !== 403)) {
+  if (isCluster || (status !== 401 && status !== 403)) {
     const message = `the server is not a Rancher: ${call} gave status ${status} and no list of clusters`;
-    const hint = "Choose a context whose server is Rancher itself, not a cluster's own endpoint.";
+    const hint =
+      "Choose a context whose server is Rancher itself, not a cluster's own endpoint or a proxy to one.";
     return new KdevproxyError('API_ERROR', message, { hint });
   }
-  if (status === 403 && cattleAuth !== 'false') {
-    const hint = 'Ask for that right, or name a cluster by its id, which needs no list.';
-    return new KdevproxyError('API_ERROR', "this login may not list Rancher's clusters", { hint, status });
-  }
-  // Rancher gives the same answer in both cases.
-  const message = "cannot list Rancher's clusters: the token has expired or is scoped to one cluster";
-  const hint = 'Log in again, or use a token without a scope.';
-  return new KdevproxyError('LOGIN_FAILED', message, { hint, status });
+  if (status === 401 || rancherAuthenticated(headers) === false) return tokenRefusal(rancher, status);
+  const hint = 'Ask for that right, or name a cluster by its id, which needs no list.';
+  return new ListRefused('API_ERROR', "this login may not list Rancher's clusters", { hint, status });
 }
 
-/** `client` is rooted at Rancher's root. `rootPath` is that root's prefix, for messages. */
-export async function listRancherClusters(client: KubeClient, rootPath: string): Promise<RancherCluster[]> {
-  const call = `GET ${rootPath}${LIST_PATH}`;
+export async function listRancherClusters(rancher: Rancher): Promise<RancherCluster[]> {
+  const call = `GET ${rancherRootOf(rancher.remote.basePath).root}${LIST_PATH}`;
   const clusters = new Map<string, RancherCluster>();
   const asked = new Set<string>();
   for (let query = ''; !asked.has(query) && asked.size < MAX_PAGES;) {
     asked.add(query);
-    const answer = await client.send('GET', LIST_PATH + query);
+    const answer = await rancher.client.send('GET', LIST_PATH + query);
     const page = v.safeParse(Page, answer.body.toString());
-    if (answer.status !== 200 || !page.success) throw listingError(call, answer);
+    if (answer.status !== 200 || !page.success) throw await listingError(rancher, call, answer);
     for (const item of page.output.data) clusters.set(item.id, { ...item, name: item.name || item.id });
 
     const next = page.output.pagination?.next;
@@ -79,47 +97,5 @@ export async function listRancherClusters(client: KubeClient, rootPath: string):
   }
   throw new KdevproxyError('API_ERROR', `the pages of ${call} repeat or go on past ${MAX_PAGES}`, {
     hint: 'Check for a proxy in front of Rancher that drops the query.',
-  });
-}
-
-const label = ({ id, name }: RancherCluster) => (name === id ? id : `${name} (${id})`);
-
-function unknownCluster(wanted: string, clusters: readonly RancherCluster[]): KdevproxyError {
-  const gapTo = (text: string) => distance(text.toLowerCase(), wanted.toLowerCase());
-  const nearest = clusters
-    .map((cluster) => ({ cluster, gap: Math.min(gapTo(cluster.name), gapTo(cluster.id)) }))
-    .toSorted((one, other) => one.gap - other.gap)
-    .slice(0, MAX_SUGGESTIONS)
-    .map(({ cluster }) => label(cluster));
-  const suggestion = nearest.length > 0 ? `The nearest: ${nearest.join(', ')}. ` : '';
-  return new KdevproxyError('INVALID_OPTION', `Rancher has no cluster ${JSON.stringify(wanted)}`, {
-    hint: `${suggestion}\`kdevproxy clusters\` lists all that you may use.`,
-  });
-}
-
-/** Gives the id of the cluster that has this id or, failing that, this display name. */
-export async function findRancherCluster(
-  list: () => Promise<readonly RancherCluster[]>,
-  nameOrId: string,
-): Promise<string> {
-  const clusters = await list().catch((error: unknown) => {
-    const isRefusal = error instanceof KdevproxyError && (error.status === 401 || error.status === 403);
-    if (isRefusal && isClusterId(nameOrId)) return [];
-    throw error;
-  });
-  // With no list to check against, the first call to the cluster shows whether the id is right.
-  if (clusters.length === 0 && isClusterId(nameOrId)) return nameOrId;
-
-  const exact = clusters.find(({ id }) => id === nameOrId);
-  const [found, ...others] = exact ? [exact] : clusters.filter(({ name }) => name === nameOrId);
-  if (!found) throw unknownCluster(nameOrId, clusters);
-  if (others.length > 0) {
-    const candidates = [found, ...others].map(({ id, state }) => `${id} (${state})`).join(', ');
-    const message = `the name ${JSON.stringify(nameOrId)} is ambiguous: it fits the clusters ${candidates}`;
-    throw new KdevproxyError('INVALID_OPTION', message, { hint: 'Give --rancher-cluster one of these ids.' });
-  }
-  if (isClusterId(found.id)) return found.id;
-  throw new KdevproxyError('API_ERROR', `Rancher's id ${JSON.stringify(found.id)} is not one path segment`, {
-    hint: "Download that cluster's kubeconfig and use it instead.",
   });
 }

@@ -1,7 +1,15 @@
 import { pipeline, Transform } from 'node:stream';
 import type { Logger } from '../base/logger.js';
-import type { ApiResponse, Layer } from '../kube/handler.js';
-import { explainRancherAnswer, mayBeFromRancher, TELLING_BYTES } from './answers.js';
+import { headerValue } from '../kube/headers.js';
+import type { Remote } from '../kubeconfig/remote.js';
+import type { ApiRequest, ApiResponse, Layer } from '../kube/handler.js';
+import {
+  explainRancherAnswer,
+  isExpiredToken,
+  mayBeFromRancher,
+  type RancherAnswer,
+  TELLING_BYTES,
+} from './answers.js';
 
 /** An operator meets the same outage with every call. */
 const REPEAT_AFTER_MS = 60_000;
@@ -25,15 +33,21 @@ function tap(response: ApiResponse, look: (start: Buffer) => void): ApiResponse 
 }
 
 /** Logs what Rancher's own errors mean, each at most once a minute. The caller gets them unchanged. */
-export function logRancherAnswers(context: string, logger: Logger): Layer {
+export function logRancherAnswers(remote: Remote, logger: Logger): Layer {
+  const { context } = remote;
   const loggedAt = new Map<string, number>();
-  function log(response: ApiResponse, body: Buffer): void {
-    const { message, hint } = explainRancherAnswer({ ...response, body }) ?? {};
+  function log(request: ApiRequest, answer: RancherAnswer): void {
+    // A call that brings its own token is a service account's, and whoever added that token renews it.
+    if (headerValue(request.headers, 'authorization') && isExpiredToken(answer)) return;
+    const { message, hint } = explainRancherAnswer(answer, remote) ?? {};
     if (!message || Date.now() - (loggedAt.get(message) ?? 0) < REPEAT_AFTER_MS) return;
     loggedAt.set(message, Date.now());
-    logger.warn(`${context}: ${message}. ${hint}`, { context, status: response.status });
+    logger.warn(`${context}: ${message}. ${hint}`, { context, status: answer.status });
   }
-  const inspect = (response: ApiResponse) =>
-    mayBeFromRancher(response) ? tap(response, (start) => log(response, start)) : response;
-  return (next) => (request) => next(request).then(inspect);
+  return (next) => async (request) => {
+    const response = await next(request);
+    return mayBeFromRancher(response)
+      ? tap(response, (body) => log(request, { ...response, body }))
+      : response;
+  };
 }

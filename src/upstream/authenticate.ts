@@ -1,11 +1,11 @@
 import { explain } from '../base/errors.js';
 import type { Credential } from '../credentials/credential.js';
 import type { LoginSession } from '../credentials/session.js';
-import { bufferIfSmall, discard } from '../kube/body.js';
+import { discard } from '../kube/body.js';
 import type { ApiRequest, ApiResponse, Body, Handler, Layer } from '../kube/handler.js';
 import { splitTarget } from '../kube/request-target.js';
 import { statusResponse } from '../kube/status.js';
-import { isExpiredToken, mayBeFromRancher, rancherAuthenticated, TELLING_BYTES } from '../rancher/answers.js';
+import { judgeAnswer } from '../rancher/answers.js';
 import { keepForReplay } from './replay.js';
 
 function withCredential(
@@ -24,20 +24,6 @@ function routeOf({ info, target }: ApiRequest): string {
   return info.resource ? `${info.group}/${info.resource}/${info.subresource}` : splitTarget(target).path;
 }
 
-/** Whether the answer turns the credential down, as opposed to the action. It may read a short body. */
-async function judge(answer: ApiResponse): Promise<{ response: ApiResponse; isRejection: boolean }> {
-  const authenticated = rancherAuthenticated(answer.headers);
-  if (answer.status === 401 || authenticated !== undefined || !mayBeFromRancher(answer)) {
-    return { response: answer, isRejection: answer.status === 401 || authenticated === false };
-  }
-  // A load balancer may have dropped Rancher's header.
-  const body = await bufferIfSmall(answer.body, TELLING_BYTES);
-  return {
-    response: { ...answer, body },
-    isRejection: Buffer.isBuffer(body) && isExpiredToken({ ...answer, body }),
-  };
-}
-
 const mayBeRejection = ({ status }: ApiResponse) => status === 401 || status === 403;
 
 /** For a call whose rejection says nothing about the credential. */
@@ -51,7 +37,9 @@ export function authenticate(session: LoginSession): Layer {
 
   async function retry(next: Handler, request: ApiRequest, body: Buffer | undefined, credential: Credential) {
     const answer = await next(withCredential(request, body, credential));
-    const { response, isRejection } = mayBeRejection(answer) ? await judge(answer) : { response: answer };
+    const { response, isRejection } = mayBeRejection(answer)
+      ? await judgeAnswer(answer)
+      : { response: answer };
     if (!isRejection) keeper.accepted(request, routeOf);
     return response;
   }
@@ -61,7 +49,9 @@ export function authenticate(session: LoginSession): Layer {
     const { body } = request;
     const kept = body && !Buffer.isBuffer(body) ? keepForReplay(body, request.streamLength) : undefined;
     const answer = await next(withCredential(request, kept?.body ?? body, credential));
-    const { response, isRejection } = mayBeRejection(answer) ? await judge(answer) : { response: answer };
+    const { response, isRejection } = mayBeRejection(answer)
+      ? await judgeAnswer(answer)
+      : { response: answer };
     if (!isRejection) {
       keeper.accepted(request, routeOf);
       kept?.release();

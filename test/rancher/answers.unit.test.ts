@@ -1,13 +1,25 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { readBody } from '../../src/kube/body.js';
+import type { Remote } from '../../src/kubeconfig/remote.js';
 import { explainRancherAnswer, isExpiredToken } from '../../src/rancher/answers.js';
-import { configFor, connectTo, send, startFarEnd } from '../support/far-end.js';
+import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
+import { configFor, connectTo, save, send, startFarEnd } from '../support/far-end.js';
 
 const routerError = (Code: string, Message: string) => JSON.stringify({ Code: { Code }, Message });
 const signedIn = ['X-API-Cattle-Auth', 'true'];
 
+const notSignedIn = ['X-API-Cattle-Auth', 'false'];
+
+async function remoteWith(user: object, token?: string) {
+  const kubeconfig = save(configFor('https://rancher.test/k8s/clusters/c-x', user));
+  return (await resolveRemotes({ kubeconfig, token })).remotes[0]!;
+}
+
 describe("Rancher's answers", () => {
+  let remote: Remote;
+  beforeEach(async () => void (remote = await remoteWith({ token: 'a' })));
+
   const CASES: [number, string[], string, string | undefined][] = [
     [403, ['X-Api-Cattle-Auth', 'false'], routerError('Forbidden', 'system:unauthenticated'), 'has expired'],
     [401, [], '{"type":"error","status":"401","message":"must authenticate"}', 'has expired'],
@@ -20,6 +32,27 @@ describe("Rancher's answers", () => {
     ],
     [503, signedIn, routerError('ClusterUnavailable', ''), 'not provisioned'],
     [500, signedIn, 'error trying to reach service: cluster agent disconnected', 'agent is disconnected'],
+    [
+      500,
+      signedIn,
+      `unable to create token for impersonated ServiceAccount: can't create token: serviceaccounts "x" not found`,
+      'does not exist',
+    ],
+    [
+      500,
+      signedIn,
+      'unable to create token for impersonated ServiceAccount: cluster agent disconnected',
+      'agent is disconnected',
+    ],
+    [
+      401,
+      [...notSignedIn, 'Audit-Id', '1'],
+      '{"kind":"Status","message":"on the management cluster"}',
+      'has expired',
+    ],
+    [403, [...notSignedIn, 'Audit-Id', '1'], 'an aggregated API refuses a service account', undefined],
+    [403, notSignedIn, '{"kind":"Status","message":"RBAC, with Audit-Id dropped"}', undefined],
+    [403, notSignedIn, 'k8s\0 the same in protobuf', undefined],
     [401, [], '{"kind":"Status","code":401}', undefined],
     [403, signedIn, '{"kind":"Status","message":"forbidden at the cluster scope"}', undefined],
     [404, signedIn, '404 page not found', undefined],
@@ -28,7 +61,7 @@ describe("Rancher's answers", () => {
   ];
   for (const [status, headers, body, expected] of CASES) {
     it(`${status} ${JSON.stringify(body).slice(0, 50)} means ${expected ?? 'nothing special'}`, () => {
-      const message = explainRancherAnswer({ status, headers, body: Buffer.from(body) })?.message;
+      const message = explainRancherAnswer({ status, headers, body: Buffer.from(body) }, remote)?.message;
       if (expected) expect(message).to.include(expected);
       else expect(message).to.equal(undefined);
     });
@@ -39,15 +72,34 @@ describe("Rancher's answers", () => {
     fc.assert(
       fc.property(fc.integer({ min: 200, max: 599 }), quoted, (status, parts) => {
         const body = Buffer.from(JSON.stringify({ kind: 'Status', message: parts.join(' ') }));
-        expect(explainRancherAnswer({ status, headers: [...signedIn, 'Audit-Id', '1'], body })).to.equal(
-          undefined,
-        );
+        expect(
+          explainRancherAnswer({ status, headers: [...signedIn, 'Audit-Id', '1'], body }, remote),
+        ).to.equal(undefined);
         // A load balancer may drop both headers.
         expect(isExpiredToken({ status, headers: [], body })).to.equal(false);
       }),
       { seed: 3, numRuns: 500 },
     );
   });
+
+  const exec = (command: string, ...args: string[]) => ({
+    exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command, args },
+  });
+  for (const [login, user, advice, token] of [
+    ['a saved token', { token: 'a' }, 'save the new kubeconfig'],
+    ['a token file', { tokenFile: '/run/token' }, 'save the new token in /run/token'],
+    ['--token', exec('rancher', 'token'), 'give the new token to --token', 'a'],
+    ['rancher token', exec('rancher', 'token', '--server=a'), 'run `rancher token delete all`,'],
+    ['its full path', exec('/opt/bin/rancher.exe', 'token'), '`rancher token delete all`'],
+    ['a wrapper', exec('mise', 'exec', '--', 'rancher', 'token'), '`rancher token delete all`'],
+    ['its own folder', exec('rancher', '--config=/a', 'token'), "delete all` with the kubeconfig's --config"],
+    ['another plugin', exec('vault', 'token'), 'the plugin vault: clear what that has cached'],
+  ] as const) {
+    it(`to a revoked token lead to the step that works for ${login}`, async () => {
+      const refusal = { status: 403, headers: notSignedIn, body: Buffer.alloc(0) };
+      expect(explainRancherAnswer(refusal, await remoteWith(user, token))?.hint).to.include(advice);
+    });
+  }
 
   it('are logged once, also when they come in pieces, and reach the caller unchanged', async () => {
     const end = await startFarEnd();

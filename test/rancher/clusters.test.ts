@@ -1,25 +1,33 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { KubeClient } from '../../src/kube/client.js';
-import { clusterPath, isClusterId } from '../../src/rancher/cluster-id.js';
-import { findRancherCluster, listRancherClusters, rancherRootOf } from '../../src/rancher/clusters.js';
+import { clusterPath, isClusterId, rancherRootOf } from '../../src/rancher/cluster-id.js';
+import { listRancherClusters, type Rancher } from '../../src/rancher/clusters.js';
+import { clusterFinder } from '../../src/rancher/find-cluster.js';
 import type { Backend } from '../../src/sandbox/front/model.js';
 import { failureOf } from '../support/far-end.js';
 import { jsonClient, sharedSandbox } from '../support/sandbox.js';
 
 const SEEDED = { seed: 20_260_105, numRuns: 1000 };
 
-function listerAt(backend: Backend) {
+const rancherAt = (basePath: string, client: KubeClient): Rancher => ({
+  client,
+  remote: { basePath, login: {}, source: { overrides: {} } } as Rancher['remote'],
+});
+
+const findRancherCluster = (rancher: Rancher, nameOrId: string) => clusterFinder(rancher)(nameOrId);
+
+function listerAt(backend: Backend, basePath = '') {
   const client = new KubeClient(async ({ method, target }) => {
     const answer = await jsonClient(backend).open(method, target);
     return { status: answer.statusCode!, headers: answer.rawHeaders, body: answer };
   });
-  return () => listRancherClusters(client, '');
+  return rancherAt(basePath, client);
 }
 
-async function sandboxLister(token?: string) {
+async function sandboxLister(token?: string, basePath?: string) {
   const sandbox = await sharedSandbox();
-  return listerAt({ url: sandbox.origin, ca: sandbox.ca, token: token ?? sandbox.token });
+  return listerAt({ url: sandbox.origin, ca: sandbox.ca, token: token ?? sandbox.token }, basePath);
 }
 
 /** A far end for answers that the sandbox does not give. */
@@ -33,7 +41,8 @@ function scripted(answerTo: (count: number) => unknown, status = 200, headers: s
       body: Buffer.from(typeof answer === 'string' ? answer : JSON.stringify(answer)),
     };
   });
-  return { targets, list: () => listRancherClusters(client, '/rancher') };
+  const rancher = rancherAt('/rancher', client);
+  return { targets, rancher, list: () => listRancherClusters(rancher) };
 }
 
 describe('rancherRootOf', () => {
@@ -43,6 +52,9 @@ describe('rancherRootOf', () => {
     ['/k8s/clusters/c-m-abc', '', 'c-m-abc'],
     ['/k8s/clusters/local/', '', 'local'],
     ['/tools/rancher/k8s/clusters/c-x', '/tools/rancher', 'c-x'],
+    ['/k8s/proxy/c-m-abc', '', 'c-m-abc'],
+    ['/rancher//k8s//%70roxy/%6Cocal//', '/rancher', 'local'],
+    ['/k8s/clusters/local/k8s/clusters/c-x', '/k8s/clusters/local', 'c-x'],
     ['/tools/rancher/', '/tools/rancher', undefined],
     ['/clusters/root:org', '/clusters/root:org', undefined],
     ['/myk8s/clusters/a', '/myk8s/clusters/a', undefined],
@@ -92,7 +104,7 @@ describe('listRancherClusters', () => {
     const sandbox = await sharedSandbox();
     sandbox.setPageSize(1);
     sandbox.changeCluster('c-m-west', { name: 'West Coast', state: 'not-provisioned' });
-    expect(await (await sandboxLister())()).to.deep.equal([
+    expect(await listRancherClusters(await sandboxLister())).to.deep.equal([
       { id: 'local', name: 'local', state: 'active', internal: true },
       { id: 'c-m-east', name: 'c-m-east', state: 'active', internal: false },
       { id: 'c-m-west', name: 'West Coast', state: 'provisioning', internal: false },
@@ -118,15 +130,15 @@ describe('listRancherClusters', () => {
 
   it('says that a plain API server or a web page is not a Rancher', async () => {
     const plain = (await sharedSandbox()).apiServer('c-m-east');
-    const lists = [listerAt(plain), listerAt({ ...plain, token: 'wrong' }), scripted(() => '<html>').list];
+    const lists = [listerAt(plain), listerAt({ ...plain, token: 'wrong' }), scripted(() => '<html>').rancher];
     for (const list of lists) {
-      expect((await failureOf(list())).message).to.include('not a Rancher');
+      expect((await failureOf(listRancherClusters(list))).message).to.include('not a Rancher');
       expect((await failureOf(findRancherCluster(list, 'c-m-east'))).message).to.include('not a Rancher');
     }
   });
 
   it('tells an expired token from a missing right and an outage', async () => {
-    const expired = await failureOf((await sandboxLister('kubeconfig-old:secret'))());
+    const expired = await failureOf(listRancherClusters(await sandboxLister('kubeconfig-old:secret')));
     expect(expired).to.include({ code: 'LOGIN_FAILED', status: 401 });
     expect(expired.message).to.include('expired');
     const anonymous = await failureOf(scripted(() => '', 403, ['X-API-Cattle-Auth', 'false']).list());
@@ -170,8 +182,27 @@ describe('findRancherCluster', () => {
     }
   });
 
+  it('says that a scoped token cannot look a name up, and suggests its id', async () => {
+    const rancher = await sandboxLister(
+      (await sharedSandbox()).mintToken('c-m-west'),
+      clusterPath('c-m-west'),
+    );
+    for (const wanted of ['staging', 'West Coast', 'c-m-east']) {
+      const { message, hint } = await failureOf(findRancherCluster(rancher, wanted));
+      expect(message).to.equal("cannot list Rancher's clusters: the token is scoped to the cluster c-m-west");
+      expect(hint).to.include('--rancher-cluster c-m-west');
+    }
+  });
+
+  it('names both causes where it cannot tell a scoped token from an expired one', async () => {
+    const rancher = await sandboxLister((await sharedSandbox()).mintToken('c-m-west'));
+    const { message, hint } = await failureOf(findRancherCluster(rancher, 'staging'));
+    expect(message).to.include('has expired, or is scoped to one cluster');
+    expect(hint).to.include("the cluster's id");
+  });
+
   it('refuses an id from the server that would leave the prefix', async () => {
-    const { list } = scripted(() => ({ data: [{ id: '../..', name: 'prod' }] }));
-    expect((await failureOf(findRancherCluster(list, 'prod'))).message).to.include('not one path segment');
+    const { rancher } = scripted(() => ({ data: [{ id: '../..', name: 'prod' }] }));
+    expect((await failureOf(findRancherCluster(rancher, 'prod'))).message).to.include('not one path segment');
   });
 });

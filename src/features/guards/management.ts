@@ -1,21 +1,29 @@
 import { KdevproxyError } from '../../base/errors.js';
+import type { RemoteAccess } from '../../cluster/access.js';
 import type { RawHeaders } from '../../kube/headers.js';
-import { percentDecode } from '../../kube/request-target.js';
 import { type Remote, serverOf } from '../../kubeconfig/remote.js';
-import { rancherAuthenticated } from '../../rancher/answers.js';
-import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
+import { isFromApiServer, rancherAuthenticated } from '../../rancher/answers.js';
+import { MANAGEMENT_ID, rancherRootOf } from '../../rancher/cluster-id.js';
+import { LIST_PATH } from '../../rancher/clusters.js';
+import { isMarkedDownstream } from '../../rancher/downstream-mark.js';
 
 const MAX_LISTED = 30;
 
-/** The path as Rancher's router sees it. */
-const routed = (path: string) => (percentDecode(path) ?? path).replace(/\/+/g, '/').replace(/\/$/, '');
+const clusterIdIn = (path: string) => rancherRootOf(path).id;
 
-const clusterIdIn = (path: string) => /\/k8s\/clusters\/([^/]+)$/.exec(routed(path))?.[1];
+/** Whether the path alone tells, which needs no login. */
+export const namesManagement = ({ basePath }: Remote): boolean => clusterIdIn(basePath) === MANAGEMENT_ID;
 
-/** `headers` are those of any answer. Only they tell Rancher's root from an ordinary cluster. */
-export function isManagement({ basePath }: Remote, headers: RawHeaders): boolean {
-  if (clusterIdIn(basePath) === MANAGEMENT_ID) return true;
-  return routed(basePath) === '' && rancherAuthenticated(headers) !== undefined;
+/** `headers` are those of the answer to `/version`. */
+export async function isManagement(
+  { remote, unguardedClient }: RemoteAccess,
+  headers: RawHeaders,
+): Promise<boolean> {
+  if (clusterIdIn(remote.basePath) !== undefined) return namesManagement(remote);
+  if (rancherAuthenticated(headers) === undefined || isMarkedDownstream(headers)) return false;
+  // A proxy may hide any path. At its root Rancher answers for its own API; downstream an API server refuses it.
+  const answer = await unguardedClient.send('GET', `${LIST_PATH}?limit=1`);
+  return !isFromApiServer(answer.headers);
 }
 
 export function managementRefusal(

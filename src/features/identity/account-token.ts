@@ -4,8 +4,8 @@ import { bearer, type Credential } from '../../credentials/credential.js';
 import { CredentialKeeper } from '../../credentials/keeper.js';
 import { bufferIfSmall, discard, MAX_OBJECT_BYTES } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
-import { rancherAuthenticated } from '../../rancher/answers.js';
+import type { ApiRequest, Layer } from '../../kube/handler.js';
+import { judgeAnswer } from '../../rancher/answers.js';
 import type { ServiceAccount } from './wanted.js';
 
 const LIFETIME_SECONDS = 3600;
@@ -35,9 +35,6 @@ function withToken(request: ApiRequest, { authorization }: Credential): ApiReque
 
 const routeOf = ({ info }: ApiRequest) => info.group;
 
-const isRejection = ({ status, headers }: ApiResponse) =>
-  status === 401 || (status === 403 && rancherAuthenticated(headers) === false);
-
 /** Holds an object's body, so that it can be sent twice. What is proxied to a pod may have no end. */
 async function repeatable(request: ApiRequest): Promise<ApiRequest> {
   if (!request.body || request.info.subresource === 'proxy') return request;
@@ -66,8 +63,8 @@ export async function accountToken(
   return (next) => async (incoming) => {
     const request = await repeatable(incoming);
     const credential = keeper.atHand() ?? (await keeper.get());
-    const response = await next(withToken(request, credential));
-    if (!isRejection(response)) {
+    const { response, isRejection } = await judgeAnswer(await next(withToken(request, credential)));
+    if (!isRejection) {
       keeper.accepted(request, routeOf);
       return response;
     }

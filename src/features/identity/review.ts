@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { Impersonation } from '../../kubeconfig/remote.js';
+import { namesMissingAccount } from '../../rancher/answers.js';
 import { accountOf, groupsOf } from './wanted.js';
 
 const Strings = v.nullish(v.array(v.string()), []);
@@ -19,6 +20,8 @@ type UserInfo = v.InferOutput<typeof Review>['status']['userInfo'];
 
 /** Groups that come with any login, at the API server or at Rancher. */
 const IMPLIED_GROUPS = ['system:authenticated', 'system:unauthenticated', 'system:cattle:authenticated'];
+
+export const NO_SUCH_ACCOUNT = 'the service account does not exist';
 
 function difference(wanted: Impersonation, seen: UserInfo): string | undefined {
   if (seen.username !== wanted.user) return `the server sees the user ${seen.username}`;
@@ -52,7 +55,9 @@ export async function whyNotIdentity(client: KubeClient, wanted: Impersonation):
       });
       return difference(wanted, status.userInfo);
     } catch (error) {
-      if (!(error instanceof KdevproxyError) || !error.status || error.status >= 429) throw error;
+      if (!(error instanceof KdevproxyError) || !error.status) throw error;
+      if (error.status === 500 && namesMissingAccount(error.message)) return NO_SUCH_ACCOUNT;
+      if (error.status >= 429) throw error;
       // A user who may not ask, such as system:anonymous, is named in the refusal.
       if (error.message.includes(`User ${JSON.stringify(wanted.user)} cannot create`)) return undefined;
       if (error.status !== 404) return error.message;
