@@ -1,5 +1,6 @@
 import { KdevproxyError } from '../base/errors.js';
 import { type Answer, apiError } from '../kube/client.js';
+import { noLoginError } from '../kubeconfig/no-login.js';
 import { serverOf } from '../kubeconfig/remote.js';
 import { explainRancherAnswer, isExpiredToken } from '../rancher/answers.js';
 import { loginAdvice } from '../rancher/login-advice.js';
@@ -21,13 +22,16 @@ export async function probe({ unguardedClient: client, remote }: RemoteAccess): 
   // An API server may deny /version to someone who can do all that the operator needs.
   if (status < 300 || (status === 403 && answer.body.includes('"/version'))) return answer;
   if (status === 401) {
-    throw new KdevproxyError(
-      'LOGIN_FAILED',
-      `${server} refused the login of context ${remote.context} (status 401)`,
-      {
-        hint: loginAdvice(remote, 'the cluster'),
-        status,
-      },
+    throw (
+      noLoginError(remote, status) ??
+      new KdevproxyError(
+        'LOGIN_FAILED',
+        `${server} refused the login of context ${remote.context} (status 401)`,
+        {
+          hint: loginAdvice(remote, 'the cluster'),
+          status,
+        },
+      )
     );
   }
   throw new KdevproxyError(

@@ -1,6 +1,7 @@
 import { bufferIfSmall } from '../kube/body.js';
 import type { ApiResponse } from '../kube/handler.js';
 import { headerValue, type RawHeaders } from '../kube/headers.js';
+import { missingLogin } from '../kubeconfig/no-login.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import { loginAdvice } from './login-advice.js';
 
@@ -69,7 +70,8 @@ export function isExpiredToken(answer: RancherAnswer): boolean {
   if ((status !== 401 && status !== 403) || authenticated) return false;
   const text = startOf(answer.body);
   if (status === 401) return authenticated === false || hasRancherShape(text);
-  if (isFromApiServer(headers) || isKubernetesStatus(text)) return false;
+  // A working token of a service account can meet these, and has the header false all the same.
+  if (isFromApiServer(headers) || isKubernetesStatus(text) || text.includes('to impersonate')) return false;
   return authenticated === false || (hasRancherShape(text) && text.includes('system:unauthenticated'));
 }
 
@@ -91,14 +93,18 @@ export async function judgeAnswer(
 export const namesMissingAccount = (text: string): boolean =>
   /unable to create token for impersonated ServiceAccount: .* not found/.test(text);
 
+function refusedLogin(remote: Remote): Explanation {
+  const missing = missingLogin(remote);
+  if (missing) return { message: `Rancher wants a login, but ${missing.cause}`, hint: missing.hint };
+  return {
+    message: 'Rancher does not accept the token: it has expired or was revoked',
+    hint: loginAdvice(remote, 'Rancher'),
+  };
+}
+
 /** What one of Rancher's own error answers means. Nothing for any other answer. */
 export function explainRancherAnswer(answer: RancherAnswer, remote: Remote): Explanation | undefined {
-  if (isExpiredToken(answer)) {
-    return {
-      message: 'Rancher does not accept the token: it has expired or was revoked',
-      hint: loginAdvice(remote, 'Rancher'),
-    };
-  }
+  if (isExpiredToken(answer)) return refusedLogin(remote);
   if (!mayBeFromRancher(answer)) return undefined;
   const { status } = answer;
   const text = startOf(answer.body);

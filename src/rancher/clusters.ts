@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
 import { type Answer, apiError, type KubeClient } from '../kube/client.js';
+import { noLoginError } from '../kubeconfig/no-login.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import { isExpiredToken, isFromApiServer, rancherAuthenticated } from './answers.js';
 import { clusterPath, isClusterId, rancherRootOf } from './cluster-id.js';
@@ -73,7 +74,8 @@ async function listingError(rancher: Rancher, call: string, answer: Answer): Pro
       "Choose a context whose server is Rancher itself, not a cluster's own endpoint or a proxy to one.";
     return new KdevproxyError('API_ERROR', message, { hint });
   }
-  if (status === 401 || rancherAuthenticated(headers) === false) return tokenRefusal(rancher, status);
+  if (status === 401 || rancherAuthenticated(headers) === false)
+    return noLoginError(rancher.remote, status) ?? tokenRefusal(rancher, status);
   const hint = 'Ask for that right, or name a cluster by its id, which needs no list.';
   return new ListRefused('API_ERROR', "this login may not list Rancher's clusters", { hint, status });
 }

@@ -52,6 +52,7 @@ describe("Rancher's answers", () => {
     ],
     [403, [...notSignedIn, 'Audit-Id', '1'], 'an aggregated API refuses a service account', undefined],
     [403, notSignedIn, '{"kind":"Status","message":"RBAC, with Audit-Id dropped"}', undefined],
+    [403, notSignedIn, 'not allowed to impersonate user', undefined],
     [403, notSignedIn, 'k8s\0 the same in protobuf', undefined],
     [401, [], '{"kind":"Status","code":401}', undefined],
     [403, signedIn, '{"kind":"Status","message":"forbidden at the cluster scope"}', undefined],
@@ -87,6 +88,7 @@ describe("Rancher's answers", () => {
   });
   for (const [login, user, advice, token] of [
     ['a saved token', { token: 'a' }, 'save the new kubeconfig'],
+    ['no login at all', { tokn: 'a' }, 'unknown key "tokn"'],
     ['a token file', { tokenFile: '/run/token' }, 'save the new token in /run/token'],
     ['--token', exec('rancher', 'token'), 'give the new token to --token', 'a'],
     ['rancher token', exec('rancher', 'token', '--server=a'), 'run `rancher token delete all`,'],

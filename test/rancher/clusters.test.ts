@@ -12,7 +12,7 @@ const SEEDED = { seed: 20_260_105, numRuns: 1000 };
 
 const rancherAt = (basePath: string, client: KubeClient): Rancher => ({
   client,
-  remote: { basePath, login: {}, source: { overrides: {} } } as Rancher['remote'],
+  remote: { basePath, login: { tokenFile: 'token' }, source: { overrides: {} } } as Rancher['remote'],
 });
 
 const findRancherCluster = (rancher: Rancher, nameOrId: string) => clusterFinder(rancher)(nameOrId);

@@ -7,7 +7,7 @@ import type { Handler } from '../../kube/handler.js';
 import type { Impersonation } from '../../kubeconfig/remote.js';
 import { accountPath, accountToken } from './account-token.js';
 import { dropImpersonation, impersonate } from './impersonate.js';
-import { whyNotIdentity } from './review.js';
+import { NO_SUCH_ACCOUNT, whyNotIdentity } from './review.js';
 import { accountOf, type ServiceAccount } from './wanted.js';
 
 interface Means {
@@ -15,6 +15,11 @@ interface Means {
   readonly signal: AbortSignal | undefined;
   readonly logger: Logger;
 }
+
+const ACCOUNT_ADVICE =
+  "Check that the account exists and that you may impersonate it or create its token. Behind Rancher, allow service account tokens for the cluster (its JWT Authentication setting), or use an Authorized Cluster Endpoint's context.";
+const USER_ADVICE =
+  "Check that you may impersonate it. Rancher impersonates only its own users, by ids such as u-abc12, and nobody on the management cluster: use --service-account, or an Authorized Cluster Endpoint's context.";
 
 /** A way to be the wanted user, and why it does not work, if it does not. */
 type Attempt = { readonly handler: Handler } | { readonly failure: string };
@@ -57,6 +62,19 @@ async function findWay(wanted: Impersonation, means: Means) {
     if (account) await warnIfMissing(account, means);
     return { ...byHeaders, how: 'by impersonation' };
   }
+  const refusal = (reason: string, hint: string) =>
+    new KdevproxyError(
+      'WRONG_IDENTITY',
+      `cannot run as ${wanted.user} on ${access.remote.context}: ${reason}`,
+      { hint },
+    );
+  if (account && byHeaders.failure === NO_SUCH_ACCOUNT) {
+    const { namespace, name } = account;
+    throw refusal(
+      `the service account ${namespace}/${name} does not exist`,
+      `Check the name, or create it: kubectl create serviceaccount ${name} -n ${namespace}`,
+    );
+  }
   const byToken = account && (await tryToken(account, wanted, means));
   if (byToken && 'handler' in byToken) {
     return { ...byToken, how: `with its own token, because with impersonation ${byHeaders.failure}` };
@@ -64,15 +82,7 @@ async function findWay(wanted: Impersonation, means: Means) {
   // A login that the cluster refuses altogether is the better explanation.
   await probe(access);
   const reasons = `with impersonation, ${byHeaders.failure}${byToken ? `; with a token, ${byToken.failure}` : ''}`;
-  throw new KdevproxyError(
-    'WRONG_IDENTITY',
-    `cannot run as ${wanted.user} on ${access.remote.context}: ${reasons}`,
-    {
-      hint: account
-        ? "Check that the account exists and that you may impersonate it or create its token. Behind Rancher, allow service account tokens for the cluster, or use an Authorized Cluster Endpoint's context."
-        : "Check that you may impersonate it. Rancher can drop impersonation silently: use --service-account, or an Authorized Cluster Endpoint's context.",
-    },
-  );
+  throw refusal(reasons, account ? ACCOUNT_ADVICE : USER_ADVICE);
 }
 
 /** A handler whose calls the server has confirmed to be `wanted`'s. It never falls back to the developer. */

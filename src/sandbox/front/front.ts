@@ -2,8 +2,9 @@ import type { Socket } from 'node:net';
 import type { KeyPair } from '../../pki/authority.js';
 import { listenOnLoopback } from '../loopback.js';
 import type { FrontModel } from './model.js';
-import { relay, sendReply } from './relay.js';
-import { route } from './routes.js';
+import { type Exchange, relay, sendReply } from './relay.js';
+import { unreachable } from './replies.js';
+import { type Route, route } from './routes.js';
 import { createFrontServer } from './server.js';
 import { OpenSockets, Tunnel } from './tunnel.js';
 
@@ -29,12 +30,16 @@ export async function startFront(model: FrontModel, serving: KeyPair, wantedPort
     return tunnel;
   }
 
+  async function act(exchange: Exchange, action: Route['action']): Promise<void> {
+    if (!('backend' in action)) return sendReply(exchange, await action);
+    model.onRelay?.(action.id, exchange.request.method ?? '', action.target);
+    return relay(exchange, action, tunnelTo(action.id));
+  }
+
   const server = createFrontServer(serving, (call) => {
     const { authenticated, action } = route(model, call.request);
     const exchange = { ...call, stamp: ['X-API-Cattle-Auth', String(authenticated)] };
-    if (!('backend' in action)) return sendReply(exchange, action);
-    model.onRelay?.(action.id, call.request.method ?? '', action.target);
-    relay(exchange, action, tunnelTo(action.id));
+    act(exchange, action).catch((error: unknown) => sendReply(exchange, unreachable(error)));
   });
   const callers = new OpenSockets();
   server.on('connection', (socket: Socket) => callers.add(socket));

@@ -19,15 +19,24 @@ export interface FrontModel {
   /** By id. */
   readonly clusters: Map<string, FrontCluster>;
   /** A token that is deleted here has expired. One with a `scope` is good for that cluster only. */
-  readonly tokens: Map<string, { readonly scope: string | undefined }>;
+  readonly tokens: Map<
+    string,
+    { readonly scope: string | undefined; readonly expiresAt?: number | undefined }
+  >;
   /** Of `/v3/clusters`. */
   pageSize: number;
   /** Hears of each call that goes on to an API server. */
   onRelay?: (id: string, method: string, target: string) => void;
 }
 
-export function mintToken(model: FrontModel, scope?: string): string {
+export function mintToken(model: FrontModel, scope?: string, expiresAt?: number): string {
   const token = `kubeconfig-${randomBytes(4).toString('hex')}:${randomBytes(27).toString('hex')}`;
-  model.tokens.set(token, { scope });
+  model.tokens.set(token, { scope, expiresAt });
   return token;
+}
+
+/** `id` is that of the cluster in the request's path, if it has one. */
+export function acceptsToken({ tokens }: FrontModel, token: string, id: string | undefined): boolean {
+  const grant = tokens.get(token);
+  return grant !== undefined && (grant.scope ?? id) === id && Date.now() < (grant.expiresAt ?? Infinity);
 }

@@ -1,9 +1,8 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
-import { explain } from '../../base/errors.js';
 import { endToEndHeaders, type RawHeaders, withoutHeaders } from '../../kube/headers.js';
 import type { Backend } from './model.js';
-import { type Reply, textReply } from './replies.js';
+import { type Reply, unreachable } from './replies.js';
 import { type Call, MAX_HEAD_BYTES } from './server.js';
 import type { Tunnel } from './tunnel.js';
 
@@ -13,7 +12,10 @@ export interface Relay {
   readonly id: string;
   readonly backend: Backend;
   readonly target: string;
-  readonly dropsImpersonation: boolean;
+  /** Matches the names, in lower case, of further headers to leave out. */
+  readonly dropped?: RegExp;
+  /** A GET that comes first. If it has the status `failure`, the caller gets `reply`. */
+  readonly check?: { readonly target: string; readonly failure: number; readonly reply: Reply };
 }
 
 export interface Exchange extends Call {
@@ -32,8 +34,9 @@ function byName(headers: RawHeaders): OutgoingHttpHeaders {
 }
 
 export function sendReply({ response, stamp }: Exchange, { status, type, body }: Reply): void {
-  const length = String(Buffer.byteLength(body));
-  response.writeHead(status, byName([...stamp, 'Content-Type', type, 'Content-Length', length])).end(body);
+  if (response.headersSent) return;
+  const content = type ? ['Content-Type', type, 'Content-Length', String(Buffer.byteLength(body))] : [];
+  response.writeHead(status, byName([...stamp, ...content])).end(body);
 }
 
 function hasOpenEndedBody({ request }: Exchange): boolean {
@@ -41,11 +44,11 @@ function hasOpenEndedBody({ request }: Exchange): boolean {
   return 'stream' in request ? !request.stream.endAfterHeaders : 'transfer-encoding' in request.headers;
 }
 
-function headersFor(exchange: Exchange, { backend, dropsImpersonation }: Relay): string[] {
+function headersFor(exchange: Exchange, { backend, dropped }: Relay): string[] {
   const { request, upgrade } = exchange;
   const headers = withoutHeaders(
     endToEndHeaders(request.rawHeaders, REPLACED_HEADERS),
-    (name) => name.startsWith(':') || (dropsImpersonation && name.startsWith('impersonate-')),
+    (name) => name.startsWith(':') || !!dropped?.test(name),
   );
   headers.push('Host', new URL(backend.url).host, 'Authorization', `Bearer ${backend.token}`);
   if (upgrade) headers.push('Connection', 'Upgrade', 'Upgrade', upgrade.protocol);
@@ -75,8 +78,8 @@ function passOn({ response, stamp }: Exchange, answer: IncomingMessage): void {
   answer.on('error', (error) => response.destroy(error)).pipe(response);
 }
 
-/** Streams one call to an API server and back. A cut on either side is a cut on the other. */
-export function relay(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
+/** A cut on either side is a cut on the other. */
+function stream(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
   const { request, response, upgrade } = exchange;
   const call = tunnel.request(route.backend.url, {
     ca: route.backend.ca,
@@ -90,9 +93,7 @@ export function relay(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
   response.on('close', leave);
   // The rest of the body has to go somewhere, or the caller never gets this answer, or its next one.
   call.on('close', () => upgrade ?? request.unpipe(call).resume());
-  call.on('error', (error) => {
-    if (!response.headersSent) sendReply(exchange, textReply(502, explain(error)));
-  });
+  call.on('error', (error) => sendReply(exchange, unreachable(error)));
   call.on('response', (answer) =>
     passOn(
       exchange,
@@ -105,4 +106,24 @@ export function relay(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
     upgrade.detach();
     splice(exchange, answer, far, early);
   });
+}
+
+function statusOf({ url, ca, token }: Backend, path: string, tunnel: Tunnel): Promise<number | undefined> {
+  const call = tunnel.request(url, { ca, path, headers: { authorization: `Bearer ${token}` } });
+  return new Promise((resolve, reject) => {
+    call
+      .on('response', (answer) => resolve(answer.resume().statusCode))
+      .on('error', reject)
+      .end();
+  });
+}
+
+/** Streams one call to an API server and back, if it passes its check. */
+export async function relay(exchange: Exchange, route: Relay, tunnel: Tunnel): Promise<void> {
+  const { check, backend } = route;
+  let hasLeft = false;
+  exchange.response.once('close', () => (hasLeft = true));
+  if (check && (await statusOf(backend, check.target, tunnel)) === check.failure)
+    sendReply(exchange, check.reply);
+  else if (!hasLeft) stream(exchange, route, tunnel);
 }

@@ -1,10 +1,9 @@
-import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
-import type { FrontCluster, FrontModel } from './model.js';
+import { explain } from '../../base/errors.js';
 
 /** An answer that Rancher gives itself. Few of them are a Kubernetes `Status`. */
 export interface Reply {
   readonly status: number;
-  readonly type: string;
+  readonly type?: string;
   readonly body: string;
 }
 
@@ -14,7 +13,7 @@ export const textReply = (status: number, body: string): Reply => ({
   body,
 });
 
-const jsonReply = (status: number, value: object): Reply => ({
+export const jsonReply = (status: number, value: object): Reply => ({
   status,
   type: 'application/json',
   body: JSON.stringify(value),
@@ -36,31 +35,13 @@ export const unauthenticated = (id: string): Reply =>
       'resource "clusters" in API group "management.cattle.io" at the cluster scope',
   );
 
-const LISTED_STATES = {
-  active: 'active',
-  'agent-disconnected': 'unavailable',
-  'not-provisioned': 'provisioning',
-} satisfies Record<FrontCluster['state'], string>;
+export const unreachable = (cause: unknown): Reply =>
+  textReply(500, `error trying to reach service: ${explain(cause)}`);
 
-/** One page of `/v3/clusters`. The `marker` is the id that the page starts with. */
-export function clusterPage({ clusters, pageSize }: FrontModel, url: URL): Reply {
-  const all = [...clusters].map(([id, { name, state }]) => ({
-    type: 'cluster',
-    id,
-    name,
-    state: LISTED_STATES[state],
-    internal: id === MANAGEMENT_ID,
-  }));
-  const wanted = Math.floor(Number(url.searchParams.get('limit')));
-  const limit = wanted > 0 ? Math.min(wanted, pageSize) : pageSize;
-  const marked = all.findIndex(({ id }) => id === url.searchParams.get('marker'));
-  const start = Math.max(marked, 0);
-  const following = all[start + limit];
-  const query = following && new URLSearchParams({ limit: String(limit), marker: following.id }).toString();
-  return jsonReply(200, {
-    type: 'collection',
-    resourceType: 'cluster',
-    pagination: { limit, total: all.length, next: query && `${url.origin}/v3/clusters?${query}` },
-    data: all.slice(start, start + limit),
-  });
-}
+export const AGENT_DISCONNECTED = unreachable('cluster agent disconnected');
+
+export const noSuchAccount = (name: string): Reply =>
+  textReply(
+    500,
+    `unable to create token for impersonated ServiceAccount: can't create token: serviceaccounts "${name}" not found`,
+  );

@@ -1,65 +1,98 @@
 import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
-import type { FrontCluster, FrontModel } from './model.js';
+import { acceptsToken, type FrontCluster, type FrontModel } from './model.js';
 import type { Relay } from './relay.js';
-import { clusterPage, type Reply, routerError, textReply, unauthenticated, v3Error } from './replies.js';
+import {
+  AGENT_DISCONNECTED,
+  noSuchAccount,
+  type Reply,
+  routerError,
+  textReply,
+  unauthenticated,
+  v3Error,
+} from './replies.js';
 import type { Call } from './server.js';
+import { answerV3 } from './v3.js';
 
-const CLUSTER_TARGET = /^\/k8s\/clusters\/([^/?]+)\/?(.*)$/s;
+const CLUSTER_TARGET = /^\/k8s\/(?:clusters|proxy)\/([^/?]+)\/?(.*)$/s;
 /** What Rancher passes on to its own cluster. `/readyz`, for one, is not among it. */
 const MANAGEMENT_TARGET = /^\/(api|apis|openapi|version)([/?]|$)/;
+const V3_TARGET = /^\/v3(?:\/clusters\/([^/?]+))?([/?]|$)/;
 const JWT = /^[\w-]+\.[\w-]+\.[\w-]+$/;
+const ACCOUNT_USER = /^system:serviceaccount:([^:]+):([^:]+)$/;
+
 const NOT_FOUND = textReply(404, '404 page not found\n');
+const MUST_AUTHENTICATE = v3Error(401, 'Unauthorized 401: must authenticate');
+
+type Request = Call['request'];
 
 export interface Route {
-  /** The value of `X-API-Cattle-Auth`. */
+  /** The value of `X-API-Cattle-Auth`, which is true for Rancher's own tokens only. */
   readonly authenticated: boolean;
-  readonly action: Reply | Relay;
+  readonly action: Reply | Promise<Reply> | Relay;
 }
 
 function outage({ state }: FrontCluster): Reply | undefined {
   if (state === 'not-provisioned') return routerError(503, 'ClusterUnavailable', 'cluster not provisioned');
-  if (state === 'agent-disconnected')
-    return textReply(500, 'error trying to reach service: cluster agent disconnected');
-  return undefined;
+  return state === 'agent-disconnected' ? AGENT_DISCONNECTED : undefined;
 }
 
-function routeV3(model: FrontModel, request: Call['request'], token: string): Route {
-  const grant = model.tokens.get(token);
-  if (!grant || grant.scope) {
-    return { authenticated: false, action: v3Error(401, 'Unauthorized 401: must authenticate') };
-  }
-  const url = new URL(`https://127.0.0.1:${request.socket.localPort}${request.url}`);
-  const lists = request.method === 'GET' && /^\/v3\/clusters\/?$/.test(url.pathname);
-  const action = lists ? clusterPage(model, url) : v3Error(404, 'the sandbox serves only GET /v3/clusters');
-  return { authenticated: true, action };
-}
-
-function routeCluster(model: FrontModel, id: string, target: string, token: string): Route {
-  const grant = model.tokens.get(token);
-  const cluster = model.clusters.get(id);
-  const isManagement = id === MANAGEMENT_ID;
-  const isOurs = grant !== undefined && (grant.scope ?? id) === id;
-  // A ServiceAccount's token is for the downstream API server to judge.
-  const isAccount = cluster !== undefined && !isManagement && JWT.test(token);
-  if (!isOurs && !isAccount) return { authenticated: false, action: unauthenticated(id) };
-
-  const reply = (action: Reply): Route => ({ authenticated: true, action });
-  if (!cluster) return reply(routerError(404, 'NotFound', `cluster "${id}" not found`));
-  if (isManagement && !MANAGEMENT_TARGET.test(target)) return reply(NOT_FOUND);
-  const relay = {
-    id,
-    backend: isOurs ? cluster.backend : { ...cluster.backend, token },
-    target,
-    dropsImpersonation: isManagement || cluster.dropsImpersonation,
+/** Rancher stands in for a service account with that account's token, so it must exist and gains no groups. */
+function impersonation(
+  { dropsImpersonation }: FrontCluster,
+  { headers }: Request,
+): Pick<Relay, 'dropped' | 'check'> {
+  if (dropsImpersonation) return { dropped: /^impersonate-/ };
+  const [, namespace, name] = ACCOUNT_USER.exec(String(headers['impersonate-user'])) ?? [];
+  if (!namespace || !name) return {};
+  const target = `/api/v1/namespaces/${encodeURIComponent(namespace)}/serviceaccounts/${encodeURIComponent(name)}`;
+  return {
+    dropped: /^impersonate-(group|extra)/,
+    check: { target, failure: 404, reply: noSuchAccount(name) },
   };
-  return { authenticated: true, action: outage(cluster) ?? relay };
+}
+
+function toDownstream(model: FrontModel, request: Request, id: string, target: string, token: string): Route {
+  const cluster = model.clusters.get(id);
+  if (acceptsToken(model, token, id)) {
+    const action = cluster
+      ? (outage(cluster) ?? { id, backend: cluster.backend, target, ...impersonation(cluster, request) })
+      : routerError(404, 'NotFound', `clusters.management.cattle.io "${id}" not found`);
+    return { authenticated: true, action };
+  }
+  const refusal = unauthenticated(id);
+  if (cluster?.state !== 'active' || !JWT.test(token)) return { authenticated: false, action: refusal };
+  // A service account's token is good if the cluster says so.
+  const check = { target: '/version', failure: 401, reply: refusal };
+  return { authenticated: false, action: { id, backend: { ...cluster.backend, token }, target, check } };
+}
+
+/** `id` is absent at the bare root, where a token that is scoped to `local` does not count. */
+function toManagement(
+  model: FrontModel,
+  request: Request,
+  id: string | undefined,
+  target: string,
+  token: string,
+): Route {
+  const v3 = V3_TARGET.exec(target);
+  const authenticated = acceptsToken(model, token, id ?? v3?.[1]);
+  if (v3)
+    return { authenticated, action: authenticated ? answerV3(model, request, target) : MUST_AUTHENTICATE };
+  const backend = model.clusters.get(MANAGEMENT_ID)?.backend;
+  if (!backend || !MANAGEMENT_TARGET.test(target)) return { authenticated, action: NOT_FOUND };
+  if (!authenticated && !token) return { authenticated, action: textReply(401, 'not authorized\n') };
+  // A token that Rancher does not know is left to the API server.
+  const login = authenticated ? backend : { ...backend, token };
+  return { authenticated, action: { id: MANAGEMENT_ID, backend: login, target, dropped: /^impersonate-/ } };
 }
 
 /** Decides what Rancher would do with a request. The target is cut, never decoded. */
-export function route(model: FrontModel, request: Call['request']): Route {
-  const target = request.url ?? '';
-  const token = /^Bearer +(.*)$/i.exec(request.headers.authorization ?? '')?.[1] ?? '';
-  if (/^\/v3([/?]|$)/.test(target)) return routeV3(model, request, token);
-  const [, id = MANAGEMENT_ID, rest] = CLUSTER_TARGET.exec(target) ?? [];
-  return routeCluster(model, id, rest === undefined ? target : `/${rest}`, token);
+export function route(model: FrontModel, request: Request): Route {
+  const { url = '', headers } = request;
+  const token = /^Bearer +(.*)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
+  const [, id, rest] = CLUSTER_TARGET.exec(url) ?? [];
+  const target = rest === undefined ? url : `/${rest}`;
+  return id === undefined || id === MANAGEMENT_ID
+    ? toManagement(model, request, id, target, token)
+    : toDownstream(model, request, id, target, token);
 }

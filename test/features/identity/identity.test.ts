@@ -19,6 +19,13 @@ async function whoAmI(api: typeof east, headers = {}) {
 const dropImpersonation = async () =>
   (await sharedSandbox()).changeCluster('c-m-east', { dropsImpersonation: true });
 
+/** A kubeconfig for the API server itself. */
+async function withoutRancher(login?: string) {
+  const sandbox = await sharedSandbox();
+  const { url: server, token } = sandbox.apiServer('c-m-east');
+  return sandbox.kubeconfigWith({ cluster: { server }, user: { token: login ?? token } });
+}
+
 const OWN_HEADERS = {
   'Impersonate-User': 'sandbox-admin',
   'impersonate-group': 'system:masters',
@@ -50,7 +57,11 @@ describe('running as another identity', () => {
   });
 
   it("keeps a service account's own groups beside --as-group, and warns if it does not exist", async () => {
-    const { api, log } = await sandboxProxy({ serviceAccount: 'default/absent', asGroup: 'more' });
+    const { api, log } = await sandboxProxy({
+      kubeconfig: await withoutRancher(),
+      serviceAccount: 'default/absent',
+      asGroup: 'more',
+    });
     expect((await whoAmI(api)).groups).to.eql([
       'system:serviceaccounts',
       'system:serviceaccounts:default',
@@ -97,6 +108,40 @@ describe('running as another identity', () => {
     afterTest(() => (Date.now = now));
     Date.now = () => now() + 3570_000;
     await eventually(async () => (await tokenId()) !== first);
+  });
+
+  it("keeps its token through RBAC's refusals, which Rancher marks as not signed in", async () => {
+    const serviceAccount = await newAccount(await newNamespace());
+    await dropImpersonation();
+    const { api, log } = await sandboxProxy({ serviceAccount });
+    const before = await whoAmI(api);
+    for (const path of ['/api/v1/secrets', '/apis/apps/v1/deployments']) {
+      const { status, headers } = await api.get(path);
+      expect([status, headers['x-api-cattle-auth']]).to.eql([403, 'false']);
+    }
+    expect((await whoAmI(api)).extra[TOKEN_ID]).to.eql(before.extra[TOKEN_ID]);
+    expect(log.join('\n')).to.not.include('expired');
+  });
+
+  it('gets a new token, without a word of logins, when Rancher refuses that of an account made anew', async () => {
+    const namespace = await newNamespace();
+    const serviceAccount = await newAccount(namespace);
+    await dropImpersonation();
+    const { api, log } = await sandboxProxy({ serviceAccount });
+    const { uid } = await whoAmI(api);
+    await east.delete(`/api/v1/namespaces/${namespace}/serviceaccounts/operator`);
+    await newAccount(namespace);
+    // The API server trusts a token for 10 s more.
+    await eventually(async () => (await whoAmI(api)).uid !== uid);
+    expect(log.join('\n')).to.not.include('expired');
+  });
+
+  it('says so when the impersonated account is deleted behind Rancher', async () => {
+    const namespace = await newNamespace();
+    const { api, log } = await sandboxProxy({ serviceAccount: await newAccount(namespace) });
+    await east.delete(`/api/v1/namespaces/${namespace}/serviceaccounts/operator`);
+    expect((await api.get('/api')).status).to.equal(500);
+    expect(log.join('\n')).to.include('the service account does not exist');
   });
 
   it('gets a new token and repeats the call when the old one is rejected', async () => {
@@ -162,7 +207,7 @@ describe('running as another identity', () => {
       await newAccount(namespace);
       const path = `/api/v1/namespaces/${namespace}/serviceaccounts/operator/token`;
       const { token } = (await east.create(path, { spec: {} })).body.status;
-      const kubeconfig = (await sharedSandbox()).kubeconfigWith({ user: { token } });
+      const kubeconfig = await withoutRancher(token);
       const { code, message } = await failureOf(
         sandboxProxy({ kubeconfig, serviceAccount: 'default/other' }),
       );
