@@ -7,8 +7,6 @@ import { endOfTurn } from '../kube/turn.js';
 import { ask, noForwardProxy, refusalOf, type Service } from './call.js';
 import { cutStream, respondOnStream } from './respond.js';
 
-const STREAM_WINDOW_BYTES = 2 ** 20;
-const CONNECTION_WINDOW_BYTES = 2 ** 30;
 const MAX_STREAMS = 100_000;
 /** Node would close the whole connection over a larger header. Told of the limit, client-go fails only that call. */
 const MAX_HEAD_BYTES = 65_535;
@@ -48,12 +46,14 @@ async function serveStream(
   else cutStream(stream);
 }
 
-/** It does not listen. It is handed its connections, after TLS. */
+/**
+ * It does not listen. It is handed its connections, after TLS. The windows for uploads stay at 64 KiB: Node does
+ * not read while it waits to write, so with a client that is Node too, two full sockets would wait for ever.
+ */
 export function http2Server(service: Service): Http2Server {
   const options = {
     ...HTTP2_LIMITS,
     settings: {
-      initialWindowSize: STREAM_WINDOW_BYTES,
       maxConcurrentStreams: MAX_STREAMS,
       maxHeaderListSize: MAX_HEAD_BYTES,
     },
@@ -61,7 +61,6 @@ export function http2Server(service: Service): Http2Server {
     streamResetBurst: MAX_STREAMS,
   };
   return createServer(options).on('session', (session) => {
-    session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     // A session's socket throws when it is read after the end.
     const socket = { localPort: session.socket.localPort, remotePort: session.socket.remotePort };
     session.on('stream', (stream, head, _, rawHeaders: string[] = []) => {

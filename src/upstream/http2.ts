@@ -16,7 +16,7 @@ import { watchLiveness } from './liveness.js';
 
 /** As in client-go. It is the most that one stalled reader makes us hold, and allows 70 MB/s at 60 ms. */
 const STREAM_WINDOW_BYTES = 4 * 2 ** 20;
-/** So large that no number of stalled readers uses it up for the others. */
+/** As in client-go, so that only the streams' own windows hold the server back. */
 const CONNECTION_WINDOW_BYTES = 2 ** 30;
 const SETTINGS_TIMEOUT_MS = 10_000;
 const IDLE_MS = 90_000;
@@ -26,15 +26,18 @@ export class Http2Connection implements Connection {
   /** Resolves when the server has told its limits. A call past them would wait, unseen, for a watch to end. */
   readonly ready: Promise<void>;
   readonly #session: ClientHttp2Session;
-  readonly #idleTimer = setTimeout(() => this.#calls === 0 && this.retire(), IDLE_MS);
-  #calls = 0;
+  readonly #host: string;
+  readonly #streams = new Set<ClientHttp2Stream>();
+  readonly #idleTimer = setTimeout(() => this.#streams.size === 0 && this.retire(), IDLE_MS);
   #maxCalls = 1;
   #isRetired = false;
+  #hasServerLeft = false;
   #lastStreamTaken: number | undefined;
   #silence: Error | undefined;
 
-  constructor(socket: Socket, origin: string) {
-    const session = (this.#session = connect(origin, {
+  constructor(socket: Socket, host: string) {
+    this.#host = host;
+    const session = (this.#session = connect(`https://${host}`, {
       ...HTTP2_LIMITS,
       createConnection: () => socket,
       settings: {
@@ -60,6 +63,11 @@ export class Http2Connection implements Connection {
         ({ maxConcurrentStreams = 1 }: Settings) => (this.#maxCalls = maxConcurrentStreams || 1),
       )
       .on('goaway', (_, lastStream: number) => (this.#lastStreamTaken = lastStream));
+    // Node is about to drop what slow readers have yet to take, be it the end of a complete answer.
+    socket.once('end', () => {
+      this.#hasServerLeft = true;
+      for (const stream of this.#streams) stream.resume();
+    });
     socket.once('close', () => [settingsTimer, this.#idleTimer].forEach(clearTimeout));
   }
 
@@ -72,14 +80,15 @@ export class Http2Connection implements Connection {
   }
 
   get hasRoom(): boolean {
-    return this.#calls < this.#maxCalls && this.isOpen;
+    return this.#streams.size < this.#maxCalls && this.isOpen;
   }
 
   send(request: ApiRequest): Promise<ApiResponse> {
     const { method, target, headers, body } = request;
-    const head = toHttp2Headers([':method', method, ':path', target, ...headers]);
+    // Node's own `:authority` adds ":443", which some gateways do not route, and drops IPv6's brackets.
+    const head = toHttp2Headers([':method', method, ':authority', this.#host, ':path', target, ...headers]);
     const stream = this.#session.request(head, { endStream: !body });
-    this.#calls++;
+    this.#streams.add(stream);
     // close() would first mark an unfinished upload as complete.
     const cancel = () =>
       stream.writableEnded ? stream.close(constants.NGHTTP2_CANCEL) : stream.destroy(new Error('cancelled'));
@@ -98,7 +107,7 @@ export class Http2Connection implements Connection {
 
   retire(): void {
     this.#isRetired = true;
-    if (this.#calls === 0) this.#session.close();
+    if (this.#streams.size === 0) this.#session.close();
   }
 
   #receive(stream: ClientHttp2Stream, exchange: Exchange, method: string): void {
@@ -111,7 +120,7 @@ export class Http2Connection implements Connection {
     });
     stream.on('data', (chunk: Buffer) => {
       bytesMissing -= chunk.length;
-      if (!exchange.addBody(chunk)) stream.pause();
+      if (!exchange.addBody(chunk) && !this.#hasServerLeft) stream.pause();
     });
     stream.on('end', () => {
       // Node also ends a stream that was reset, or whose connection is gone.
@@ -122,7 +131,8 @@ export class Http2Connection implements Connection {
     stream.on('error', (error: Error) => (failure = error));
     stream.on('close', () => {
       if (!exchange.isOver) exchange.fail(this.#silence ?? this.#lossOf(stream, failure));
-      if (--this.#calls > 0) return;
+      this.#streams.delete(stream);
+      if (this.#streams.size > 0) return;
       if (this.#isRetired) this.retire();
       else this.#idleTimer.refresh();
     });

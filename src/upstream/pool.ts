@@ -12,6 +12,8 @@ import { isPlainRead, type Protocol, protocolChooser } from './protocol.js';
 export type Connect = (signal: AbortSignal, offerHttp2: boolean) => Promise<Socket>;
 
 const MAX_IDLE = 128;
+/** An API server closes a connection now and then to spread its load, and after each rejected login. */
+const MAX_OPENINGS = 2;
 
 function closedAfterCheck(): KdevproxyError {
   return new KdevproxyError(
@@ -23,9 +25,11 @@ function closedAfterCheck(): KdevproxyError {
 
 /** The connections to one server, as many as the calls need. Only one that has passed the check gets in. */
 export class Pool {
-  readonly #origin: string;
+  readonly #host: string;
   readonly #connect: Connect;
-  readonly #protocolFor = protocolChooser();
+  readonly #protocolFor = protocolChooser(() =>
+    [...this.#sockets].reduce((sum, { bytesRead }) => sum + bytesRead, 0),
+  );
   readonly #closing = new AbortController();
   readonly #sockets = new Set<Socket>();
   readonly #admitted = new Set<Connection>();
@@ -41,7 +45,7 @@ export class Pool {
   #mayOpenSpare = true;
 
   constructor(origin: string, connect: Connect) {
-    this.#origin = origin;
+    this.#host = new URL(origin).host;
     this.#connect = connect;
     this.#serverHasHttp2 = this.#offerHttp2 = origin.startsWith('https:') && !process.env.DISABLE_HTTP2;
     this.#seatsEach = this.#offerHttp2 ? Infinity : 1;
@@ -92,11 +96,11 @@ export class Pool {
       const opened = await Promise.race([left, opening]);
       return request.hangup.happened ? left : opened;
     };
-    for (;;) {
+    for (let closed = 0; closed < MAX_OPENINGS;) {
       const opened = await unlessLeft(protocol === 'http1' ? this.#open(false) : this.#takeSeat());
       const connection = this.#take(protocol);
       if (connection) return connection.send(request);
-      if (!opened.isOpen) break;
+      if (!opened.isOpen) closed++;
     }
     if (!this.#check) throw new Error('it closed the connection');
     if (!isPlainRead(request)) throw closedAfterCheck();
@@ -123,15 +127,18 @@ export class Pool {
     this.#mayOpenSpare = (await this.#open(false).catch(() => undefined))?.isOpen ?? false;
   }
 
-  async #open(offerHttp2: boolean): Promise<Connection> {
+  async #open(offerHttp2: boolean, openings = 1): Promise<Connection> {
     const generation = this.#generation;
     const connection = await this.#dial(offerHttp2);
-    await this.#check?.(connection).catch((error: unknown) => {
+    try {
+      await this.#check?.(connection);
+    } catch (error) {
+      if (!connection.isOpen && openings < MAX_OPENINGS) return this.#open(offerHttp2, openings + 1);
       connection.retire();
       // The address now leads elsewhere, so the connections that are left prove nothing either.
       this.retire();
       throw error;
-    });
+    }
     if (generation !== this.#generation) {
       connection.retire();
       return this.#open(offerHttp2);
@@ -154,8 +161,8 @@ export class Pool {
 
     const connection =
       socket instanceof TLSSocket && socket.alpnProtocol === 'h2'
-        ? new Http2Connection(socket, this.#origin)
-        : new Http1Connection(socket, new URL(this.#origin).host, (idle) => this.#giveBack(idle));
+        ? new Http2Connection(socket, this.#host)
+        : new Http1Connection(socket, this.#host, (idle) => this.#giveBack(idle));
     this.#sockets.add(socket);
     socket.once('close', () => {
       this.#sockets.delete(socket);

@@ -10,22 +10,34 @@ export type Protocol = 'http1' | 'http2' | 'idle http1';
 /** Servers close a whole HTTP/2 connection over a head that is too large for them. */
 const MAX_HTTP2_HEAD_BYTES = 8 * 1024;
 
-/** From here on our own processor is the limit, not the link, and HTTP/1.1 costs it less. */
-const BUSY_READS_PER_SECOND = 500;
+/** Past either rate our own processor is the limit, not the link, and HTTP/1.1 costs it less. */
+const BUSY_PER_SECOND = { reads: 500, bytes: 50_000_000 };
+const SAMPLE_SECONDS = 0.5;
 
 export const isPlainRead = ({ method, body, upgrade }: ApiRequest): boolean =>
   (method === 'GET' || method === 'HEAD') && !body && !upgrade;
 
 /** Gives the protocol for each call to one server. docs/performance.md has the figures behind it. */
-export function protocolChooser(clock = () => performance.now()): (request: ApiRequest) => Protocol {
-  let [second, reads, readsBefore] = [0, 0, 0];
+export function protocolChooser(
+  bytesReceived: () => number,
+  clock = () => performance.now(),
+): (request: ApiRequest) => Protocol {
+  let sample = { since: clock(), bytesBefore: 0, reads: 0 };
+  let isBusy = false;
   return (request) => {
     const headBytes = request.headers.reduce((sum, { length }) => sum + length, request.target.length);
     if (request.upgrade || headBytes > MAX_HTTP2_HEAD_BYTES) return 'http1';
     if (!isPlainRead(request) || isLongRunning(request)) return 'http2';
 
-    const now = Math.floor(clock() / 1000);
-    if (now !== second) [second, reads, readsBefore] = [now, 0, now === second + 1 ? reads : 0];
-    return Math.max(++reads, readsBefore) > BUSY_READS_PER_SECOND ? 'idle http1' : 'http2';
+    sample.reads++;
+    const seconds = (clock() - sample.since) / 1000;
+    if (seconds >= SAMPLE_SECONDS) {
+      const bytes = bytesReceived();
+      isBusy =
+        sample.reads > BUSY_PER_SECOND.reads * seconds ||
+        bytes - sample.bytesBefore > BUSY_PER_SECOND.bytes * seconds;
+      sample = { since: clock(), bytesBefore: bytes, reads: 0 };
+    }
+    return isBusy ? 'idle http1' : 'http2';
   };
 }

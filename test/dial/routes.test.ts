@@ -5,7 +5,7 @@ import { createServer as createTlsServer } from 'node:tls';
 import { inspect } from 'node:util';
 import { expect } from 'chai';
 import { explain } from '../../src/base/errors.js';
-import type { Connection } from '../../src/cluster/access.js';
+import type { RemoteAccess } from '../../src/cluster/access.js';
 import { freePort } from '../../src/sandbox/loopback.js';
 import {
   configFor,
@@ -21,7 +21,7 @@ import {
 } from '../support/far-end.js';
 import { startBastion, startMicrosocks, startTinyproxy } from '../support/hops.js';
 
-async function expectEveryKindOfCall(end: FarEnd, { handler }: Connection): Promise<void> {
+async function expectEveryKindOfCall(end: FarEnd, { handler }: RemoteAccess): Promise<void> {
   expect((await send(handler, 'GET', '/version')).status).to.equal(200);
   end.answer = (_, response) => response.write('event');
   const watch = await send(handler, 'GET', '/api/v1/pods?watch=true');
@@ -67,6 +67,7 @@ describe('a proxy', () => {
         connectTo(configFor(server, undefined, { 'proxy-url': `${scheme}://${login}${address}` }));
       for (const end of [
         await startFarEnd(),
+        await startFarEnd({ http2: true }),
         ...(scheme === 'https' ? [] : [await startFarEnd({ tls: false })]),
       ]) {
         await expectEveryKindOfCall(end, (await via('me:p%2Dw.1@', end.origin)).connection);
@@ -96,6 +97,14 @@ describe('a proxy', () => {
     );
   });
 
+  it('gets HTTP/2 to name the server as its URL does, with no ":443"', async () => {
+    const end = await startFarEnd({ http2: true });
+    const { address: proxyUrl } = await startResolvingProxy(end);
+    const hosts = ['cluster.test', 'cluster.test:6443', '[::1]:6443'];
+    for (const host of hosts) await (await connectTo(configFor(`https://${host}`), { proxyUrl })).status();
+    expect(end.seen.map(({ headers }) => headers[':authority'])).to.deep.equal(hosts);
+  });
+
   it('from the environment resolves the name, unless it is turned off', async () => {
     const end = await startFarEnd();
     const { asked, address } = await startResolvingProxy(end);
@@ -111,7 +120,7 @@ describe('a bastion', () => {
   it('carries every call of every cluster over one login, and is gone after the last close', async function () {
     const [bastion, east, west] = [
       await startBastion(this),
-      await startFarEnd(),
+      await startFarEnd({ http2: true }),
       await startFarEnd({ tls: false }),
     ];
     const one = await connectTo(configFor(east.origin), bastion.options);

@@ -73,6 +73,16 @@ describe('HTTP/2 on the TLS listener', () => {
     ]);
   });
 
+  it('carries large bodies both ways at once for a client with wide windows', async () => {
+    const { send, session } = await scripted((incoming, response) => incoming.pipe(response));
+    await once(session, 'connect');
+    session.settings({ initialWindowSize: 2 ** 26 });
+    session.setLocalWindowSize(2 ** 30);
+    const bytes = Buffer.alloc(2_000_000);
+    const answers = await Promise.all(Array.from({ length: 16 }, () => send('/', POST, bytes)));
+    expect(answers.map(({ body }) => body.length)).to.deep.equal(Array(16).fill(bytes.length));
+  });
+
   it('ends a watch cleanly only when the server does', async () => {
     for (const isCut of [false, true]) {
       const { response, stream } = await quietWatch();

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { createServer as createPlainServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { join } from 'node:path';
@@ -58,10 +59,12 @@ interface FarEndOptions {
   /** `false` for plain HTTP. */
   tls?: KeyPair | false;
   host?: string;
+  /** Offers HTTP/2 as well. */
+  http2?: boolean;
 }
 
 /** A server that records who calls. It answers like `/version` until a test sets `answer`, and echoes upgrades. */
-export async function startFarEnd({ tls = serving, host = '127.0.0.1' }: FarEndOptions = {}) {
+export async function startFarEnd({ tls = serving, host = '127.0.0.1', http2 }: FarEndOptions = {}) {
   const seen: Seen[] = [];
   const script = {
     answer: (_: Seen, response: ServerResponse): unknown =>
@@ -78,10 +81,14 @@ export async function startFarEnd({ tls = serving, host = '127.0.0.1' }: FarEndO
       body: await buffer(request).catch(() => Buffer.alloc(0)),
     };
     seen.push(call);
-    if (!response.headersSent) script.answer(call, response.setHeader('content-type', 'application/json'));
+    if (response.headersSent) return;
+    response.setHeader('content-type', 'application/json');
+    script.answer(call, response);
   }
   const asking = { requestCert: true, rejectUnauthorized: false, ca: authority.cert };
-  const server = tls ? createServer({ ...tls, ...asking }, serve) : createPlainServer(serve);
+  const create = http2 ? (createSecureServer as unknown as typeof createServer) : createServer;
+  const secure = { ...tls, ...asking, allowHTTP1: true };
+  const server = tls ? create(secure, serve) : createPlainServer(serve);
   server.on('upgrade', (_, socket) => {
     socket.write('HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n');
     socket.on('error', () => {}).pipe(socket);

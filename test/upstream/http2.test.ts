@@ -2,11 +2,21 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { constants, type SecureServerOptions, type ServerHttp2Stream } from 'node:http2';
 import { connect, createServer, type Socket } from 'node:net';
+import type { Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { type ProxyOptions, startProxy } from '../../src/index.js';
 import { afterTest, closeAfterTest } from '../support/cleanup.js';
-import { eventually, listenForTest, setEnv } from '../support/far-end.js';
+import {
+  configFor,
+  connectTo,
+  save,
+  eventually,
+  listenForTest,
+  send as sendTo,
+  setEnv,
+  steeredPlugin,
+} from '../support/far-end.js';
 import { answerWith, http2Cluster, type StreamScript } from '../support/http2.js';
 import { plainClient, PREFIX } from '../support/proxied.js';
 import { FLOOD_BYTES, writeUntilStalled } from '../support/stalling.js';
@@ -170,6 +180,22 @@ describe('HTTP/2 to the server', () => {
       expect([await text(watch), sessions.length]).to.deep.equal(['still here', 2]);
     });
 
+    it('gives a slow reader all of an answer that was complete when the connection closed', async () => {
+      const { server, kubeconfig } = await http2Cluster((stream) =>
+        answerWith(stream, 'x'.repeat(3_000_000)),
+      );
+      const { connection } = await connectTo(kubeconfig);
+      const [[socket], [session], { body }] = await Promise.all([
+        once(server, 'secureConnection'),
+        once(server, 'session'),
+        sendTo(connection.handler, 'GET', '/list'),
+      ]);
+      session.close();
+      await once(socket, 'close');
+      await sendTo(connection.handler, 'GET', '/version');
+      expect(await buffer(body as Readable)).to.have.length(3_000_000);
+    });
+
     it('carries out each of many writes exactly once', async () => {
       const carriedOut: string[] = [];
       let count = 0;
@@ -264,17 +290,23 @@ describe('HTTP/2 to the server', () => {
   describe('with --expect-uid', () => {
     /** As behind a load balancer: each connection stays with the cluster that it first reached. */
     async function replaceable() {
-      const state = { uid: 'first' };
+      const state = { uid: 'first', token: 't1', closings: 0 };
       const uids = new Map<unknown, string>();
       const calls: string[] = [];
-      const script: StreamScript = (stream, { ':path': path, ':method': method }) => {
+      const script: StreamScript = (stream, { ':path': path, ':method': method, authorization }) => {
+        // As the API server does, at random and over an expired login.
+        const isExpired = authorization !== `Bearer ${state.token}`;
+        if (isExpired || state.closings-- > 0) stream.session!.close();
+        if (isExpired) return answerWith(stream, '{}', { ':status': 401 });
         const uid = uids.get(stream.session) ?? state.uid;
         uids.set(stream.session, uid);
         calls.push(`${path!.endsWith('kube-system') ? 'check' : method} ${uid}`);
         if (path!.includes('watch')) stream.respond();
         else answerWith(stream, JSON.stringify({ metadata: { uid } }));
       };
-      const far = await scripted(script, { settings: { maxConcurrentStreams: 4 } }, { expectUid: 'first' });
+      const { port } = await http2Cluster(script, { settings: { maxConcurrentStreams: 4 } });
+      const kubeconfig = save(configFor(`https://127.0.0.1:${port}`, steeredPlugin().user));
+      const far = await clientThrough({ kubeconfig, expectUid: 'first' });
       calls.length = 0;
       const remove = async () => (await far.send('/api/v1/nodes/a', { method: 'DELETE' })).status;
       return { ...far, state, calls, remove };
@@ -285,6 +317,28 @@ describe('HTTP/2 to the server', () => {
       await many(4, remove);
       await remove();
       expect(calls).to.deep.equal(['check first', ...Array(5).fill('DELETE first')]);
+    });
+
+    for (const [why, change] of Object.entries({
+      'at random': { closings: 1 },
+      'over the login': { token: 't2' },
+    })) {
+      it(`checks another connection when the server closes one ${why}`, async () => {
+        const { remove, state, calls } = await replaceable();
+        Object.assign(state, change);
+        expect(await remove()).to.equal(200);
+        expect(calls.slice(-2)).to.deep.equal(['check first', 'DELETE first']);
+      });
+    }
+
+    it('lets no write reach a new cluster after the old one said GOAWAY', async () => {
+      const { open, remove, state, calls } = await replaceable();
+      await remove();
+      state.closings = 1;
+      await open(WATCH);
+      state.uid = 'second';
+      expect(await many(8, remove)).to.deep.equal(Array(8).fill(403));
+      expect(calls.filter((call) => call.startsWith('DELETE'))).to.deep.equal(['DELETE first']);
     });
 
     it('lets no write reach a new cluster behind a further connection', async () => {

@@ -7,16 +7,34 @@ const call = (method: string, target: string) =>
   ({ method, target, headers: [], info: parseRequestInfo(method, target) }) as unknown as ApiRequest;
 
 describe('the choice of protocol', () => {
-  it('moves only plain reads to HTTP/1.1, and only while there are very many', () => {
-    let time = 0;
-    const choose = protocolChooser(() => time);
-    const read = call('GET', '/api/v1/pods');
-    const burst = Array.from({ length: 600 }, () => choose(read));
-    expect([burst.lastIndexOf('http2'), burst.at(-1)]).to.deep.equal([499, 'idle http1']);
-    expect([call('GET', '/api/v1/pods?watch=1'), call('DELETE', '/api/v1/pods')].map(choose)).to.deep.equal([
-      'http2',
-      'http2',
-    ]);
-    expect([1000, 2000].map((at) => ((time = at), choose(read)))).to.deep.equal(['idle http1', 'http2']);
-  });
+  /** `forASecond` spreads reads over one second, and gives the protocol of the last. */
+  function chooser() {
+    let [time, bytes] = [0, 0];
+    const choose = protocolChooser(
+      () => bytes,
+      () => time,
+    );
+    const forASecond = (reads: number, bytesEach: number) =>
+      Array.from({ length: reads }, () => {
+        time += 1000 / reads;
+        bytes += bytesEach;
+        return choose(call('GET', '/api/v1/pods'));
+      }).at(-1);
+    return { choose, forASecond };
+  }
+
+  for (const [what, reads, bytesEach] of [
+    ['very many', 800, 2000],
+    ['very large', 4, 20_000_000],
+  ] as const) {
+    it(`moves only plain reads to HTTP/1.1, and only while they are ${what}`, () => {
+      const { choose, forASecond } = chooser();
+      expect([forASecond(reads / 2, bytesEach), forASecond(reads, bytesEach)]).to.deep.equal([
+        'http2',
+        'idle http1',
+      ]);
+      const others = [call('GET', '/api/v1/pods?watch=1'), call('DELETE', '/api/v1/pods')];
+      expect([...others.map(choose), forASecond(reads / 2, bytesEach)]).to.deep.equal(Array(3).fill('http2'));
+    });
+  }
 });
