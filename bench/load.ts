@@ -26,6 +26,7 @@ async function wrk({ url, token }: Endpoint, path: string, connections: number, 
   const login = token ? ['-H', `Authorization: Bearer ${token}`] : [];
   const text = await output('wrk', [
     '-t1',
+    '--timeout=30s',
     `-c${connections}`,
     `-d${seconds}s`,
     '-s',

@@ -80,8 +80,8 @@ export async function measure(front: Front, contender: Contender, isQuick: boole
   const link = await startSlowLink({ port: front.port, roundTripMs: 60, megabits: 1000 });
   const countConnections = () => link.takeCounts().connections;
   return {
-    ...(await inNewProcess(front.at(link.port), (endpoint) => far(endpoint, countConnections)).finally(
-      link.close,
+    ...(await inNewProcess(front.at(link.port), (endpoint) => far(endpoint, countConnections)).finally(() =>
+      link.close(),
     )),
     ...(await inNewProcess(front, (endpoint) => throughput(front, endpoint, isQuick))),
     ...(await inNewProcess(front, (endpoint, pid) => memoryWithWatches(front, endpoint, pid))),
