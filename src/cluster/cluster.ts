@@ -1,5 +1,6 @@
 import { KubeClient } from '../kube/client.js';
 import { chain, type Handler, type Layer } from '../kube/handler.js';
+import { ResourceNames } from '../kube/resource-names.js';
 import { serverOf } from '../kubeconfig/remote.js';
 import type { RemoteAccess } from './access.js';
 
@@ -19,6 +20,7 @@ export interface Cluster extends Pick<Guard, 'whyBlocked'> {
   readonly client: KubeClient;
   /** What `client` sends through. */
   readonly handler: Handler;
+  readonly names: ResourceNames;
   /** What lies beneath the guards. Only for logging in, which stores nothing. */
   readonly access: RemoteAccess;
 }
@@ -29,12 +31,14 @@ export function guardedCluster(access: RemoteAccess, guards: readonly Guard[]): 
     guards.map(({ layer }) => layer),
     access.handler,
   );
+  const client = new KubeClient(handler, { login: () => access.login() });
   return {
     context,
     server: serverOf(access.remote),
     namespace,
-    client: new KubeClient(handler, { login: () => access.login() }),
+    client,
     handler,
+    names: new ResourceNames(client),
     access,
     whyBlocked: (method, target) => guards.map((guard) => guard.whyBlocked(method, target)).find(Boolean),
   };

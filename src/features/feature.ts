@@ -84,6 +84,8 @@ export interface Noticeboard {
   };
   /** The folder with the `tls.crt`, `tls.key` and `ca.crt` that were made for the child's webhooks. */
   servingCerts?: string;
+  /** A sentence on whether the operator has died, for a test whose wait came to nothing. */
+  operatorState?: () => string;
   permissions?: () => readonly UsedPermission[];
   /** Shows a build or a restart among the calls. */
   mark?: (text: string) => void;

@@ -45,7 +45,10 @@ export type WatchFailure = Pick<Call, 'status' | 'error'>;
 /** Renewing a Lease is a write too, but one that goes on all day. */
 export type CallKind = 'read' | 'renewal' | 'write';
 
-/** The exact values of some fields, or a function that decides. */
+/**
+ * The values of some fields, or a function that decides. `resource` takes the spellings that a fault takes,
+ * such as `Site` or `sites/status`, and `caller` may leave out the version.
+ */
 export type CallMatch = Partial<Call> | ((call: Call) => boolean);
 
 export type ObjectAddress = Pick<Call, 'context' | 'group' | 'resource' | 'namespace' | 'name'>;

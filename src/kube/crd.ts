@@ -5,6 +5,8 @@ import type { KubeClient } from './client.js';
 
 export const CRD_KIND = 'CustomResourceDefinition';
 export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
+/** The annotation on a CRD that kdevproxy has created. Its value is the developer's user name. */
+export const CREATED_BY = 'kdevproxy/created-by';
 const SERVED_TIMEOUT_MS = 60_000;
 
 export const crdPath = (name: string): string => `${CRDS}/${encodeURIComponent(name)}`;

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
-import type { KubeClient } from './client.js';
+import type { CallOptions, KubeClient } from './client.js';
 
 export interface ApiResource {
   readonly group: string;
@@ -43,8 +43,9 @@ export async function listResources(
   client: KubeClient,
   group: string,
   version: string,
+  options?: CallOptions,
 ): Promise<ApiResource[]> {
-  const { resources } = await client.json('GET', groupVersionPath(group, version), ResourceList);
+  const { resources } = await client.json('GET', groupVersionPath(group, version), ResourceList, options);
   return resources
     .filter(({ name }) => !name.includes('/'))
     .map(({ name, kind, namespaced, singularName, shortNames }) => {

@@ -34,9 +34,15 @@ const VERBS = new Map([
 /** Empty segments, backslashes, encoded slashes and second layers of encoding. */
 const AMBIGUOUS_PATH = /\/\/|[\\#;]|%(?:2f|5c|25|00|23|3f|3b)/i;
 
-function asksToWatch(query: string): boolean {
-  const [value] = queryValues(query, 'watch');
-  return value !== undefined && value !== '0' && value.toLowerCase() !== 'false';
+/** The server takes any value but these two for true. */
+function isOn(query: string, name: string): boolean {
+  const [value] = queryValues(query, name);
+  return value !== undefined && !/^(0|false)$/i.test(value);
+}
+
+/** Current informers start with such a watch in place of a list. */
+export function sendsInitialEvents({ info, target }: { info: RequestInfo; target: string }): boolean {
+  return info.verb === 'watch' && isOn(splitTarget(target).query, 'sendInitialEvents');
 }
 
 function selectedName(query: string): string {
@@ -80,7 +86,7 @@ export function parseRequestInfo(method: string, target: string): RequestInfo {
   if (info.verb !== 'proxy') info.subresource = parts[2] ?? '';
 
   if (!info.name && info.verb === 'get') {
-    info.verb = asksToWatch(query) ? 'watch' : 'list';
+    info.verb = isOn(query, 'watch') ? 'watch' : 'list';
     info.name = selectedName(query);
   } else if (!info.name && info.verb === 'delete') {
     info.verb = 'deletecollection';

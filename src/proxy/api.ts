@@ -1,4 +1,5 @@
 import type { KubeConfig } from '@kubernetes/client-node';
+import type { WaitOptions } from '../base/waiting.js';
 import type { RouteOptions } from '../dial/options.js';
 import type { EnvironmentOptions } from '../environment/options.js';
 import type { ActiveFault, FaultRule } from '../features/faults/rule.js';
@@ -29,6 +30,34 @@ export interface ProxyOptions
   readonly waitForCluster?: boolean | undefined;
 }
 
+export interface ObjectReference {
+  readonly apiVersion: string;
+  readonly kind: string;
+  /** The context's by default. */
+  readonly namespace?: string | undefined;
+  readonly name: string;
+}
+
+// oxlint-disable-next-line typescript/no-explicit-any -- a test reads the fields of kinds that have no type
+type AnyObject = any;
+
+/** A test's own client. It obeys the guards and has the developer's identity, but meets no fault and is not recorded. */
+export interface DirectClient {
+  /** Server-side apply of YAML text or objects, in dependency order. Gives them as they were stored. */
+  apply(manifests: string | object | readonly (string | object)[]): Promise<AnyObject[]>;
+  /**
+   * Watches one object until `condition` holds, and gives it. The object is `undefined` while it is absent.
+   * By default it waits for the object to exist, for up to 30 s.
+   */
+  waitFor(
+    reference: ObjectReference,
+    condition?: (object: AnyObject) => unknown,
+    options?: WaitOptions,
+  ): Promise<AnyObject>;
+  /** The same client, for @kubernetes/client-node. */
+  kubeConfig(): Promise<KubeConfig>;
+}
+
 export interface ProxiedCluster {
   readonly context: string;
   /** The real server, with its prefix. */
@@ -38,6 +67,7 @@ export interface ProxiedCluster {
   readonly namespace: string;
   /** A configuration for @kubernetes/client-node whose current context is this cluster. */
   kubeConfig(): Promise<KubeConfig>;
+  readonly direct: DirectClient;
 }
 
 export interface Proxy extends AsyncDisposable {
@@ -55,7 +85,7 @@ export interface Proxy extends AsyncDisposable {
   /** The calls made so far, oldest first. */
   calls(match?: CallMatch): Call[];
   /** The next call that matches, counted from now. */
-  nextCall(match?: CallMatch, options?: { signal?: AbortSignal; timeoutMs?: number }): Promise<Call>;
+  nextCall(match?: CallMatch, options?: WaitOptions): Promise<Call>;
   addFault(rule: FaultRule | string): ActiveFault;
   /** Cuts open calls, writes the reports and removes temporary files. */
   close(): Promise<void>;

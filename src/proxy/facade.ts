@@ -1,11 +1,13 @@
 import { KdevproxyError } from '../base/errors.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { faults } from '../features/faults/feature.js';
+import type { Run } from '../features/feature.js';
 import { rbac } from '../features/rbac/feature.js';
 import { record } from '../features/record/feature.js';
 import type { LocalKubeconfig } from '../kubeconfig/local.js';
 import type { Listener } from '../listener/local-side.js';
 import type { ProxiedCluster, Proxy } from './api.js';
+import { loadKubeConfig, openDirect } from './direct.js';
 import type { ActiveFeatures } from './features.js';
 
 export type ServedCluster = Cluster & Pick<Listener, 'url' | 'address'>;
@@ -16,21 +18,19 @@ interface Parts {
   readonly kubeconfigPath: string;
   readonly features: ActiveFeatures;
   readonly env: () => Proxy['env'];
-  readonly close: () => Promise<void>;
+  readonly run: Run;
 }
 
 /** What the library's callers get, and nothing more. */
 export function publicProxy(parts: Parts): Proxy {
-  const { served, kubeconfig, kubeconfigPath, features, env, close } = parts;
+  const { served, kubeconfig, kubeconfigPath, features, env, run } = parts;
+  const close = () => run.cleanup.close();
   const { history, inspectorUrl } = features.of(record);
-  const clusters = served.map(({ context, server, url, namespace }): ProxiedCluster => {
-    async function kubeConfig() {
-      const { KubeConfig } = await import('@kubernetes/client-node');
-      const config = new KubeConfig();
-      config.loadFromString(JSON.stringify({ ...kubeconfig, 'current-context': context }));
-      return config;
-    }
-    return { context, server, url, namespace, kubeConfig };
+  const clusters = served.map((each): ProxiedCluster => {
+    const { context, server, url, namespace } = each;
+    const { direct } = run.cleanup.use(openDirect(each, history, run.logger));
+    const kubeConfig = () => loadKubeConfig({ ...kubeconfig, 'current-context': context });
+    return { context, server, url, namespace, kubeConfig, direct };
   });
 
   function cluster(context = clusters[0]!.context): ProxiedCluster {

@@ -121,7 +121,7 @@ async function start(options: ProxyOptions, circumstances: Circumstances, run: R
     kubeconfigPath,
     features,
     env: launches.ownEnvironment,
-    close: () => cleanup.close(),
+    run,
   });
   return { proxy, clusters: served, sandbox: choice.sandbox, run, launches };
 }

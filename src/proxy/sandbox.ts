@@ -1,10 +1,16 @@
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError } from '../base/errors.js';
 import type { EnvironmentOptions } from '../environment/options.js';
 import type { ManifestOptions } from '../features/manifests/options.js';
 import { checkOptionNames } from '../options/check.js';
 import type { CommonOptions } from '../options/options.js';
 import { downstreamIds } from '../sandbox/cluster-ids.js';
+import type { OpenSandbox } from '../sandbox/open.js';
 import type { SandboxSettings } from '../sandbox/options.js';
-import { publicSandbox, type Sandbox } from '../sandbox/sandbox.js';
+import { serveControls } from '../sandbox/remote-controls.js';
+import { withReset } from '../sandbox/reset/reset.js';
+import type { Sandbox } from '../sandbox/sandbox.js';
 import { checkLibraryOptions, optionsIn, refuseRunnerOptions } from './options.js';
 import { type CommandExtras, openStandalone } from './proxy.js';
 
@@ -15,7 +21,11 @@ export interface SandboxOptions extends CommonOptions, SandboxSettings, Manifest
 
 export const SANDBOX_GROUPS = ['Sandbox', 'Manifests', 'Environment'];
 
-export async function launchSandbox(options: SandboxOptions, extras?: CommandExtras): Promise<Sandbox> {
+async function open(
+  options: SandboxOptions,
+  extras: CommandExtras,
+  cleanup: CleanupStack,
+): Promise<OpenSandbox> {
   checkOptionNames(options, ['clusters', 'logger', 'signal', ...Object.keys(optionsIn(...SANDBOX_GROUPS))]);
   const { clusters, ...settings } = options;
   const asProxy = { ...settings, sandbox: true, contexts: downstreamIds(clusters), keepCalls: 0 };
@@ -27,11 +37,27 @@ export async function launchSandbox(options: SandboxOptions, extras?: CommandExt
   );
   if (needsProxy) {
     const { sandbox, proxy } = await openStandalone(asProxy, extras);
-    return publicSandbox(sandbox!, () => proxy.close());
+    cleanup.use(proxy);
+    return sandbox!;
   }
   const { openSandbox } = await import('../sandbox/open.js');
-  const sandbox = await openSandbox(options);
-  return publicSandbox(sandbox, sandbox.close);
+  return cleanup.use(await openSandbox(options));
+}
+
+export function launchSandbox(options: SandboxOptions, extras: CommandExtras = {}): Promise<Sandbox> {
+  const { signal, controllers = false } = options;
+  return CleanupStack.guard(async (cleanup) => {
+    const sandbox = await open(options, extras, cleanup);
+    const { kubeconfigPath, clusters } = sandbox;
+    const controls = await withReset(sandbox, controllers, cleanup);
+    cleanup.use(await serveControls(controls, kubeconfigPath));
+    signal?.throwIfAborted();
+    const close = () => cleanup.close();
+    cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
+    return { kubeconfigPath, clusters, ...controls, close, [Symbol.asyncDispose]: close };
+  }).catch((error: unknown) => {
+    throw signal?.aborted ? abortedError(signal) : error;
+  });
 }
 
 /** Starts real API servers, one for each cluster, behind a front that has the shape of Rancher. */

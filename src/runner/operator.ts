@@ -6,6 +6,7 @@ import { abortedError, KdevproxyError } from '../base/errors.js';
 import { silentLogger } from '../base/logger.js';
 import { entryReader, userEnvironment } from '../environment/entries.js';
 import { listOf, type OneOrMany } from '../options/options.js';
+import type { ProcessExit } from '../processes/child.js';
 import { detect } from '../project/detect.js';
 import type { Plan } from '../project/plan.js';
 import { withProjectSettings } from '../project/settings.js';
@@ -16,6 +17,7 @@ import { DEFAULT_DEBOUNCE_MS } from '../watch/options.js';
 import { describeScope, watchScopeOf } from '../watch/scope.js';
 import { Driver } from './driver.js';
 import { leaseHint } from './lease-hint.js';
+import { describeExits, OutputTail } from './operator-log.js';
 import { openSession, type RunHooks, type RunOptions, type Session } from './session.js';
 
 export interface OperatorOptions extends RunOptions {
@@ -25,6 +27,10 @@ export interface OperatorOptions extends RunOptions {
 
 export interface RunningOperator extends AsyncDisposable {
   readonly proxy: Proxy;
+  /** The exits that nobody asked for, oldest first. After each the operator is started again. */
+  readonly exits: readonly ProcessExit[];
+  /** The last million characters of its stdout and stderr, over all its launches. */
+  readonly output: string;
   /**
    * Resolves once everything is closed. With `watch: false` that also happens when the operator exits,
    * and then it gives that status. Otherwise it gives 0.
@@ -60,10 +66,12 @@ function watchScope(plan: Plan, { launches }: Session, options: RunOptions): Wat
   );
 }
 
+/** Without `output`, the operator writes straight to our terminal. */
 export function launchOperator(
   operator: OneOrMany,
   options: OperatorOptions,
   hooks: RunHooks,
+  output?: OutputTail,
 ): Promise<RunningOperator> {
   return CleanupStack.guard(async (cleanup) => {
     checkLibraryOptions(options);
@@ -94,7 +102,9 @@ export function launchOperator(
     const argv = [...(isWholeCommand ? operator : []), ...args];
     const hasPodFiles = options.inPod || options.deployment;
     const onExit = hasPodFiles ? undefined : leaseHint(plan, argv, session.proxy, logger);
-    const driver: Driver = new Driver({ session, watcher, onExit });
+    const onOutput = output?.add.bind(output);
+    const driver: Driver = new Driver({ session, watcher, onExit, onOutput });
+    session.board.operatorState = () => describeExits(driver.exits);
     cleanup.defer(() => driver.finished);
     cleanup.defer(onAbort(options.signal, () => driver.close()));
     const first = await driver.change();
@@ -110,6 +120,10 @@ export function launchOperator(
     };
     return {
       proxy: session.proxy,
+      exits: driver.exits,
+      get output() {
+        return output?.text ?? '';
+      },
       done,
       async restart() {
         const outcome = await driver.change();
@@ -132,5 +146,5 @@ export function launchOperator(
  */
 export function startOperator(operator: OneOrMany, options: OperatorOptions = {}): Promise<RunningOperator> {
   warnOfUnusedOptions(options);
-  return launchOperator(operator, options, {});
+  return launchOperator(operator, options, {}, new OutputTail());
 }

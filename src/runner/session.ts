@@ -3,6 +3,7 @@ import type { CleanupStack } from '../base/cleanup.js';
 import type { LaunchCause } from '../base/launch-cause.js';
 import { type Logger, onceEach } from '../base/logger.js';
 import { foreignKubeconfig } from '../environment/environment.js';
+import type { Noticeboard } from '../features/feature.js';
 import type { Command, Environment } from '../processes/programs.js';
 import type { Watchdog } from '../processes/watchdog.js';
 import type { ProjectOptions } from '../project/options.js';
@@ -33,6 +34,7 @@ export interface Prepared {
 /** All that stays up while children come and go. */
 export interface Session extends Pick<OpenProxy, 'proxy' | 'launches'> {
   readonly logger: Logger;
+  readonly board: Noticeboard;
   readonly watchdog: Watchdog;
   readonly graceMs: number;
   readonly builder: Builder;
@@ -100,5 +102,5 @@ export async function openSession(request: SessionRequest, cleanup: CleanupStack
     builder.cancel();
   }
 
-  return { proxy, launches, mark, logger, watchdog, graceMs, builder, prepare, cancel };
+  return { proxy, launches, board, mark, logger, watchdog, graceMs, builder, prepare, cancel };
 }

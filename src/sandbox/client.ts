@@ -13,7 +13,10 @@ export interface AdminClient {
 }
 
 /** Calls an API server of the sandbox without the front, so that it works through the front's outages. */
-export function adminClient(url: string, { ca, adminToken }: Credentials): AdminClient {
+export function adminClient(
+  url: string,
+  { ca, adminToken }: Pick<Credentials, 'ca' | 'adminToken'>,
+): AdminClient {
   // Our own CA also tells this server from a stranger that took its port.
   const agent = new Agent({ ca, keepAlive: true, timeout: IDLE_LIMIT_MS });
   const own = ['Host', new URL(url).host, 'Authorization', `Bearer ${adminToken}`];

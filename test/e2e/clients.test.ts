@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import { tempFolder } from '../support/cleanup.js';
 import { createGreeting, installGreetings, OPERATOR, untilReconciled } from '../support/operator.js';
-import { run, startCli, type StartOptions } from '../support/processes.js';
-import { needProgram, skip } from '../support/programs.js';
+import { startCli, type StartOptions } from '../support/processes.js';
+import { needProgram, needPythonClient } from '../support/programs.js';
 import { configMap, configMaps } from '../support/proxied.js';
 import { direct, newNamespace, sharedSandbox, until } from '../support/sandbox.js';
 
@@ -70,11 +70,7 @@ describe('real clients through `run`', () => {
   });
 
   it('the Python client creates and watches', async function () {
-    const candidates = ['python3', '/usr/bin/python3'];
-    const tried = await Promise.all(candidates.map((name) => run('env', [name, '-c', 'import kubernetes'])));
-    const python =
-      candidates[tried.findIndex(({ status }) => status === 0)] ??
-      skip(this, "Python's kubernetes package is not installed");
+    const python = needPythonClient(this);
     expect(await outputOf([python, '-c', PYTHON_CLIENT])).to.equal('by-python\n');
     await expectOnlyDownstream(configMaps(namespace));
   });

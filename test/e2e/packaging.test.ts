@@ -1,17 +1,21 @@
-import { cpSync, existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { tempFolder } from '../support/cleanup.js';
+import { OPERATOR } from '../support/operator.js';
 import { ROOT, run, start } from '../support/processes.js';
-import { needProgram } from '../support/programs.js';
+import { needProgram, needPythonClient, skip } from '../support/programs.js';
 
 const QUIET = ['--no-audit', '--no-fund', '--prefer-offline'];
+const TSC_OPTIONS = '--strict --module nodenext --target es2022 --lib esnext --types node'.split(' ');
 
 const TYPED_USE = `
 import { KdevproxyError, type Call, startProxy } from 'kdevproxy';
 await using proxy = await startProxy({ contexts: ['dev'], readOnly: true });
 export const call: Call = await proxy.nextCall({ verb: 'update' });
 export const codeOf = (error: KdevproxyError): string => error.code;
+const site = { apiVersion: 'example.com/v1', kind: 'Site', name: 'web' };
+export const ready: boolean = (await proxy.cluster().direct.waitFor(site, (each) => each?.status?.ready)).status.ready;
 // @ts-expect-error: no such option
 await startProxy({ readonly: true });
 `;
@@ -20,6 +24,19 @@ async function succeed(cwd: string, command: string, ...args: string[]): Promise
   const { status, stdout, output } = await run(command, args, { cwd });
   expect(status, output).to.equal(0);
   return stdout;
+}
+
+/** The code blocks whose first line names a file. */
+function documentedFiles(): Record<string, string> {
+  const blocks = readFileSync(`${ROOT}docs/library.md`, 'utf8').matchAll(
+    /^```\w+\n(?:\/\/|#) (\S+)\n([^]*?)^```/gm,
+  );
+  return Object.fromEntries([...blocks].map(([, name, code]) => [name, code]));
+}
+
+async function vitestReport(project: string, vitest: string) {
+  await succeed(project, vitest, 'run', '--reporter=default', '--reporter=json', '--outputFile=report.json');
+  return JSON.parse(readFileSync(join(project, 'report.json'), 'utf8'));
 }
 
 describe('the package', function () {
@@ -63,15 +80,75 @@ describe('the package', function () {
     expect(readdirSync(TMPDIR).filter((name) => name.startsWith('kdevproxy'))).to.deep.equal([]);
   });
 
-  it('works from `npm pack`, with its type declarations', async () => {
-    const project = tempFolder({ 'package.json': '{"type": "module"}' });
-    const archive = await succeed(clone, 'npm', 'pack', '--silent', '--pack-destination', project);
-    await succeed(project, 'npm', 'install', ...QUIET, `./${archive.trim()}`);
-    await expectWorking(join(project, 'node_modules/.bin/kdevproxy'));
+  describe('from `npm pack`', () => {
+    let archive: string;
 
-    writeFileSync(join(project, 'use.ts'), TYPED_USE);
-    const options = '--noEmit --strict --skipLibCheck --module nodenext --target esnext --types node';
-    await succeed(project, `${ROOT}node_modules/.bin/tsc`, ...options.split(' '), 'use.ts');
+    before(async () => {
+      const folder = tempFolder();
+      archive = join(
+        folder,
+        (await succeed(clone, 'npm', 'pack', '--silent', '--pack-destination', folder)).trim(),
+      );
+    });
+
+    /** A project with the example operator, and the files that docs/library.md shows. */
+    async function projectWith(...packages: string[]): Promise<string> {
+      const project = tempFolder({
+        'package.json': '{"type": "module"}',
+        'use.ts': TYPED_USE,
+        ...documentedFiles(),
+      });
+      cpSync(OPERATOR, join(project, 'operator'), { recursive: true });
+      await succeed(project, 'npm', 'install', ...QUIET, archive, ...packages);
+      await succeed(project, `${ROOT}node_modules/.bin/tsc`, ...TSC_OPTIONS, 'use.ts', 'first.ts');
+      return project;
+    }
+
+    describe('with no client-node of the project', () => {
+      let project: string;
+      const installed = (name: string) => join(project, 'node_modules/.bin', name);
+
+      before(async () => (project = await projectWith('mocha@11', 'vitest@4')));
+
+      it('has a command that works', () => expectWorking(installed('kdevproxy')));
+
+      it('runs the first example', async () =>
+        expect(await succeed(project, process.execPath, 'first.js')).to.include('kube-system'));
+
+      it('runs the recipe for mocha', async () =>
+        expect(await succeed(project, installed('mocha'))).to.include('1 passing'));
+
+      it('runs the recipe for vitest, where two files share the sandbox', async () => {
+        cpSync(join(project, 'greeting.test.js'), join(project, 'again.test.js'));
+        const { numPassedTests, numTotalTests } = await vitestReport(project, installed('vitest'));
+        expect([numPassedTests, numTotalTests]).to.deep.equal([2, 2]);
+      });
+
+      it('runs the recipe for Python', async function () {
+        const args = [
+          'run',
+          '--sandbox',
+          '--crds',
+          'operator/crd.yaml',
+          '--',
+          needPythonClient(this),
+          '-m',
+          'unittest',
+        ];
+        const { status, output } = await run(installed('kdevproxy'), args, { cwd: project });
+        expect([status, /Ran 1 test/.test(output)], output).to.deep.equal([0, true]);
+      });
+    });
+
+    it('compiles and runs the first example with client-node 2', async function () {
+      const project = await projectWith('@kubernetes/client-node@2');
+      const node =
+        parseInt(process.versions.node) >= 22
+          ? process.execPath
+          : (process.env.KDEVPROXY_TEST_NEWER_NODE ??
+            skip(this, 'it compiles, but running needs Node 22, or one named in KDEVPROXY_TEST_NEWER_NODE'));
+      expect(await succeed(project, node, 'first.js')).to.include('kube-system');
+    });
   });
 
   it('works when installed from a git URL', async () => {

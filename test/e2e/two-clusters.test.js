@@ -1,81 +1,72 @@
-// The example of docs/library.md. It uses nothing but the package, so it can be copied.
+// An example for docs/library.md. It uses nothing but the package, so it can be copied.
 import { fileURLToPath } from 'node:url';
-import { CoreV1Api, CustomObjectsApi } from '@kubernetes/client-node';
 import { expect } from 'chai';
 import { startOperator, startProxy, startSandbox } from 'kdevproxy';
 
 const OPERATOR = fileURLToPath(new URL('../../fixtures/operator', import.meta.url));
-const DOWNSTREAM = ['c-m-east', 'c-m-west'];
-const GREETINGS = { group: 'kdevproxy.example', version: 'v1', plural: 'greetings', namespace: 'default' };
+const [EAST, WEST] = ['c-m-east', 'c-m-west'];
+const GREETING = { apiVersion: 'kdevproxy.example/v1', kind: 'Greeting' };
 
 describe('the example operator on two clusters', function () {
   this.timeout(300_000);
-  let sandbox, operator, observer;
+  let sandbox, operator, proxy;
 
   before(async () => {
-    sandbox = await startSandbox({ clusters: DOWNSTREAM });
-    const kubeconfig = sandbox.kubeconfigPath;
-    operator = await startOperator(OPERATOR, {
-      kubeconfig,
-      contexts: DOWNSTREAM,
-      crds: `${OPERATOR}/crd.yaml`,
-      watch: false,
-    });
-    // The test's own calls take a second proxy, so that no fault strikes them.
-    observer = await startProxy({ kubeconfig, contexts: [...DOWNSTREAM, 'local'], allowManagement: true });
+    sandbox = await startSandbox({ clusters: [EAST, WEST], crds: `${OPERATOR}/crd.yaml` });
+    operator = await startOperator(OPERATOR, { kubeconfig: sandbox.kubeconfigPath, contexts: [EAST, WEST] });
+    ({ proxy } = operator);
   });
+  beforeEach(() => sandbox.reset());
+  afterEach(() => expect(operator.exits, operator.output).to.deep.equal([]));
+  after(() => operator?.close());
+  after(() => sandbox?.close());
 
-  after(async () => {
-    await operator?.close();
-    await observer?.close();
-    await sandbox?.close();
-  });
+  const on = (context) => proxy.cluster(context).direct;
+  const greet = (context, name) =>
+    on(context).apply({ ...GREETING, metadata: { name }, spec: { message: name } });
+  const reconciled = (context, name) =>
+    on(context).waitFor({ ...GREETING, name }, (object) => object?.status);
 
-  const client = async (context, Api) => (await observer.cluster(context).kubeConfig()).makeApiClient(Api);
-
-  /** Creates a Greeting, and waits until the operator has written its status. */
-  async function greet(context, name) {
-    const reconciled = operator.proxy.nextCall({ context, name, subresource: 'status', status: 200 });
-    const body = {
-      apiVersion: 'kdevproxy.example/v1',
-      kind: 'Greeting',
-      metadata: { name },
-      spec: { message: name },
-    };
-    await (await client(context, CustomObjectsApi)).createNamespacedCustomObject({ ...GREETINGS, body });
-    await reconciled;
-  }
-
-  async function configMapsIn(context) {
-    const { items } = await (
-      await client(context, CoreV1Api)
-    ).listNamespacedConfigMap({ namespace: 'default' });
-    return items.map(({ metadata }) => metadata.name);
-  }
-
-  it('reconciles each cluster by itself', async () => {
-    await Promise.all([greet('c-m-east', 'east'), greet('c-m-west', 'west')]);
-    expect(await configMapsIn('c-m-east')).to.deep.equal(['east']);
-    expect(await configMapsIn('c-m-west')).to.deep.equal(['west']);
-  });
-
-  it('retries after a conflict', async () => {
-    operator.proxy.addFault({ status: 409, resource: 'greetings/status', times: 1 });
-    await greet('c-m-east', 'conflict');
-    const updates = operator.proxy.calls({ name: 'conflict', subresource: 'status' });
-    expect(updates.map(({ status }) => status)).to.deep.equal([409, 200]);
+  it('retries after a conflict, in that cluster alone', async () => {
+    const conflict = proxy.addFault({ status: 409, resource: 'greetings/status', times: 1 });
+    await greet(EAST, 'conflict');
+    await reconciled(EAST, 'conflict');
+    expect(conflict.fired).to.equal(1);
+    expect(proxy.calls({ context: WEST, name: 'conflict' })).to.deep.equal([]);
   });
 
   it('lists again after its watch has expired', async () => {
-    const expiry = operator.proxy.addFault({ status: 410, verb: 'watch', context: 'c-m-west', times: 1 });
-    await operator.proxy.nextCall(({ verb }) => verb === 'list' && expiry.fired === 1);
-    await greet('c-m-west', 'expired');
-    expect(await configMapsIn('c-m-west')).to.include('expired');
+    const expiry = proxy.addFault({ status: 410, verb: 'watch', context: WEST, times: 1 });
+    await proxy.nextCall(({ verb }) => verb === 'list' && expiry.fired === 1);
+    await greet(WEST, 'expired');
+    await reconciled(WEST, 'expired');
+  });
+
+  it('serves one cluster while the other is away, and then catches up', async () => {
+    const busy = proxy.addFault({ status: 503, context: WEST, resource: 'configmaps' });
+    await greet(WEST, 'late');
+    await sandbox.disconnect(WEST);
+    busy.remove();
+    await greet(EAST, 'meanwhile');
+    await reconciled(EAST, 'meanwhile');
+    expect(proxy.calls({ name: 'late', resource: 'greetings/status' })).to.deep.equal([]);
+    await sandbox.reconnect(WEST);
+    await reconciled(WEST, 'late');
   });
 
   it('leaves the management cluster untouched', async () => {
-    expect(await configMapsIn('local')).to.deep.equal([]);
-    const listing = (await client('local', CustomObjectsApi)).listNamespacedCustomObject(GREETINGS);
-    expect(await listing.catch(({ code }) => code)).to.equal(404);
+    await greet(EAST, 'east');
+    await reconciled(EAST, 'east');
+    const local = await startProxy({
+      kubeconfig: sandbox.kubeconfigPath,
+      contexts: 'local',
+      allowManagement: true,
+    });
+    const made = { apiVersion: 'v1', kind: 'ConfigMap', name: 'east' };
+    await on(EAST).waitFor(made);
+    await local
+      .cluster()
+      .direct.waitFor(made, (object) => !object)
+      .finally(local.close);
   });
 });

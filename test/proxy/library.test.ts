@@ -31,7 +31,12 @@ describe('the library', () => {
   };
 
   it('exports these and no more', () =>
-    expect(Object.keys(library)).to.have.members([...Object.keys(functions), 'KdevproxyError']));
+    expect(Object.keys(library)).to.have.members([
+      ...Object.keys(functions),
+      'initProject',
+      'joinSandbox',
+      'KdevproxyError',
+    ]));
 
   for (const [name, call] of Object.entries<(options: object) => Promise<unknown>>(functions)) {
     it(`refuses a mistyped or internal option to ${name}`, async () => {

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { accessSync, constants } from 'node:fs';
 import { delimiter, join } from 'node:path';
 
@@ -24,4 +25,13 @@ export function skip(context: Mocha.Context, reason: string): never {
 /** The path of a system program. Call it as `needProgram(this, 'helm')` in a test or a `before` hook. */
 export function needProgram(context: Mocha.Context, name: string): string {
   return findProgram(name) ?? skip(context, `${name} is not installed`);
+}
+
+/** A Python that has the official client. */
+export function needPythonClient(context: Mocha.Context): string {
+  const hasClient = (python: string) => spawnSync(python, ['-c', 'import kubernetes']).status === 0;
+  return (
+    ['python3', '/usr/bin/python3'].find(hasClient) ??
+    skip(context, "Python's kubernetes package is not installed")
+  );
 }

@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
-import { type ApiResource, isSpelledAs } from '../../kube/discovery.js';
+import type { Cluster } from '../../cluster/cluster.js';
 import type { RequestInfo } from '../../kube/request-info.js';
 import type { CheckedRule } from './rule.js';
 
 /** A call as rules see it. */
 export interface Candidate {
-  readonly context: string;
+  readonly cluster: Cluster;
   readonly info: RequestInfo;
-  /** The other names of its resource, from discovery. */
-  readonly otherNames: ApiResource['otherNames'];
+  /** A watch that stands in for a list. */
+  readonly isList?: boolean;
 }
 
 /** One rule and how often it has struck. */
@@ -30,17 +30,15 @@ export class Fault {
     return this.fired >= (this.rule.times ?? Infinity);
   }
 
-  matches({ context, info, otherNames }: Candidate): boolean {
+  matches({ cluster, info, isList }: Candidate): boolean {
     const { rule } = this;
     const fits = (wanted: string | undefined, actual: string) => wanted === undefined || wanted === actual;
-    const [spelling, subresource] = rule.resource?.split('/') ?? [];
     return (
-      fits(rule.context, context) &&
-      fits(this.endsWatches ? 'watch' : rule.verb, info.verb) &&
+      fits(rule.context, cluster.context) &&
+      (fits(this.endsWatches ? 'watch' : rule.verb, info.verb) || (rule.verb === 'list' && !!isList)) &&
       fits(rule.namespace, info.namespace) &&
       fits(rule.name, info.name) &&
-      fits(subresource, info.subresource) &&
-      (spelling === undefined || isSpelledAs({ ...info, name: info.resource, otherNames }, spelling))
+      (rule.resource === undefined || cluster.names.isNamed(info, rule.resource))
     );
   }
 

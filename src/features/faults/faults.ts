@@ -1,23 +1,18 @@
 import { abortedError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
+import type { Cluster } from '../../cluster/cluster.js';
 import { bufferIfSmall, MAX_OBJECT_BYTES } from '../../kube/body.js';
-import type { KubeClient } from '../../kube/client.js';
-import { listResources } from '../../kube/discovery.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import type { Hangup } from '../../kube/hangup.js';
 import { objectName } from '../../kube/object-name.js';
-import { describeObject, type RequestInfo } from '../../kube/request-info.js';
+import { describeObject, sendsInitialEvents } from '../../kube/request-info.js';
 import type { OneOrMany } from '../../options/options.js';
 import { injectedAnswer } from './answers.js';
 import { type Candidate, Fault } from './fault.js';
 import { type ActiveFault, checkRule, type FaultRule } from './rule.js';
 
-type Describe = (info: RequestInfo) => Promise<Candidate>;
-
 /** It counts as open from when it is sent: a rule that is added before the answer must not miss it. */
-interface OpenWatch {
-  readonly info: RequestInfo;
-  readonly describe: Describe;
+interface OpenWatch extends Candidate {
   readonly answer: Promise<ApiResponse>;
 }
 
@@ -72,16 +67,15 @@ export class Faults {
     };
   }
 
-  layer(context: string, client: KubeClient): Layer {
-    const describe = this.#describer(context, client);
+  layer(cluster: Cluster): Layer {
     return (next) => {
       const tracked: Handler = (request) => {
         const answer = next(request);
-        if (request.info.verb === 'watch') this.#track({ info: request.info, describe, answer });
+        if (request.info.verb === 'watch') this.#track({ cluster, info: request.info, answer });
         return answer;
       };
       return (request) =>
-        this.#faults.size > 0 ? this.#inject(request, tracked, describe) : tracked(request);
+        this.#faults.size > 0 ? this.#inject(request, tracked, cluster) : tracked(request);
     };
   }
 
@@ -92,33 +86,16 @@ export class Faults {
     }
   }
 
-  /** Asks discovery only once a rule names a resource, and only about the APIs that are called. */
-  #describer(context: string, client: KubeClient): Describe {
-    const known = new Map<string, Promise<readonly string[]>>();
-    return async (info) => {
-      const { group, version, resource } = info;
-      const key = `${group}/${version}/${resource}`;
-      const isNeeded =
-        resource &&
-        !known.has(key) &&
-        [...this.#faults].some(({ rule }) => rule.resource && rule.resource !== resource);
-      if (isNeeded) {
-        const lookUp = listResources(client, group, version).then(
-          (list) => list.find(({ name }) => name === resource)!.otherNames,
-        );
-        // The resource may yet be installed.
-        known.set(
-          key,
-          lookUp.catch(() => (known.delete(key), [])),
-        );
-      }
-      return { context, info, otherNames: (await known.get(key)) ?? [] };
-    };
+  /** Asks discovery only when a rule may have named this resource in another way. */
+  async #learnNames({ cluster, info }: Candidate): Promise<void> {
+    if ([...this.#faults].some(({ rule }) => rule.resource && rule.resource !== info.resource))
+      await cluster.names.learn(info);
   }
 
-  async #inject(original: ApiRequest, next: Handler, describe: Describe): Promise<ApiResponse> {
+  async #inject(original: ApiRequest, next: Handler, cluster: Cluster): Promise<ApiResponse> {
     const request = await withName(original);
-    const candidate = await describe(request.info);
+    const candidate = { cluster, info: request.info, isList: sendsInitialEvents(request) };
+    await this.#learnNames(candidate);
     const rule = [...this.#faults].find((fault) => fault.matches(candidate) && fault.strikes())?.rule;
     const forward = () => next({ ...request, info: original.info });
     if (!rule) return forward();
@@ -150,11 +127,12 @@ export class Faults {
   async #endOpenWatches(fault: Fault): Promise<void> {
     const { times = Infinity, cut, delay = 0 } = fault.rule;
     let left = times;
-    for (const { info, describe, answer } of new Set(this.#openWatches)) {
-      if (left === 0 || !fault.matches(await describe(info))) continue;
+    for (const watch of new Set(this.#openWatches)) {
+      await this.#learnNames(watch);
+      if (left === 0 || !fault.matches(watch)) continue;
       if (cut && !fault.strikes()) continue;
       left--;
-      answer.then(
+      watch.answer.then(
         (response) => cutAfter(cut ? delay : 0, response),
         () => {},
       );

@@ -1,5 +1,4 @@
 import * as v from 'valibot';
-import type { Cluster } from '../../cluster/cluster.js';
 import type { OneOrMany } from '../../options/options.js';
 import { formOf, JSON_TEXT, jsonMapping, jsonOneOrMany, type OptionsOf, texts } from '../../options/spec.js';
 import type { Active, Run } from '../feature.js';
@@ -28,7 +27,7 @@ export interface ActiveFaults extends Active {
 async function prepare({ fault }: OptionsOf<typeof options>, { logger }: Run): Promise<ActiveFaults> {
   const all = new Faults(fault, logger);
   return {
-    attach: async ({ context, client }: Cluster) => all.layer(context, client),
+    attach: async (cluster) => all.layer(cluster),
     finish: async () => all.close(),
     addFault: (rule) => all.add(rule),
   };

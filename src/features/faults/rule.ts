@@ -17,6 +17,7 @@ export interface FaultRule {
   readonly cut?: boolean | undefined;
 
   readonly context?: string | undefined;
+  /** `list` also strikes a watch with `sendInitialEvents`, which current informers send in its place. */
   readonly verb?: string | undefined;
   /** In any spelling that kubectl accepts. It covers every subresource, unless one follows a slash. */
   readonly resource?: string | undefined;

@@ -41,7 +41,14 @@ async function openPage(pagePort: number, all: readonly Cluster[], run: Run): Pr
 async function prepare(given: Options, run: Run): Promise<ActiveRecord> {
   const { logger, cleanup, board } = run;
   const { inspectPort, keepCalls = DEFAULT_KEPT_CALLS, dryRun = false } = given;
-  const history = cleanup.use(new History(keepCalls));
+  const byContext = new Map<string, Cluster>();
+  const history = cleanup.use(
+    new History({
+      keep: keepCalls,
+      isNamed: (call, spelling) => byContext.get(call.context)!.names.isNamed(call, spelling),
+      operatorState: () => board.operatorState?.(),
+    }),
+  );
   const file =
     given.record === undefined ? undefined : cleanup.use(await openRecordFile(given.record, logger));
   board.isShown = given.inspect ?? inspectPort !== undefined;
@@ -50,14 +57,15 @@ async function prepare(given: Options, run: Run): Promise<ActiveRecord> {
 
   async function startRecorder(clusters: readonly Cluster[]): Promise<Recorder> {
     if (board.isShown) page = await openPage(inspectPort ?? 0, clusters, run);
-    const clientOf = (name: string) => clusters.find(({ context }) => context === name)!.client;
+    for (const cluster of clusters) byContext.set(cluster.context, cluster);
+    const clientOf = (context: string) => byContext.get(context)!.client;
     const viewer = page?.feed;
     return cleanup.use(new Recorder({ logger, history, file, viewer, dryRun, clientOf }));
   }
 
   return {
     outputs: listOf(given.record),
-    attach: async ({ context }, clusters) => (recorder ??= await startRecorder(clusters)).layer(context),
+    attach: async (cluster, clusters) => (recorder ??= await startRecorder(clusters)).layer(cluster),
     onServing: async () => file?.begin(),
     history,
     inspectorUrl: () => page?.url,

@@ -1,138 +1,120 @@
-import { inspect } from 'node:util';
-import { onAbort } from '../../base/abort.js';
-import { abortedError, KdevproxyError } from '../../base/errors.js';
-import { isMapping } from '../../base/mapping.js';
+import { KdevproxyError } from '../../base/errors.js';
+import { printable } from '../../base/logger.js';
 import { Ring } from '../../base/ring.js';
+import {
+  checkWaitOptions,
+  inWords,
+  limitWait,
+  mayGoUnawaited,
+  type WaitOptions,
+} from '../../base/waiting.js';
 import type { Call, CallMatch } from '../../kube/call.js';
-import { checkOptionNames } from '../../options/check.js';
+import { describeObject } from '../../kube/request-info.js';
+import { conditionsOf, type IsNamed } from './call-match.js';
 
-export interface WaitOptions {
-  readonly signal?: AbortSignal | undefined;
-  readonly timeoutMs?: number | undefined;
-}
+const NEAREST_CALLS = 5;
 
 interface Waiter {
   offer(call: Call): void;
   fail(error: unknown): void;
 }
 
-/** Node fires a longer timer at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
-
-const FIELD_TYPES = new Map<string, string>(
-  Object.entries({
-    id: 'number',
-    time: 'string',
-    context: 'string',
-    verb: 'string',
-    group: 'string',
-    version: 'string',
-    resource: 'string',
-    subresource: 'string',
-    namespace: 'string',
-    name: 'string',
-    method: 'string',
-    path: 'string',
-    query: 'string',
-    dryRun: 'boolean',
-    status: 'number',
-    durationMs: 'number',
-    error: 'string',
-    caller: 'string',
-    cached: 'boolean',
-  } satisfies Record<keyof Call, string>),
-);
-
-const WAIT_OPTIONS = ['signal', 'timeoutMs'];
-
-function badMatch(problem: string): KdevproxyError {
-  return new KdevproxyError('INVALID_OPTION', problem, {
-    hint: `Match by a function, or by the exact value of ${[...FIELD_TYPES.keys()].join(', ')}.`,
-  });
+export interface HistoryParts {
+  /** How many calls to remember. */
+  readonly keep: number;
+  readonly isNamed: IsNamed;
+  /** A sentence on how the operator has fared, if this proxy runs one. */
+  readonly operatorState: () => string | undefined;
 }
 
-/** A time limit that is passed over would leave a test waiting for ever. */
-function checkWaitOptions(options: WaitOptions): WaitOptions {
-  if (!isMapping(options)) {
-    throw new KdevproxyError('INVALID_OPTION', `the options of nextCall() are ${inspect(options)}`, {
-      hint: 'Give an object, such as { timeoutMs: 5000 }.',
-    });
-  }
-  checkOptionNames(options, WAIT_OPTIONS);
-  return options;
-}
-
-/** A misspelt field would match nothing, and a test that expects no such call would pass. */
-function toPredicate(match: CallMatch): (call: Call) => boolean {
-  if (typeof match === 'function') return match;
-  if (!isMapping(match)) throw badMatch(`${inspect(match)} is no match for a call`);
-  const wanted = Object.entries(match).filter(([, value]) => value !== undefined);
-  for (const [field, value] of wanted) {
-    const type = FIELD_TYPES.get(field);
-    if (type === typeof value) continue;
-    throw badMatch(type ? `a call's ${field} is a ${type}` : `a call has no field ${JSON.stringify(field)}`);
-  }
-  return (call) => wanted.every(([field, value]) => Reflect.get(call, field) === value);
-}
-
-const closedError = () => new KdevproxyError('ABORTED', 'the proxy was closed before a matching call came');
-
-function lateError(match: CallMatch, timeoutMs: number): KdevproxyError {
-  const wanted = inspect(match, { breakLength: Infinity });
-  return new KdevproxyError('ABORTED', `no call matched ${wanted} within ${timeoutMs} ms`, {
-    hint: 'Call nextCall() before the step that causes the call; calls() has the earlier ones.',
-  });
+function describeCall(call: Call, isEarlier: boolean): string {
+  const { context, verb, status, error, caller } = call;
+  const outcome = `${status || 'no answer'}${error && `: ${error}`}${caller && ` [${caller}]`}`;
+  const line = `${context} ${verb} ${describeObject({ ...call, ambiguous: false })} ${outcome}`;
+  return printable(`  ${line}${isEarlier ? ' (before the wait began)' : ''}`);
 }
 
 /** The calls so far and the wait for the next, for tests that use the library. */
 export class History {
+  readonly #parts: HistoryParts;
   readonly #calls: Ring<Call>;
-  readonly #keeps: boolean;
   readonly #waiters = new Set<Waiter>();
+  #lastId = 0;
   #closed = false;
 
-  constructor(keep: number) {
-    this.#calls = new Ring(keep);
-    this.#keeps = keep > 0;
+  constructor(parts: HistoryParts) {
+    this.#parts = parts;
+    this.#calls = new Ring(parts.keep);
   }
 
   get isListening(): boolean {
-    return this.#keeps || this.#waiters.size > 0;
+    return this.#parts.keep > 0 || this.#waiters.size > 0;
   }
 
   add(call: Call): void {
+    this.#lastId = call.id;
     this.#calls.push(call);
     for (const waiter of this.#waiters) waiter.offer(call);
   }
 
   calls(match: CallMatch = {}): Call[] {
-    const matches = toPredicate(match);
-    return this.#calls.toArray().filter((call) => matches(call));
+    return this.#calls.toArray().filter(this.#predicateOf(match));
   }
 
   next(match: CallMatch = {}, options: WaitOptions = {}): Promise<Call> {
-    const waiting = this.#wait(match, options);
-    // A test that failed earlier never awaits it, and `close()` must not crash that test's process.
-    waiting.catch(() => {});
-    return waiting;
+    return mayGoUnawaited(this.#wait(match, options));
+  }
+
+  /** The error for a wait that came to nothing. It adds the calls that are most like `match`, and the operator's state. */
+  failedWait(summary: string, match: CallMatch, { hint = '', afterId = 0 } = {}): KdevproxyError {
+    // A test's own function is not called again: it may count, or throw.
+    const conditions = typeof match === 'function' ? [] : conditionsOf(match, this.#parts.isNamed);
+    const nearest = this.#calls
+      .toArray()
+      .map((call) => ({ call, met: conditions.filter((condition) => condition(call)).length }))
+      .toSorted((a, b) => a.met - b.met)
+      .slice(-NEAREST_CALLS)
+      .map(({ call }) => call)
+      .toSorted((a, b) => a.id - b.id)
+      .map((call) => describeCall(call, call.id <= afterId));
+    const lines = [
+      summary,
+      nearest.length > 0 && 'The nearest calls:',
+      ...nearest,
+      this.#parts.operatorState(),
+    ];
+    return new KdevproxyError('ABORTED', lines.filter(Boolean).join('\n'), { hint: hint || undefined });
   }
 
   close(): void {
     this.#closed = true;
-    for (const waiter of this.#waiters) waiter.fail(closedError());
+    for (const waiter of this.#waiters) waiter.fail(this.#closedError());
+  }
+
+  #closedError(): KdevproxyError {
+    const lines = ['the proxy was closed before a matching call came', this.#parts.operatorState()];
+    return new KdevproxyError('ABORTED', lines.filter(Boolean).join('\n'));
+  }
+
+  #predicateOf(match: CallMatch): (call: Call) => boolean {
+    const conditions = conditionsOf(match, this.#parts.isNamed);
+    return (call) => conditions.every((condition) => condition(call));
   }
 
   #wait(match: CallMatch, options: WaitOptions): Promise<Call> {
     return new Promise((resolve, reject) => {
-      const matches = toPredicate(match);
-      const { signal, timeoutMs = Infinity } = checkWaitOptions(options);
-      if (this.#closed) throw closedError();
-      if (signal?.aborted) throw abortedError(signal);
+      const matches = this.#predicateOf(match);
+      const { timeoutMs } = checkWaitOptions(options);
+      if (this.#closed) throw this.#closedError();
 
+      const afterId = this.#lastId;
+      const hint = 'Call nextCall() before the step that causes the call; calls() has the earlier ones.';
+      const lateError = () =>
+        this.failedWait(`no call matched ${inWords(match)} within ${timeoutMs} ms`, match, { hint, afterId });
+      const callOff = limitWait(options, lateError, (error) => waiter.fail(error));
       const leave = () => {
         this.#waiters.delete(waiter);
-        clearTimeout(timer);
-        stopListening();
+        callOff();
       };
       const waiter: Waiter = {
         offer(call) {
@@ -149,9 +131,6 @@ export class History {
           reject(error);
         },
       };
-      const giveUp = () => waiter.fail(lateError(match, timeoutMs));
-      const timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(giveUp, timeoutMs) : undefined;
-      const stopListening = onAbort(signal, () => waiter.fail(abortedError(signal)));
       this.#waiters.add(waiter);
     });
   }

@@ -1,4 +1,5 @@
 import { type Logger, printable } from '../../base/logger.js';
+import type { Cluster } from '../../cluster/cluster.js';
 import { type Call, type CallKind, objectKey, type WatchFailure } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { KubeClient } from '../../kube/client.js';
@@ -8,6 +9,7 @@ import { Changes } from './changes.js';
 import { jsonForDryRuns } from './dry-run-answers.js';
 import { failureText } from './failure.js';
 import type { History } from './history.js';
+import { learnNames } from './learn-names.js';
 import {
   type Exchange,
   isFailure,
@@ -81,7 +83,7 @@ export class Recorder {
     this.#notes = new ServerNotes(warn);
   }
 
-  layer(context: string): Layer {
+  layer({ context, names }: Cluster): Layer {
     const tapping = tap(context, {
       started: () => this.#underWay++,
       finished: (exchange) => {
@@ -89,8 +91,9 @@ export class Recorder {
         if (!this.#closed) this.#take(exchange);
       },
     });
-    const { viewer, dryRun } = this.#parts;
-    return (next) => chain([tapping, viewer && jsonForDryRuns(dryRun)], next);
+    const { history, viewer, dryRun } = this.#parts;
+    const learning = learnNames(names, () => history.isListening);
+    return (next) => chain([tapping, learning, viewer && jsonForDryRuns(dryRun)], next);
   }
 
   /** Prints the summary. */

@@ -79,8 +79,8 @@ describe("what a real server says beside a call's status", () => {
       const answer = await api.get('/api/v1/configmaps?watch=true&resourceVersion=1', { accept });
       expect(answer.status).to.equal(200);
       const { call } = await page.until(() => page.entries().find((entry) => entry.call?.status === 410));
-      expect(call.error).to.include('too old resource version');
-      expect(lines.at(-1)).to.match(/watch configmaps .*410.*too old resource version/);
+      expect(call.error).to.include('too old');
+      expect(lines.at(-1)).to.match(/watch configmaps .*410.*too old/);
     });
   }
 

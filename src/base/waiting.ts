@@ -1,0 +1,49 @@
+import { inspect } from 'node:util';
+import { onAbort } from './abort.js';
+import { abortedError, KdevproxyError } from './errors.js';
+import { isMapping } from './mapping.js';
+
+export interface WaitOptions {
+  readonly signal?: AbortSignal | undefined;
+  readonly timeoutMs?: number | undefined;
+}
+
+/** Node fires a longer timer at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** A time limit that is passed over would leave a test waiting for ever. */
+export function checkWaitOptions(options: WaitOptions): WaitOptions {
+  const isKnown = (name: string) => name === 'signal' || name === 'timeoutMs';
+  if (isMapping(options) && Object.keys(options).every(isKnown)) return options;
+  throw new KdevproxyError('INVALID_OPTION', `the options of a wait are ${inspect(options)}`, {
+    hint: 'Give an object with timeoutMs or signal, such as { timeoutMs: 5000 }.',
+  });
+}
+
+/** Calls `fail` when the time is up or the signal aborts. Gives the way to call both off. */
+export function limitWait(
+  { signal, timeoutMs = Infinity }: WaitOptions,
+  lateError: () => Error,
+  fail: (error: Error) => void,
+): () => void {
+  if (signal?.aborted) throw abortedError(signal);
+  const timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(() => fail(lateError()), timeoutMs) : undefined;
+  const stopListening = onAbort(signal, () => fail(abortedError(signal)));
+  return () => {
+    clearTimeout(timer);
+    stopListening();
+  };
+}
+
+/** A match, a condition or a value, on one line of an error. */
+export function inWords(value: unknown): string {
+  return typeof value === 'function'
+    ? String(value).replace(/\s+/g, ' ')
+    : inspect(value, { breakLength: Infinity, depth: 4, compact: true });
+}
+
+/** A test that failed earlier never awaits its wait, and `close()` must not crash that test's process. */
+export function mayGoUnawaited<T>(waiting: Promise<T>): Promise<T> {
+  waiting.catch(() => {});
+  return waiting;
+}

@@ -1,0 +1,60 @@
+import { inspect } from 'node:util';
+import { KdevproxyError } from '../../base/errors.js';
+import { isMapping } from '../../base/mapping.js';
+import type { Call, CallMatch } from '../../kube/call.js';
+
+/** Whether the call's resource goes by that spelling. */
+export type IsNamed = (call: Call, spelling: string) => boolean;
+
+type Condition = (call: Call) => boolean;
+
+const FIELD_TYPES = new Map<string, string>(
+  Object.entries({
+    id: 'number',
+    time: 'string',
+    context: 'string',
+    verb: 'string',
+    group: 'string',
+    version: 'string',
+    resource: 'string',
+    subresource: 'string',
+    namespace: 'string',
+    name: 'string',
+    method: 'string',
+    path: 'string',
+    query: 'string',
+    dryRun: 'boolean',
+    status: 'number',
+    durationMs: 'number',
+    error: 'string',
+    caller: 'string',
+    cached: 'boolean',
+  } satisfies Record<keyof Call, string>),
+);
+
+function badMatch(problem: string): KdevproxyError {
+  return new KdevproxyError('INVALID_OPTION', problem, {
+    hint: `Match by a function, or by the value of ${[...FIELD_TYPES.keys()].join(', ')}.`,
+  });
+}
+
+/** A misspelt field would match nothing, and a test that expects no such call would pass. */
+function conditionOn(field: string, value: unknown, isNamed: IsNamed): Condition {
+  const type = FIELD_TYPES.get(field);
+  if (type !== typeof value)
+    throw badMatch(type ? `a call's ${field} is a ${type}` : `a call has no field ${JSON.stringify(field)}`);
+  const text = String(value);
+  if (field === 'resource' && text) return (call) => call.resource === text || isNamed(call, text);
+  if (field === 'verb') return ({ verb }) => verb === text.toLowerCase();
+  if (field === 'caller') return ({ caller }) => caller === text || caller.startsWith(`${text}/`);
+  return (call) => Reflect.get(call, field) === value;
+}
+
+/** A call matches when it meets them all. */
+export function conditionsOf(match: CallMatch, isNamed: IsNamed): Condition[] {
+  if (typeof match === 'function') return [match];
+  if (!isMapping(match)) throw badMatch(`${inspect(match)} is no match for a call`);
+  return Object.entries(match)
+    .filter(([, value]) => value !== undefined)
+    .map(([field, value]) => conditionOn(field, value, isNamed));
+}

@@ -1,0 +1,88 @@
+import * as v from 'valibot';
+import { onAbort } from '../base/abort.js';
+import { KdevproxyError } from '../base/errors.js';
+import { printable } from '../base/logger.js';
+import { checkWaitOptions, inWords, limitWait, type WaitOptions } from '../base/waiting.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { History } from '../features/record/history.js';
+import { Applier } from '../kube/apply.js';
+import { follow } from '../kube/follow.js';
+import type { ObjectReference } from './api.js';
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+
+const Name = v.pipe(v.string(), v.nonEmpty());
+const Reference = v.strictObject({ apiVersion: Name, kind: Name, namespace: v.optional(Name), name: Name });
+
+export interface Wait {
+  readonly reference: ObjectReference;
+  readonly condition: (object: unknown) => unknown;
+  readonly options: WaitOptions;
+}
+
+export interface WaitPlace {
+  readonly cluster: Cluster;
+  readonly history: History;
+  /** Aborted when the proxy closes. */
+  readonly closed: AbortSignal;
+}
+
+/** A misspelt key would name an object that never exists, and a wait for its end would pass. */
+function checkWait({ reference, condition, options }: Wait): void {
+  checkWaitOptions(options);
+  if (v.is(Reference, reference) && typeof condition === 'function') return;
+  throw new KdevproxyError('INVALID_OPTION', 'waitFor() takes a reference to one object, and a function', {
+    hint: 'Call it as waitFor({ apiVersion, kind, namespace, name }, (object) => object?.status?.ready).',
+  });
+}
+
+/** The object, or nothing while it is absent: now, and at each change. */
+async function* statesOf({ client, namespace }: Cluster, reference: ObjectReference, signal: AbortSignal) {
+  const { apiVersion, kind, ...metadata } = reference;
+  const path = await new Applier(client, namespace).pathOf({ apiVersion, kind, metadata });
+  const target = path.replace(/\/([^/]+)$/, '?fieldSelector=metadata.name%3D$1');
+  for await (const update of follow(client, target, signal)) {
+    const object = update.type === 'LISTED' ? update.items[0] : update.type !== 'DELETED' && update.object;
+    yield object ? { apiVersion, kind, ...object } : undefined;
+  }
+}
+
+/** The rest of an object may hold secrets. */
+function describeState(object: Record<string, unknown> | undefined): string {
+  if (!object) return 'It does not exist.';
+  return object['status'] ? `Its status is ${inWords(object['status'])}.` : 'It exists, and has no status.';
+}
+
+export function waitFor(wait: Wait, { cluster, history, closed }: WaitPlace): Promise<unknown> {
+  const over = new AbortController();
+  return new Promise((resolve, reject) => {
+    checkWait(wait);
+    const { reference, condition, options } = wait;
+    const { kind, namespace, name } = reference;
+    const { context } = cluster;
+    const { timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+    let state = 'The cluster has not answered.';
+    const failure = (ending: string) => {
+      const object = `the ${kind} ${namespace ? `${namespace}/` : ''}${name} in ${context}`;
+      const summary = `${object} did not meet ${inWords(condition)} ${ending}. ${state}`;
+      return history.failedWait(printable(summary), { context, resource: kind, name });
+    };
+    onAbort(
+      over.signal,
+      limitWait({ ...options, timeoutMs }, () => failure(`within ${timeoutMs} ms`), reject),
+    );
+    onAbort(
+      over.signal,
+      onAbort(closed, () => reject(failure('before the proxy was closed'))),
+    );
+
+    async function watch(): Promise<void> {
+      for await (const object of statesOf(cluster, reference, over.signal)) {
+        state = describeState(object);
+        // Unawaited, an async condition would always hold.
+        if (await condition(object)) return resolve(object);
+      }
+    }
+    watch().catch(reject);
+  }).finally(() => over.abort());
+}

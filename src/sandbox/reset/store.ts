@@ -1,0 +1,77 @@
+import { once } from 'node:events';
+import { Agent, type IncomingMessage, request } from 'node:http';
+import { json } from 'node:stream/consumers';
+import * as v from 'valibot';
+
+const PAGE_KEYS = 1000;
+
+/** etcd's JSON gateway writes bytes in base64 and 64-bit numbers as text, and leaves out what is zero. */
+const Revision = v.pipe(v.string(), v.transform(Number));
+const Range = v.object({
+  kvs: v.optional(
+    v.array(
+      v.object({
+        key: v.pipe(v.string(), v.transform(atob)),
+        value: v.optional(v.string(), ''),
+        create_revision: Revision,
+        mod_revision: Revision,
+        lease: v.optional(v.string()),
+      }),
+    ),
+    [],
+  ),
+  more: v.optional(v.boolean()),
+});
+const Written = v.object({ header: v.object({ revision: Revision }) });
+
+export type Stored = v.InferOutput<typeof Range>['kvs'][number];
+
+/** The keys and values in the sandbox's etcd. Each call has a revision of its own, as watches expect. */
+export class Store {
+  readonly #socketPath: string;
+  readonly #agent = new Agent({ keepAlive: true });
+
+  constructor(socketPath: string) {
+    this.#socketPath = socketPath;
+  }
+
+  /** All that lies under a folder, in the order of the keys. */
+  async list(folder: string, { withValues }: { withValues: boolean }): Promise<Stored[]> {
+    // "0" is the character that follows "/".
+    const query = { range_end: btoa(`${folder}0`), keys_only: !withValues, limit: PAGE_KEYS };
+    const all: Stored[] = [];
+    for (let from = `${folder}/`; ; from = `${all.at(-1)!.key}\0`) {
+      const { kvs, more } = await this.#call('range', { ...query, key: btoa(from) }, Range);
+      all.push(...kvs);
+      if (!more) return all;
+    }
+  }
+
+  async get(key: string): Promise<Stored | undefined> {
+    return (await this.#call('range', { key: btoa(key) }, Range)).kvs[0];
+  }
+
+  /** Gives the new revision. */
+  async put({ key, value }: Stored): Promise<number> {
+    return (await this.#call('put', { key: btoa(key), value }, Written)).header.revision;
+  }
+
+  async delete(key: string): Promise<void> {
+    await this.#call('deleterange', { key: btoa(key) }, Written);
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+
+  async #call<T>(name: string, body: object, schema: v.GenericSchema<unknown, T>): Promise<T> {
+    const where = { socketPath: this.#socketPath, agent: this.#agent, path: `/v3/kv/${name}` };
+    const [answer]: IncomingMessage[] = await once(
+      request({ ...where, method: 'POST' }).end(JSON.stringify(body)),
+      'response',
+    );
+    const parsed = await json(answer!);
+    if (answer!.statusCode !== 200) throw new Error(`etcd answered ${JSON.stringify(parsed)}`);
+    return v.parse(schema, parsed);
+  }
+}

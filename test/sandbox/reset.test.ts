@@ -1,0 +1,162 @@
+import { join } from 'node:path';
+import { CoreV1Api, makeInformer } from '@kubernetes/client-node';
+import { expect } from 'chai';
+import { joinSandbox, type Proxy, type Sandbox, startProxy, startSandbox } from '../../src/index.js';
+import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { failureOf } from '../support/far-end.js';
+import { CRDS, greetings, OPERATOR, operatorManifest } from '../support/operator.js';
+import { clientOf, configMap, configMaps } from '../support/proxied.js';
+
+const deployment = (name: string, namespace: string) => ({
+  apiVersion: 'apps/v1',
+  kind: 'Deployment',
+  metadata: { name, namespace },
+  spec: {
+    replicas: 2,
+    selector: { matchLabels: { name } },
+    template: { metadata: { labels: { name } }, spec: { containers: [{ name, image: name }] } },
+  },
+});
+const namespaceNamed = (name: string) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+const greeting = (metadata: object) => ({ ...operatorManifest('sample.yaml'), metadata });
+const crdOf = (group: string) =>
+  JSON.parse(JSON.stringify(operatorManifest('crd.yaml')).replaceAll('kdevproxy.example', group));
+const HELD = { finalizers: ['example.com/held'] };
+
+describe("a sandbox's reset()", function () {
+  this.timeout(180_000);
+  let sandbox: Sandbox;
+  let proxy: Proxy;
+  let api: ReturnType<typeof clientOf>;
+  const direct = () => proxy.cluster().direct;
+  const available = (name: string, namespace: string) =>
+    direct().waitFor(
+      { apiVersion: 'apps/v1', kind: 'Deployment', namespace, name },
+      (object) => object?.status.availableReplicas === 2,
+      { timeoutMs: 90_000 },
+    );
+
+  /** What the cluster holds, by UID. */
+  async function contents(): Promise<string[]> {
+    const collections = ['namespaces', 'configmaps', 'secrets', 'services', 'serviceaccounts', 'pods'].map(
+      (name) => `/api/v1/${name}`,
+    );
+    collections.push(CRDS, '/apis/apps/v1/replicasets', '/apis/kdevproxy.example/v1/greetings');
+    const lists = await Promise.all(collections.map((path) => api.get(path)));
+    return lists.flatMap(({ body }) =>
+      body.items.map(
+        ({ metadata, data }) => `${metadata.name} ${metadata.uid} ${metadata.deletionTimestamp} ${data?.a}`,
+      ),
+    );
+  }
+
+  before(async () => {
+    const applied = [
+      configMap('changed', { a: '1' }),
+      configMap('deleted'),
+      configMap('replaced'),
+      greeting({ name: 'kept' }),
+    ];
+    const apply = join(
+      tempFolder({ 'all.yaml': applied.map((each) => JSON.stringify(each)).join('\n---\n') }),
+      'all.yaml',
+    );
+    sandbox = await startSandbox({ controllers: true, crds: `${OPERATOR}/crd.yaml`, apply });
+    proxy = await startProxy({
+      kubeconfig: sandbox.kubeconfigPath,
+      contexts: ['c-m-sandbox', 'local'],
+      allowManagement: true,
+    });
+    api = clientOf(proxy.kubeconfigPath);
+  });
+  beforeEach(() => sandbox.reset());
+  after(() => proxy?.close());
+  after(() => sandbox?.close());
+
+  it('removes what was added, finalizers or not, and brings back what was changed or deleted', async () => {
+    const before = await contents();
+    expect(before.join()).to.include('kept').and.include('replaced');
+    await direct().apply([
+      namespaceNamed('shop'),
+      deployment('web', 'shop'),
+      deployment('web', 'default'),
+      greeting({ name: 'held', namespace: 'shop', ...HELD }),
+      { ...configMap('stuck'), metadata: { name: 'stuck', ...HELD } },
+      configMap('changed', { a: '2' }),
+      crdOf('added.example'),
+    ]);
+    await proxy.cluster('local').direct.apply(configMap('managed'));
+    await available('web', 'default');
+    for (const name of ['stuck', 'deleted', 'replaced']) await api.delete(`${configMaps('default')}/${name}`);
+    await direct().apply(configMap('replaced'));
+
+    await sandbox.reset();
+    // A controller that is far behind may make a Pod once more, which the collector then takes.
+    const lasting = (all: string[]) => all.filter((line) => !line.startsWith('web-'));
+    expect(lasting(await contents())).to.deep.equal(before);
+    expect((await api.get('/api/v1/namespaces/shop/pods')).body.items).to.deep.equal([]);
+    expect((await clientOf(proxy.kubeconfigPath, 1).get(`${configMaps('default')}/managed`)).status).to.equal(
+      404,
+    );
+
+    await direct().apply([namespaceNamed('shop'), deployment('web', 'shop')]);
+    await available('web', 'shop');
+  });
+
+  it('keeps an open informer true', async () => {
+    const kubeConfig = await direct().kubeConfig();
+    const core = kubeConfig.makeApiClient(CoreV1Api);
+    const informer = makeInformer(kubeConfig, configMaps('default'), () =>
+      core.listNamespacedConfigMap({ namespace: 'default' }),
+    );
+    const errors: unknown[] = [];
+    informer.on('error', (error) => errors.push(error));
+    afterTest(() => informer.stop());
+    await informer.start();
+    const known = () =>
+      informer
+        .list()
+        .map(({ metadata, data }) => `${metadata!.name} ${data?.a}`)
+        .toSorted();
+    const before = known();
+
+    await direct().apply([
+      ...Array.from({ length: 30 }, (_, index) => configMap(`many-${index}`)),
+      configMap('changed', { a: '2' }),
+    ]);
+    await api.delete(`${configMaps('default')}/deleted`);
+    await sandbox.reset();
+    const caughtUp = new Promise<void>((resolve) =>
+      informer.on('add', ({ metadata }) => metadata!.name === 'last' && resolve()),
+    );
+    await direct().apply(configMap('last'));
+    await caughtUp;
+    expect([known(), errors]).to.deep.equal([[...before, 'last undefined'].toSorted(), []]);
+  });
+
+  it('serves a deleted CRD again, with its objects, and leaves the CRDs of a later proxy', async () => {
+    const crds = join(tempFolder({ 'crd.json': JSON.stringify(crdOf('later.example')) }), 'crd.json');
+    closeAfterTest(await startProxy({ kubeconfig: sandbox.kubeconfigPath, crds }));
+    const name = 'greetings.kdevproxy.example';
+    await api.delete(`${CRDS}/${name}`);
+    const crd = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition', name };
+    await direct().waitFor(crd, (object) => !object);
+    await sandbox.reset();
+    expect((await api.get(`${greetings('default')}/kept`)).status).to.equal(200);
+    expect((await api.get(`${CRDS}/greetings.later.example`)).status).to.equal(200);
+  });
+
+  it('can be asked for by whoever has joined, and ends an outage', async () => {
+    const joined = await joinSandbox(sandbox.kubeconfigPath);
+    await direct().apply(configMap('added'));
+    await joined.disconnect('c-m-sandbox');
+    expect((await api.get(configMaps('default'))).status).to.equal(500);
+    await joined.expireToken();
+    await joined.reset();
+    expect((await api.get(`${configMaps('default')}/added`)).status).to.equal(404);
+    expect(await failureOf(joined.disconnect('c-m-none'))).to.include({ code: 'INVALID_OPTION' });
+    expect((await failureOf(joinSandbox(join(tempFolder(), 'config')))).message).to.include(
+      'no sandbox runs',
+    );
+  });
+});
