@@ -1,3 +1,4 @@
+import { constants } from 'node:buffer';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import * as v from 'valibot';
@@ -15,8 +16,11 @@ export const isGzipped = (headers: RawHeaders): boolean =>
   headerValue(headers, 'content-encoding') === 'gzip';
 
 /** Off the main thread, which has other calls to carry. */
-export const unzip = (bytes: Buffer, maxOutputLength: number): Promise<Buffer> =>
-  promisify(gunzip)(bytes, { maxOutputLength, chunkSize: 256 * 1024 });
+export const unzip = (bytes: Buffer, maxBytes: number): Promise<Buffer> =>
+  promisify(gunzip)(bytes, {
+    maxOutputLength: Math.min(maxBytes, constants.MAX_LENGTH),
+    chunkSize: 256 * 1024,
+  });
 
 /** Makes GETs with another call's headers, and so as its user. Any status but 200 throws. */
 export class Asker {

@@ -41,7 +41,8 @@ export interface Encoding {
 
 export const INITIAL_EVENTS_END = 'k8s.io/initial-events-end';
 
-export const keyOf = ({ namespace, name }: Item): string => `${namespace}/${name}`;
+export const keyOf = ({ namespace, name }: Pick<Item, 'namespace' | 'name'>): string =>
+  `${namespace}/${name}`;
 
 export const isChange = (type: string): type is 'ADDED' | 'MODIFIED' | 'DELETED' =>
   type === 'ADDED' || type === 'MODIFIED' || type === 'DELETED';

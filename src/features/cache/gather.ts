@@ -36,7 +36,7 @@ export async function gather(
   { asker, query, shelf, encoding }: { asker: Asker; query: Query; shelf: Shelf; encoding: Encoding },
 ): Promise<Item[]> {
   const items = entries.map((entry) => {
-    const held = shelf.find(entry.resourceVersion);
+    const held = shelf.find(entry);
     return fits(held, entry) ? held : undefined;
   });
   const missing = [...items.keys()].filter((at) => !items[at]);

@@ -60,11 +60,12 @@ export class ListCache {
     const place = this.#places.get(key) ?? (form === 'watch' ? undefined : this.#open(query));
     try {
       const response = await next(request);
-      if (form === 'list') place?.learner.fromList(response, !query.parameters.continue);
+      // A server that is away may come back with other flags, or from a backup.
+      if (response.status >= 500) place?.shelf.release();
+      else if (form === 'list') place?.learner.fromList(response, !query.parameters.continue);
       else place?.learner.fromWatch(response, startOf(query));
       return response;
     } catch (error) {
-      // The server may come back with other flags, and so with other defaults.
       if (!request.hangup.happened) this.forget();
       throw error;
     }

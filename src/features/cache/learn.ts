@@ -11,6 +11,8 @@ import { Trail } from './trail.js';
 
 /** A list is cut up only this long after it came, when its caller no longer needs the processor for it. */
 const PAUSE_MS = 1000;
+/** 200 Mbit/s. A small answer says nothing about a link. */
+const NEAR = { bytesPerMs: 25_000, leastBytes: 1024 * 1024 };
 
 /** Hears a body while the listener relays it. Unlike `on`, `prependListener` does not start the flow. */
 function overhear(body: Buffer | Readable, hear: (chunk: Buffer) => void, done: (isWhole: boolean) => void) {
@@ -28,6 +30,8 @@ export class Learner {
   readonly trail = new Trail();
   /** How long the last whole list took to arrive. */
   listMs = 0;
+  /** The last large answer came so fast that processors, and not the link, set its pace. */
+  isNear = false;
   readonly #shelf: Shelf;
   readonly #maxBytes: number;
   readonly #giveUp: (error: unknown) => void;
@@ -77,7 +81,9 @@ export class Learner {
     };
     overhear(response.body, hear, (isWhole) => {
       if (!isWhole) return shelf.reserve(-reserved);
-      this.#unread.push(read.bind(undefined, performance.now() - startedAt));
+      const tookMs = performance.now() - startedAt;
+      this.#notePace(reserved, tookMs);
+      this.#unread.push(() => read(tookMs));
       setTimeout(() => void this.catchUp(), PAUSE_MS).unref();
     });
   }
@@ -94,30 +100,38 @@ export class Learner {
     if (!encoding) return;
     const framesIn = encoding.framer();
     const follow = since === undefined ? undefined : this.trail.follower(since);
+    const startedAt = performance.now();
+    let sentBytes = 0;
     const read = (chunk: Buffer) => {
       for (const event of framesIn(chunk).map((frame) => encoding.readEvent(frame))) {
         if (!event) continue;
         follow?.(event);
-        if (event.type === 'BOOKMARK') shelf.writers.stream = event.write ?? shelf.writers.stream;
         // One that only left the selector comes as DELETED too, with its old content under the new resourceVersion.
-        else if (event.type === 'DELETED') shelf.remove(event.item);
-        else shelf.add([event.item]);
+        if (event.type === 'DELETED') shelf.remove(event.item);
+        else if (event.type !== 'BOOKMARK') shelf.add([event.item]);
+        else if (event.write) {
+          shelf.writers.stream = event.write;
+          this.#notePace(sentBytes, performance.now() - startedAt);
+        }
       }
     };
     const hear = (chunk: Buffer) => {
       if (this.#unread.length > 0) this.#unread.push(() => read(chunk));
       else void this.#attempt(() => read(chunk));
     };
-    if (!isGzipped(response.headers)) return overhear(response.body, hear, () => {});
+    const unzipping = isGzipped(response.headers) ? createGunzip() : undefined;
     // A watch that is cut ends in the middle of its gzip, which is no reason to forget anything.
-    const unzipping = createGunzip()
-      .on('data', hear)
-      .on('error', () => {});
-    overhear(
-      response.body,
-      (chunk) => unzipping.write(chunk),
-      () => unzipping.end(),
-    );
+    unzipping?.on('data', hear).on('error', () => {});
+    const hearSent = (chunk: Buffer) => {
+      sentBytes += chunk.length;
+      if (unzipping) unzipping.write(chunk);
+      else hear(chunk);
+    };
+    overhear(response.body, hearSent, () => unzipping?.end());
+  }
+
+  #notePace(bytes: number, tookMs: number): void {
+    if (bytes >= NEAR.leastBytes) this.isNear = bytes > tookMs * NEAR.bytesPerMs;
   }
 
   async #attempt(read: () => unknown): Promise<void> {

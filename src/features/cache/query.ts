@@ -9,6 +9,7 @@ const PARAMETERS = new Map([
   ['fieldSelector', /^/],
   ['continue', /^/],
   ['timeout', /^/],
+  ['pretty', /^false$/i],
   ['limit', /^\d{1,9}$/],
   ['timeoutSeconds', /^\d{1,9}$/],
   ['resourceVersion', /^(0|[1-9]\d*)?$/],
@@ -20,6 +21,9 @@ const PARAMETERS = new Map([
 
 /** A `;` or an escape of anything but ASCII, which Go and `URLSearchParams` may read differently. */
 const UNCLEAR_QUERY = /[;\x80-\xff]|%(?![0-7][0-9a-f])/i;
+
+/** The server indents its JSON for these. */
+const HUMAN_AGENT = /^(curl|Wget|Mozilla\/5\.0)/;
 
 export type Parameters = Readonly<Record<string, string | undefined>>;
 
@@ -58,6 +62,7 @@ export function parseQuery(request: ApiRequest): Query | undefined {
   const { info, headers } = request;
   if (info.verb !== 'list' && info.verb !== 'watch') return undefined;
   if (request.method !== 'GET' || request.body || request.upgrade || info.ambiguous) return undefined;
+  if (HUMAN_AGENT.test(headerValue(headers, 'user-agent') ?? '')) return undefined;
   const { path, query } = splitTarget(request.target);
   const encoding = wantedEncoding(headerValue(headers, 'accept'));
   if (!encoding || path.includes('/watch/') || UNCLEAR_QUERY.test(query)) return undefined;

@@ -34,7 +34,12 @@ export async function replay(asker: Asker, query: Query, learner: Learner): Prom
   }
   const { at, entries } = trail;
   if (at < goal) throw new Error('the watch did not get as far as the list');
-  if (at === goal && entries.map(({ name }) => name).join('/') !== names.join('/'))
+  const resourceVersion = String(at);
+  // etcd can delete many keys in one revision, and a watch may have stopped among them.
+  const atThatVersion = { ...selectorsOf(query), resourceVersion, resourceVersionMatch: 'Exact' };
+  const listed = at === goal ? names : (await listRows(asker, query, atThatVersion)).names;
+  const followed = entries.map(({ name }) => name);
+  if (followed.toSorted().join('/') !== listed.map(String).toSorted().join('/'))
     throw new Error('the list and the watch name different objects');
-  return { headers, meta: { resourceVersion: String(at) }, entries };
+  return { headers, meta: { resourceVersion }, entries };
 }

@@ -45,12 +45,15 @@ async function streamRows(asker: Asker, query: Query): Promise<Census> {
   const chunks: Iterable<Buffer> | AsyncIterable<Buffer> = Buffer.isBuffer(body) ? [body] : body;
   const framesIn = json.framer();
   const entries: Entry[] = [];
+  const versions = new Set<string>();
   let column: number | undefined;
   for await (const chunk of chunks) {
     for (const frame of framesIn(chunk)) {
       const { type, object: table } = v.parse(Event, JSON.parse(frame.toString()));
       const { resourceVersion } = table.metadata;
       if (type === 'BOOKMARK') return { headers, meta: { resourceVersion }, entries };
+      if (versions.has(resourceVersion)) throw new Error('two objects have one resourceVersion');
+      versions.add(resourceVersion);
       // Only the first table names its columns.
       column ??= nameColumn(table);
       entries.push({ name: v.parse(v.string(), table.rows[0]?.cells[column]), resourceVersion });

@@ -1,3 +1,4 @@
+import type { Entry } from './census.js';
 import type { Definition } from './definitions.js';
 import { type Encoding, type Item, keyOf, type Writer } from './encoding.js';
 import type { Held, Memory } from './memory.js';
@@ -21,7 +22,7 @@ export class Shelf implements Held {
   /** Set once the server has given a whole answer in that form. */
   readonly writers: { list?: Writer; stream?: Writer | undefined } = {};
   encoding: Encoding | undefined;
-  /** The server would not call the roll. */
+  /** The server would not call the roll, or a roll cannot tell these objects apart. */
   lacksRollCall = false;
   readonly #parts: ShelfParts;
   readonly #byName = new Map<string, Item>();
@@ -58,9 +59,10 @@ export class Shelf implements Held {
     return this.#isReleased;
   }
 
-  /** A resourceVersion is the number of one write to etcd, and so belongs to one object. */
-  find(resourceVersion: string): Item | undefined {
-    return this.#byVersion.get(resourceVersion);
+  /** What may be the entry's object. Without a namespace, its resourceVersion has to tell. */
+  find({ namespace, name, resourceVersion }: Entry): Item | undefined {
+    if (namespace === undefined) return this.#byVersion.get(resourceVersion);
+    return this.#byName.get(keyOf({ namespace, name }));
   }
 
   add(items: readonly Item[]): void {
@@ -71,6 +73,8 @@ export class Shelf implements Held {
       const held = this.#byName.get(keyOf(item));
       if (held && BigInt(held.resourceVersion) >= version) continue;
       if (held) this.#drop(held);
+      // The server writes one object at a time, but a tool that restores keys in etcd may not.
+      if (this.#byVersion.has(item.resourceVersion)) this.lacksRollCall = true;
       // A part of a buffer would keep the whole alive.
       const copy = { ...item, bytes: new Uint8Array(item.bytes) };
       this.#byName.set(keyOf(copy), copy);

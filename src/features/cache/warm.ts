@@ -2,45 +2,19 @@ import { Readable } from 'node:stream';
 import { discard } from '../../kube/body.js';
 import type { ApiResponse, Body } from '../../kube/handler.js';
 import { withoutHeaders } from '../../kube/headers.js';
-import type { Asker } from './ask.js';
-import { type Census, listMetadata } from './census.js';
+import type { Census } from './census.js';
 import { type Definitions, isBuiltIn } from './definitions.js';
 import { type Encoding, type Item, lengthOf, type Writer } from './encoding.js';
 import { gather } from './gather.js';
-import type { Learner } from './learn.js';
-import { type Query, targetOf } from './query.js';
-import { replay, suitsReplay } from './replay.js';
-import type { RollCall } from './roll-call.js';
-import type { Shelf } from './shelf.js';
+import { targetOf } from './query.js';
+import { type CensusMeans, takeCensus } from './take-census.js';
 
-/** A roll call takes a round trip more, and a few hundred bytes for each object that gzip does not shrink. */
-const HEAVY_METADATA = { each: 1024, all: 256 * 1024 };
 const CHUNK_BYTES = 256 * 1024;
 
-export interface Means {
-  readonly query: Query;
-  readonly asker: Asker;
-  readonly shelf: Shelf;
-  readonly learner: Learner;
+export interface Means extends CensusMeans {
   readonly encoding: Encoding;
   readonly write: Writer;
   readonly definitions: Definitions;
-  readonly rollCall: RollCall;
-}
-
-/** Metadata is the plain way. Where it is much of what crosses the link, two others do without it. */
-async function takeCensus({ query, asker, shelf, learner, rollCall }: Means): Promise<Census> {
-  const isHeavy = shelf.metadataBytes > Math.max(HEAVY_METADATA.all, HEAVY_METADATA.each * shelf.count);
-  if (!isHeavy) return listMetadata(asker, query);
-  const triesRollCall = !shelf.lacksRollCall && rollCall.suits(query);
-  const roll = triesRollCall && (await rollCall.take(asker, query).catch(() => undefined));
-  if (roll) return roll;
-  const triesReplay = suitsReplay(query, (learner.listMs * shelf.metadataBytes) / shelf.bytes);
-  const replayed = triesReplay && (await replay(asker, query, learner).catch(() => undefined));
-  const census = replayed || (await listMetadata(asker, query));
-  // Only now, since a caller that left or lost its permission proves nothing about the server.
-  shelf.lacksRollCall ||= triesRollCall;
-  return census;
 }
 
 /** The census's objects, once it is sure that the server would encode them as it did then. */
@@ -48,9 +22,10 @@ async function itemsOf(census: Census, means: Means): Promise<Item[]> {
   const { query, shelf, learner, definitions } = means;
   const items = await gather(census, means);
   // Last: had a CRD changed just before the census, the watch that follows would never tell.
-  if ((await definitions.current(query.request.info)) !== (await shelf.definition)) {
+  const definition = await definitions.current(query.request.info).catch(() => undefined);
+  if (!definition || definition !== (await shelf.definition)) {
     shelf.release();
-    throw new Error('its definition has changed');
+    throw new Error('its definition has changed, or cannot be read');
   }
   if (!query.parameters.continue && !census.meta.continue)
     learner.fromWholeList(items, census.meta.resourceVersion);
