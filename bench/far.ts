@@ -6,8 +6,11 @@ import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFileSync } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
+import { Agent, get } from 'node:https';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import pMap from 'p-map';
@@ -23,6 +26,8 @@ const OBJECTS = 2000;
 const OBJECT_BYTES = 20_000;
 /** How many of them someone else changes while the operator is down. */
 const CHANGES = 10;
+const NEAR_ROUNDS = 5;
+const MAX_SLOWDOWN = 1.1;
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 const SYNCED = /caches are synced.*(crt|root)/i;
 
@@ -109,8 +114,67 @@ function configMap(index: number) {
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
+interface Result {
+  readonly first: number;
+  readonly saves: number[];
+  readonly bytes: number[];
+}
+
 const median = (values: number[]) =>
   values.toSorted((one, other) => one - other)[Math.floor(values.length / 2)]!;
+
+const [FIRST, SAVE] = ['first start, ms', 'save to synced, ms'] as const;
+
+function summary(results: Result[]) {
+  const bytes = median(results.flatMap((result) => result.bytes));
+  return {
+    [FIRST]: Math.round(median(results.map(({ first }) => first))),
+    [SAVE]: Math.round(median(results.flatMap(({ saves }) => saves))),
+    ...(bytes > 0 && { 'MB for each save': Number((bytes / 1e6).toFixed(2)) }),
+  };
+}
+
+function slowdown(
+  pair: Record<'warm' | 'cold', ReturnType<typeof summary>>,
+  column: typeof FIRST | typeof SAVE,
+) {
+  const ratio = pair.warm[column] / pair.cold[column];
+  return { ratio: Number(ratio.toFixed(2)), holds: ratio <= MAX_SLOWDOWN };
+}
+
+const DISCOVERY = {
+  '/apis': 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList',
+  '/openapi/v2': 'application/com.github.proto-openapi.spec.v2@v1.0+protobuf',
+  '/openapi/v3/api/v1': 'application/json',
+};
+
+/** Each document as client-go asks for it, and then with its ETag, on a connection that is open. */
+async function measureDiscovery(url: string, { ca, token }: { ca: string; token: string }) {
+  const agent = new Agent({ ca, keepAlive: true });
+  afterRun(() => agent.destroy());
+  async function timed(path: string, more: object) {
+    const headers = { authorization: `Bearer ${token}`, 'accept-encoding': 'gzip', ...more };
+    const startedAt = performance.now();
+    const [answer] = (await once(get(url + path, { agent, headers }), 'response')) as [IncomingMessage];
+    const { length } = await buffer(answer);
+    if (answer.statusCode! >= 400) throw new Error(`${path} got ${answer.statusCode}`);
+    return { ms: Math.round(performance.now() - startedAt), length, etag: answer.headers.etag };
+  }
+  const rows: Record<string, object> = {};
+  for (const [path, accept] of Object.entries(DISCOVERY)) {
+    const { etag } = await timed(path, { accept });
+    const [whole, unchanged] = [
+      await timed(path, { accept }),
+      await timed(path, { accept, 'if-none-match': etag }),
+    ];
+    rows[path] = {
+      KB: Math.round(whole.length / 1000),
+      'whole, ms': whole.ms,
+      'unchanged, ms': unchanged.ms,
+    };
+  }
+  return rows;
+}
 
 try {
   const sandbox = await openSandbox({
@@ -138,7 +202,7 @@ try {
     const kubeconfig = kubeconfigFor(cluster, { token: sandbox.token });
     const startedAt = performance.now();
     const running = await contender.start(kubeconfig);
-    const result = { first: performance.now() - startedAt, saves: [] as number[], bytes: [] as number[] };
+    const result: Result = { first: performance.now() - startedAt, saves: [], bytes: [] };
     for (let save = 0; save < saves; save++) {
       // No one saves at the very moment of a start.
       await sleep(save === 0 ? 1500 : 200);
@@ -157,33 +221,37 @@ try {
     return result;
   }
 
-  const rows: Record<string, object> = {};
-  function report(title: string, results: Awaited<ReturnType<typeof measure>>[]): void {
-    const bytes = median(results.flatMap((result) => result.bytes));
-    rows[title] = {
-      'first start, ms': Math.round(median(results.map(({ first }) => first))),
-      'save to synced, ms': Math.round(median(results.flatMap(({ saves }) => saves))),
-      ...(bytes > 0 && { 'MB for each save': Number((bytes / 1e6).toFixed(2)) }),
-    };
-  }
-
   const [warm, cold] = [kdevproxy(), kdevproxy('--no-cache')];
-  for (const contender of [warm, cold, kubectlProxy])
-    report(`far: ${contender.title}`, [await measure(contender, link.port, contender === warm ? 5 : 1)]);
+  const far = {
+    warm: summary([await measure(warm, link.port, 5)]),
+    cold: summary([await measure(cold, link.port, 1)]),
+    kubectl: summary([await measure(kubectlProxy, link.port, 1)]),
+  };
+  const turns = { warm: [] as Result[], cold: [] as Result[] };
   // In turns, so that a change in the machine's load hits both.
-  const near = [];
-  for (let round = 0; round < 3; round++)
-    near.push([await measure(warm, frontPort, 1), await measure(cold, frontPort, 1)]);
-  report(
-    `near: ${warm.title}`,
-    near.map(([result]) => result),
-  );
-  report(
-    `near: ${cold.title}`,
-    near.map(([, result]) => result),
-  );
+  for (let round = 0; round < NEAR_ROUNDS; round++) {
+    turns.warm.push(await measure(warm, frontPort, 2));
+    turns.cold.push(await measure(cold, frontPort, 2));
+  }
+  const near = { warm: summary(turns.warm), cold: summary(turns.cold) };
+
   console.log(`${OBJECTS} ConfigMaps of ${OBJECT_BYTES / 1000} KB; far is 60 ms and 50 Mbit/s`);
-  console.table(rows);
+  console.table({
+    [`far: ${warm.title}`]: far.warm,
+    [`far: ${cold.title}`]: far.cold,
+    [`far: ${kubectlProxy.title}`]: far.kubectl,
+    [`near: ${warm.title}`]: near.warm,
+    [`near: ${cold.title}`]: near.cold,
+  });
+  console.log(`With the cache over without it, which should be at most ${MAX_SLOWDOWN}:`);
+  console.table({
+    'far first start': slowdown(far, FIRST),
+    'near first start': slowdown(near, FIRST),
+    'near save to synced': slowdown(near, SAVE),
+  });
+  console.log('Discovery and OpenAPI, far. A cache would still have to ask whether they changed:');
+  const url = `https://127.0.0.1:${link.port}/k8s/clusters/c-m-far`;
+  console.table(await measureDiscovery(url, sandbox));
 } finally {
   await endRun();
 }
