@@ -81,11 +81,12 @@ async function tryWatch(
   { handler }: RemoteAccess,
   collection: string,
   hasObject: boolean,
+  patienceMs: number,
 ): Promise<Finding | undefined> {
   const target = `${collection}?watch=true&timeoutSeconds=60&fieldSelector=metadata.name%3Ddefault`;
   const headers = ['Accept', 'application/json', 'User-Agent', 'kdevproxy'];
   const hangup = new Hangup();
-  const timer = setTimeout(() => hangup.trigger(), WATCH_PATIENCE_MS);
+  const timer = setTimeout(() => hangup.trigger(), patienceMs);
   try {
     const response = await handler({
       method: 'GET',
@@ -109,7 +110,7 @@ async function tryWatch(
     );
   } catch (cause) {
     if (!hangup.happened) throw cause;
-    const message = `a watch delivered nothing within ${WATCH_PATIENCE_MS / 1000} s`;
+    const message = `a watch delivered nothing within ${patienceMs / 1000} s`;
     throw new KdevproxyError('UNREACHABLE', message, { hint: BUFFERING });
   } finally {
     clearTimeout(timer);
@@ -124,14 +125,14 @@ async function checkNamespace({ unguardedClient, remote }: RemoteAccess, path: s
   });
 }
 
-export async function checkWatch(access: RemoteAccess): Promise<Finding> {
+export async function checkWatch(access: RemoteAccess, patienceMs = WATCH_PATIENCE_MS): Promise<Finding> {
   const { namespace } = access.remote;
   const within = `/api/v1/namespaces/${encodeURIComponent(namespace)}`;
   await checkNamespace(access, within);
   return (
-    (await tryWatch(access, '/api/v1/namespaces', true)) ??
-    (await tryWatch(access, `${within}/configmaps`, false)) ??
-    (await tryWatch(access, `${within}/pods`, false)) ??
+    (await tryWatch(access, '/api/v1/namespaces', true, patienceMs)) ??
+    (await tryWatch(access, `${within}/configmaps`, false, patienceMs)) ??
+    (await tryWatch(access, `${within}/pods`, false, patienceMs)) ??
     warning(
       `you may not watch namespaces, or ConfigMaps or Pods in ${namespace}`,
       'Name a namespace of yours with -n.',

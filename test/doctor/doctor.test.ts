@@ -1,7 +1,18 @@
+import type { ServerResponse } from 'node:http';
 import { expect } from 'chai';
+import { explain } from '../../src/base/errors.js';
+import { checkWatch } from '../../src/doctor/cluster.js';
 import { diagnose, type DiagnoseOptions } from '../../src/doctor/doctor.js';
 import { freePort } from '../../src/sandbox/loopback.js';
-import { authority, configFor, save, startFarEnd, steeredPlugin } from '../support/far-end.js';
+import {
+  authority,
+  configFor,
+  connectTo,
+  failureOf,
+  save,
+  startFarEnd,
+  steeredPlugin,
+} from '../support/far-end.js';
 import { runCli } from '../support/processes.js';
 import { direct, type SharedSandbox, sharedSandbox } from '../support/sandbox.js';
 
@@ -136,11 +147,6 @@ describe('doctor', () => {
     ['prefix', /management cluster.*--allow-management/, () => withCluster({ server: sandbox.origin })],
     ['prefix', /not as Kubernetes does/, () => scripted((_, response) => response.end('<html>'))],
     ['identity', /not the expected cluster/, () => ({ ...withCluster({}), expectUid: 'another' })],
-    [
-      'watch',
-      /delivered nothing.*buffer/,
-      () => scripted(({ url }, response) => url.includes('watch') || response.end('{}')),
-    ],
   ];
   for (const [step, expected, arrange] of FAILURES) {
     it(`stops at ${step} with ${expected.source}`, async () => {
@@ -149,6 +155,19 @@ describe('doctor', () => {
       expect([ok, checks[index]?.name]).to.deep.equal([false, step]);
       expect(`${checks[index]!.detail} ${checks[index]!.remedy}`).to.match(expected);
       expect(checks.slice(index + 1).filter(({ status }) => status !== 'skipped')).to.deep.equal([]);
+    });
+  }
+
+  for (const [what, holdBack] of Object.entries({
+    head: () => {},
+    'first event': (response: ServerResponse) => response.flushHeaders(),
+  })) {
+    it(`suspects a proxy that buffers when a watch's ${what} does not come`, async () => {
+      const { kubeconfig } = await scripted(({ url }, response) =>
+        url.includes('watch') ? holdBack(response) : response.end('{}'),
+      );
+      const { connection } = await connectTo(kubeconfig);
+      expect(explain(await failureOf(checkWatch(connection, 300)))).to.match(/delivered nothing.*buffers/);
     });
   }
 
