@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { KdevproxyError } from '../base/errors.js';
 import { checkWritable, writeFileAtomically } from '../files/atomic.js';
+import { isPipe } from '../files/pipes.js';
 import { type FileKind, MIB, readTextFile } from '../files/text.js';
 import { type Environment, isRunning } from '../processes/programs.js';
 
@@ -13,17 +14,20 @@ function spell(value: string): string {
   return value.includes("'") ? `"${value.replace(/["\\$`]/g, '\\$&')}"` : `'${value}'`;
 }
 
-/** Fails unless `--write-env` can write `path` without destroying anything. */
+async function whyNotFree(path: string): Promise<string | undefined> {
+  if (isPipe(path)) return 'is not a regular file';
+  const text = existsSync(path) ? await readTextFile(path, WRITTEN_FILE) : '';
+  if (!text) return undefined;
+  const writer = Number(/\d+/.exec(text)?.[0]);
+  if (!text.startsWith(heading(writer))) return 'exists, and kdevproxy did not write it';
+  return isRunning(writer) ? `is in use by another kdevproxy (pid ${writer})` : undefined;
+}
+
+/** Fails unless `--write-env` can write `path`, and later remove it, without destroying anything. */
 export async function checkEnvDestination(path: string): Promise<void> {
   await checkWritable(path);
-  const text = existsSync(path) ? await readTextFile(path, WRITTEN_FILE) : '';
-  if (!text) return;
-  const writer = Number(/\d+/.exec(text)?.[0]);
-  const isOurs = text.startsWith(heading(writer));
-  if (isOurs && !isRunning(writer)) return;
-  const problem = isOurs
-    ? `is in use by another kdevproxy (pid ${writer})`
-    : 'exists, and kdevproxy did not write it';
+  const problem = await whyNotFree(path);
+  if (!problem) return;
   throw new KdevproxyError('INVALID_FILE', `${path} ${problem}`, {
     hint: 'It was left untouched. Give --write-env another path.',
   });

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
+import { isMapping } from '../base/mapping.js';
 import type { KubeObject } from '../files/manifests.js';
 import { apiError, type KubeClient } from './client.js';
 import { CRD_KIND, untilServed } from './crd.js';
@@ -69,6 +70,14 @@ export function withoutServersFields<T extends object>(metadata: T): T {
   return kept;
 }
 
+/** To `kubectl apply`, a key with no value, as in a scaffolded sample's `spec:`, is no key. The server would refuse it. */
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (!isMapping(value)) return value;
+  const entries = Object.entries(value).filter(([, item]) => item !== null);
+  return Object.fromEntries(entries.map(([key, item]) => [key, withoutNulls(item)]));
+}
+
 /** Throws unless the object says what it is and what it is called. */
 export function checkAddress(object: KubeObject): v.InferOutput<typeof Addressed> {
   const parsed = v.safeParse(Addressed, object);
@@ -119,7 +128,7 @@ export class Applier {
     const { metadata } = checkAddress(object);
     const target = `${await this.pathOf(object)}?${WRITE_QUERY}&force=true`;
     const answer = await this.#client.send('PATCH', target, {
-      body: { ...object, metadata: withoutServersFields(metadata) },
+      body: withoutNulls({ ...object, metadata: withoutServersFields(metadata) }),
       contentType: 'application/apply-patch+yaml',
     });
     if (answer.status >= 300) throw apiError(`applying the ${object.kind} ${metadata.name}`, answer);

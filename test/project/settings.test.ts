@@ -1,10 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { east, groupForTest, MUTATING, scaffold, twoVersionCrd } from '../features/manifests/support.js';
+import { freePort } from '../../src/sandbox/loopback.js';
+import {
+  east,
+  groupForTest,
+  MUTATING,
+  scaffold,
+  twoVersionCrd,
+  yaml,
+} from '../features/manifests/support.js';
 import { finishRun } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { CRDS } from '../support/operator.js';
-import { runCli } from '../support/processes.js';
+import { run, runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 
 const NODE = { 'package.json': '{"main": "main.js"}', 'main.js': 'console.log("started")' };
@@ -53,5 +61,37 @@ describe('run on a project, outside the sandbox', () => {
     expect(readFileSync(`${cwd}/kdevproxy.yaml`, 'utf8')).to.equal(written);
     await finishRun(['--no-watch', '.'], { cwd });
     expect((await east.get(crdPath)).status).to.equal(200);
+  });
+});
+
+describe('run --sandbox on a project', () => {
+  it('applies what it finds and what --apply names, and prints the line for a second terminal', async function () {
+    const kubectl = needProgram(this, 'kubectl');
+    const account = {
+      apiVersion: 'v1',
+      kind: 'ServiceAccount',
+      metadata: { name: 'op', namespace: 'system' },
+    };
+    const cwd = tempFolder({
+      ...NODE,
+      ...scaffold('a.example.com'),
+      'main.js': `require('node:child_process').execFileSync('${kubectl}', ['auth', 'whoami'], { stdio: 'inherit' })`,
+      'account.yaml': yaml(account),
+    });
+    const env = { KUBECACHEDIR: tempFolder(), TMPDIR: `${tempFolder({ "it's mine/file": '' })}/it's mine` };
+    const flags = [
+      '--apply=account.yaml',
+      '--service-account=system/op',
+      `--webhook-port=${await freePort()}`,
+    ];
+    const running = startCli(['run', '--sandbox', '--no-controllers', ...flags, '.'], { cwd, env });
+    await running.waitFor(/Username +system:serviceaccount:system:op/);
+
+    const [line] = await running.waitFor(/export KUBECONFIG=.*/);
+    const script = `${line}; '${kubectl}' get crd,mutatingwebhookconfiguration -o name`;
+    expect((await run('sh', ['-c', script], { env })).output.match(/(?<=\/).*/g)).to.eql([
+      'widgets.a.example.com',
+      'a.example.com',
+    ]);
   });
 });

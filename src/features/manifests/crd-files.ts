@@ -4,7 +4,7 @@ import { KdevproxyError } from '../../base/errors.js';
 import type { Manifest } from '../../files/manifests.js';
 import { withoutServersFields } from '../../kube/apply.js';
 import { CRD_KIND, CrdSpec } from '../../kube/crd.js';
-import { invalidManifest, nameOf } from './manifest.js';
+import { invalidManifest, misspeltKind, nameOf } from './manifest.js';
 import { ClientConfig } from './webhooks.js';
 
 const Strings = v.nullish(v.record(v.string(), v.string()), {});
@@ -44,8 +44,10 @@ function parseCrd({ file, object }: Manifest): Crd {
 
 /** Other kinds are passed over, and so are patches and v1beta1 copies of a CRD that is there in whole. */
 export function crdsAmong(all: readonly Manifest[]): Crd[] {
-  const manifests = all.filter(({ object }) => object.kind === CRD_KIND);
   const isWhole = ({ object }: Manifest) => v.is(Grouped, object);
+  const misspelt = all.find((each) => isWhole(each) && each.object.kind !== CRD_KIND);
+  if (misspelt) throw misspeltKind(misspelt, CRD_KIND);
+  const manifests = all.filter(({ object }) => object.kind === CRD_KIND);
   const wholeNames = new Set(manifests.filter(isWhole).map(nameOf));
   const byName = new Map<string, Crd>();
   for (const crd of manifests

@@ -8,13 +8,12 @@ import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { WRITE_QUERY } from '../../kube/apply.js';
 import { apiError } from '../../kube/client.js';
-import { crdPath, CRDS, CrdSpec, untilServed } from '../../kube/crd.js';
+import { crdPath, CRDS, CrdSpec, CREATED_BY, untilServed } from '../../kube/crd.js';
 import { conversionOf, keepingConversionOf } from './conversion.js';
 import { type Crd, CrdMetadata, differ } from './crd-files.js';
 import { localHostOf } from './webhooks.js';
 
 const MANAGER = 'kdevproxy';
-const CREATED_BY = 'kdevproxy/created-by';
 const MAX_ATTEMPTS = 5;
 /** A project can have hundreds, and its cluster can be far away. */
 const CONCURRENCY = 8;

@@ -15,7 +15,7 @@ async function prepare(given: SetupOptions, run: Run): Promise<Active | undefine
     async attach(cluster) {
       const setup = run.cleanup.use(new ClusterSetup(cluster, given, run));
       setups.push(setup);
-      await setup.open();
+      await setup.removeStoredWebhooks();
       // The features after this one look for their Deployment, account or owner now.
       if (listOf(given.apply).length === 0) return undefined;
       if (run.hasGenerator) await setup.applyBuiltIn(atStart);

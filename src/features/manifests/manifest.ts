@@ -8,6 +8,13 @@ export function nameOf({ object }: Manifest): string | undefined {
   return v.is(Named, object) ? object.metadata.name : undefined;
 }
 
+/** Other kinds are passed over in silence, so one that is only misspelt has to be caught. */
+export function misspeltKind({ file, object }: Manifest, right: string): KdevproxyError {
+  return new KdevproxyError('INVALID_FILE', `${file} has the unknown kind ${JSON.stringify(object.kind)}`, {
+    hint: `Write ${right}.`,
+  });
+}
+
 /** The error again, as a mistake in that file. */
 export function inFile(file: string, cause: unknown): unknown {
   if (!(cause instanceof KdevproxyError)) return cause;

@@ -10,6 +10,7 @@ import type { OtherObject } from './other-objects.js';
 import type { Plan } from './plan.js';
 import { answers, webhookHostsFor } from './webhook-gate.js';
 
+const NAMESPACES = '/api/v1/namespaces';
 const POLL_MS = 200;
 const PATIENCE_MS = 60_000;
 /** How the API server says that nothing answered. It has no code for that. */
@@ -28,6 +29,7 @@ export class ObjectSetup {
   readonly #logger: Logger;
   readonly #warn: (message: string) => void;
   readonly #applied = new Map<string, KubeObject>();
+  readonly #namespaces = new Set<string>();
   #held: readonly OtherObject[] = [];
   #waiting: { stop: AbortController; done: Promise<void> } | undefined;
 
@@ -39,6 +41,7 @@ export class ObjectSetup {
 
   forget(): void {
     this.#applied.clear();
+    this.#namespaces.clear();
   }
 
   /** Applies what has changed. What a webhook of `plan` has to see follows later, once that answers. */
@@ -59,6 +62,7 @@ export class ObjectSetup {
         unserved.add(`${each.object.kind} (${String(each.object['apiVersion'])})`);
         continue;
       }
+      if (resource.namespaced) await this.#provideNamespaceOf(each);
       const needed = each.isFoundation ? [] : webhookHostsFor(resource, plan);
       for (const host of needed) hosts.add(host);
       const outcome = needed.length > 0 ? 'unanswered' : await this.#applyOne(applier, each);
@@ -84,6 +88,16 @@ export class ObjectSetup {
     this.#waiting?.stop.abort();
     await this.#waiting?.done;
     this.#waiting = undefined;
+  }
+
+  /** Manifests often count on a namespace that someone made by hand, and a new sandbox has none. */
+  async #provideNamespaceOf({ file, object }: OtherObject): Promise<void> {
+    const { client, context, namespace, whyBlocked } = this.#cluster;
+    const name = checkAddress(object).metadata.namespace || namespace;
+    if (this.#namespaces.has(name) || whyBlocked('POST', NAMESPACES)) return;
+    this.#namespaces.add(name);
+    const { status } = await client.send('POST', NAMESPACES, { body: { metadata: { name } } });
+    if (status === 201) this.#logger.info(`created the namespace ${name} in ${context}, for ${file}`);
   }
 
   async #applyOne(

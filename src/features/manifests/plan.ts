@@ -47,7 +47,14 @@ function forSandbox(
     return withConversion(crd, { ...conversion, webhook: { ...webhook, clientConfig } });
   }
   const keepsAddress = serves !== 'nothing' && (!isInstalled || !conversion.webhook.clientConfig.service);
-  if (stated && keepsAddress) return crd;
+  if (stated && keepsAddress) {
+    if (stated.webhook.clientConfig.service) {
+      warn(
+        `only the storage version of the CRD ${crd.object.metadata.name} works, because no Service answers in a sandbox: --webhooks sends its conversions to your operator`,
+      );
+    }
+    return crd;
+  }
   const way = serves === 'nothing' ? 'ENABLE_WEBHOOKS is false' : '--webhooks sends it to your operator';
   warn(
     `the CRD ${crd.object.metadata.name} goes in without the conversion webhook in ${crd.patched?.file ?? crd.file}, so its versions are not converted: ${way}`,

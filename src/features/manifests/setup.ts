@@ -30,15 +30,6 @@ export class ClusterSetup {
     this.#objects = new ObjectSetup(cluster, run.logger);
   }
 
-  async open(): Promise<void> {
-    await this.#removeStoredWebhooks();
-    const { client, namespace, whyBlocked } = this.#cluster;
-    const needsNamespace = listOf(this.#given.apply).length > 0 && namespace !== 'default';
-    // A new sandbox cannot have the one that --namespace names. If it does, this changes nothing.
-    if (needsNamespace && !whyBlocked('POST', '/api/v1/namespaces'))
-      await client.send('POST', '/api/v1/namespaces', { body: { metadata: { name: namespace } } });
-  }
-
   /** Makes the next `apply` look at every CRD and object again. */
   forget(): void {
     this.#crds.clear();
@@ -70,11 +61,11 @@ export class ClusterSetup {
 
   async close(): Promise<void> {
     await this.#objects.close();
-    await this.#removeStoredWebhooks().catch(() => {});
+    await this.removeStoredWebhooks().catch(() => {});
   }
 
   /** In a sandbox that is kept, they would refuse writes when no operator runs. */
-  async #removeStoredWebhooks(): Promise<void> {
+  async removeStoredWebhooks(): Promise<void> {
     if (this.#given.state) await removeWebhooks(this.#cluster);
   }
 

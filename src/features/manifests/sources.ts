@@ -17,6 +17,7 @@ import { tolerating } from './worked-out.js';
 export interface SetupOptions extends ManifestOptions {
   readonly namespace?: string | undefined;
   readonly state?: string | undefined;
+  readonly writeEnv?: string | undefined;
 }
 
 type Flag = 'crds' | 'webhooks' | 'apply';
@@ -83,7 +84,8 @@ export class Sources {
     }
 
     const crds = mergeCrds(contents.crds, contents.installedCrds);
-    const converts = child === 'operator' && crds.some(({ object }) => conversionOf(object.spec));
+    const hasOperator = child === 'operator' || !!this.#given.writeEnv;
+    const converts = hasOperator && crds.some(({ object }) => conversionOf(object.spec));
     const expectsCerts =
       hasWebhooks || converts || contents.objects.some(({ object }) => callsService(object));
     // The switch in kubebuilder's main.go. Webhooks that nothing serves would refuse every write.

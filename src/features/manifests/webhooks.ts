@@ -4,7 +4,7 @@ import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { Manifest } from '../../files/manifests.js';
 import { Applier } from '../../kube/apply.js';
-import { inFile, invalidManifest, nameOf } from './manifest.js';
+import { inFile, invalidManifest, misspeltKind, nameOf } from './manifest.js';
 
 export const WEBHOOK_KINDS = /^(Mutating|Validating)WebhookConfiguration$/;
 const API_VERSION = 'admissionregistration.k8s.io/v1';
@@ -41,6 +41,12 @@ const WithAddress = v.object({
 
 /** Other kinds are passed over, and so are kustomize's patches. */
 export function webhooksAmong(all: readonly Manifest[]): WebhookConfiguration[] {
+  const misspelt = all.find(
+    ({ object }) =>
+      object['apiVersion'] === API_VERSION && 'webhooks' in object && !WEBHOOK_KINDS.test(object.kind),
+  );
+  if (misspelt)
+    throw misspeltKind(misspelt, 'MutatingWebhookConfiguration or ValidatingWebhookConfiguration');
   const manifests = all.filter(({ object }) => WEBHOOK_KINDS.test(object.kind));
   const titleOf = (manifest: Manifest) => `${manifest.object.kind} ${nameOf(manifest)}`;
   const isWhole = ({ object }: Manifest) => v.is(WithAddress, object);

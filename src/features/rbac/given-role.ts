@@ -58,13 +58,14 @@ function isBoundBy({ kind, roleRef, metadata }: Binding, role: RoleObject): bool
 
 /** The roles that the bindings give, with those that they aggregate. */
 export function boundRoles(roles: readonly RoleObject[], bindings: readonly Binding[]): GivenRole[] {
-  const bindingsOf = new Map<RoleObject, Binding[]>();
   const partsOf = new Map(roles.map((role) => [role, aggregated(role, roles).flat()]));
-  for (const binding of bindings) {
-    const given = new Set(roles.filter((role) => isBoundBy(binding, role)));
+  const bindingsOf = new Map<RoleObject, Binding[]>();
+  for (const bound of roles) {
+    const own = bindings.filter((binding) => isBoundBy(binding, bound));
+    const given = new Set(own.length > 0 ? [bound] : []);
     for (const role of given) {
       for (const part of partsOf.get(role)!) given.add(part);
-      bindingsOf.set(role, [...(bindingsOf.get(role) ?? []), binding]);
+      bindingsOf.set(role, own.concat(bindingsOf.get(role) ?? []));
     }
   }
   return [...bindingsOf].map(([role, own]) => {

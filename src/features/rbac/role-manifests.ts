@@ -3,11 +3,15 @@ import type { Manifest } from '../../files/manifests.js';
 import { type Account, bindingsAmong, describeAccount, operatorAccounts, reaches } from './bindings.js';
 import { boundRoles, caveats, type GivenRole, toGivenRole } from './given-role.js';
 import { parseRbacObject, RoleObject } from './objects.js';
+import { termsIn } from './selector.js';
+
+export const RBAC_KINDS = /^(Cluster)?Role(Binding)?$/;
 
 /** One rule's lists multiply. The largest real roles have a few thousand grants in all. */
 const MAX_GRANTS = 200_000;
-/** Each binding and each aggregating role is compared with every role. */
+/** Each binding, and each label that a role aggregates by, is compared with every role. */
 const MAX_OBJECTS = 5000;
+const MAX_SELECTOR_TERMS = 100;
 
 /** What the files grant the operator. */
 export interface GivenRoles {
@@ -32,19 +36,21 @@ function isRbac({ object: { apiVersion } }: Manifest): boolean {
 
 const isRole = ({ object }: Manifest) => /^(Cluster)?Role$/.test(object.kind);
 
-/** A typing mistake here would otherwise show only as missing grants. */
+/** A typing mistake here would otherwise show only as missing grants, or make every role count. */
 function checkTypes(manifests: readonly Manifest[], warn: RoleContext['warn']): void {
-  for (const manifest of manifests.filter(({ object }) => 'rules' in object)) {
+  for (const manifest of manifests.filter(({ object }) => 'rules' in object || 'roleRef' in object)) {
     const { file, object } = manifest;
-    if (isRole(manifest) && !isRbac(manifest)) {
+    const isKnown = RBAC_KINDS.test(object.kind);
+    if (isKnown && !isRbac(manifest)) {
       const version = JSON.stringify(object.apiVersion);
       warn(`a ${object.kind} in ${file} has the apiVersion ${version}; it does not count`);
-    } else if (!isRole(manifest) && isRbac(manifest) && object.apiVersion) {
+    } else if (!isKnown && isRbac(manifest) && object.apiVersion) {
+      const [what, suffix] = 'rules' in object ? ['rules', ''] : ['a binding', 'Binding'];
       throw new KdevproxyError(
         'INVALID_FILE',
-        `${file} has rules of the kind ${JSON.stringify(object.kind)}`,
+        `${file} has ${what} of the kind ${JSON.stringify(object.kind)}`,
         {
-          hint: 'Write Role or ClusterRole.',
+          hint: `Write Role${suffix} or ClusterRole${suffix}.`,
         },
       );
     }
@@ -62,6 +68,9 @@ function checkAmount(roles: readonly RoleObject[], where: string): void {
       hint: 'Name the file or folder that has them, such as config/rbac.',
     });
   }
+  const selectors = roles.flatMap(({ aggregationRule }) => aggregationRule?.clusterRoleSelectors ?? []);
+  if (selectors.reduce((sum, selector) => sum + termsIn(selector), 0) > MAX_SELECTOR_TERMS)
+    throw tooMany(where, `${MAX_SELECTOR_TERMS} labels to aggregate by`);
   const sizeOf = ({ verbs, apiGroups, resources, nonResourceURLs }: RoleObject['rules'][number]) =>
     verbs.length * (apiGroups.length * resources.length + nonResourceURLs.length);
   if (roles.flatMap(({ rules }) => rules).reduce((sum, rule) => sum + sizeOf(rule), 0) <= MAX_GRANTS) return;
@@ -92,6 +101,10 @@ export function rolesAmong(all: readonly Manifest[], context: RoleContext): Give
   if (accounts.length > 1)
     warn(`counting what reaches ${holder}. Name the operator's with --service-account.`);
   const reaching = bindings.filter((binding) => accounts.some((each) => reaches(binding, each, groups)));
+  if (reaching.length === 0) {
+    const bound = operatorAccounts(bindings, all, undefined).map(describeAccount).join(' and ');
+    warn(`no binding in ${where} reaches ${holder}, so no role counts${bound && `. They are for ${bound}.`}`);
+  }
   for (const caveat of caveats(roles, reaching)) warn(caveat);
   return { roles: boundRoles(roles, reaching), holder };
 }

@@ -7,7 +7,7 @@ import type { Run } from '../feature.js';
 import { accountOfUser } from './bindings.js';
 import { RoleCheck } from './check.js';
 import type { RbacOptions } from './options.js';
-import { rolesAmong } from './role-manifests.js';
+import { RBAC_KINDS, rolesAmong } from './role-manifests.js';
 
 /** A check against the paths of `--rbac-check`. */
 export interface FileCheck {
@@ -22,7 +22,7 @@ export async function openFileCheck(options: RbacOptions, run: Run): Promise<Fil
   const say = onceEach(run.logger);
   const warn = (message: string) => say(`--rbac-check: ${message}`);
   const rendering = {
-    kinds: /^(Cluster)?Role(Binding)?$/,
+    kinds: RBAC_KINDS,
     namespace,
     environment: run.userEnvironment,
     warn,

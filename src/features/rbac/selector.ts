@@ -23,6 +23,12 @@ export const Selector = v.strictObject(
 );
 export type Selector = v.InferOutput<typeof Selector>;
 
+/** How many comparisons it takes for one object. */
+export function termsIn({ matchLabels, matchExpressions }: Selector): number {
+  const values = matchExpressions.reduce((sum, each) => sum + (each.values.length || 1), 0);
+  return Object.keys(matchLabels).length + values || 1;
+}
+
 /** Whether a label selector picks an object with these labels. */
 export function selects(selector: Selector, labels: Readonly<Record<string, unknown>>): boolean {
   const meets = ({ key, operator, values }: Selector['matchExpressions'][number]) => {

@@ -61,6 +61,14 @@ describe('--apply', () => {
     expect(await status(widgetPath())).to.equal(200);
   });
 
+  it('makes a namespace that an object names and no manifest has, and says so', async () => {
+    namespace += '-named';
+    const object = { ...configMap('a'), metadata: { name: 'a', namespace } };
+    const { lines } = await asOnSandbox({ apply: tempFolder({ 'a.yaml': yaml(object) }) });
+    expect(await status(core('configmaps/a'))).to.equal(200);
+    expect(lines.join('\n')).to.match(new RegExp(`created the namespace ${namespace} .*a\\.yaml`));
+  });
+
   it('puts accounts in before the generator runs, and custom resources after it', async () => {
     const root = tempFolder({ 'a.yaml': yaml(widget(), configMap('early')) });
     const options = { namespace, apply: `${root}/a.yaml`, crds: `${root}/crd.yaml` };

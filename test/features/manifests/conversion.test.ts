@@ -3,7 +3,16 @@ import { runScript } from '../../runner/support.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { CRDS } from '../../support/operator.js';
 import { needProgram } from '../../support/programs.js';
-import { asOnSandbox, conversionTo, east, groupForTest, scaffold, twoVersionCrd, yaml } from './support.js';
+import {
+  asOnSandbox,
+  conversionTo,
+  east,
+  groupForTest,
+  scaffold,
+  service,
+  twoVersionCrd,
+  yaml,
+} from './support.js';
 
 const ADDED = { added: { type: 'string' } };
 
@@ -54,6 +63,18 @@ describe('a conversion webhook', () => {
     // As when a sandbox is kept: the next run has another authority.
     await (await asOnSandbox(options)).launch();
     expect((await live()).conversion.webhook.clientConfig.caBundle).not.to.equal(first.caBundle);
+  });
+
+  it("goes to an IDE's operator without --webhooks, and gets a warning where nothing can serve it", async () => {
+    const conversion = conversionTo(service('/convert'));
+    const crds = tempFolder({ 'crd.yaml': yaml(twoVersionCrd(group, {}, { conversion })) });
+    const alone = await asOnSandbox({ crds });
+    await alone.launch();
+    expect(alone.warnings.join()).to.match(/only the storage version.*--webhooks/);
+    const forIde = await asOnSandbox({ crds, writeEnv: 'ide.env', webhookPort: 1 });
+    expect((await forIde.launch()).overrides).to.have.property('TMPDIR');
+    expect((await live()).conversion.webhook.clientConfig.url).to.equal('https://127.0.0.1:1/convert');
+    expect(forIde.warnings).to.eql([]);
   });
 
   it('is never left out in silence', async () => {

@@ -40,7 +40,7 @@ const exact = (json: string): any => parse(json, null, (spelling) => `number ${s
 const stored = async (path: string) => exact(await text(await east.open('GET', path)));
 
 describe('manifests, compared with kubectl', () => {
-  let kubectl: (file: string) => ReturnType<typeof run>;
+  let kubectl: (file: string, verb?: string) => ReturnType<typeof run>;
   let group: string;
   let crdPath: string;
   let namespace: string;
@@ -50,8 +50,8 @@ describe('manifests, compared with kubectl', () => {
       return `${margin}spec:\n${indented(schema, margin.length + 2)}`;
     });
 
-  async function kubectlsReading(file: string) {
-    const { status, stdout, stderr } = await kubectl(file);
+  async function kubectlsReading(file: string, verb?: string) {
+    const { status, stdout, stderr } = await kubectl(file, verb);
     expect(status, stderr).to.equal(0);
     return exact(stdout);
   }
@@ -60,8 +60,8 @@ describe('manifests, compared with kubectl', () => {
     const program = needProgram(this, 'kubectl');
     const env = { KUBECONFIG: (await sharedSandbox()).kubeconfigPath, KUBECACHEDIR: tempFolder() };
     namespace = await newNamespace();
-    kubectl = (file) =>
-      run(program, ['create', '--dry-run=server', '-n', namespace, '-o', 'json', '-f', file], { env });
+    kubectl = (file, verb = 'create') =>
+      run(program, [verb, '--dry-run=server', '-n', namespace, '-o', 'json', '-f', file], { env });
   });
   beforeEach(() => ({ group, crdPath } = groupForTest()));
 
@@ -92,6 +92,18 @@ describe('manifests, compared with kubectl', () => {
     expect((await stored(`/apis/${group}/v1/namespaces/${namespace}/widgets/w`)).spec).to.eql(spec);
   });
 
+  it('--apply passes over a key with no value', async () => {
+    const properties = { a: { type: 'string' }, b: { type: 'object' }, c: { type: 'string' }, any: ANY };
+    await runScript('true', { crds: fileWith(crdWith(yaml({ type: 'object', properties }))) });
+    const head = `apiVersion: ${group}/v1\nkind: Widget\nmetadata: {name: w}`;
+    const apply = fileWith(
+      `${head}\nspec:\n  a: x\n  b:\n    # later\n  c: ~\n  any: {a: null, b: [null, {c: null}]}`,
+    );
+    const { spec } = await kubectlsReading(apply, 'apply');
+    await asOnSandbox({ namespace, apply });
+    expect((await stored(`/apis/${group}/v1/namespaces/${namespace}/widgets/w`)).spec).to.eql(spec);
+  });
+
   it('--webhooks stores the same hook, but for its address', async () => {
     const webhooks = fileWith(
       yaml(webhookFor(group)).replace('sideEffects:', 'timeoutSeconds: 010\n    sideEffects:'),
@@ -106,7 +118,8 @@ describe('manifests, compared with kubectl', () => {
     });
   });
 
-  const ROLE = `apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata:\n  name: r\nrules:\n- apiGroups: [""]\n  resources: [nodes]\n  verbs: [list]\n`;
+  const RBAC = 'rbac.authorization.k8s.io/v1';
+  const ROLE = `apiVersion: ${RBAC}\nkind: ClusterRole\nmetadata:\n  name: r\nrules:\n- apiGroups: [""]\n  resources: [nodes]\n  verbs: [list]\n`;
 
   it('--rbac-check reads the same rules', async () => {
     const rbacCheck = fileWith(`${ROLE}  <<: {resources: [pods]}\n`);
@@ -130,6 +143,8 @@ describe('manifests, compared with kubectl', () => {
     ['crds', /^spec:/m, 'spce:', 'spce'],
     ['crds', /^kind:/m, 'knid:', 'without a kind'],
     ['crds', 'maximum: 5', '{{- if .Values.max }}\nmaximum: 5\n{{- end }}', 'is a template'],
+    ['crds', 'Definition', 'Definitions', 'unknown kind'],
+    ['webhooks', 'WebhookConf', 'WebHookConf', 'unknown kind'],
     ['webhooks', 'sideEffects:', 'timeoutSecond: 1\n    sideEffects:', 'timeoutSecond'],
     ['webhooks', 'path:', 'paht:', 'paht'],
     ['webhooks', 'webhooks:', 'webhoks:', 'webhoks'],
@@ -137,6 +152,7 @@ describe('manifests, compared with kubectl', () => {
     ['apply', 'a: b', 'a: yes', '.data.a'],
     ['apply', 'a: b', 'a: {{ .Values.a }}', 'is a template'],
     ['apply', 'name: c', 'name: 010', 'metadata.name'],
+    ['rbacCheck', /$/, `---\napiVersion: ${RBAC}\nkind: Rolebinding\nroleRef: {}`, 'Write RoleBinding'],
     ['rbacCheck', 'rules:', 'rulez:', 'rulez'],
     ['rbacCheck', 'name: r', 'name: r\n  namspace: a', 'namspace'],
     ['rbacCheck', 'verbs:', 'resourceNames: [on]\n  verbs:', 'must be text'],

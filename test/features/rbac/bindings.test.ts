@@ -5,7 +5,7 @@ import { stringify } from 'yaml';
 import type { ProxyOptions } from '../../../src/index.js';
 import { runScript } from '../../runner/support.js';
 import { tempFolder } from '../../support/cleanup.js';
-import { eventually } from '../../support/far-end.js';
+import { eventually, failureOf } from '../../support/far-end.js';
 import { needProgram } from '../../support/programs.js';
 import { sandboxProxy } from '../../support/proxied.js';
 import { RBAC, role, rolesIn, rule } from './support.js';
@@ -65,6 +65,13 @@ describe('--rbac-check with bindings', () => {
     expect((await check(files, ['pods', 'nodes', 'secrets'])).missing).to.eql(['list secrets cluster-wide']);
   });
 
+  it('refuses more aggregation than it can follow quickly', async () => {
+    const aggregationRule = { clusterRoleSelectors: [{}] };
+    const wholes = Array.from({ length: 101 }, (_, index) => ({ ...role(`r${index}`, []), aggregationRule }));
+    const error = await failureOf(check({ 'rbac.yaml': yaml(...wholes) }, []));
+    expect(error.message).to.include('limit of 100 labels');
+  });
+
   it('takes the account from the Deployment or a flag, and says when it cannot tell', async () => {
     const roles = yaml(pods, nodes, binding(pods, account('one')), binding(nodes, account('two')));
     const spec = { template: { spec: { serviceAccountName: 'two' } } };
@@ -77,6 +84,13 @@ describe('--rbac-check with bindings', () => {
     expect((await check({ 'r.yaml': roles }, [])).log).to.include(
       "Name the operator's with --service-account",
     );
+  });
+
+  it('says so when no binding reaches the account of the flag', async () => {
+    const files = { 'rbac.yaml': yaml(pods, binding(pods, account('one', 'a'))) };
+    const { missing, log } = await check(files, ['pods'], { serviceAccount: 'b/one' });
+    expect(missing).to.eql(['list pods cluster-wide']);
+    expect(log).to.match(/no binding in .* reaches the service account b\/one.*service account a\/one/);
   });
 
   it('renders a kustomization, so a role that it does not list does not count', async function () {
