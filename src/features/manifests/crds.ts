@@ -73,9 +73,14 @@ async function create(crd: Crd, cluster: Cluster, { logger, isSandbox }: CrdOpti
   await cluster.client.json('POST', `${CRDS}?${WRITE_QUERY}`, LiveCrd, { body });
   logger.info(`created the CRD ${metadata.name} in ${cluster.context}`);
   if (isSandbox) return;
-  if (patched) logger.warn(`its versions are not converted: the webhook in ${patched.file} was not applied`);
+  if (patched)
+    logger.warn(
+      `the versions of ${metadata.name} are not converted: the webhook in ${patched.file} was not applied`,
+    );
   else if (conversionOf(object.spec)?.webhook.clientConfig.service)
-    logger.warn('only its storage version works until its conversion webhook is deployed in that cluster');
+    logger.warn(
+      `only the storage version of ${metadata.name} works until its conversion webhook is deployed`,
+    );
 }
 
 async function update(

@@ -1,7 +1,7 @@
 import type { ApiRequest } from '../../kube/handler.js';
 import { headerValue, headerValues, type RawHeaders } from '../../kube/headers.js';
-import type { RequestInfo } from '../../kube/request-info.js';
-import { percentDecode, queryValues, splitTarget } from '../../kube/request-target.js';
+import { type RequestInfo, sendsInitialEvents } from '../../kube/request-info.js';
+import { percentDecode } from '../../kube/request-target.js';
 import type { Outcome } from './layer.js';
 import { ENCODED_QUERY, isUrl, type Need, needOf } from './need.js';
 
@@ -48,18 +48,12 @@ function hasEncodedQuery({ group, resource, subresource, namespace, path }: Requ
   return [group, resource || path, subresource, namespace].some((part) => ENCODED_QUERY.test(part));
 }
 
-/** The server takes any value but these two for true. */
-function sendsInitialEvents(target: string): boolean {
-  const [value] = queryValues(splitTarget(target).query, 'sendInitialEvents');
-  return value !== undefined && !/^(0|false)$/i.test(value);
-}
-
 /** Everything that the authorizer was asked for during one call. */
 export function callNeeds({ info, target }: ApiRequest, { status, denial }: Outcome): Need[] {
   const asked = needOf(info);
   if (!asked.verb || hasWildcard(asked) || hasEncodedQuery(info)) return [];
   // An informer that starts with such a watch lists instead where the server lacks the feature.
-  if (asked.verb === 'watch' && sendsInitialEvents(target)) return [asked, { ...asked, verb: 'list' }];
+  if (sendsInitialEvents({ info, target })) return [asked, { ...asked, verb: 'list' }];
   const mayCreate = asked.verb === 'update' || asked.verb === 'patch';
   const creates = mayCreate && (status === 201 || denial?.need.verb === 'create');
   // A Role can grant access to its own Namespace object, but not while that does not exist.

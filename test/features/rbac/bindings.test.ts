@@ -8,6 +8,7 @@ import { tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf } from '../../support/far-end.js';
 import { needProgram } from '../../support/programs.js';
 import { sandboxProxy } from '../../support/proxied.js';
+import { direct, newNamespace } from '../../support/sandbox.js';
 import { RBAC, role, rolesIn, rule } from './support.js';
 
 const yaml = (...objects: object[]) => objects.map((object) => stringify(object)).join('---\n');
@@ -22,6 +23,12 @@ const binding = (to: ReturnType<typeof role>, subject: object, namespace?: strin
   roleRef: { apiGroup: RBAC, kind: to.kind, name: to.metadata.name },
   subjects: [subject],
 });
+
+async function newAccount(name: string): Promise<string> {
+  const namespace = await newNamespace();
+  await direct('c-m-east').create(`/api/v1/namespaces/${namespace}/serviceaccounts`, { metadata: { name } });
+  return `${namespace}/${name}`;
+}
 
 async function check(files: Record<string, string>, resources: string[], options: ProxyOptions = {}) {
   const { api, proxy, log } = await sandboxProxy({ rbacCheck: tempFolder(files), ...options });
@@ -79,7 +86,9 @@ describe('--rbac-check with bindings', () => {
     expect((await check({ 'r.yaml': deployed.roles }, ['pods', 'nodes'])).missing).to.eql([
       'list pods cluster-wide',
     ]);
-    const prefixed = await check({ 'r.yaml': roles }, ['pods', 'nodes'], { serviceAccount: 'demo/my-one' });
+    const prefixed = await check({ 'r.yaml': roles }, ['pods', 'nodes'], {
+      serviceAccount: await newAccount('my-one'),
+    });
     expect(prefixed.missing).to.eql(['list nodes cluster-wide']);
     expect((await check({ 'r.yaml': roles }, [])).log).to.include(
       "Name the operator's with --service-account",
@@ -88,9 +97,11 @@ describe('--rbac-check with bindings', () => {
 
   it('says so when no binding reaches the account of the flag', async () => {
     const files = { 'rbac.yaml': yaml(pods, binding(pods, account('one', 'a'))) };
-    const { missing, log } = await check(files, ['pods'], { serviceAccount: 'b/one' });
+    const { missing, log } = await check(files, ['pods'], { serviceAccount: await newAccount('one') });
     expect(missing).to.eql(['list pods cluster-wide']);
-    expect(log).to.match(/no binding in .* reaches the service account b\/one.*service account a\/one/);
+    expect(log).to.match(
+      /no binding in .* reaches the service account test-\w+\/one.*service account a\/one/,
+    );
   });
 
   it('renders a kustomization, so a role that it does not list does not count', async function () {
