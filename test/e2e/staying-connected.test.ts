@@ -29,7 +29,7 @@ const call = async () => {
   console.log('answer', answer.status, await answer.text());
 };
 process.on('SIGUSR2', call).on('SIGINT', call);
-setInterval(() => {}, 1000);
+setTimeout(() => {}, 120_000);
 console.log('caller', process.pid, 'ready');
 `;
 const callerScript = () => join(tempFolder({ 'caller.mjs': CALLER }), 'caller.mjs');
