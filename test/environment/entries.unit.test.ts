@@ -2,12 +2,12 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { KdevproxyError } from '../../src/base/errors.js';
-import { entryReader, parseEnvFile } from '../../src/environment/entries.js';
+import { type ConfigEnv, entryReader, parseEnvFile } from '../../src/environment/entries.js';
 import type { EnvironmentOptions } from '../../src/environment/options.js';
 import { tempFolder } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 
-const readEntries = (options: EnvironmentOptions) => entryReader(options)();
+const readEntries = (options: EnvironmentOptions & ConfigEnv) => entryReader(options)();
 const parse = async (text: string) => Object.fromEntries(parseEnvFile(text, 'my.env'));
 
 describe('environment entries', () => {
