@@ -62,9 +62,12 @@ async function untilServing({ url, program }: ApiServer, { credentials, signal }
 export async function startApiServer(path: string, options: ApiServerOptions): Promise<ApiServer> {
   // Not every version has the gate.
   let gates = [`--feature-gates=WatchList=${options.hasWatchList}`];
+  // Much of a start is garbage collection, while the heap grows from nothing.
+  const env = { GOGC: '200', ...options.env };
   for (let attempt = 1; ; attempt++) {
     const port = await freePort();
-    const program = startProgram(path, [...flags(port, options), ...gates, ...options.extraFlags], options);
+    const args = [...flags(port, options), ...gates, ...options.extraFlags];
+    const program = startProgram(path, args, { ...options, env });
     const server = { url: `https://127.0.0.1:${port}`, program };
     try {
       await untilServing(server, options);

@@ -13,7 +13,7 @@ export function downstreamIds(wanted: unknown = []): string[] {
   }
   if (wanted.length > MAX_CLUSTERS) {
     const message = `a sandbox has at most ${MAX_CLUSTERS} downstream clusters, not ${wanted.length}`;
-    throw invalid(message, 'Ask for fewer: each is an API server of about 260 MB.');
+    throw invalid(message, 'Ask for fewer: each is an API server of about 300 MB.');
   }
   for (const [index, id] of wanted.entries()) {
     if (!isClusterId(id)) {

@@ -235,6 +235,14 @@ describe("the sandbox's programs", () => {
       expect(cached()).to.include('kubernetes-1.33/kube-controller-manager');
     });
 
+    it("prefers the archive for a release that is not known to run on conda-forge's etcd", async () => {
+      const environment = tempFolder(programs('conda', 'bin'));
+      const { search } = machine(withMicromamba(`/bin/cp -R ${environment} "$5"`));
+      const archive = await serve(release);
+      const { etcd } = await findBinaries(search, '1.35', () => archive);
+      expect(readFileSync(etcd, 'utf8')).to.equal('#!archive');
+    });
+
     it('lists those on offer for an unknown one, unless the machine has it', async () => {
       const { search } = machine({ PATH: tempFolder(ofVersion('1.99.2')) });
       await findBinaries(search, '1.99', noDownload);

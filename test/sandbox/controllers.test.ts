@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -10,7 +11,7 @@ import { setEnv } from '../support/far-end.js';
 import { keptLog } from '../support/log.js';
 import { run } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
-import { clientOf, realBinaries } from './support.js';
+import { clientOf, realBinaries, THING, untilTrue } from './support.js';
 
 const CORE = '/api/v1/namespaces/default';
 const APPS = '/apis/apps/v1/namespaces/default';
@@ -199,42 +200,19 @@ describe('a sandbox with controllers', function () {
     await api.untilGone(space);
   });
 
-  it("collects the children of a new kind with a collector that has started since, not at the old one's next look", async () => {
-    const collectors = async () => {
-      const { stdout } = await run('ps', ['-A', '-ww', '-o', 'pid=,args=']);
-      const ours = `--controllers=garbagecollector,resourcequota --master=${sandbox.model.clusters.get('c-m-sandbox')!.backend.url} `;
-      return stdout.split('\n').flatMap((line) => (line.includes(ours) ? [parseInt(line)] : []));
-    };
-    const ownedBy = async (collection: string, object: object) => {
-      const { apiVersion, kind, metadata } = await api.make(collection, {
-        ...object,
-        metadata: { name: 'owner' },
-      });
-      const ownerReferences = [{ apiVersion, kind, name: 'owner', uid: metadata.uid }];
-      await api.make(`${CORE}/configmaps`, { metadata: { name: 'child', ownerReferences } });
-      await api.delete(`${collection}/owner`);
-      await api.untilGone(`${CORE}/configmaps/child`);
-    };
-    await ownedBy(`${CORE}/secrets`, {});
-    const before = await collectors();
-
-    const schema = { openAPIV3Schema: { type: 'object' } };
-    await api.make('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
-      metadata: { name: 'things.example.com' },
-      spec: {
-        group: 'example.com',
-        scope: 'Namespaced',
-        names: { plural: 'things', kind: 'Thing' },
-        versions: [{ name: 'v1', served: true, storage: true, schema }],
-      },
-    });
-    const things = '/apis/example.com/v1/namespaces/default/things';
-    await api.until(things, (list) => list);
-    await ownedBy(things, { apiVersion: 'example.com/v1', kind: 'Thing' });
+  it("restarts the collector for a new kind, and does not leave its children to the old one's next look", async () => {
+    const { url } = sandbox.model.clusters.get('c-m-sandbox')!.backend;
+    const collectors = () =>
+      execFileSync('ps', ['-A', '-ww', '-o', 'pid=,args='], { encoding: 'utf8' })
+        .split('\n')
+        .filter((line) => line.includes(`--controllers=garbagecollector,resourcequota --master=${url} `))
+        .map((line) => parseInt(line));
+    await api.deleteOwnerOfChild(`${CORE}/secrets`);
+    const before = collectors();
     expect(before).to.have.lengthOf(1);
-    expect(await collectors())
-      .to.have.lengthOf(1)
-      .and.not.members(before);
+
+    await api.deleteOwnerOfChild(await api.defineThings(), THING);
+    await untilTrue(() => collectors().length === 1 && collectors()[0] !== before[0]);
   });
 
   it('lets Helm install its own chart with --wait, test it and uninstall it', async function () {
@@ -245,10 +223,19 @@ describe('a sandbox with controllers', function () {
     }
   });
 
-  it('keeps working while the front is down', async () => {
-    await api.make(`${APPS}/deployments`, workload('steady', { replicas: 2 }));
-    await sandbox.controls.restartFront();
-    await api.until(`${APPS}/deployments/steady`, ({ status }) => status.availableReplicas === 2);
+  it("works on while the cluster's agent is away, and replaces failing Pods at a calm pace", async () => {
+    const { url: server, token } = sandbox.model.clusters.get('c-m-sandbox')!.backend;
+    const direct = clientOf({ ...sandbox, token, clusters: [{ context: 'c-m-sandbox', server }] });
+    await sandbox.controls.disconnect('c-m-sandbox');
+    afterTest(() => sandbox.controls.reconnect('c-m-sandbox'));
+    const template = { metadata: { labels: { app: 'frail' }, ...simulate('fail') }, spec: { containers } };
+    await direct.make(`${APPS}/deployments`, workload('frail', { template }));
+    const hasFailed = ({ status }: any) => status.phase === 'Failed';
+    const { items } = await direct.until(podsOf('frail'), (list) => list.items.some(hasFailed));
+    const { startTime, containerStatuses } = items.find(hasFailed).status;
+    const lifeMs = Date.parse(containerStatuses[0].state.terminated.finishedAt) - Date.parse(startTime);
+    expect(lifeMs).to.be.at.least(5000);
+    await direct.delete(`${APPS}/deployments/frail`);
   });
 });
 

@@ -1,7 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { getEventListeners, once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, statSync, watch } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import type { KdevproxyError } from '../../src/base/errors.js';
 import { silentLogger } from '../../src/base/logger.js';
@@ -11,7 +10,7 @@ import { setEnv } from '../support/far-end.js';
 import { isRunning, ROOT, run, start } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { jsonClient, sharedSandbox } from '../support/sandbox.js';
-import { realBinaries } from './support.js';
+import { realBinaries, untilTrue } from './support.js';
 
 const failure = (options?: SandboxOptions): Promise<KdevproxyError> =>
   startSandbox(options).then(
@@ -49,15 +48,13 @@ describe('startSandbox', function () {
       env,
       useHere: () => setEnv(env),
       /** Processes that are not our children give no event when they end. */
-      untilClean: async () => {
-        while (leftovers().length > 0) await sleep(50);
-      },
+      untilClean: () => untilTrue(() => leftovers().length === 0),
     };
   }
 
   function startHost(env: Record<string, string>, afterStart: string) {
     const script = `
-      import { startSandbox } from '../../src/proxy/sandbox.js';
+      import { startSandbox } from './src/proxy/sandbox.js';
       const sandbox = await startSandbox();
       console.log('ready');
       ${afterStart}`;
@@ -108,7 +105,7 @@ describe('startSandbox', function () {
     await plain[Symbol.asyncDispose]();
     expect(leftovers()).to.have.lengthOf(4);
     abort.abort();
-    while (existsSync(named.kubeconfigPath)) await sleep(20);
+    await untilTrue(() => !existsSync(named.kubeconfigPath));
     await named.close();
     expect(leftovers()).to.deep.equal([]);
     expect(getEventListeners(abort.signal, 'abort')).to.deep.equal([]);

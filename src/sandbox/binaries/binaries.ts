@@ -3,7 +3,7 @@ import { KdevproxyError } from '../../base/errors.js';
 import { findProgram } from '../../processes/programs.js';
 import { cacheFolder, fillCache } from './cache.js';
 import { installFromConda } from './conda.js';
-import { checkOnOffer, condaVersion, DEFAULT_RELEASE, envtestArchive } from './releases.js';
+import { checkOnOffer, condaVersion, DEFAULT_RELEASE, envtestArchive, isOnConda } from './releases.js';
 import type { Search } from './search.js';
 import { isRelease, minorOf, versionOf } from './version.js';
 
@@ -49,9 +49,11 @@ export async function findBinaries(
   const release = wanted ?? DEFAULT_RELEASE;
   checkOnOffer(release);
   const cache = cacheFolder(search.env, release);
-  const sources = {
+  const conda = {
     'conda-forge': (draft: string) =>
       installFromConda([`kubernetes-server=${condaVersion(release)}`, 'etcd'], draft, search),
+  };
+  const envtest = {
     async 'The envtest archive'(draft: string) {
       const archive = archiveOf(release);
       if (!archive)
@@ -60,6 +62,8 @@ export async function findBinaries(
       return installFromArchive(archive, draft, search);
     },
   };
+  // conda-forge's etcd is old, and only the releases that we list are known to run on it.
+  const sources = isOnConda(release) ? { ...conda, ...envtest } : { ...envtest, ...conda };
   const order = { cache, needed: ['etcd', 'kube-apiserver'], welcome: ['kube-controller-manager'], sources };
   const failures = await fillCache(order, search);
   if (!failures) return { etcd: join(cache, 'etcd'), apiServer: join(cache, 'kube-apiserver') };

@@ -41,6 +41,9 @@ export function checkOnOffer(release: string): void {
   if (!ON_OFFER.some((version) => isRelease(version, release))) throw unknownRelease(release);
 }
 
+export const isOnConda = (release: string): boolean =>
+  ON_CONDA.some((version) => isRelease(version, release));
+
 export const condaVersion = (release: string): string =>
   ON_CONDA.find((version) => isRelease(version, release)) ?? release;
 

@@ -27,7 +27,7 @@ export async function keepCollectorCurrent(
   let previous: string | undefined;
   let isCurrent = false;
   while (!signal.aborted) {
-    const kinds = await servedKinds(client);
+    const kinds = (await servedKinds(client)) ?? previous;
     if (kinds !== previous) isCurrent = false;
     else if (!isCurrent && !signal.aborted) {
       await collector?.close();

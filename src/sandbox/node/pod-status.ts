@@ -17,7 +17,7 @@ export type Outcome = keyof typeof PHASES;
 
 const timestamp = (now: number) => new Date(now).toISOString().replace(/\.\d+Z$/, 'Z');
 
-/** When a container that is crash-looping crashes again. As with a kubelet the pauses double, but from 1 s. */
+/** When a container that is crash-looping crashes again. As with a kubelet the pauses double, but from 2 s. */
 export function nextCrashOf({ restartCount, lastState }: ContainerStatus): number {
   const last = Date.parse(lastState?.terminated?.finishedAt ?? '') || 0;
   return last + Math.min(1000 * 2 ** restartCount, MAX_BACK_OFF_MS);

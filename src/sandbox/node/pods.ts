@@ -7,7 +7,7 @@ import { pathOf, reconcile, type Simulation, write } from './reconcile.js';
 
 const ANNOTATION = 'kdevproxy/simulate';
 
-/** A ReplicaSet replaces a failed Pod at once, and so would make new ones as fast as it can. */
+/** A ReplicaSet replaces a Pod that has ended at once, and so would make new ones as fast as it can. */
 const REPLACED_POD_LIFE_MS = 5000;
 
 const isOutcome = (text: string): text is Outcome => Object.hasOwn(PHASES, text);
@@ -66,7 +66,7 @@ export function runPods(simulation: Simulation, nodeName: string): Promise<void>
     const { uid, finalizers, deletionGracePeriodSeconds } = pod.metadata;
     // Who holds a finalizer, as a Job does, waits to see how the Pod ended.
     if (finalizers && !hasEnded(pod)) return report(pod, statusOf(pod, 'fail', address, Date.now()));
-    if (deletionGracePeriodSeconds === 0) return;
+    if (finalizers && deletionGracePeriodSeconds === 0) return;
     await write(client, 'DELETE', pathOf('pods', pod), { gracePeriodSeconds: 0, preconditions: { uid } });
   }
 
@@ -75,11 +75,12 @@ export function runPods(simulation: Simulation, nodeName: string): Promise<void>
     const outcome = outcomeOf(pod);
     const now = Date.now();
     const show = (shown: Outcome) => report(pod, statusOf(pod, shown, address, now));
-    if (status.phase !== 'Running' && outcome === 'succeed') return show('ready');
-    if (status.phase !== 'Running' && outcome === 'fail') return show('unready');
-    if (outcome === 'fail' && metadata.ownerReferences && spec.restartPolicy === 'Always') {
+    if (outcome === 'succeed' || outcome === 'fail') {
+      const meanwhile = outcome === 'succeed' ? 'ready' : 'unready';
+      if (status.phase !== 'Running') return show(meanwhile);
+      const isReplaced = metadata.ownerReferences && spec.restartPolicy === 'Always';
       const leftMs = Date.parse(status.startTime ?? '') + REPLACED_POD_LIFE_MS - now;
-      if (leftMs > 0) return show('unready').then(() => leftMs);
+      if (isReplaced && leftMs > 0) return show(meanwhile).then(() => leftMs);
     }
     await show(outcome);
     const first = status.containerStatuses?.[0];
