@@ -1,5 +1,6 @@
 import { onceEach } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
+import { KubeClient } from '../../kube/client.js';
 import { type OptionsOf, toggle } from '../../options/spec.js';
 import type { Active, Run } from '../feature.js';
 import { Outsiders } from './outsiders.js';
@@ -43,9 +44,11 @@ async function prepare(given: Options, { child, logger, board, cleanup }: Run): 
   return {
     async attach(cluster) {
       if (child === 'none') {
+        // The cluster's own client gives up with the run's signal, which comes before the last release.
+        const lasting = { ...cluster, client: new KubeClient(cluster.handler) };
         const outsiders = new Outsiders(
           () => newTracker(cluster),
-          (tracker) => release(cluster, tracker),
+          (tracker) => release(lasting, tracker),
         );
         return cleanup.use(outsiders).layer;
       }

@@ -27,6 +27,24 @@ export interface Terms {
   readonly abandoned?: { readonly version: string; readonly isQuiet: boolean } | undefined;
 }
 
+/** What a start knows of a Lease's holder beyond the Lease. The times rest on the holder's clock. */
+interface Signs {
+  readonly isStandIn: boolean;
+  readonly hasCrashed: boolean;
+  readonly hasPods: boolean;
+  readonly sinceRenewedMs: number;
+  readonly sinceAcquiredMs: number;
+}
+
+/** What a start makes of the Lease that it finds. One that is `occupied` is a colleague's. */
+export function judge({ version, durationMs }: Seen, signs: Signs): Terms['abandoned'] | 'occupied' {
+  const hasExpired = signs.sinceRenewedMs > durationMs;
+  if (!signs.isStandIn) return hasExpired && !signs.hasPods ? { version, isQuiet: true } : undefined;
+  // A run that died during its own wait has not outlasted the copy that it displaced.
+  if (signs.hasCrashed) return { version, isQuiet: signs.sinceAcquiredMs > durationMs };
+  return hasExpired ? { version, isQuiet: false } : 'occupied';
+}
+
 interface Claim {
   /** Who had the Lease before us. */
   readonly from: Seen;

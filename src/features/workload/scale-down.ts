@@ -85,7 +85,7 @@ export class ScaleDown {
       const count = notedCount(this.#deployment) ?? this.#deployment.spec.replicas;
       const command = `kubectl -n ${namespace} scale deployment ${name} --replicas=${count}`;
       this.#logger.warn(
-        `cannot scale ${namespace}/${name} back: ${explain(error)} The next run does it, or: ${command}`,
+        `cannot scale ${namespace}/${name} back, which the next run or \`${command}\` will do: ${explain(error)}`,
       );
     }
   }

@@ -94,6 +94,7 @@ export async function planStandIn(cluster: Cluster, wish: Wish, run: Run): Promi
   );
   board.ownLeases = ownLeases;
   board.podAccount = `${namespace}/${podFor(deployment, undefined).spec.serviceAccountName}`;
+  if (!wish.hasOwnNamespace) board.podNamespace = namespace;
   const layer: Layer = (next) => chain([ownLeases.layer, takeover?.layer], next);
   return { namespace, inputs, ownLeases, layer, takeover };
 }

@@ -1,5 +1,6 @@
 import { KdevproxyError } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
+import { KubeClient } from '../../kube/client.js';
 import type { Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
 import type { Run } from '../feature.js';
@@ -7,7 +8,7 @@ import { deploymentPath, nameOf } from './deployment.js';
 import { ageOf, type Election, markerName } from './find-leases.js';
 import { Leadership } from './leadership.js';
 import { LeaseHolder, missingLease, summarize } from './lease-holder.js';
-import type { Terms } from './machine.js';
+import { judge, type Terms } from './machine.js';
 import { checkGuards, ifForbidden, placeTaken, RUN_BESIDE } from './refusals.js';
 import { notedCount, ScaleDown } from './scale-down.js';
 import type { Deployment, Pod } from './spec.js';
@@ -31,19 +32,22 @@ export interface Takeover {
   untilLeading(signal: AbortSignal): Promise<void>;
 }
 
-/** What is known of a Lease's holder beyond what the machine can see. Throws for a colleague who is there. */
+/** Throws for a colleague who is there. */
 function abandonment(lease: Lease, { deployment, pods }: Place): Terms['abandoned'] {
   const seen = summarize(lease);
-  const { version, holder, durationMs } = seen;
-  const hasExpired = ageOf(lease) > durationMs;
-  if (!isStandIn(holder)) return pods.length === 0 && hasExpired ? { version, isQuiet: true } : undefined;
-  if (hasCrashed(holder)) {
-    // A run that died during its own wait has not outlasted the copy that it displaced.
-    const heldMs = Date.now() - Date.parse(lease.spec.acquireTime ?? '');
-    return { version, isQuiet: heldMs > durationMs || lease.metadata.name === markerName(deployment) };
-  }
-  if (hasExpired) return { version, isQuiet: false };
-  throw placeTaken(nameOf(deployment), seen);
+  const verdict = judge(seen, {
+    isStandIn: isStandIn(seen.holder),
+    hasCrashed: hasCrashed(seen.holder),
+    hasPods: pods.length > 0,
+    sinceRenewedMs: ageOf(lease),
+    // A marker has displaced nobody.
+    sinceAcquiredMs:
+      lease.metadata.name === markerName(deployment)
+        ? Infinity
+        : Date.now() - Date.parse(lease.spec.acquireTime ?? ''),
+  });
+  if (verdict === 'occupied') throw placeTaken(nameOf(deployment), seen);
+  return verdict;
 }
 
 function cannotHoldBack({ deployment, election }: Place): KdevproxyError {
@@ -63,7 +67,8 @@ function cannotHoldBack({ deployment, election }: Place): KdevproxyError {
 export async function planTakeover(place: Place, mayScale: boolean, run: Run): Promise<Takeover | undefined> {
   const { cluster, deployment, pods, election } = place;
   const { logger, cleanup } = run;
-  const { client } = cluster;
+  // The cluster's own client gives up with the run's signal, and what we take must be given back after that.
+  const client = new KubeClient(cluster.handler);
   const [name, me] = [nameOf(deployment), newStandInName()];
   const holders = new Map<string, LeaseHolder>();
 
