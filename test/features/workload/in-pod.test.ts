@@ -1,0 +1,87 @@
+import { existsSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect } from 'chai';
+import { finishRun, runArgs, startRun } from '../../runner/support.js';
+import { tempFolder } from '../../support/cleanup.js';
+import { eventually } from '../../support/far-end.js';
+import { CLI, isRunning, run } from '../../support/processes.js';
+import { needProgram } from '../../support/programs.js';
+import { sharedSandbox, uidOf } from '../../support/sandbox.js';
+
+const ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+const IN_CLUSTER = `
+import { KubeConfig, CoreV1Api } from '${import.meta.resolve('@kubernetes/client-node')}';
+const config = new KubeConfig();
+config.loadFromCluster();
+const { metadata } = await config.makeApiClient(CoreV1Api).readNamespace({ name: 'kube-system' });
+console.log(metadata.uid, config.contexts[0].namespace, process.cwd(), process.getuid());
+`;
+
+/** A PATH with these programs alone. */
+function pathWith(programs: Record<string, string>, scripts: Record<string, string> = {}): string {
+  const folder = tempFolder(scripts);
+  for (const [name, path] of Object.entries(programs)) symlinkSync(path, join(folder, name));
+  return folder;
+}
+
+describe('--in-pod', () => {
+  describe('with bubblewrap', () => {
+    let bwrap: string;
+    before(function () {
+      bwrap = needProgram(this, 'bwrap');
+    });
+
+    it('leads in-cluster configuration to the cluster, for a user who is not root', async () => {
+      const cwd = tempFolder({ 'client.mjs': IN_CLUSTER });
+      const unprivileged = ['--dev-bind', '/', '/', '--unshare-user', '--uid', '1234', '--cap-drop', 'ALL'];
+      const args = await runArgs(['--in-pod', '-n', 'mine', '--', 'node', 'client.mjs']);
+      const { stdout, stderr } = await run(bwrap, [...unprivileged, CLI, ...args], { cwd });
+      expect(stdout, stderr).to.equal(`${await uidOf('c-m-east')} mine ${cwd} 1234\n`);
+    });
+
+    it("gives the proxy's token and not the cluster's, and passes on the exit status, from any path", async () => {
+      const cwd = tempFolder({ 'a=b c/operator': `#!/bin/sh\ncat ${ACCOUNT}/token "$KUBECONFIG"; exit 7\n` });
+      const { status, stdout } = await finishRun(['--in-pod', '--', './a=b c/operator'], { cwd });
+      const [, token, kubeconfig] = /^([^{]+)([^]*)/.exec(stdout)!;
+      expect([status, JSON.parse(kubeconfig).users[0].user.token]).to.eql([7, token]);
+      expect(stdout).not.to.include((await sharedSandbox()).token);
+    });
+
+    it('lets the operator, under its own pid, stop in its own time', async () => {
+      const operator = `#!/bin/sh\ntrap 'sleep 0.2; echo stopped; exit' TERM\necho "pid $$"\nwhile sleep 0.05 & wait; do :; done\n`;
+      const running = await startRun(['--in-pod', './operator'], { cwd: tempFolder({ operator }) });
+      const [, pid] = await running.waitFor(/^pid (\d+)/m);
+      await running.waitFor(new RegExp(`started the operator \\(pid ${pid}\\)`));
+      expect(await running.stop()).to.include({ status: 0, stdout: `pid ${pid}\nstopped\n` });
+    });
+
+    it('keeps the files private, and after SIGKILL leaves neither them nor the operator', async () => {
+      const operator = '#!/bin/sh\necho "ready $$ $KDEVPROXY_ROOT"\nexec sleep 60\n';
+      const running = await startRun(['--in-pod', './operator'], { cwd: tempFolder({ operator }) });
+      const [, pid, root] = await running.waitFor(/^ready (\d+) (.+)/m);
+      expect([
+        statSync(dirname(root)).mode & 0o777,
+        readFileSync(`${root}${ACCOUNT}/namespace`, 'utf8'),
+      ]).to.eql([0o700, 'default']);
+      await running.stop('SIGKILL');
+      await eventually(() => !existsSync(root) && !isRunning(pid));
+    });
+  });
+
+  const FORBIDDEN = '#!/bin/sh\necho "bwrap: setting up uid map: Permission denied" >&2\nexit 1\n';
+  for (const [title, scripts, reason] of [
+    ['is missing', {}, /bubblewrap (is not installed|needs Linux)/],
+    ['is forbidden', { bwrap: FORBIDDEN, nsenter: FORBIDDEN }, /uid map: Permission denied/],
+  ] as const) {
+    it(`has the files under KDEVPROXY_ROOT, and says so in one line, if bubblewrap ${title}`, async () => {
+      const PATH = pathWith({ node: process.execPath }, scripts);
+      const script = `/bin/cat "$KDEVPROXY_ROOT${ACCOUNT}/namespace"`;
+      const { stdout, stderr } = await finishRun(['--in-pod', '--', '/bin/sh', '-c', script], {
+        env: { PATH },
+      });
+      const lines = stderr.split('\n').filter((line) => line.includes('KDEVPROXY_ROOT'));
+      expect([stdout, lines.length], stderr).to.eql(['default', 1]);
+      expect(lines[0]).to.match(reason).and.include('In-cluster configuration');
+    });
+  }
+});

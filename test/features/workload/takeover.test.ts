@@ -1,0 +1,269 @@
+import { hostname, userInfo } from 'node:os';
+import { createInterface } from 'node:readline';
+import { expect } from 'chai';
+import { explain } from '../../../src/base/errors.js';
+import { type ProxyOptions, startProxy } from '../../../src/index.js';
+import { leasePath, microTime } from '../../../src/kube/lease.js';
+import { finishRun, startRun } from '../../runner/support.js';
+import { closeAfterTest } from '../../support/cleanup.js';
+import { eventually, failureOf } from '../../support/far-end.js';
+import { keptLog } from '../../support/log.js';
+import { startCli } from '../../support/processes.js';
+import { configMap, sandboxProxy } from '../../support/proxied.js';
+import { newNamespace, sharedSandbox, until } from '../../support/sandbox.js';
+import { east, mustCreate } from '../rbac/support.js';
+import { COPY, type Deployed, leadingDeployment, newDeployment, POD } from './support.js';
+
+const OURS = /^kdevproxy_.+@.+_\d+_/;
+const HOUR = { leaseDurationSeconds: 3600 };
+
+const standIn = ({ deployment }: Deployed, options?: ProxyOptions) =>
+  sandboxProxy({ deployment, serviceAccount: false, ...options });
+const untilOurs = ({ lock }: Pick<Deployed, 'lock'>) =>
+  until('c-m-east', lock, ({ spec }) => OURS.test(spec.holderIdentity));
+
+/** For a start that waits, and is given up. */
+async function beginStandIn({ deployment }: Deployed, options?: ProxyOptions) {
+  const [{ logger, lines }, giveUp] = [keptLog(), new AbortController()];
+  const { kubeconfigPath: kubeconfig } = await sharedSandbox();
+  const starting = startProxy({ kubeconfig, deployment, logger, signal: giveUp.signal, ...options });
+  const ended = starting.then(
+    (proxy) => proxy.close(),
+    () => {},
+  );
+  return closeAfterTest({ starting, lines, close: () => (giveUp.abort(), ended) });
+}
+
+/** One whose Lease an earlier run has handed back, so that there is no wait. */
+async function handedBack(): Promise<Deployed> {
+  const deployed = await newDeployment();
+  await deployed.addPod();
+  await deployed.addLease('', {}, { annotations: { 'kdevproxy/deployment': deployed.deployment } });
+  return deployed;
+}
+
+describe("taking a Deployment's Lease", () => {
+  it('waits out the old leader, renews, refuses writes after a loss until it leads again, and hands back', async () => {
+    const deployed = await leadingDeployment();
+    const { api, proxy, log } = await standIn(deployed);
+    const { spec } = await deployed.read(deployed.lock);
+    expect(spec.holderIdentity).to.match(OURS);
+    expect(Date.now() - Date.parse(spec.acquireTime)).to.be.at.least(2000);
+    expect(Date.parse(spec.renewTime)).to.be.above(Date.parse(spec.acquireTime));
+
+    let count = 0;
+    const write = () => api.create(deployed.core('configmaps'), configMap(`c${count++}`));
+    await eventually(async () => (await write()).status === 201);
+    await east.patch(deployed.lock, { spec: { holderIdentity: 'kdevproxy_ann@elsewhere_1_a', ...HOUR } });
+    await eventually(async () =>
+      (await write()).body.message?.includes('kdevproxy_ann@elsewhere_1_a holds the Lease'),
+    );
+    expect([(await write()).status, (await api.get(deployed.core('configmaps'))).status]).to.eql([503, 200]);
+    await east.patch(deployed.lock, { spec: { holderIdentity: '' } });
+    await eventually(async () => (await write()).status === 201);
+    expect(log.join('\n')).to.match(/lost the lead[^]*leading again/);
+
+    await proxy.close();
+    expect([await deployed.holder(), (await deployed.read(deployed.path)).metadata.generation]).to.eql([
+      '',
+      1,
+    ]);
+  });
+
+  it('stops the writes by its own clock when the cluster is out of reach', async () => {
+    const deployed = await leadingDeployment({}, { leaseDurationSeconds: 1 });
+    const { api } = await standIn(deployed);
+    const write = () => api.send('POST', `${deployed.core('configmaps')}?dryRun=All`, configMap('c'));
+    const { stopFront, startFront } = await sharedSandbox();
+    await stopFront();
+    await eventually(async () =>
+      /until kdevproxy leads: .* cannot be renewed/.test((await write()).body.message),
+    );
+    await startFront();
+    await eventually(async () => (await write()).status === 201);
+  });
+
+  it('gives the Lease back to the old leader if the run ends while that may still act', async () => {
+    const deployed = await leadingDeployment({}, HOUR);
+    const running = await startRun(['--deployment', deployed.deployment, '--', 'echo', 'too early']);
+    await running.waitFor(/waiting 3600 s/);
+    expect([(await running.stop()).stdout, await deployed.holder()]).to.eql(['', COPY]);
+  });
+
+  it('is taken by serve too, and handed back at Ctrl-C', async () => {
+    const { deployment, holder } = await handedBack();
+    const { kubeconfigPath } = await sharedSandbox();
+    const serving = startCli([
+      'serve',
+      '--kubeconfig',
+      kubeconfigPath,
+      '--port=0',
+      '--deployment',
+      deployment,
+    ]);
+    await serving.waitFor(/Starting to serve/);
+    expect(await holder()).to.match(OURS);
+    expect([(await serving.stop('SIGINT')).status, await holder()]).to.eql([0, '']);
+  });
+
+  it('names a colleague who stands in, with status 3, and takes over from a crashed run of this machine', async () => {
+    const deployed = await handedBack();
+    const command = ['--deployment', deployed.deployment, '--', 'sh', '-c', 'echo leading; exec sleep 60'];
+    const first = await startRun(command);
+    await first.waitFor(/^leading/m);
+    const second = await finishRun(command);
+    expect(second.status).to.equal(3);
+    expect(second.stderr).to.include(
+      `${userInfo().username}@${hostname()} (pid ${first.child.pid}) is standing in`,
+    );
+
+    await first.stop('SIGKILL');
+    await east.patch(deployed.lock, { spec: { acquireTime: microTime(0), ...HOUR } });
+    await standIn(deployed);
+    expect(await deployed.holder()).to.include(`_${process.pid}_`);
+  });
+
+  const HOLDERS: [string, string, object?][] = [
+    ["its Pod's bare name", POD],
+    ['a Pod that was replaced', 'operator-7c9d5f6b8-bcdfg_1'],
+    ['its node, with hostNetwork', 'node-1_1', { hostNetwork: true, nodeName: 'node-1' }],
+    ['its own hostname', 'boss_1', { hostname: 'boss' }],
+  ];
+  for (const [title, holder, pod] of HOLDERS) {
+    it(`finds it when the holder is ${title}, and leaves a neighbour's alone`, async () => {
+      const deployed = await newDeployment({ pod });
+      await deployed.addPod();
+      const neighbour = 'operator-two-5d4f8b7c9-x2x4z';
+      const owner = {
+        apiVersion: 'apps/v1',
+        kind: 'ReplicaSet',
+        name: 'operator-two-5d4f8b7c9',
+        uid: '1',
+        controller: true,
+      };
+      if (!pod) await deployed.addPod(neighbour, { ownerReferences: [owner] });
+      await deployed.addLease(`${neighbour}_1`, HOUR, { name: 'a-neighbour' });
+      await deployed.addLease(holder, HOUR);
+      await beginStandIn(deployed);
+      await untilOurs(deployed);
+      expect(await deployed.holder('a-neighbour')).to.equal(`${neighbour}_1`);
+    });
+  }
+
+  it('finds it in another namespace', async () => {
+    const [deployed, elsewhere] = [await newDeployment(), await newNamespace()];
+    await deployed.addPod(`${elsewhere}-pod`);
+    await mustCreate(leasePath(elsewhere), {
+      metadata: { name: 'lock' },
+      spec: { holderIdentity: `${elsewhere}-pod_1`, ...HOUR },
+    });
+    await beginStandIn(deployed);
+    expect((await untilOurs({ lock: leasePath(elsewhere, 'lock') })).spec).to.include(HOUR);
+  });
+
+  it('refuses a copy that holds none, and names --scale-down and --lease', async () => {
+    const deployed = await newDeployment();
+    await deployed.addPod(`${deployed.namespace}-pod`);
+    await deployed.addLease('a-random-id', HOUR);
+    const refusal = await failureOf(standIn(deployed));
+    expect(refusal.code).to.equal('PLACE_TAKEN');
+    expect(refusal.hint).to.match(/--scale-down.*--lease: lock \(held by a-random-id\)/);
+    await beginStandIn(deployed, { lease: 'lock' });
+    await untilOurs(deployed);
+  });
+
+  it('obeys --write-namespace', async () => {
+    const deployed = await leadingDeployment();
+    const refusal = await failureOf(standIn(deployed, { writeNamespace: 'other' }));
+    expect([refusal.code, await deployed.holder()]).to.eql(['GUARD_REFUSED', COPY]);
+  });
+
+  for (const guard of ['readOnly', 'dryRun']) {
+    it(`takes nothing under ${guard}, and the child leads on its own Lease`, async () => {
+      const deployed = await leadingDeployment();
+      const before = await deployed.read(deployed.lock);
+      const { api, proxy } = await standIn(deployed, { [guard]: true, scaleDown: true });
+      const { body: free } = await api.get(deployed.lock);
+      await api.send('PUT', deployed.lock, { ...free, spec: { holderIdentity: 'child' } });
+      expect([free.spec.holderIdentity, (await api.get(deployed.lock)).body.spec.holderIdentity]).to.eql([
+        '',
+        'child',
+      ]);
+      await api.create(deployed.core('configmaps'), configMap('c'));
+      await proxy.close();
+      expect(await deployed.read(deployed.lock)).to.eql(before);
+      expect((await deployed.read(deployed.path)).spec.replicas).to.equal(1);
+      expect((await deployed.read(deployed.core('configmaps'))).items).to.eql([]);
+    });
+  }
+});
+
+describe("the child's own Lease", () => {
+  it('takes updates and each kind of patch, shows them in a watch, and never reaches the cluster', async () => {
+    const deployed = await handedBack();
+    const { api } = await standIn(deployed);
+    const watch = await api.open(
+      'GET',
+      `${leasePath(deployed.namespace)}?watch=true&fieldSelector=metadata.name%3Dlock`,
+    );
+    const { body: free } = await api.get(deployed.lock);
+    const patch = (type: string, body: object) =>
+      api.send('PATCH', deployed.lock, body, { 'content-type': `application/${type}` });
+    const answers = [
+      await api.send('PUT', deployed.lock, { ...free, spec: { holderIdentity: 'a' } }),
+      await api.send('PUT', deployed.lock, { ...free, spec: { holderIdentity: 'stale' } }),
+      await patch('merge-patch+json', { spec: { holderIdentity: 'b' } }),
+      await patch('json-patch+json', [{ op: 'replace', path: '/spec/holderIdentity', value: 'c' }]),
+      await patch('apply-patch+yaml', { metadata: { name: 'lock' }, spec: { holderIdentity: 'd' } }),
+      await patch('merge-patch+json', { spec: { holderIdentity: 7 } }),
+    ];
+    expect(answers.map(({ status }) => status)).to.eql([200, 409, 200, 200, 200, 422]);
+    const holders: string[] = [];
+    for await (const line of createInterface(watch).on('error', () => {}))
+      if (holders.push(JSON.parse(line).object.spec.holderIdentity) === 5) break;
+    expect(holders).to.eql(['', 'a', 'b', 'c', 'd']);
+    expect(await deployed.holder()).to.match(OURS);
+  });
+});
+
+describe('--scale-down', () => {
+  const scale = async ({ read, path }: Deployed) => {
+    const { metadata, spec } = await read(path);
+    return [spec.replicas, metadata.annotations?.['kdevproxy/replicas']];
+  };
+
+  it('notes the count, waits for the Pods to go, keeps a colleague out, and restores it', async () => {
+    const deployed = await newDeployment({ replicas: 3 });
+    await deployed.addPod(`${deployed.namespace}-pod`);
+    const { starting, lines, close } = await beginStandIn(deployed, { scaleDown: true });
+    await eventually(() => lines.join().includes('waiting for its Pods to go'));
+    expect(await scale(deployed)).to.eql([0, '3']);
+    expect(explain(await failureOf(standIn(deployed, { scaleDown: true })))).to.include('is standing in');
+    expect(await Promise.race([starting, Promise.resolve('waiting')])).to.equal('waiting');
+    await east.delete(deployed.core(`pods/${deployed.namespace}-pod`));
+    await starting;
+    await close();
+    expect(await scale(deployed)).to.eql([3, undefined]);
+    expect((await deployed.read(leasePath(deployed.namespace))).items).to.eql([]);
+  });
+
+  it('is repaired by the next run after a crash, also without the flag', async () => {
+    const deployed = await newDeployment({ replicas: 2 });
+    const command = ['--deployment', deployed.deployment, '--', 'sh', '-c'];
+    const crashing = await startRun(['--scale-down', ...command, 'echo running; exec sleep 60']);
+    await crashing.waitFor(/^running$/m);
+    await crashing.stop('SIGKILL');
+    expect(await scale(deployed)).to.eql([0, '2']);
+    expect((await finishRun([...command, 'true'])).status).to.equal(0);
+    expect(await scale(deployed)).to.eql([2, undefined]);
+  });
+
+  it("warns when something scales up again, and leaves that one's count", async () => {
+    const deployed = await newDeployment();
+    const { proxy, log } = await standIn(deployed, { scaleDown: true });
+    await east.patch(deployed.path, { spec: { replicas: 5 } });
+    await eventually(() => log.join().includes('up to 5 again'));
+    await proxy.close();
+    expect(await scale(deployed)).to.eql([5, undefined]);
+  });
+});
