@@ -112,7 +112,8 @@ export class Http1Connection implements Connection, Carrier, AnswerListener {
   };
 
   #finish(exchange: Exchange, surplus: Buffer): void {
-    const isClean = surplus.length === 0 && !exchange.isUploading && this.#socket.writableLength === 0;
+    // Not `writableLength`: over TLS a quick answer comes before Node reports the request as written.
+    const isClean = surplus.length === 0 && !exchange.isUploading && !this.#socket.writableNeedDrain;
     this.#call = undefined;
     exchange.end();
     if (!isClean || this.#idleMs <= 0 || !this.isOpen) return this.cancel();

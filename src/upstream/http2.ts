@@ -111,20 +111,21 @@ export class Http2Connection implements Connection {
   }
 
   #receive(stream: ClientHttp2Stream, exchange: Exchange, method: string): void {
-    let bytesMissing = Infinity;
+    // Node can report the first bytes before the head.
+    let [bytesStated, bytesRead] = [Infinity, 0];
     stream.on('response', ({ ':status': status = 0 }, _, raw: string[] = []) => {
       const headers = endToEndHeaders(fromHttp2Headers(raw));
-      bytesMissing =
+      bytesStated =
         method === 'HEAD' || status === 304 ? 0 : Number(headerValue(headers, 'content-length') ?? 0);
       exchange.begin(status, headers);
     });
     stream.on('data', (chunk: Buffer) => {
-      bytesMissing -= chunk.length;
+      bytesRead += chunk.length;
       if (!exchange.addBody(chunk) && !this.#hasServerLeft) stream.pause();
     });
     stream.on('end', () => {
       // Node also ends a stream that was reset, or whose connection is gone.
-      if (bytesMissing <= 0 && !stream.destroyed && !stream.rstCode) exchange.end();
+      if (bytesRead >= bytesStated && !stream.destroyed && !stream.rstCode) exchange.end();
       if (!stream.writableFinished && !stream.closed) stream.destroy(new Error('answered early'));
     });
     let failure: unknown;

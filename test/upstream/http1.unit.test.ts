@@ -75,6 +75,23 @@ describe('an HTTP/1.1 connection', () => {
     expect(opened).to.deep.equal([1, 1, 2, 3, 4]);
   });
 
+  it('is used again when the answer comes before the request is reported as written', async () => {
+    let opened = 0;
+    const open = async () => {
+      opened++;
+      return new Duplex({
+        read() {},
+        write(_chunk, _encoding, done) {
+          this.push(HELLO);
+          setImmediate(done);
+        },
+      }) as Socket;
+    };
+    const { handler } = closeAfterTest(createTransport({ origin: 'http://server', basePath: '' }, open));
+    for (let calls = 0; calls < 3; calls++) await send(handler, 'GET', '/');
+    expect(opened).to.equal(1);
+  });
+
   it('never gives a surplus answer to the next caller', async () => {
     const { outcome, sockets } = await serving((socket) =>
       socket.write(`${HELLO}${HELLO.replace('hello', 'wrong')}`),

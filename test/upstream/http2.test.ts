@@ -1,11 +1,18 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { constants, type SecureServerOptions, type ServerHttp2Stream } from 'node:http2';
+import {
+  constants,
+  createServer as createPlainHttp2,
+  type SecureServerOptions,
+  type ServerHttp2Stream,
+} from 'node:http2';
 import { connect, createServer, type Socket } from 'node:net';
-import type { Readable } from 'node:stream';
+import { Duplex, type Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { type ProxyOptions, startProxy } from '../../src/index.js';
+import { readBody } from '../../src/kube/body.js';
+import { Http2Connection } from '../../src/upstream/http2.js';
 import { afterTest, closeAfterTest } from '../support/cleanup.js';
 import {
   configFor,
@@ -113,6 +120,20 @@ describe('HTTP/2 to the server', () => {
       expect(answer.body.equals(bytes)).to.equal(true);
     });
   }
+
+  it('gives a whole answer of a stated length when Node reports its body before its head', async () => {
+    const server = createPlainHttp2().on('stream', (stream) =>
+      answerWith(stream, '{}', { 'content-length': 2 }),
+    );
+    const socket = connect(await listenForTest(server), '127.0.0.1');
+    // On a real socket that happens now and then under load. On a stream made in JavaScript it always does.
+    const wrapped = Duplex.from({ readable: socket, writable: socket }).on('error', () => {});
+    const connection = new Http2Connection(wrapped as Socket, 'server');
+    afterTest(() => wrapped.destroy());
+    await connection.ready;
+    const { body } = await sendTo((request) => connection.send(request), 'GET', '/');
+    expect(String(await readBody(body))).to.equal('{}');
+  });
 
   it('holds the server back for a reader that has stopped, and no other call', async () => {
     const { watches, script } = holdingWatches();

@@ -1,13 +1,15 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { posix } from 'node:path';
-import { PassThrough } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
+import { mock } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
+import { Hangup } from '../../src/kube/hangup.js';
 import { parseRequestInfo } from '../../src/kube/request-info.js';
 import { headTimeoutMs } from '../../src/upstream/deadlines.js';
+import { Exchange } from '../../src/upstream/exchange.js';
 import { localLink } from '../../src/upstream/links.js';
 import { refuseUploads, statusesIn, uploadThenRead } from '../support/early-answer.js';
 import { PREFIX, scripted } from '../support/proxied.js';
@@ -348,10 +350,16 @@ describe('the way to the server', () => {
   });
 
   describe('a failing server', () => {
-    it("does not keep a caller's write waiting for ever", () => {
+    it("does not keep a caller's write waiting for ever", async () => {
       const target = '/api/v1/namespaces';
-      const write = { target, info: parseRequestInfo('POST', target), body: new PassThrough() };
-      expect(headTimeoutMs(write as any)).to.equal(70_000);
+      const write = { target, info: parseRequestInfo('POST', target), hangup: new Hangup() };
+      const carrier = { resume() {}, cancel: mock.fn() };
+      mock.timers.enable({ apis: ['setTimeout'] });
+      const { response } = new Exchange(write as any, carrier);
+      const cancelled = [69_999, 1].map((ms) => (mock.timers.tick(ms), carrier.cancel.mock.callCount()));
+      mock.timers.reset();
+      expect(cancelled).to.deep.equal([0, 1]);
+      expect(await response.catch(String)).to.include('timed out');
     });
 
     const misdeeds = {
