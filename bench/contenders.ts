@@ -41,6 +41,10 @@ export const CONTENDERS: Record<string, Contender> = {
     ...launch(CLI, ['serve', `-p${port}`, '--kubeconfig', kubeconfig]),
     ...plain(port),
   }),
+  'serve, DISABLE_HTTP2': ({ kubeconfig }, port) => ({
+    ...launch('env', ['DISABLE_HTTP2=1', CLI, 'serve', `-p${port}`, '--kubeconfig', kubeconfig]),
+    ...plain(port),
+  }),
   [PEER]: ({ kubeconfig }, port) => ({
     ...launch('kubectl', ['proxy', '--append-server-path', `--port=${port}`, '--kubeconfig', kubeconfig]),
     ...plain(port),

@@ -15,12 +15,13 @@ export async function latencies(front: Front, endpoint: Endpoint): Promise<Figur
   const call = await load(endpoint, SMALL, 1, 1);
   const client = clientOf(endpoint);
   const watch = await client.open(WATCH);
-  await once(watch, 'data');
+  const signal = AbortSignal.timeout(120_000);
+  await once(watch, 'data', { signal });
   const events: number[] = [];
   while (events.length < 3000) {
     const sent = performance.now();
     front.sendEvent();
-    await once(watch, 'data');
+    await once(watch, 'data', { signal });
     events.push((performance.now() - sent) * 1000);
   }
   client.close();

@@ -1,4 +1,5 @@
 // npm run bench -- [--quick] [--rounds N] [--only NAME]... [--http1]
+// --quick takes about three minutes. With --http1 the far end offers no HTTP/2.
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { formatTable } from '../src/cli/table.js';
@@ -43,22 +44,26 @@ function spread(values: number[], digits: number): string {
 }
 
 function print(rounds: Record<string, Figures>[]): void {
+  const baselines = [PEER, 'serve'].filter((name) => names.includes(name));
   for (const [key, title] of Object.entries(ROWS)) {
+    const figures = (name: string) => rounds.map((round) => round[name]![key]!);
+    // Within one round, so that a slow minute of the machine hits both sides.
+    const ratios = (name: string, baseline: string) =>
+      rounds.map((round) => round[name]![key]! / round[baseline]![key]!);
     const rows = names.map((name) => [
       name,
-      spread(
-        rounds.map((round) => round[name]![key]!),
-        0,
-      ),
-      // Within one round, so that a slow minute of the machine hits both sides.
-      spread(
-        rounds.map((round) => round[name]![key]! / round[PEER]![key]!),
-        2,
-      ),
+      spread(figures(name), 0),
+      ...baselines.map((baseline) => spread(ratios(name, baseline), 2)),
     ]);
-    console.log(formatTable([[title, 'median (range)', `times ${PEER}`], ...rows]));
+    const heading = [title, 'median (range)', ...baselines.map((baseline) => `times ${baseline}`)];
+    console.log(formatTable([heading, ...rows]));
   }
   console.log(`${rounds.length} rounds, ${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}`);
+}
+
+if (only?.some((name) => !names.includes(name))) {
+  console.error(`--only takes one of these: ${Object.keys(CONTENDERS).join('; ')}`);
+  process.exit(2);
 }
 
 const missing = ['kubectl', 'nginx', 'wrk', 'h2load'].filter((name) => !findProgram(name));
