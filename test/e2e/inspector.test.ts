@@ -2,7 +2,7 @@ import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
-import type { ProxyOptions } from '../../src/index.js';
+import { type ProxyOptions, startOperator } from '../../src/index.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
@@ -240,18 +240,21 @@ describe('the live page in Chromium', () => {
   });
 
   it('fits a phone, where a warning leaves room for the list and can be dismissed', async () => {
-    const { api, collection, page } = await inspect({ fault: 'status=409,verb=patch' });
+    const { kubeconfigPath: kubeconfig } = await sharedSandbox();
+    const options = { kubeconfig, inspect: true, fault: 'status=409,verb=patch' };
+    const { proxy } = closeAfterTest(await startOperator(['sleep', '600'], options));
+    const [api, collection] = [clientOf(proxy.kubeconfigPath), configMaps('default')];
+    const page = await open(proxy.inspectorUrl!);
     await page.setViewportSize({ width: 390, height: 700 });
     for (let count = 0; count < 10; count++) await api.patch(`${collection}/contested`, {});
     await page.getByRole('button', { name: 'Dismiss' }).waitFor();
     await calls(page).nth(9).waitFor();
     for (const cell of ['.object', '.status']) {
       const { x, y, width, height } = (await calls(page).last().locator(cell).boundingBox())!;
-      expect([x >= 0 && x + width <= 390, y + height <= 700, width > 20], cell).to.deep.equal([
-        true,
-        true,
-        true,
-      ]);
+      expect(
+        [x >= 0 && x + width <= 390, y + height <= 700, width > (cell === '.object' ? 120 : 40)],
+        cell,
+      ).to.deep.equal([true, true, true]);
     }
     expect((await page.locator('#scroller').boundingBox())!.height).to.be.above(200);
     await page.getByRole('button', { name: 'Dismiss' }).click();

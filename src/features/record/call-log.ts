@@ -21,7 +21,7 @@ function fieldsOf({ call }: Observation): LogFields {
 
 export const logsEveryCall = (logger: Logger): boolean => logger.isDebugEnabled?.() ?? true;
 
-/** One line for each write and each failure. Reads, Lease renewals and what a warning has explained are for the debug level. */
+/** One line for each write and each failure. Reads, Lease renewals and failures that need no word are for the debug level. */
 export function logCall(logger: Logger, seen: Observation, isExplained: boolean): void {
   const isNotable = (seen.failed || seen.kind === 'write') && !isExplained;
   const level = seen.isAlarming ? 'warn' : isNotable ? 'info' : 'debug';

@@ -95,7 +95,7 @@ export class Changes {
 
     const key = objectKey(call);
     const { resourceVersion: version = '' } = answer;
-    const known = this.#sightings.before(key, version, answeredAt - exchange.durationMs);
+    const known = this.#sightings.before(key, version, exchange.startedAt);
     const previous = known && { ...known };
     const stored = this.#stored(call, answer, effort);
     const snapshot = stored.catch(() => undefined);

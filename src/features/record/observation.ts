@@ -3,7 +3,7 @@ import { asksForDryRun } from '../../kube/dry-run.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { headerValue, mediaType } from '../../kube/headers.js';
 import { objectName } from '../../kube/object-name.js';
-import { isLease, isWrite, type RequestInfo } from '../../kube/request-info.js';
+import { isLease, isWrite, type RequestInfo, sendsInitialEvents } from '../../kube/request-info.js';
 import { failureText, isOurOwn, parseStatus } from './failure.js';
 import { isConnection, redactInfo, redactQuery } from './redact.js';
 
@@ -17,6 +17,9 @@ export interface Exchange {
   readonly response: ApiResponse | undefined;
   /** The response's body, where it was of interest and small enough to keep. */
   readonly bytes: Buffer | undefined;
+  /** By `performance.now()`. */
+  readonly startedAt: number;
+  /** Until the answer began. */
   readonly durationMs: number;
 }
 
@@ -41,6 +44,10 @@ function isRoutine(status: number, { headers }: ApiRequest): boolean {
     ? !mediaType(headers).startsWith('application/apply-patch')
     : status === 0 || status === 404;
 }
+
+/** The server lacks WatchList, and the client goes on to list by itself. */
+export const isFeatureProbe = ({ request, response }: Exchange): boolean =>
+  response?.status === 422 && sendsInitialEvents(request);
 
 const PARTS_OF_AN_OBJECT = new Set([
   '',
@@ -84,7 +91,7 @@ function callerOf({ headers }: ApiRequest): string {
 
 /** The one place where a call is redacted. `forcedDryRun` tells that a guard keeps writes from being stored. */
 export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): Observation {
-  const { context, request, response, bytes, durationMs } = exchange;
+  const { context, request, response, bytes, startedAt, durationMs } = exchange;
   const code = response?.status ?? 0;
   const failed = isFailure(code);
   const status = failed && response && bytes ? parseStatus(response, bytes) : undefined;
@@ -94,7 +101,7 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
   const info = redactInfo(request.info, name);
   const call: Call = {
     id,
-    time: new Date(Date.now() - durationMs).toISOString(),
+    time: new Date(Date.now() - (performance.now() - startedAt)).toISOString(),
     context,
     verb: info.verb,
     group: info.group,
@@ -116,6 +123,6 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
   // A part of a string keeps the whole alive, and calls are kept by the thousand.
   const kept = failed || request.target.length > LONG_TARGET ? structuredClone(call) : call;
   const isUnserved = code === 404 && !status?.details.name && !isOurOwn(status);
-  const isAlarming = failed && !isRoutine(code, request);
+  const isAlarming = failed && !isRoutine(code, request) && !isFeatureProbe(exchange);
   return { call: Object.freeze(kept), info, kind: kindOf(request), failed, isAlarming, isUnserved };
 }

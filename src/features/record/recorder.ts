@@ -13,6 +13,7 @@ import { learnNames } from './learn-names.js';
 import {
   type Exchange,
   isFailure,
+  isFeatureProbe,
   kindOf,
   type Observation,
   observe,
@@ -123,7 +124,7 @@ export class Recorder {
     const { call, info, kind } = seen;
     const changesObject = !failed && call.name && writesObject(info);
     const diff = viewer && changesObject ? this.#changes.track(seen, exchange, 'exact') : undefined;
-    logCall(logger, seen, this.#notes.explainsMissingKind(seen));
+    logCall(logger, seen, this.#notes.explainsMissingKind(seen) || isFeatureProbe(exchange));
     file?.add(call);
     viewer?.addCall(call, kind, diff);
     if (viewer && !failed && readsObjects(info)) this.#changes.overhear(seen, exchange);

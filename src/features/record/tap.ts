@@ -47,7 +47,7 @@ function hasTellingBody({ info }: ApiRequest, { status }: ApiResponse): boolean 
 /** Reports each call and holds no answer back. It goes first in the chain, next to the listener. */
 export function tap(context: string, listener: TapListener): Layer {
   return (next) => async (request) => {
-    const start = performance.now();
+    const startedAt = performance.now();
     listener.started();
     let response: ApiResponse;
     try {
@@ -57,12 +57,14 @@ export function tap(context: string, listener: TapListener): Layer {
     } catch (error) {
       const told = request.hangup.happened ? undefined : failureResponse(error);
       const bytes = Buffer.isBuffer(told?.body) ? told.body : undefined;
-      listener.finished({ context, request, response: told, bytes, durationMs: performance.now() - start });
+      const durationMs = performance.now() - startedAt;
+      listener.finished({ context, request, response: told, bytes, startedAt, durationMs });
       throw error;
     }
 
-    const durationMs = performance.now() - start;
-    const finish = (bytes?: Buffer) => listener.finished({ context, request, response, bytes, durationMs });
+    const durationMs = performance.now() - startedAt;
+    const finish = (bytes?: Buffer) =>
+      listener.finished({ context, request, response, bytes, startedAt, durationMs });
     if (Buffer.isBuffer(response.body)) finish(response.body);
     else if (hasTellingBody(request, response)) overhear(response.body, MAX_RESPONSE_BYTES, finish);
     else finish();

@@ -53,7 +53,8 @@ export function drawRow(row: HTMLTableRowElement, entry: RowEntry, diff: WriteDi
       row,
       cell('time', clockTime(entry.time)),
       cell('cluster'),
-      Object.assign(cell('', entry.text), { colSpan: 7 }),
+      // A span wider than a phone's four columns would add empty ones.
+      Object.assign(cell('text', entry.text), { colSpan: 4 }),
     );
     return;
   }

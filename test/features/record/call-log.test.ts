@@ -106,6 +106,14 @@ describe('the call log', () => {
     expect(text).not.to.match(/[\p{Cc}\u202e]/u);
   });
 
+  it('does not warn when a client finds out that the server lacks WatchList', async () => {
+    const { logger, matching } = keptLog();
+    const { send } = await scripted((_, response) => response.writeHead(422).end(), { logger });
+    await send('/api/v1/pods?watch=true&sendInitialEvents=true');
+    await send('/api/v1/nodes?watch=true');
+    expect(matching(/ 422 /).map((line) => line.split(' ')[3])).to.deep.equal(['nodes']);
+  });
+
   it('keeps the summary brief', async () => {
     const { logger, levelled } = keptLog();
     const { proxy, send } = await scripted(undefined, { logger });

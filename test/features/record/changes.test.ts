@@ -1,11 +1,12 @@
 import { once } from 'node:events';
+import type { RequestListener, ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { PROTOBUF } from '../../../src/kube/protobuf.js';
 import { afterTest, tempFolder } from '../../support/cleanup.js';
 import { run } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
-import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
+import { configMap, configMaps, sandboxProxy, scripted } from '../../support/proxied.js';
 import { direct, newNamespace } from '../../support/sandbox.js';
 import { followPage, installKind, PATCH_FOR_PROTOBUF } from './support.js';
 
@@ -41,6 +42,31 @@ describe('the diff of a write', () => {
       });
     }
   }
+
+  it("does not take a write's own watch event for what was there, when the answer's body is late", async () => {
+    const stored = (resourceVersion: string) => ({
+      metadata: { namespace: 'a', name: 'app', resourceVersion },
+      data: { resourceVersion },
+    });
+    let watch: ServerResponse;
+    let late: ServerResponse;
+    const answer: RequestListener = ({ method }, response) => {
+      if (method === 'POST') return response.writeHead(201).end(JSON.stringify(stored('1')));
+      response.flushHeaders();
+      if (method === 'GET') watch = response;
+      else late = response;
+    };
+    const { proxy, open, send } = await scripted(answer, { inspect: true });
+    const page = await followPage(proxy.inspectorUrl!);
+    const events = await open(`${configMaps('a')}?watch=true`);
+    await send(configMaps('a'), { method: 'POST' }, '{}');
+    const head = await open(`${configMaps('a')}/app`, { method: 'PUT' }, '{}');
+    watch!.write(`${JSON.stringify({ type: 'MODIFIED', object: stored('2') })}\n`);
+    await once(events, 'data');
+    setTimeout(() => late.end(JSON.stringify(stored('2'))), 200);
+    await text(head);
+    expect((await page.diffOf(proxy.calls().at(-1)!)).changes).to.have.length(1);
+  });
 
   it('says so when nothing is known of the object', async () => {
     const { api, path, lastDiff } = await setUp();

@@ -172,7 +172,14 @@ describe('secrets', () => {
         const bytes = Buffer.from(JSON.stringify({ kind: 'Status', message: text, reason: text }));
         for (const target of [`/api/v1/namespaces/a/pods/b/exec?${text}`, '/api/v1/namespaces/a/secrets/b']) {
           const request = { method: 'PUT', target, headers: [], info: parseRequestInfo('PUT', target) };
-          const exchange = { context: 'a', request, response: { status, headers: [] }, bytes, durationMs: 1 };
+          const exchange = {
+            context: 'a',
+            request,
+            response: { status, headers: [] },
+            bytes,
+            startedAt: 0,
+            durationMs: 1,
+          };
           expectNone(JSON.stringify(observe(exchange as any, 1, false)), CANARY);
         }
       },

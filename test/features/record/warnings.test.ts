@@ -111,7 +111,7 @@ describe('warnings', () => {
         const { context = 'east', target = POD, status = 200 } = write(count);
         const request = { method: 'PUT', target, headers: [], info: parseRequestInfo('PUT', target) };
         const seen = observe(
-          { context, request, response: { status, headers: [] }, durationMs: 1 } as any,
+          { context, request, response: { status, headers: [] }, startedAt: 0, durationMs: 1 } as any,
           count + 1,
           false,
         );
@@ -144,7 +144,7 @@ describe('warnings', () => {
       );
       const request = { method: 'PUT', target: POD, headers: [], info: parseRequestInfo('PUT', POD) };
       const seen = observe(
-        { context: 'east', request, response: { status: 200 }, durationMs: 1 } as any,
+        { context: 'east', request, response: { status: 200 }, startedAt: 0, durationMs: 1 } as any,
         1,
         false,
       );
