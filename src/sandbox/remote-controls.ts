@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
 import { readFile, writeFile } from 'node:fs/promises';
 import { createServer, type IncomingMessage, request } from 'node:http';
 import { dirname, join } from 'node:path';
@@ -49,13 +48,14 @@ export async function joinSandbox(kubeconfigPath: string): Promise<SandboxContro
       cause,
     });
   };
-  const address = await readFile(addressFileBeside(String(kubeconfigPath)), 'utf8').catch(notRunning);
+  const address = await readFile(addressFileBeside(kubeconfigPath), 'utf8').catch(notRunning);
 
   async function use(name: keyof SandboxControls, cluster = ''): Promise<void> {
     const url = `${address}/${name}/${new URLSearchParams({ cluster }).toString()}`;
-    const call = request(url, { method: 'POST', agent: false }).end();
-    const [answer]: IncomingMessage[] = await once(call, 'response').catch(notRunning);
-    const failure = v.parse(Outcome, await json(answer!).catch(notRunning));
+    const answered = new Promise<IncomingMessage>((resolve, reject) => {
+      request(url, { method: 'POST', agent: false }, resolve).on('error', reject).end();
+    });
+    const failure = v.parse(Outcome, await answered.then(json).catch(notRunning));
     if (failure) throw new KdevproxyError(failure.code, failure.message);
   }
 

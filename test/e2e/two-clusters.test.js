@@ -67,6 +67,6 @@ describe('the example operator on two clusters', function () {
     await local
       .cluster()
       .direct.waitFor(made, (object) => !object)
-      .finally(local.close);
+      .finally(() => local.close());
   });
 });

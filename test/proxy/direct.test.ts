@@ -59,7 +59,9 @@ describe("a test's own client", () => {
   it('refuses what would apply nothing, or not what was meant', async () => {
     const { direct } = await setUp();
     for (const given of ['', [], undefined, 'app.yaml', { metadata: { name: 'a' } }])
-      expect((await failureOf(direct.apply(given as any))).code, String(given)).to.equal('INVALID_FILE');
+      expect((await failureOf(direct.apply(given as any))).code, JSON.stringify(given)).to.equal(
+        'INVALID_FILE',
+      );
     expect((await failureOf(direct.apply({ ...configMap('app'), date: {} }))).message).to.include('date');
   });
 

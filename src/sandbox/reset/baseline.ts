@@ -31,16 +31,19 @@ export class Baseline {
     this.#prefix = prefix;
   }
 
-  /** With controllers, it first lets them finish what the start has set off. */
-  async take(hasControllers: boolean): Promise<void> {
+  /** Lets controllers finish what the start has set off. */
+  async untilQuiet(): Promise<void> {
     let previous = '';
-    for (let round = 0; hasControllers && round < MAX_START_ROUNDS; round++) {
+    for (let round = 0; round < MAX_START_ROUNDS; round++) {
       const stored = await this.#store.list(this.#prefix, { withValues: false });
       const revisions = stored.map((each) => this.#is(LEASE_KEY, each) || each.mod_revision).join();
-      if (revisions === previous) break;
+      if (revisions === previous) return;
       previous = revisions;
       await sleep(QUIET_MS);
     }
+  }
+
+  async take(): Promise<void> {
     const stored = await this.#store.list(this.#prefix, { withValues: true });
     for (const each of oldestFirst(stored)) this.#kept.set(each.key, each);
   }

@@ -28,7 +28,12 @@ export async function withReset(
     baseline: new Baseline(store, etcdPrefixOf(id)),
     client: cleanup.use(adminClient(backend.url, { ca: backend.ca, adminToken: backend.token })).client,
   }));
-  const taken = Promise.all(clusters.map(({ baseline }) => baseline.take(hasControllers)));
+  const taken = Promise.all(
+    clusters.map(async ({ baseline }) => {
+      if (hasControllers) await baseline.untilQuiet();
+      await baseline.take();
+    }),
+  );
   // A sandbox that cannot be reset is still of use, so that failure waits for the first `reset()`.
   let settled: Promise<unknown> = taken.catch(() => {});
   await settled;

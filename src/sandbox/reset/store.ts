@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { Agent, type IncomingMessage, request } from 'node:http';
 import { json } from 'node:stream/consumers';
 import * as v from 'valibot';
@@ -66,12 +65,13 @@ export class Store {
 
   async #call<T>(name: string, body: object, schema: v.GenericSchema<unknown, T>): Promise<T> {
     const where = { socketPath: this.#socketPath, agent: this.#agent, path: `/v3/kv/${name}` };
-    const [answer]: IncomingMessage[] = await once(
-      request({ ...where, method: 'POST' }).end(JSON.stringify(body)),
-      'response',
-    );
-    const parsed = await json(answer!);
-    if (answer!.statusCode !== 200) throw new Error(`etcd answered ${JSON.stringify(parsed)}`);
+    const answer = await new Promise<IncomingMessage>((resolve, reject) => {
+      request({ ...where, method: 'POST' }, resolve)
+        .on('error', reject)
+        .end(JSON.stringify(body));
+    });
+    const parsed = await json(answer);
+    if (answer.statusCode !== 200) throw new Error(`etcd answered ${JSON.stringify(parsed)}`);
     return v.parse(schema, parsed);
   }
 }
