@@ -222,6 +222,8 @@ try {
   }
 
   const [warm, cold] = [kdevproxy(), kdevproxy('--no-cache')];
+  // The programs' first start reads them from disk.
+  await measure(cold, frontPort, 0);
   const far = {
     warm: summary([await measure(warm, link.port, 5)]),
     cold: summary([await measure(cold, link.port, 1)]),
@@ -249,7 +251,7 @@ try {
     'near first start': slowdown(near, FIRST),
     'near save to synced': slowdown(near, SAVE),
   });
-  console.log('Discovery and OpenAPI, far. A cache would still have to ask whether they changed:');
+  console.log('Discovery and OpenAPI, far, without a proxy. A cache has to ask whether they changed:');
   const url = `https://127.0.0.1:${link.port}/k8s/clusters/c-m-far`;
   console.table(await measureDiscovery(url, sandbox));
 } finally {

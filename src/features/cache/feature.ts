@@ -28,13 +28,18 @@ const options = {
 async function prepare(given: OptionsOf<typeof options>, run: Run): Promise<Active | undefined> {
   const { cache = run.child === 'operator', cacheSize = DEFAULT_SIZE } = given;
   if (!cache || bytesOf(cacheSize) === 0) return undefined;
-  const [{ ListCache }, { Memory }] = await Promise.all([import('./layer.js'), import('./memory.js')]);
+  const [{ ListCache }, { OpenApiCache }, { Memory }] = await Promise.all([
+    import('./layer.js'),
+    import('./openapi.js'),
+    import('./memory.js'),
+  ]);
   const memory = new Memory(bytesOf(cacheSize));
   return {
     async attach(cluster) {
       const lists = new ListCache(cluster, memory, run.logger);
       run.cleanup.defer(() => lists.forget());
-      return lists.layer;
+      const documents = new OpenApiCache(memory);
+      return (next) => lists.layer(documents.layer(next));
     },
   };
 }

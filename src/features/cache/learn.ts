@@ -1,10 +1,10 @@
-import type { Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import type { ApiResponse } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
 import { isGzipped, unzip } from './ask.js';
 import type { Encoding, Item } from './encoding.js';
 import { json } from './json.js';
+import { overhear } from './overhear.js';
 import { protobuf } from './protobuf.js';
 import type { Shelf } from './shelf.js';
 import { Trail } from './trail.js';
@@ -13,17 +13,6 @@ import { Trail } from './trail.js';
 const PAUSE_MS = 1000;
 /** 200 Mbit/s. A small answer says nothing about a link. */
 const NEAR = { bytesPerMs: 25_000, leastBytes: 1024 * 1024 };
-
-/** Hears a body while the listener relays it. Unlike `on`, `prependListener` does not start the flow. */
-function overhear(body: Buffer | Readable, hear: (chunk: Buffer) => void, done: (isWhole: boolean) => void) {
-  if (Buffer.isBuffer(body)) {
-    hear(body);
-    return done(true);
-  }
-  if (body.destroyed) return done(false);
-  body.prependListener('data', hear).prependListener('end', () => done(true));
-  body.on('close', () => body.readableEnded || done(false));
-}
 
 /** Fills a shelf from answers that pass by, and holds none of them back. */
 export class Learner {

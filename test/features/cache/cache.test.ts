@@ -13,6 +13,7 @@ import {
   cachingProxy,
   eventually,
   frameReader,
+  type Headers,
   linkTo,
   newUser,
   newWidgetKind,
@@ -77,6 +78,34 @@ describe('the cache', () => {
       await framesUntil('newcomer');
       crossed();
       expect([(await list(path)).isWarm, crossed()]).to.eql([true, 0]);
+    });
+
+    it('fetches an OpenAPI document again only when it has changed', async () => {
+      const { list, crossed } = await countingProxy(EAST);
+      const core = '/openapi/v3/api/v1';
+      const forms: [string, Headers?][] = [
+        [core],
+        [core, { accept: 'application/com.github.proto-openapi.spec.v3@v1.0+protobuf' }],
+      ];
+      for (const [path, headers] of forms) {
+        const cold = await list(path, headers);
+        crossed();
+        const warm = await list(path, headers);
+        expect([cold.isWarm, warm.isWarm, warm.status, crossed()]).to.eql([false, true, 200, 0]);
+        expect(warm.headers).to.have.all.keys(Object.keys(cold.headers));
+        expect(warm.bytes.equals(cold.bytes)).to.equal(true);
+        expect((await list(path, { ...headers, 'if-none-match': cold.headers.etag! })).status).to.equal(304);
+      }
+      const stranger = { 'impersonate-user': 'system:anonymous' };
+      expect((await list(core, stranger)).status).to.equal(403);
+
+      const { root, addDefault } = await newWidgetKind(EAST);
+      const widgets = () => list(`/openapi/v3${root}`, { 'accept-encoding': 'gzip' });
+      await eventually('its document is warm', async () => (await widgets()).isWarm);
+      await addDefault('colour');
+      await eventually('it shows the change', async () => (await widgets()).bytes.includes('"colour"'));
+      const again = await widgets();
+      expect([again.isWarm, again.bytes.includes('"colour"')]).to.eql([true, true]);
     });
 
     it("leaves out kubectl's annotations where the server has WatchList", async () => {
