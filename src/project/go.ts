@@ -1,6 +1,5 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { KdevproxyError } from '../base/errors.js';
 import { type Environment, findUp, isFolder, requireProgram } from '../processes/programs.js';
 import type { WatchRoot } from '../watch/ignore-rules.js';
 import { wantsDebugger } from './debug.js';
@@ -8,15 +7,8 @@ import { DELVE } from './debuggers.js';
 import { generatorFolder, goGenerator } from './go-generator.js';
 import { foldersNamedIn, neighboursOf } from './go-modules.js';
 import type { Circumstances, Plan } from './plan.js';
-import { textOf } from './sources.js';
+import { textOf, theOnly } from './sources.js';
 
-/** Other languages put their output there. In Go they can be packages, so their Go files count. */
-const PACKAGES_NAMED_AS_OUTPUT = ['build', 'dist', 'out', 'target', 'coverage'].flatMap((name) => [
-  `!/${name}/`,
-  `/${name}/**`,
-  `!/${name}/**/`,
-  `!/${name}/**/*.go`,
-]);
 const NOT_BUILT = [
   '/bin/',
   '/testbin/',
@@ -26,7 +18,6 @@ const NOT_BUILT = [
   'cover.out',
   '**/config/samples/',
 ];
-const IGNORED = [...PACKAGES_NAMED_AS_OUTPUT, ...NOT_BUILT];
 const MODULE_FILES = /\.go$|\/go\.(mod|sum)$/;
 const ELECTS_LEADER = /\bLeaderElection:\s*true\b|leader-elect(ion)?",\s*true\b/;
 
@@ -40,14 +31,6 @@ const isMainPackage = (folder: string) =>
   sourcesOf(folder).some(
     (text) => /^package main\b/m.test(text) && !/^\/\/go:build (ignore|tools)\b/m.test(text),
   );
-
-function theOnly(programs: readonly string[], folder: string): string | undefined {
-  if (programs.length <= 1) return programs[0];
-  const names = programs.map((path) => relative(folder, path) || '.').join(', ');
-  throw new KdevproxyError('INVALID_OPTION', `${folder} holds several programs: ${names}`, {
-    hint: `Name one, as in: kdevproxy run ${relative('', programs[0]!)}`,
-  });
-}
 
 function mainPackagesIn(folder: string): string[] {
   const commands = join(folder, 'cmd');
@@ -91,8 +74,8 @@ export async function goPlan(folder: string, circumstances: Circumstances): Prom
   const flags = compilerFlags([root, ...modules], root, circumstances);
 
   const watch: WatchRoot[] = [
-    { path: root, ignore: [...IGNORED, `/${join(relative(root, home ?? root), 'bin')}/`] },
-    ...modules.map((path) => ({ path, ignore: IGNORED, only: MODULE_FILES })),
+    { path: root, ignore: [...NOT_BUILT, `/${join(relative(root, home ?? root), 'bin')}/`] },
+    ...modules.map((path) => ({ path, ignore: NOT_BUILT, only: MODULE_FILES })),
     ...(workFile && dirname(workFile) !== root ? [{ path: workFile }] : []),
   ];
   return {
@@ -105,7 +88,8 @@ export async function goPlan(folder: string, circumstances: Circumstances): Prom
     async build(tools) {
       await generator?.(tools);
       const binary = join(tools.folder, basename(home ?? root));
-      const args = ['build', ...flags, '-o', binary, mainPackage];
+      // Like `go run`, it does not ask git for a version: that is slow in a large repository.
+      const args = ['build', '-buildvcs=false', ...flags, '-o', binary, mainPackage];
       await tools.run(`go build ${mainPackage}`, { program: go, args, cwd: root, adaptEnv });
       return { program: binary, args: [], cwd: home ?? root };
     },

@@ -1,8 +1,8 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join, relative } from 'node:path';
-import { type Environment, findProgram, findUp, requireProgram } from '../processes/programs.js';
+import { type Environment, findProgram, findUp, isFolder, requireProgram } from '../processes/programs.js';
 import type { BuildTools } from './plan.js';
-import { textOf } from './sources.js';
+import { sourcesIn, textOf } from './sources.js';
 
 /** What Maven and Gradle each do in their own way. */
 export interface JavaBuild {
@@ -15,6 +15,20 @@ export interface JavaBuild {
   compile(tools: BuildTools): Promise<string>;
   /** Quarkus writes the program's main class itself. Gives the folder with its output. */
   packageQuarkus(tools: BuildTools): Promise<string>;
+}
+
+const BUILD_FILES = /^(pom\.xml|(build|settings)\.gradle(\.kts)?)$/;
+
+/** The folder itself, or its modules if it only gathers them. None if it is no Java project. */
+export function javaModulesIn(folder: string): string[] {
+  if (!readdirSync(folder).some((name) => BUILD_FILES.test(name))) return [];
+  const hasCode = (module: string) => isFolder(join(module, 'src/main'));
+  if (hasCode(folder)) return [folder];
+  const folders = sourcesIn(folder, BUILD_FILES, /^(src|target|build|buildSrc)$/).map(({ path }) =>
+    dirname(path),
+  );
+  const modules = [...new Set(folders)].filter(hasCode);
+  return modules.length > 0 ? modules : [folder];
 }
 
 function toolFor(folder: string, wrapper: string, name: string, env: Environment): string {

@@ -2,9 +2,9 @@ import { basename, join } from 'node:path';
 import { KdevproxyError } from '../base/errors.js';
 import { findProgram, requireProgram } from '../processes/programs.js';
 import { JDWP } from './debuggers.js';
-import { gradleBuild, mavenBuild } from './java-builds.js';
+import { gradleBuild, javaModulesIn, mavenBuild } from './java-builds.js';
 import type { BuildTools, Circumstances, Plan } from './plan.js';
-import { sourcesIn } from './sources.js';
+import { sourcesIn, textOf, theOnly } from './sources.js';
 
 const NOT_BUILT = ['**/src/test/', '.gradle/', '.kotlin/', '.settings/', '.classpath', '.project', '/bin/'];
 /** Every module has its output, but a package under src can have such a name too. */
@@ -15,8 +15,8 @@ const STATED_MAIN =
   /(?:[mM]ain-?[cC]lass(?:Name)?|start-class)(?:>|\s*=|\.set\()\s*["']?([\w.]+\.\w+)\s*["'<]/;
 const DECLARES_MAIN = /\bvoid\s+main\s*\(|^fun\s+main\s*\(/m;
 
-function mainClassOf(folder: string, script: string): string {
-  const classes = sourcesIn(join(folder, 'src/main'), /\.(java|kt)$/)
+function mainClassesIn(folder: string): string[] {
+  return sourcesIn(join(folder, 'src/main'), /\.(java|kt)$/)
     .filter(({ text }) => DECLARES_MAIN.test(text))
     .map(({ path, text }) => {
       const name = basename(path)
@@ -24,6 +24,10 @@ function mainClassOf(folder: string, script: string): string {
         .replace(/\.kt$/, 'Kt');
       return [/^\s*package\s+([\w.]+)/m.exec(text)?.[1] ?? [], name].flat().join('.');
     });
+}
+
+function mainClassOf(folder: string, script: string): string {
+  const classes = mainClassesIn(folder);
   const chosen = classes.length === 1 ? classes[0] : STATED_MAIN.exec(script)?.[1];
   if (chosen) return chosen;
   const found = classes.length > 0 ? `several main classes: ${classes.join(', ')}` : 'no main class';
@@ -32,7 +36,12 @@ function mainClassOf(folder: string, script: string): string {
   });
 }
 
-export async function javaPlan(folder: string, { env }: Circumstances): Promise<Plan | undefined> {
+const isProgram = (module: string) =>
+  mainClassesIn(module).length > 0 ||
+  ['pom.xml', 'build.gradle', 'build.gradle.kts'].some((name) => QUARKUS.test(textOf(join(module, name))));
+
+export async function javaPlan(named: string, { env }: Circumstances): Promise<Plan | undefined> {
+  const folder = theOnly(javaModulesIn(named).filter(isProgram), named) ?? named;
   const project = mavenBuild(folder, env) ?? gradleBuild(folder, env);
   if (!project) return undefined;
   const java =

@@ -4,6 +4,7 @@ import { dirname, join, relative, resolve } from 'node:path';
 import type { Logger } from '../base/logger.js';
 import { listOf, type OneOrMany } from '../options/options.js';
 import { findUp, isFolder } from '../processes/programs.js';
+import { javaModulesIn } from './java-builds.js';
 import { kustomizationIn } from './render-inputs.js';
 import type { DetectOptions } from './settings-options.js';
 import { searchCrds } from './settings-search.js';
@@ -44,14 +45,19 @@ async function scaffoldedCrds(root: string): Promise<string[] | undefined> {
   return isToCome && ['api', 'apis'].some((name) => isFolder(join(root, name))) ? [bases] : undefined;
 }
 
-async function generatedCrds(root: string): Promise<string[] | undefined> {
+async function generatedCrdsOf(root: string): Promise<string[]> {
   for (const { file, fabric8, quarkus } of JAVA_BUILDS) {
     const build = await textOf(join(root, file));
     if (build.includes('quarkus-operator-sdk')) return [join(root, quarkus)];
     if (build.includes('crd-generator') || (build && isFolder(join(root, fabric8))))
       return [join(root, fabric8)];
   }
-  return undefined;
+  return [];
+}
+
+async function generatedCrds(root: string): Promise<string[] | undefined> {
+  const folders = (await Promise.all(javaModulesIn(root).map(generatedCrdsOf))).flat();
+  return folders.length > 0 ? folders : undefined;
 }
 
 export async function projectSettings(folder: string): Promise<ProjectSettings> {

@@ -1,5 +1,6 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
+import { KdevproxyError } from '../base/errors.js';
 import { isExecutable } from '../processes/programs.js';
 
 /** Far more than a project has. It ends the search of a home folder that was named by mistake. */
@@ -45,6 +46,15 @@ export function sourcesIn(top: string, names: RegExp, skippedFolders?: RegExp): 
     }
   }
   return sources;
+}
+
+/** `programs` are the folders below `folder` that could be the operator. */
+export function theOnly(programs: readonly string[], folder: string): string | undefined {
+  if (programs.length <= 1) return programs[0];
+  const names = programs.map((path) => relative(folder, path) || '.').join(', ');
+  throw new KdevproxyError('INVALID_OPTION', `${folder} holds several programs: ${names}`, {
+    hint: `Name one, as in: kdevproxy run ${relative('', programs[0]!)}`,
+  });
 }
 
 /** The #! line of an executable script. */

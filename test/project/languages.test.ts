@@ -165,6 +165,25 @@ describe('a Java project', () => {
   });
 });
 
+describe('a Java project with modules', () => {
+  const module = (name: string, code: string) => ({
+    [`${name}/build.gradle`]: '',
+    [`${name}/src/main/A.java`]: code,
+  });
+  const files = { 'settings.gradle': '', ...module('api', ''), ...module('op', 'void main()') };
+
+  it('runs the only one that is a program', async () => {
+    const { build, short } = await planned(files);
+    expect(short((await build()).command.cwd)).to.equal('./op');
+  });
+
+  it('names them if there are several', async () => {
+    expect(await refusal(planned({ ...files, ...module('cli', 'void main()') }))).to.match(
+      /several programs: cli, op$/,
+    );
+  });
+});
+
 describe('a Rust project', () => {
   it('watches the crates that it depends on', async () => {
     const files = {

@@ -33,6 +33,17 @@ describe("a project's settings", () => {
     ],
     ['Maven', { 'pom.xml': 'crd-generator-maven-plugin' }, ['target/classes/META-INF/fabric8']],
     ['Gradle', { 'build.gradle.kts': 'crd-generator-apt' }, ['build/classes/java/main/META-INF/fabric8']],
+    [
+      'Maven with modules',
+      {
+        'pom.xml': '',
+        'api/pom.xml': 'crd-generator-maven-plugin',
+        'api/src/main/A.java': '',
+        'op/pom.xml': 'op',
+        'op/src/main/B.java': '',
+      },
+      ['api/target/classes/META-INF/fabric8'],
+    ],
     ['Quarkus', { 'pom.xml': 'quarkus-operator-sdk' }, ['target/kubernetes']],
     [
       'Java with written CRDs',
