@@ -1,0 +1,93 @@
+import { cpSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'chai';
+import { tempFolder } from '../support/cleanup.js';
+import { run, startCli, type StartOptions } from '../support/processes.js';
+import { needProgram } from '../support/programs.js';
+import { edit, FIXTURES, QUICK_GO } from './toolchains.js';
+
+/** A first build compiles or downloads the whole framework. */
+export const PATIENCE_MS = 20 * 60_000;
+const STEP_SECONDS = 300;
+
+/** For a `before` hook: skips the suite, by name, unless these programs are there. */
+export function needPrograms(context: Mocha.Context, ...names: string[]): void {
+  for (const name of ['kubectl', ...names]) needProgram(context, name);
+}
+
+export function copyOfFixture(name: string): string {
+  const folder = tempFolder();
+  cpSync(join(FIXTURES, name), folder, { recursive: true });
+  return folder;
+}
+
+/** `kdevproxy run --sandbox`, and kubectl in a second terminal. */
+export function runInSandbox(args: string[], options: StartOptions) {
+  const kubeconfig = join(tempFolder(), 'config');
+  const running = startCli(['run', '--sandbox', '--write-kubeconfig', kubeconfig, ...args], {
+    ...options,
+    env: { GOFLAGS: QUICK_GO.GOFLAGS, ...options.env },
+  });
+  const mishap = running
+    .waitFor(/kdevproxy: (error:|warning: the operator (exited|was ended)) .*/, 1, PATIENCE_MS)
+    .then(() => {
+      throw new Error(running.seen.output);
+    });
+  mishap.catch(() => {});
+  /** No test waits out its deadline for an operator that has crashed. */
+  const unlessBroken = <Result>(step: Promise<Result>) => Promise.race([step, mishap]);
+  const attempt = (words: string[], input = '') =>
+    unlessBroken(run('kubectl', ['--kubeconfig', kubeconfig, ...words], { input }));
+  async function kubectl(...words: string[]): Promise<string> {
+    const { status, stdout, stderr } = await attempt(words);
+    if (status !== 0) throw new Error(`kubectl ${words.join(' ')}: ${stderr}\n${running.seen.output}`);
+    return stdout;
+  }
+  const tryCreate = (object: object) => attempt(['create', '-f', '-'], JSON.stringify(object));
+  return {
+    ...running,
+    kubectl,
+    tryCreate,
+    waitFor: (pattern: RegExp, count = 1) =>
+      unlessBroken(running.waitFor(pattern, count, STEP_SECONDS * 1000)),
+    waitForCrash: (pattern: RegExp) => running.waitFor(pattern, 1, PATIENCE_MS),
+    started: () => unlessBroken(running.waitFor(/started the operator/, 1, PATIENCE_MS)),
+    async create(object: object) {
+      const { status, stderr } = await tryCreate(object);
+      expect(status, `${stderr}\n${running.seen.output}`).to.equal(0);
+    },
+    field: (object: string, path: string) => kubectl('get', object, `-o=jsonpath={${path}}`),
+    /** `condition` is as for `kubectl wait --for`. */
+    until: (object: string, condition: string) =>
+      kubectl('wait', object, `--for=${condition}`, `--timeout=${STEP_SECONDS}s`),
+  };
+}
+
+export type Running = ReturnType<typeof runInSandbox>;
+
+export const note = (framework: string, name: string) => ({
+  apiVersion: `${framework}.example.com/v1`,
+  kind: 'Note',
+  metadata: { name, annotations: { 'seen-by': 'nobody' } },
+  spec: {},
+});
+
+/** The small operators all write a word from their source onto each Note. */
+export async function expectReconcileAndRestart(running: Running, framework: string, source: string) {
+  const seenBy = (word: string) =>
+    running.until('note/one', `jsonpath={.metadata.annotations.seen-by}=${word}`);
+  await running.create(note(framework, 'one'));
+  await seenBy('first-build');
+  edit(source, 'first-build', 'second-build');
+  await seenBy('second-build');
+  await expectCleanEnd(running, 2);
+}
+
+export async function expectCleanEnd(running: Running, starts: number) {
+  const { status, stderr } = await running.stop();
+  expect([status, stderr.match(/started the operator/g)?.length], stderr).to.eql([0, starts]);
+  expect(stderr).not.to.match(/did not stop|the operator exited/);
+}
+
+/** Nothing listens there, so a client that takes this route fails. */
+export const DEAD_PROXY = { HTTPS_PROXY: 'http://127.0.0.1:1', HTTP_PROXY: 'http://127.0.0.1:1' };
