@@ -1,6 +1,6 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, openSync, readlinkSync } from 'node:fs';
+import { closeSync, openSync, readlinkSync, symlinkSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
@@ -34,7 +34,7 @@ const backToPwd = () => [
   '--',
 ];
 
-async function openView({ args, signature }: MountPlan): Promise<View> {
+async function openView({ args, links, signature }: MountPlan): Promise<View> {
   const [bwrap, nsenter] = [program('bwrap', 'bubblewrap'), program('nsenter', "util-linux's nsenter")];
   const maker = spawn(bwrap, [...args, '/bin/sh', '-c', 'echo $$; read -r _'], {
     cwd: '/',
@@ -46,6 +46,7 @@ async function openView({ args, signature }: MountPlan): Promise<View> {
   try {
     const [pid] = await Promise.race([once(createInterface(maker.stdout), 'line'), ended.then(() => [])]);
     if (pid === undefined) throw new Error((await complaint).trim() || 'bubblewrap failed');
+    for (const { path, target } of links) symlinkSync(target, `/proc/${String(pid)}/root${path}`);
     const namespace = (kind: string) => `/proc/${String(pid)}/ns/${kind}`;
     // Root gets no user namespace, and needs none.
     const isOwnUser = readlinkSync(namespace('user')) === readlinkSync('/proc/self/ns/user');

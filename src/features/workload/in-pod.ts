@@ -50,7 +50,9 @@ export class InPod {
 
   async #wrapper(mounts: readonly Mount[]): Promise<readonly string[]> {
     try {
-      const wrapper = await this.#bubblewrap?.wrapper(planMounts(this.#files.root, mounts, neededPaths()));
+      const wrapper = await this.#bubblewrap?.wrapper(
+        planMounts(this.#files.root, mounts, [this.#files.root, ...neededPaths()]),
+      );
       this.#hasWrapped = true;
       return wrapper ?? [];
     } catch (error) {

@@ -3,9 +3,21 @@ import { basename, dirname, join } from 'node:path';
 import { isFolder } from '../../processes/programs.js';
 import type { Mount } from './volumes.js';
 
+/** bubblewrap's time grows with the square of its mounts, so the entries of a fuller folder become links. */
+const MAX_BOUND_ENTRIES = 300;
+/** Where in such a folder the links find the host's. */
+const HOSTS_OWN = '.kdevproxy-host';
+
+interface Link {
+  readonly path: string;
+  readonly target: string;
+}
+
 export interface MountPlan {
   /** For bubblewrap. */
   readonly args: readonly string[];
+  /** To be made afterwards, since bubblewrap takes only so many arguments. */
+  readonly links: readonly Link[];
   /** Changes when a file or folder that they name is added, removed or replaced. */
   readonly signature: string;
 }
@@ -41,17 +53,30 @@ function lackingFolder({ source, target }: Bind): string | undefined {
 }
 
 /** A folder in memory that has the host's entries, and room for more. */
-function replica(folder: string, binds: readonly Bind[]): string[] {
-  const entries = readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+function replica(
+  folder: string,
+  binds: readonly Bind[],
+  needed: readonly string[],
+): Omit<MountPlan, 'signature'> {
+  // bubblewrap's own root is such a folder already.
+  const args = folder === '/' ? [] : ['--tmpfs', folder];
+  const links: Link[] = [];
+  const entries = readdirSync(folder, { withFileTypes: true });
+  const isCrowded = entries.length > MAX_BOUND_ENTRIES;
+  if (isCrowded) args.push('--dev-bind', folder, join(folder, HOSTS_OWN));
+  const keepsItsPath = [...needed, ...binds.map(({ target }) => target)];
+  for (const entry of entries) {
     const path = join(folder, entry.name);
     const isInTheWay = binds.some(
       ({ target }) => target === path || (isWithin(target, path) && !entry.isDirectory()),
     );
-    if (isInTheWay) return [];
-    return entry.isSymbolicLink() ? ['--symlink', readlinkSync(path), path] : ['--dev-bind-try', path, path];
-  });
-  // bubblewrap's own root is such a folder already.
-  return folder === '/' ? entries : ['--tmpfs', folder, ...entries];
+    if (isInTheWay || entry.name === HOSTS_OWN) continue;
+    if (isCrowded && !keepsItsPath.some((each) => isWithin(each, path)))
+      links.push({ path, target: join(HOSTS_OWN, entry.name) });
+    else if (entry.isSymbolicLink()) args.push('--symlink', readlinkSync(path), path);
+    else args.push('--dev-bind-try', path, path);
+  }
+  return { args, links };
 }
 
 /** Shows the files under `root` at their paths in the pod, and all else as the host has it. */
@@ -65,9 +90,11 @@ export function planMounts(root: string, mounts: readonly Mount[], needed: reado
     (bind, index) => !binds.slice(0, index).some(({ target }) => isWithin(bind.target, target)),
   );
   const lacking = [...new Set(outer.flatMap((bind) => lackingFolder(bind) ?? []))].toSorted();
+  const replicas = lacking.map((folder) => replica(folder, outer, real));
+  const links = replicas.flatMap((each) => each.links);
   const args = [
     ...(lacking.includes('/') ? [] : ['--dev-bind', '/', '/']),
-    ...lacking.flatMap((folder) => replica(folder, outer)),
+    ...replicas.flatMap((each) => each.args),
     ...binds.flatMap(({ source, target, isWritable }) => [
       isWritable ? '--bind' : '--ro-bind',
       source,
@@ -76,5 +103,5 @@ export function planMounts(root: string, mounts: readonly Mount[], needed: reado
   ];
   const sources = args.filter((_, index) => args[index - 1]?.includes('bind'));
   const inodes = sources.map((path) => lstatSync(path, { throwIfNoEntry: false })?.ino);
-  return { args, signature: JSON.stringify([args, inodes]) };
+  return { args, links, signature: JSON.stringify([args, links, inodes]) };
 }

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { finishRun, runArgs, startRun } from '../../runner/support.js';
@@ -7,8 +7,10 @@ import { eventually } from '../../support/far-end.js';
 import { CLI, isRunning, run } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { sharedSandbox, uidOf } from '../../support/sandbox.js';
+import { newDeployment } from './support.js';
 
 const ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+const UNPRIVILEGED = ['--dev-bind', '/', '/', '--unshare-user', '--uid', '1234', '--cap-drop', 'ALL'];
 const IN_CLUSTER = `
 import { KubeConfig, CoreV1Api } from '${import.meta.resolve('@kubernetes/client-node')}';
 const config = new KubeConfig();
@@ -33,10 +35,25 @@ describe('--in-pod', () => {
 
     it('leads in-cluster configuration to the cluster, for a user who is not root', async () => {
       const cwd = tempFolder({ 'client.mjs': IN_CLUSTER });
-      const unprivileged = ['--dev-bind', '/', '/', '--unshare-user', '--uid', '1234', '--cap-drop', 'ALL'];
       const args = await runArgs(['--in-pod', '-n', 'mine', '--', 'node', 'client.mjs']);
-      const { stdout, stderr } = await run(bwrap, [...unprivileged, CLI, ...args], { cwd });
+      const { stdout, stderr } = await run(bwrap, [...UNPRIVILEGED, CLI, ...args], { cwd });
       expect(stdout, stderr).to.equal(`${await uidOf('c-m-east')} mine ${cwd} 1234\n`);
+    });
+
+    it('adds a mount point to a folder of thousands of entries, as /tmp can be, and shares the others', async () => {
+      const crowd = Object.fromEntries(Array.from({ length: 3200 }, (_, at) => [`file${at}`, '']));
+      const folder = tempFolder({ ...crowd, 'project/here': '', 'other/there': '' });
+      const { deployment } = await newDeployment({
+        container: { volumeMounts: [{ name: 'new', mountPath: `${folder}/new/place` }] },
+        pod: { volumes: [{ name: 'new', emptyDir: {} }] },
+      });
+      const script = 'ls .. | wc -l; pwd -P; touch ../new/place/mine ../other/shared';
+      const args = await runArgs(['--deployment', deployment, '--', 'sh', '-c', script]);
+      const { stdout, stderr } = await run(bwrap, [...UNPRIVILEGED, CLI, ...args], {
+        cwd: join(folder, 'project'),
+      });
+      expect(stdout, stderr).to.equal(`3203\n${folder}/project\n`);
+      expect([readdirSync(folder).length, existsSync(join(folder, 'other/shared'))]).to.eql([3202, true]);
     });
 
     it("gives the proxy's token and not the cluster's, and passes on the exit status, from any path", async () => {
