@@ -233,18 +233,18 @@ describe("a Deployment's inputs", () => {
   });
 
   it('include its service account, unless the user chooses who to be', async () => {
-    const { deployment, namespace } = await newDeployment();
+    const [{ deployment, namespace }, other] = [await newDeployment(), await newDeployment()];
     const choices = [
       {},
       { serviceAccount: false },
       { as: 'ann' },
-      { serviceAccount: 'default/other' },
+      { serviceAccount: `${other.namespace}/operator` },
     ] as const;
     expect(await Promise.all(choices.map((choice) => userOf({ deployment, ...choice })))).to.eql([
       accountUser(namespace),
       await userOf({}),
       'ann',
-      'system:serviceaccount:default:other',
+      accountUser(other.namespace),
     ]);
   });
 
