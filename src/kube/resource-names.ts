@@ -17,6 +17,11 @@ export class ResourceNames {
     this.#client = client;
   }
 
+  /** In some version. It holds only for what has been learnt. */
+  has({ group, resource }: Called): boolean {
+    return this.#known.has(`${group}/${resource}`);
+  }
+
   /** Asks discovery, unless the resource is known. One that is not found may yet be installed. */
   async learn({ group, version, resource }: Called): Promise<void> {
     if (!resource || this.#known.has(`${group}/${resource}`)) return;

@@ -32,6 +32,9 @@ const FIELD_TYPES = new Map<string, string>(
   } satisfies Record<keyof Call, string>),
 );
 
+/** RBAC's verbs, and the methods that stand for one on a path that is no resource. */
+const VERB = /^(|get|list|watch|create|update|patch|delete|deletecollection|proxy|post|put|head|options)$/i;
+
 function badMatch(problem: string): KdevproxyError {
   return new KdevproxyError('INVALID_OPTION', problem, {
     hint: `Match by a function, or by the value of ${[...FIELD_TYPES.keys()].join(', ')}.`,
@@ -45,7 +48,9 @@ function conditionOn(field: string, value: unknown, isNamed: IsNamed): Condition
     throw badMatch(type ? `a call's ${field} is a ${type}` : `a call has no field ${JSON.stringify(field)}`);
   const text = String(value);
   if (field === 'resource' && text) return (call) => call.resource === text || isNamed(call, text);
+  if (field === 'verb' && !VERB.test(text)) throw badMatch(`no call has the verb ${JSON.stringify(text)}`);
   if (field === 'verb') return ({ verb }) => verb === text.toLowerCase();
+  if (field === 'method') return ({ method }) => method === text.toUpperCase();
   if (field === 'caller') return ({ caller }) => caller === text || caller.startsWith(`${text}/`);
   return (call) => Reflect.get(call, field) === value;
 }
@@ -54,6 +59,8 @@ function conditionOn(field: string, value: unknown, isNamed: IsNamed): Condition
 export function conditionsOf(match: CallMatch, isNamed: IsNamed): Condition[] {
   if (typeof match === 'function') return [match];
   if (!isMapping(match)) throw badMatch(`${inspect(match)} is no match for a call`);
+  if (match.resource && /^p(os|u)t$/i.test(String(match.verb)))
+    throw badMatch('for a resource, a POST has the verb create and a PUT the verb update');
   return Object.entries(match)
     .filter(([, value]) => value !== undefined)
     .map(([field, value]) => conditionOn(field, value, isNamed));

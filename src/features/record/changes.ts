@@ -19,6 +19,7 @@ class NoDiff extends Error {}
 const STOPPED = 'The proxy stopped before the object was read back.';
 const NOTHING_KNOWN =
   'Nothing is known of the object before this write: it had not been read or watched through the proxy.';
+const FINALIZED = 'The last finalizer is removed, so the object is deleted.';
 
 function noteOn(error: unknown): string {
   if (error instanceof NoDiff) return error.message;
@@ -35,6 +36,13 @@ function snapshotOf(object: object, call: Call): Snapshot {
 }
 
 const isCreation = ({ verb, status }: Call) => verb === 'create' || status === 201;
+
+/** A write that changes nothing is answered with the last writer's version. `managedFields` tells who that was. */
+function isByAnother({ query, caller }: Call, before: Snapshot, after: Snapshot): boolean {
+  const manager = new URLSearchParams(query).get('fieldManager') ?? caller.replace(/\/.*/, '');
+  const fresh = after.stamps.filter((stamp) => !before.stamps.includes(stamp));
+  return fresh.length > 0 && !fresh.some((stamp) => stamp.startsWith(manager));
+}
 
 const compare = (before: Snapshot | undefined, after: Snapshot, previousId?: number): WriteDiff => ({
   ...diff(before, after),
@@ -102,11 +110,32 @@ export class Changes {
     this.#sightings.addWrite(key, this.#sightings.add(key, version, answeredAt), { id: call.id, snapshot });
     const after = await stored;
     if (isCreation(call)) return compare(undefined, after);
+    const isUnmoved = !!version && version === previous?.version;
+    const last =
+      after.leaves.has('metadata.deletionTimestamp') &&
+      (await this.#ending(call, answer, after, effort, isUnmoved));
+    if (last) return last;
     if (!previous) throw new NoDiff(NOTHING_KNOWN);
     // A write that changes nothing keeps the version.
-    const before =
-      version && version === previous.version ? after : await this.#before(call, version, previous, effort);
-    return compare(before, after, previous.written?.id);
+    const before = isUnmoved ? after : await this.#before(call, version, previous, effort);
+    return compare(isByAnother(call, before, after) ? after : before, after, previous.written?.id);
+  }
+
+  /** The write that removes the last finalizer keeps the version too, because the object is deleted instead. */
+  async #ending(call: Call, answer: Answered, after: Snapshot, effort: Effort, isUnmoved: boolean) {
+    const { object, resourceVersion = '' } = answer;
+    if (object && !after.leaves.has('metadata.finalizers[0]')) {
+      const stored = await this.#read(call, effort, (client) => readAt(client, call, resourceVersion)).catch(
+        () => after,
+      );
+      if (stored.leaves.has('metadata.finalizers[0]')) return compare(stored, after);
+    }
+    if (!isUnmoved) return undefined;
+    return this.#read(call, effort, (client) => readNow(client, call)).then(
+      () => undefined,
+      (error: unknown) =>
+        error instanceof KdevproxyError && error.status === 404 ? { note: FINALIZED } : undefined,
+    );
   }
 
   /** Nothing was stored, so what was there still is. */

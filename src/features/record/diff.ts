@@ -1,4 +1,5 @@
 import type { FieldChange } from '../../kube/change.js';
+import { pairLeaves } from './pair-leaves.js';
 import { clip } from './redact.js';
 import type { Leaf, Snapshot } from './snapshot.js';
 import { excerpt, excerpts, lineDiff } from './text-diff.js';
@@ -43,9 +44,7 @@ export function diff(
   const old: Leaves = earlier?.leaves ?? new Map<string, Leaf>();
   const changes: FieldChange[] = [];
   let omitted = 0;
-  for (const path of new Set([...later.leaves.keys(), ...old.keys()])) {
-    const before = old.get(path);
-    const after = later.leaves.get(path);
+  for (const [path, before, after] of pairLeaves(old, later.leaves)) {
     if (before?.identity === after?.identity) continue;
     if (changes.length >= MAX_CHANGES) {
       omitted++;

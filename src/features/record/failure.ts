@@ -5,7 +5,7 @@ import type { ApiResponse } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
 import { parseProtobufObject, PROTOBUF, WireMessage } from '../../kube/protobuf.js';
 import { qualifiedResource, type RequestInfo } from '../../kube/request-info.js';
-import { embedsSecret, hideSecrets } from './hiding.js';
+import { embedsSecret, hideSecrets, hideSecretsInProse } from './hiding.js';
 import { withoutQuotedValues } from './quotes.js';
 import { clip, isConnection } from './redact.js';
 
@@ -77,7 +77,8 @@ const NOT_AUTHORIZED =
 const PLAIN_REASONS = new Set(['AlreadyExists', 'Expired', 'Invalid', 'ServerTimeout', 'Timeout']);
 
 function withoutServerText(code: number, status: Status | undefined): string {
-  const refusal = NOT_AUTHORIZED.exec(status?.message ?? '');
+  const message = status?.message ?? '';
+  const refusal = NOT_AUTHORIZED.exec(message) ?? /^namespaces "[a-z\d-]+" not found$/.exec(message);
   if (refusal) return refusal[0];
   const reason =
     status && PLAIN_REASONS.has(status.reason) ? status.reason : (STATUS_CODES[code] ?? 'Failure');
@@ -91,14 +92,14 @@ function withoutServerText(code: number, status: Status | undefined): string {
 export function safeToShow(words: string): string {
   const unquoted = withoutQuotedValues(clip(words, MAX_READ));
   const shown = embedsSecret(unquoted) ? unquoted.replace(/\n[^]*|\b(?:stringD|d)ata:[^]*/, ' …') : unquoted;
-  return hideSecrets(shown.trim()).replace(/\s*\n\s*/g, ' ');
+  return hideSecretsInProse(shown.trim()).replace(/\s*\n\s*/g, ' ');
 }
 
 /** Each cause is read by itself, so that an odd value in one cannot swallow the next. */
 function withEveryCause({ message, details }: Status): string {
   const causes = details.causes
     .filter((cause) => cause.message)
-    .map((cause) => ({ ...cause, line: `${cause.field && `${cause.field}: `}${safeToShow(cause.message)}` }));
+    .map((cause) => ({ ...cause, line: safeToShow(`${cause.field && `${cause.field}: `}${cause.message}`) }));
   const heading = causes.length > 0 && /^[^\n:]{0,300}(?:"[^"]*" )?is invalid:/.exec(message)?.[0];
   const unsaid = heading ? causes : causes.filter((cause) => !message.includes(cause.field || cause.message));
   const lines = [...new Set(unsaid.map(({ line }) => line))];

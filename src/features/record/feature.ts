@@ -42,10 +42,11 @@ async function prepare(given: Options, run: Run): Promise<ActiveRecord> {
   const { logger, cleanup, board } = run;
   const { inspectPort, keepCalls = DEFAULT_KEPT_CALLS, dryRun = false } = given;
   const byContext = new Map<string, Cluster>();
+  const clusterOf = (context: string) => byContext.get(context)!;
   const history = cleanup.use(
     new History({
       keep: keepCalls,
-      isNamed: (call, spelling) => byContext.get(call.context)!.names.isNamed(call, spelling),
+      isNamed: (call, spelling) => clusterOf(call.context).names.isNamed(call, spelling),
       operatorState: () => board.operatorState?.(),
     }),
   );
@@ -58,9 +59,8 @@ async function prepare(given: Options, run: Run): Promise<ActiveRecord> {
   async function startRecorder(clusters: readonly Cluster[]): Promise<Recorder> {
     if (board.isShown) page = await openPage(inspectPort ?? 0, clusters, run);
     for (const cluster of clusters) byContext.set(cluster.context, cluster);
-    const clientOf = (context: string) => byContext.get(context)!.client;
     const viewer = page?.feed;
-    return cleanup.use(new Recorder({ logger, history, file, viewer, dryRun, clientOf }));
+    return cleanup.use(new Recorder({ logger, history, file, viewer, dryRun, clusterOf }));
   }
 
   return {

@@ -13,13 +13,16 @@ const SHAPES = new RegExp(
   [
     // "Bearer authentication" is prose.
     /(?<=\bBearer {1,3})(?![A-Za-z][a-z]{0,18}\b(?![\w~+/=-]|[.:]\w))[\w.~+/:=-]{8,}/,
-    // JSON Web Tokens, and those of Rancher, GitHub, GitLab, Slack and AWS.
+    // JSON Web Tokens, and those of Rancher, GitHub, GitLab, Slack, AWS and Stripe.
     /(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+/,
     /\b(?:token|kubeconfig)-[\w-]{1,80}:\w{16,}/,
-    /\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA)[\w-]{16,}/,
+    /\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|[sr]k_live_)[\w-]{16,}/,
     // The password in a URL, or in the connection string of Go's MySQL driver.
     /(?<=:\/\/[^\s/@:]{0,256}:)[^\s/]{1,256}(?=@)/,
     /(?<=(?:^|[\s"'=])[\w.-]{1,80}:)[^\s/]{1,256}(?=@(?:tcp\(|unix\(|\/))/,
+    // A login for curl, and one in Docker's configuration.
+    /(?<=\bcurl [^\n]{0,200}(?:-u|--user) ["']?[^\s:]{1,80}:)[^\s"'$]+/,
+    /(?<="auth\\?": ?\\?")[A-Za-z\d+/]{8,}=*/,
     /-----BEGIN [A-Z ]{0,30}PRIVATE KEY[^]*?(?:-----END [A-Z ]{0,40}-----|$)/,
   ]
     .map(({ source }) => source)
@@ -34,11 +37,22 @@ const isLogin = (encoded: string) =>
 
 /** Each ends where a value begins, and captures that value's name. */
 const LEADS = [
-  /(?<![\w.-])([\w.-]{1,80})\\?["']?[ \t]*(?:=>|:=|[:=])[ \t]*/g,
+  // name: value, name=value and config["name"] = value, also with the value alone on the next line.
+  /(?<![\w.-])([\w.-]{1,80})\\?["']?\]?[ \t]*(?:=>|:=|[:=])[ \t]*(?:\r?\n[ \t]+(?=[^\s:#-][^\s:]*[ \t]*$))?/gm,
+  // --name value, in a command line or in a list.
   /(?<![\w-])(--?[\w-]{1,80})\\?["']?(?:,\s*|[ \t]+|[ \t]*\r?\n[ \t]*- +)(?!\\?["']?-)(?=\S)/g,
-  /\bname\\?"?: *\\?["']?([\w.-]{1,80})\\?["']?,?\s+\\?"?value\\?"?:[ \t]*/g,
+  // A name and one word on a line, as for Redis; SQL's PASSWORD 'value'; PHP's define('name', 'value').
+  /^[ \t]*([\w.-]{1,80})[ \t]+(?=[^\s=:{]\S*[ \t]*$)/gm,
+  /\b(PASSWORD) (?=')/g,
+  /\(["']([\w.-]{1,80})["'], *(?=["'])/g,
+  // A name and a value side by side, in YAML, JSON or XML.
+  /\b(?:name|key)\\?"?[:=] *\\?["']?([\w.-]{1,80})\\?["']?,?\s+\\?"?value\\?"?[:=][ \t]*/g,
+  /<name>([\w.-]{1,80})<\/name>\s*<value>/g,
   /<([\w.-]{1,80})>/g,
 ];
+
+/** In a message, a colon after `token` or `secret` is mostly followed by more of the message. */
+const GOES_ON = /(?:[A-Z]?[a-z]+)(?:: | [a-z"])/y;
 
 const QUOTED = /\\"((?:(?!\\").)*)|"((?:[^"\\\n]|\\.)*)|'((?:[^'\n]|'')*)/dy;
 const BLOCK_HEADER = /[|>][-+\d]*[ \t]*\r?(?=\n)/y;
@@ -58,13 +72,13 @@ function valueAfter(lead: RegExpExecArray, text: string): [number, number] {
   )?.[1];
   const header = margin !== undefined && matchAt(BLOCK_HEADER, text, start)?.[0];
   // A setting on a line of its own may have spaces in its value.
-  let extent = margin === undefined ? /(?![[{])[^\s"'&]*/y : /[^\r\n]*/y;
+  let extent = margin === undefined ? /(?![[{])[^\s"'&]*/y : /(?:(?![ \t]+#)[^\r\n])*/y;
   if (lead[0].startsWith('<')) extent = /[^<\n]*/y;
   if (header) extent = new RegExp(`.*\\r?(?:\\n(?:[ \\t]{${margin.length + 1}}.*\\r?|\\r?(?=\\n)))*`, 'y');
   return [start, start + matchAt(extent, text, start)![0].length];
 }
 
-function* secretSpans(text: string): Generator<Span> {
+function* secretSpans(text: string, isProse: boolean): Generator<Span> {
   const shaped = [
     ...text.matchAll(SHAPES),
     ...[...text.matchAll(BASIC_LOGIN)].filter(([login]) => isLogin(login)),
@@ -76,6 +90,7 @@ function* secretSpans(text: string): Generator<Span> {
     for (const lead of text.matchAll(pattern)) {
       if (lead.index < hiddenUntil || !isSecretName(lead[1]!)) continue;
       const [start, end] = valueAfter(lead, text);
+      if (isProse && lead[0].endsWith(': ') && matchAt(GOES_ON, text, start)) continue;
       if (holdsSecret(lead[1]!, text.slice(start, end).trim()))
         yield { start, end: (hiddenUntil = end), reason: BY_NAME };
     }
@@ -86,9 +101,10 @@ function* secretSpans(text: string): Generator<Span> {
 export function hideSecrets(
   text: string,
   replacement: (secret: string, reason: string) => string = marker,
+  isProse = false,
 ): string {
   const merged: Span[] = [];
-  for (const span of [...secretSpans(text)].toSorted((a, b) => a.start - b.start)) {
+  for (const span of [...secretSpans(text, isProse)].toSorted((a, b) => a.start - b.start)) {
     const last = merged.at(-1);
     if (last && span.start <= last.end)
       merged[merged.length - 1] = { ...last, end: Math.max(last.end, span.end) };
@@ -103,6 +119,23 @@ export function hideSecrets(
 
 const marker = (_: string, reason: string) => `[hidden: ${reason}]`;
 
-/** A manifest of a Secret, whose values have any names. A reference to one has the kind, but no data. */
-export const embedsSecret = (text: string): boolean =>
-  /\bkind\\?"?: *\\?["']?Secret\b/.test(text) && /\b(?:stringD|d)ata\\?"?:/.test(text);
+/** The same for a server's message, which gives a refused number without quotes. */
+export function hideSecretsInProse(message: string): string {
+  const withoutNumber = (whole: string, lead: string, field: string) =>
+    isSecretName(field) ? `${lead}…` : whole;
+  return hideSecrets(
+    message.replace(/\b((\w{1,80})\]?: Invalid value: )-?\d[\d.]*/g, withoutNumber),
+    marker,
+    true,
+  );
+}
+
+/** A manifest of a Secret, whose values have any names. A reference to one has the kind, but no data beside it. */
+export function embedsSecret(text: string): boolean {
+  if (!/\bkind\\?"?: *\\?["']?Secret\b/.test(text) || !/\b(?:stringD|d)ata\\?"?:/.test(text)) return false;
+  const blocks = [...text.matchAll(/^([ -]*)kind: *["']?Secret\b/gm)];
+  const indents = new Set(
+    [...text.matchAll(/^([ -]*)(?:stringD|d)ata:/gm)].map(([, indent]) => indent!.length),
+  );
+  return blocks.length === 0 || blocks.some(([, indent]) => indents.has(indent!.length));
+}

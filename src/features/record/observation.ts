@@ -38,11 +38,10 @@ export interface Observation {
 
 export const isFailure = (status: number): boolean => status === 0 || status >= 400;
 
-/** Operators provoke these all the time, and only an apply's conflict has more to say. 0 is a caller that left. */
-function isRoutine(status: number, { headers }: ApiRequest): boolean {
-  return status === 409
-    ? !mediaType(headers).startsWith('application/apply-patch')
-    : status === 0 || status === 404;
+/** Operators provoke these all the time, and their messages add nothing. 0 is a caller that left. */
+function isRoutine(status: number, { headers, info }: ApiRequest, isUnserved: boolean): boolean {
+  if (status === 409) return !mediaType(headers).startsWith('application/apply-patch');
+  return status === 404 ? isUnserved || info.verb !== 'create' : status === 0;
 }
 
 /** The server lacks WatchList, and the client goes on to list by itself. */
@@ -123,6 +122,6 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
   // A part of a string keeps the whole alive, and calls are kept by the thousand.
   const kept = failed || request.target.length > LONG_TARGET ? structuredClone(call) : call;
   const isUnserved = code === 404 && !status?.details.name && !isOurOwn(status);
-  const isAlarming = failed && !isRoutine(code, request) && !isFeatureProbe(exchange);
+  const isAlarming = failed && !isRoutine(code, request, isUnserved) && !isFeatureProbe(exchange);
   return { call: Object.freeze(kept), info, kind: kindOf(request), failed, isAlarming, isUnserved };
 }

@@ -2,7 +2,7 @@ const CLOSERS: Readonly<Record<string, string>> = { '{': '}', '[': ']' };
 
 /** Where a value in a server's message begins: after its label, or at a JSON object, a Go map or a Go struct. */
 const VALUE_START =
-  /(?<=Invalid value: )(?=["{[&]|[^\s:"]{1,200}[{[])|(?=\{\s*\\*"|\bmap\[|&\{|\b(?:core|v\d\w*)\.[A-Z]\w*\{)/g;
+  /(?<=Invalid value: )(?=["{[&]|[^\s:"]{1,200}[{[])|(?=\{\s*\\*"[^"]*"\s*:|\bmap\[|&(?:\w+\.\w+)?\{|\b(?:core|v\d\w*)\.[A-Z]\w*\{)/g;
 
 /** The refusal to change a Pod ends with a diff of it, and a webhook may quote a body in base64. */
 const DIFF = /\n@@ [^]*/;

@@ -2,7 +2,6 @@ import { type Logger, printable } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { type Call, type CallKind, objectKey, type WatchFailure } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
-import type { KubeClient } from '../../kube/client.js';
 import { type Body, chain, type Layer } from '../../kube/handler.js';
 import { logCall, logsEveryCall, logWatchFailure } from './call-log.js';
 import { Changes } from './changes.js';
@@ -47,8 +46,7 @@ export interface RecorderParts {
   readonly viewer: Viewer | undefined;
   /** A guard keeps every write from being stored. */
   readonly dryRun: boolean;
-  /** For reading objects back. Its calls must not pass through the recorder. */
-  readonly clientOf: (context: string) => KubeClient;
+  readonly clusterOf: (context: string) => Cluster;
 }
 
 async function briefly(work: Promise<unknown>): Promise<void> {
@@ -71,7 +69,7 @@ export class Recorder {
 
   constructor(parts: RecorderParts) {
     this.#parts = parts;
-    this.#changes = new Changes(parts.clientOf);
+    this.#changes = new Changes((context) => parts.clusterOf(context).client);
     const warn: Warn = (text, about) => {
       parts.logger.warn(printable(text));
       const markAsPast = parts.viewer?.addWarning(text, about ? objectKey(about.call) : '');
@@ -81,7 +79,7 @@ export class Recorder {
       };
     };
     this.#warnings = new Warnings(warn);
-    this.#notes = new ServerNotes(warn);
+    this.#notes = new ServerNotes(warn, (context) => parts.clusterOf(context).names);
   }
 
   layer({ context, names }: Cluster): Layer {
@@ -100,7 +98,7 @@ export class Recorder {
   /** Prints the summary. */
   async close(): Promise<void> {
     if (this.#underWay > 0) await briefly(new Promise<void>((resolve) => (this.#onIdle = resolve)));
-    await briefly(this.#warnings.settled());
+    await briefly(Promise.all([this.#warnings.settled(), this.#notes.settled()]));
     this.#closed = true;
     await this.#changes.close();
     await this.#warnings.settled();

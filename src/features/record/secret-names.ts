@@ -1,8 +1,8 @@
-const PASSWORD = /^(?:\w*passw(?:or)?d|passphrase)$/;
+const PASSWORD = /^(?:\w*passw(?:or)?ds?|passphrase)$/;
 const SECRET_ENDING =
-  /^(?:pass|pwd|pw|dsn|credentials?|kubeconfig|authorization|\w*(?:token|secret|apikey))$/;
+  /^(?:(?:db|require|admin|root|user|smtp|key|store)?(?:pass|pwd)|pw|dsn|credentials?|kubeconfig|authorization|\w*(?:token|secret|(?:api|secret|access|private)key))$/;
 const KINDS_OF_KEY = new Set(
-  'access account api app auth client encryption license master private secret session shared signing ssh tls'.split(
+  'access account api app auth client encryption hmac jwt license master private secret session shared signing ssh tls'.split(
     ' ',
   ),
 );
@@ -14,6 +14,8 @@ const ABOUT = new Set(
 const REFERRING = new Set('ca cert certificate config credentials existing password pull ssl tls'.split(' '));
 
 const OBJECT_NAME = /^[a-z\d][a-z\d.-]*$/;
+const FILE_NAME = /\.(?:ya?ml|json|toml|ini|conf|properties|xml|html|md|tpl|sh|js|py|sql|lua)$/;
+const FILE_PATH = /^\.?(?:\/[a-z.][a-z\d._-]*){2,}$/;
 /** Switches, and places to be filled in later. */
 const NO_SECRET = /^(?:|true|false|null|\$\([\w.-]+\)|\$\{[\w.-]+\}|\{\{[^{}]*\}\})$/i;
 
@@ -28,13 +30,14 @@ export function isSecretName(name: string): boolean {
   // As in SECRET_KEY_BASE and client-key-data.
   const words = wordsOf(name.replace(/(?<=key)[-_.]?(?:base|data)$/i, ''));
   const [last = '', before = ''] = words.toReversed();
-  if (SECRET_ENDING.test(last) || (last === 'key' && KINDS_OF_KEY.has(before))) return true;
+  if (SECRET_ENDING.test(last) || (/^keys?$/.test(last) && KINDS_OF_KEY.has(before))) return true;
   return words.some((word) => PASSWORD.test(word)) && !ABOUT.has(last);
 }
 
 /** Whether a field, a variable or a flag of this name holds a secret. It is a guess. */
 export function holdsSecret(name: string, value: string): boolean {
-  if (NO_SECRET.test(value) || !isSecretName(name)) return false;
+  if (NO_SECRET.test(value) || FILE_PATH.test(value) || FILE_NAME.test(name) || !isSecretName(name))
+    return false;
   const [last, before = ''] = wordsOf(name).toReversed();
   return !(last === 'secret' && REFERRING.has(before) && OBJECT_NAME.test(value));
 }

@@ -1,6 +1,8 @@
 import { LRUCache } from 'lru-cache';
+import { isBuiltIn } from '../../kube/apply.js';
 import { headerValues } from '../../kube/headers.js';
 import { describeObject } from '../../kube/request-info.js';
+import type { ResourceNames } from '../../kube/resource-names.js';
 import { mayQuoteSecrets, safeToShow } from './failure.js';
 import { type Exchange, type Observation, writesObject } from './observation.js';
 import { clip } from './redact.js';
@@ -19,30 +21,45 @@ const QUOTES_NO_VALUE = /^(?:unknown|duplicate) field "[^"]*"$|^[\w./]+ \w+ is d
 export const warningsIn = ({ response }: Exchange): string[] =>
   headerValues(response?.headers ?? [], 'warning');
 
-function unservedApi({ call }: Observation): { name: string; remedy: string } | undefined {
+function unservedApi({ call }: Observation): string | undefined {
   const { group, version, resource, subresource, path } = call;
-  const crd = `${resource}.${group}`;
-  if (resource)
-    return group.includes('.') && !subresource
-      ? { name: `${crd} in version ${version}`, remedy: `the CRD ${crd} is missing, or lacks that version` }
-      : undefined;
+  if (resource) return group && !subresource ? `${resource}.${group} in version ${version}` : undefined;
   const api = /^\/apis\/([^/]+\.[^/]+\/[^/]+)$/.exec(path)?.[1];
-  return api ? { name: `the API ${api}`, remedy: 'its CRDs are missing' } : undefined;
+  return api && `the API ${api}`;
+}
+
+async function whyUnserved({ call, info }: Observation, names: ResourceNames): Promise<string> {
+  const { group, version, resource } = call;
+  await names.learn(info);
+  if (names.has(info)) return ' at that path. Check the version, and whether the kind has a namespace.';
+  if (resource && isBuiltIn({ kind: '', apiVersion: `${group}/${version}` }))
+    return ': its release of Kubernetes lacks it, or has it turned off.';
+  const missing = resource
+    ? `the CRD ${resource}.${group} is missing, or lacks that version`
+    : 'its CRDs are missing';
+  return `: ${missing}. Install it, or give it to --crds.`;
 }
 
 /** Passes on, once each, what the server says beside its answers: its warnings, and that it lacks a kind. */
 export class ServerNotes {
   readonly #warn: Warn;
+  readonly #namesOf: (context: string) => ResourceNames;
   readonly #said = new LRUCache<string, true>({ max: MAX_REMEMBERED });
-  readonly #unserved = new Map<string, { count: number; retract?: ReturnType<Warn> }>();
+  readonly #unserved = new Map<string, { count: number; warned?: Promise<ReturnType<Warn>> }>();
 
-  constructor(warn: Warn) {
+  constructor(warn: Warn, namesOf: (context: string) => ResourceNames) {
     this.#warn = warn;
+    this.#namesOf = namesOf;
   }
 
   /** Whether some kind is missing, so that a call which succeeds may be news. */
   get isWaiting(): boolean {
     return this.#unserved.size > 0;
+  }
+
+  /** Resolves when the warnings that wait for discovery are out. */
+  async settled(): Promise<void> {
+    for (const { warned } of this.#unserved.values()) await warned;
   }
 
   addWarnings(seen: Observation, exchange: Exchange): void {
@@ -67,16 +84,16 @@ export class ServerNotes {
     const api = seen.isUnserved || this.isWaiting ? unservedApi(seen) : undefined;
     if (!api) return false;
     const { context, status } = seen.call;
-    const key = `${context} does not serve ${api.name}`;
+    const key = `${context} does not serve ${api}`;
     const state = this.#unserved.get(key) ?? { count: 0 };
     if (!seen.isUnserved) {
       if (status > 0 && status < 400 && this.#unserved.delete(key))
-        state.retract?.(`${context} now serves ${api.name}`);
+        void state.warned?.then((retract) => retract(`${context} now serves ${api}`));
       return false;
     }
     if (this.#unserved.size < MAX_REMEMBERED) this.#unserved.set(key, state);
     if (++state.count === UNSERVED_CALLS)
-      state.retract = this.#warn(`${key}: ${api.remedy}. Install it, or give it to --crds.`);
+      state.warned = whyUnserved(seen, this.#namesOf(context)).then((why) => this.#warn(key + why));
     return state.count >= UNSERVED_CALLS;
   }
 }

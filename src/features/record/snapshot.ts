@@ -1,4 +1,5 @@
 import { createHmac, randomBytes } from 'node:crypto';
+import * as v from 'valibot';
 import { isMapping } from '../../base/mapping.js';
 import { BY_NAME, embedsSecret, hideSecrets } from './hiding.js';
 import { holdsSecret } from './secret-names.js';
@@ -14,6 +15,8 @@ export interface Leaf {
 /** An object as its leaves by path. It holds no secret value. */
 export interface Snapshot {
   readonly leaves: ReadonlyMap<string, Leaf>;
+  /** Each field manager's name, followed by the time of its last change. */
+  readonly stamps: readonly string[];
   /** Roughly what it takes up in memory. */
   readonly bytes: number;
 }
@@ -40,6 +43,12 @@ const PUBLIC_IN_SECRET =
 /** Without a key of its own, a digest in a heap dump would let a short value be guessed. */
 const DIGEST_KEY = randomBytes(32);
 
+const Managed = v.object({
+  metadata: v.object({
+    managedFields: v.array(v.object({ manager: v.string(), time: v.optional(v.string()) })),
+  }),
+});
+
 type Fields = Readonly<Record<string, unknown>>;
 
 function childPath(path: string, key: string): string {
@@ -60,7 +69,7 @@ function itemNames(items: readonly unknown[]): string[] | undefined {
 
 interface Place {
   readonly path: string;
-  /** The field's name; for the `value` of an environment variable, the variable's; for an argument, its flag. */
+  /** The field's name; for a `value`, the name beside or above it; for an argument, its flag. */
   readonly key: string;
   /** The path of the Secret that this is in. Other objects may embed one. */
   readonly secretAt: string | undefined;
@@ -127,7 +136,8 @@ export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
   function visitFields(fields: Fields, place: Place): void {
     const secretAt = place.secretAt ?? (isEmbeddedSecret(fields) ? place.path : undefined);
     for (const [name, value] of Object.entries(fields)) {
-      const key = name === 'value' && typeof fields.name === 'string' ? fields.name : name;
+      const label = fields.name ?? fields.key ?? place.key;
+      const key = name === 'value' && typeof label === 'string' ? label : name;
       const path = childPath(place.path, name);
       visit(value, { path, key, secretAt, depth: place.depth + 1 });
     }
@@ -143,5 +153,10 @@ export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
   }
 
   visit(object, { path: '', key: '', secretAt: isSecret ? '' : undefined, depth: 0 });
-  return { leaves, bytes };
+  const managers = v.is(Managed, object) ? object.metadata.managedFields : [];
+  return {
+    leaves,
+    stamps: managers.flatMap(({ manager, time }) => (time ? `${manager} ${time}` : [])),
+    bytes,
+  };
 }

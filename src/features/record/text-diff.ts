@@ -1,4 +1,4 @@
-import { diffArrays, diffChars } from 'diff';
+import { type ArrayChange, diffArrays, diffChars } from 'diff';
 import type { DiffLine } from '../../kube/change.js';
 import { clip } from './redact.js';
 import type { Leaf } from './snapshot.js';
@@ -59,10 +59,11 @@ function unchanged(texts: readonly string[], isFirst: boolean, isLast: boolean):
 }
 
 /** Lines that replace as many others are shown in pairs. */
-function replaced(old: readonly string[], now: readonly string[]): DiffLine[] {
+function replaced(old: readonly string[], now: readonly string[], mayBeSame = false): DiffLine[] {
   const typed = (type: DiffLine['type']) => (text: string) => ({ type, text: excerpt(text) });
   if (old.length !== now.length) return [...old.map(typed('removed')), ...now.map(typed('added'))];
   return old.flatMap((text, index): DiffLine[] => {
+    if (mayBeSame && text === now[index]) return [typed('same')(text)];
     const [before, after] = excerpts(text, now[index]!);
     return [
       { type: 'removed', text: before },
@@ -71,20 +72,39 @@ function replaced(old: readonly string[], now: readonly string[]): DiffLine[] {
   });
 }
 
+type Part = Pick<ArrayChange<string>, 'added' | 'removed' | 'count'>;
+
+/** For too many edits to search through: all between the first and the last difference counts as replaced. */
+function outerParts(old: readonly string[], now: readonly string[]): Part[] {
+  const shorter = Math.min(old.length, now.length);
+  let [head, tail] = [0, 0];
+  while (head < shorter && old[head] === now[head]) head++;
+  while (head + tail < shorter && old.at(-1 - tail) === now.at(-1 - tail)) tail++;
+  const same = { added: false, removed: false };
+  return [
+    { ...same, count: head },
+    { ...same, removed: true, count: old.length - head - tail },
+    { ...same, added: true, count: now.length - head - tail },
+    { ...same, count: tail },
+  ];
+}
+
 /** The lines that differ in two strings, and a few around them. */
 export function lineDiff(before: Leaf, after: Leaf): DiffLine[] {
   const [old, now] = [linesOf(before.text), linesOf(after.text)];
-  const parts = diffArrays(linesOf(before.identity), linesOf(after.identity), { maxEditLength: MAX_EDITS });
+  const compared = [linesOf(before.identity), linesOf(after.identity)] as const;
+  const found = diffArrays(...compared, { maxEditLength: MAX_EDITS });
+  const parts = found ?? outerParts(...compared);
   const runs: DiffLine[][] = [];
-  let [removed, added]: [string[], string[]] = parts ? [[], []] : [old, now];
-  for (const [index, part] of parts?.entries() ?? []) {
+  let [removed, added]: [string[], string[]] = [[], []];
+  for (const [index, part] of parts.entries()) {
     if (part.removed) removed = old.splice(0, part.count);
     else if (part.added) added = now.splice(0, part.count);
     else {
       old.splice(0, part.count);
       runs.push(
-        replaced(removed, added),
-        unchanged(now.splice(0, part.count), index === 0, index === parts!.length - 1),
+        replaced(removed, added, !found),
+        unchanged(now.splice(0, part.count), index === 0, index === parts.length - 1),
       );
       [removed, added] = [[], []];
     }

@@ -82,6 +82,28 @@ describe('the diff of a write', () => {
     expect(await lastDiff()).to.deep.equal(['data.size "2" "3"']);
   });
 
+  it("does not blame a write that changes nothing for someone else's", async () => {
+    const { api, path, lastDiff } = await setUp();
+    await api.patch(path, { data: { size: '2' } });
+    await east.patch(`${path}?fieldManager=colleague`, { data: { foreign: 'x' } });
+    await api.patch(path, { data: { size: '2' } });
+    expect(await lastDiff()).to.deep.equal([]);
+  });
+
+  for (const [accept, expected] of [
+    ['application/json', ['metadata.finalizers[0] "example.com/held" undefined']],
+    [PROTOBUF, 'The last finalizer is removed, so the object is deleted.'],
+  ] as const) {
+    it(`shows the removal of the last finalizer, in ${accept}`, async () => {
+      const { api, path, lastDiff } = await setUp();
+      await east.patch(path, { metadata: { finalizers: ['example.com/held'] } });
+      await east.delete(path);
+      await api.get(path);
+      await api.send('PATCH', path, { metadata: { finalizers: null } }, { ...PATCH_FOR_PROTOBUF, accept });
+      expect(await lastDiff()).to.deep.equal(expected);
+    });
+  }
+
   for (const [title, query, options] of [
     ['asked for', '?dryRun=All', {}],
     ['forced', '', { dryRun: true }],

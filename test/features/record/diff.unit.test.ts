@@ -27,6 +27,18 @@ describe('the diff of two objects', () => {
     ],
     ['a key with dots', { a: { 'b.c': 1 } }, { a: { b: { c: 1 } } }, ['a.b.c added 1', 'a["b.c"] removed 1']],
     ['an inserted item', named('a', 'c'), named('a', 'b', 'c'), ['env[name=b].name added "b"']],
+    [
+      'an inserted argument',
+      { args: ['a', 'c', 'd'] },
+      { args: ['a', 'b', 'c', 'd'] },
+      ['args[1] added "b"'],
+    ],
+    [
+      'a removed and a replaced argument',
+      { args: [1, 2, 3, 4] },
+      { args: [2, 3, 5] },
+      ['args[0] removed 1', 'args[2] changed 4 5'],
+    ],
     ['a new order', named('a', 'b'), named('b', 'a'), ['env (order) changed name=a, name=b name=b, name=a']],
     [
       'a condition',
@@ -72,6 +84,17 @@ describe('the diff of two objects', () => {
       expect(changedLines(file.toSpliced(1, 0, 'new'))).to.deep.equal([
         'added new',
         'gap 147 unchanged lines',
+      ]);
+    });
+
+    it('invents no change when there are too many to search', () => {
+      const long = Array.from({ length: 3000 }, (_, index) => `line ${index}`);
+      const edited = long.map((line, index) => (index >= 1500 && index % 2 === 0 ? `${line}!` : line));
+      const shown = compare({ a: long.join('\n') }, { a: edited.join('\n') }).changes[0]!.lines!;
+      expect(shown.slice(3, 6).map(({ type, text }) => `${type} ${text}`)).to.deep.equal([
+        'removed line 1500',
+        'added line 1500!',
+        'same line 1501',
       ]);
     });
 

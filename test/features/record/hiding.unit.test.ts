@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { diff } from '../../../src/features/record/diff.js';
+import { safeToShow } from '../../../src/features/record/failure.js';
 import { takeSnapshot } from '../../../src/features/record/snapshot.js';
 
 const CANARY = 'c4nary-Value';
@@ -17,6 +18,22 @@ describe('hiding, outside a Secret', () => {
         { data: { '.env': `A=1\nexport ${name}="${CANARY}"\nB=2` } },
       ],
     ),
+    ...['DBPASS', 'secretkey', 'JWT_KEY', 'apiKeys', 'passwords'].map(variable),
+    ...[
+      'port 6379\nrequirepass %\n',
+      '  HTTP_Passwd %',
+      "CREATE USER a WITH PASSWORD '%';",
+      '<property name="password" value="%"/>',
+      '<name>db.password</name>\n<value>%</value>',
+      "define('DB_PASSWORD', '%');",
+      'config["password"] = "%"',
+      'password:\n  %\nport: 1',
+      'password: % # for now',
+      'curl -s -u admin:% https://db',
+      'items:\n- kind: Secret\n  data:\n    a: %',
+    ].map((file) => ({ file: file.replace('%', CANARY) })),
+    { password: { value: CANARY } },
+    { header: { key: 'X-Api-Key', value: CANARY } },
     { adminPassword: CANARY },
     { clientSecret: CANARY },
     { source: `user:${CANARY}@tcp(db:3306)/shop` },
@@ -46,6 +63,12 @@ describe('hiding, outside a Secret', () => {
     { 'app.yaml': 'automountServiceAccountToken: false\nreplicas: 2' },
     { automountServiceAccountToken: false },
     { plan: 'Basic subscription' },
+    { 'password-policy.yaml': 'length: 12', 'reset-password.html': '<h1>Reset</h1>' },
+    {
+      file: 'automountServiceAccountToken: false # why\ntlsSecret: shop-tls # ours\npassword:\n  length: 12',
+    },
+    { file: 'data:\n  a: 1\nref:\n  kind: Secret\n  name: db' },
+    { args: ['--kubeconfig', '/etc/kubernetes/config'] },
     { file: 'plan: Basic subscription\ntlsSecret: shop-tls\nauth: Bearer authentication' },
     { tlsSecret: 'shop-tls', secretName: 'db', passwordPolicy: 'strict', bypass: 'cache' },
     { secretRef: { kind: 'Secret', name: 'db' } },
@@ -65,4 +88,22 @@ describe('hiding, outside a Secret', () => {
       '"host: db\nDB_PASS: [hidden: named like a secret]\nport: 5432"',
     );
   });
+});
+
+describe("a server's message", () => {
+  for (const message of [
+    'spec.token: Required value',
+    'failed to get secret: secrets "db" not found',
+    'you must provide labels: {"owner", "team"}',
+    'spec.replicas: Invalid value: -1: must not be negative',
+  ])
+    it(`stays whole: ${message}`, () => expect(safeToShow(message)).to.equal(message));
+
+  for (const message of [
+    'expected string, got &value.valueUnstructured{Value:918273}',
+    'spec.password: Invalid value: 918273: too short',
+    'denied, password: x918273 is too weak',
+    'denied: {"pin": "918273"}',
+  ])
+    it(`loses the value in: ${message}`, () => expect(safeToShow(message)).not.to.include('918273'));
 });

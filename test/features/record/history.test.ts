@@ -62,6 +62,8 @@ describe('calls() and nextCall()', () => {
     expect(proxy.calls(({ id }) => id < 3)).to.have.length(2);
     expect(() => proxy.calls({ kind: 'Pod' } as any)).to.throw('a call has no field "kind"');
     expect(() => proxy.calls({ status: '200' } as any)).to.throw("a call's status is a number");
+    for (const match of [{ verb: 'apply' }, { verb: 'post', resource: 'pods' }])
+      expect(() => proxy.calls(match)).to.throw('verb');
     for (const match of [409, 'create', null, [{ verb: 'get' }]])
       expect(() => proxy.calls(match as any)).to.throw('is no match for a call');
   });

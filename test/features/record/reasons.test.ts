@@ -97,6 +97,26 @@ describe("what a real server says beside a call's status", () => {
     expect(banners().map(({ text }) => text)).to.deep.equal(warnings);
   });
 
+  it('names the namespace that a create lacks, also for a Secret', async () => {
+    const { api, reason } = await setUp();
+    await api.create('/api/v1/namespaces/nowhere/secrets', { metadata: { name: 'a' } });
+    expect(reason()).to.equal('namespaces "nowhere" not found');
+  });
+
+  it('blames no CRD for a wrong scope or a version that Kubernetes has dropped', async () => {
+    const { proxy, api, warnings } = await setUp({ keepCalls: 0 });
+    for (const path of [
+      'rbac.authorization.k8s.io/v1/namespaces/default/clusterroles',
+      'policy/v1beta1/podsecuritypolicies',
+    ])
+      for (let count = 0; count < 3; count++) await api.get(`/apis/${path}`);
+    await proxy.close();
+    expect(warnings.map((line) => /at that path|release of Kubernetes/.exec(line)?.[0])).to.have.members([
+      'at that path',
+      'release of Kubernetes',
+    ]);
+  });
+
   it('names a missing CRD once, but not for a missing object, and says when it has come', async () => {
     const { namespace, api, lines, warnings } = await setUp();
     const group = `${namespace}.test`;
