@@ -43,8 +43,8 @@ function http2Server(serve: (call: Call) => void) {
     // In MB. Past it Node refuses new streams, and a few large lists fill the default of 10.
     maxSessionMemory: 1024,
   };
-  const server = createHttp2(limits, (request, response) => serve({ request, response }));
-  return server.on('session', (session) => session.setLocalWindowSize(GO_SETTINGS.initialWindowSize));
+  // The connection keeps its small window: two Node peers with wide ones deadlock once both sockets are full.
+  return createHttp2(limits, (request, response) => serve({ request, response }));
 }
 
 /** A TLS server for both versions of HTTP, with no time-outs. Node's `allowHTTP1` would keep its own limits. */
