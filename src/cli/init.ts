@@ -1,4 +1,4 @@
-import { printable, shellQuoted } from '../base/logger.js';
+import { shellQuoted } from '../base/logger.js';
 import { initProject } from '../project/settings-file.js';
 import { describeSettings } from '../project/settings.js';
 import type { Invocation } from './command.js';
@@ -6,7 +6,7 @@ import type { Invocation } from './command.js';
 export default async function init({ operator: folder = '.', own, settings }: Invocation): Promise<number> {
   const file = typeof own.config === 'string' ? own.config : 'kdevproxy.yaml';
   const found = await initProject(folder, { file });
-  process.stdout.write(`${printable(`wrote ${file}: found ${describeSettings(found)}`)}\n`);
+  settings.logger.info(`wrote ${file}: found ${describeSettings(found)}`);
   settings.logger.info(
     `next: kdevproxy run --sandbox ${/^[\w./-]+$/.test(folder) ? folder : shellQuoted(folder)}`,
   );

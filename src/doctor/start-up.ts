@@ -1,17 +1,17 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
 import type { ConnectOptions, RemoteAccess } from '../cluster/access.js';
+import { checkScheme } from '../cluster/plain-http.js';
 import { probe } from '../cluster/probe.js';
 import { readClusterUid } from '../features/guards/cluster-uid.js';
 import { isManagement, managementRefusal, namesManagement } from '../features/guards/management.js';
 import type { GuardOptions } from '../features/guards/options.js';
 import type { Answer } from '../kube/client.js';
-import { missingLogin, noLoginError } from '../kubeconfig/no-login.js';
+import { missingLogin } from '../kubeconfig/no-login.js';
 import { type Login, type Remote, serverOf } from '../kubeconfig/remote.js';
 import type { Resolution } from '../kubeconfig/resolve.js';
 import { listOf } from '../options/options.js';
 import { rancherAuthenticated } from '../rancher/answers.js';
-import { checkScheme } from './plain-http.js';
 import { type Finding, ok, warning } from './step.js';
 
 const Version = v.pipe(v.string(), v.parseJson(), v.object({ gitVersion: v.optional(v.string(), '') }));
@@ -78,8 +78,7 @@ function describeLogin({ token, tokenFile, basic, certificate, plugin, oidc }: L
 export async function checkLogin(access: RemoteAccess, version: () => Promise<Answer>): Promise<Finding> {
   await access.login();
   await version().catch((error: unknown) => {
-    if (error instanceof KdevproxyError && error.code === 'LOGIN_FAILED')
-      throw noLoginError(access.remote) ?? error;
+    if (error instanceof KdevproxyError && error.code === 'LOGIN_FAILED') throw error;
   });
   const missing = missingLogin(access.remote);
   if (missing) return warning(`there is no login: ${missing.cause}`, missing.hint);

@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
 import { isMapping } from '../base/mapping.js';
 import type { KubeObject } from '../files/manifests.js';
-import { apiError, type KubeClient } from './client.js';
+import { type Answer, apiError, type KubeClient } from './client.js';
 import { CRD_KIND, untilServed } from './crd.js';
 import { type ApiResource, groupVersionPath, listResources } from './discovery.js';
 
@@ -30,6 +31,11 @@ export const SERVERS_OWN = [
   'generation',
   'selfLink',
 ] as const;
+
+/** Refusals that end when the controllers have caught up with a namespace or a quota that is new. */
+const TOO_EARLY = /serviceaccount \\"default\\" not found|status unknown for quota/;
+const CATCH_UP_MS = 15_000;
+const PAUSE_MS = 100;
 
 const Name = v.pipe(v.string(), v.nonEmpty());
 const Addressed = v.looseObject({
@@ -88,6 +94,16 @@ export function checkAddress(object: KubeObject): v.InferOutput<typeof Addressed
   });
 }
 
+async function onceCaughtUp(send: () => Promise<Answer>, signal: AbortSignal | undefined): Promise<Answer> {
+  const deadline = performance.now() + CATCH_UP_MS;
+  for (;;) {
+    const answer = await send();
+    const isEarly = answer.status === 403 && TOO_EARLY.test(answer.body.toString());
+    if (!isEarly || performance.now() > deadline) return answer;
+    await sleep(PAUSE_MS, undefined, { signal });
+  }
+}
+
 /** Server-side apply for objects of any kind. It remembers discovery, so make one for each batch. */
 export class Applier {
   readonly #client: KubeClient;
@@ -127,10 +143,11 @@ export class Applier {
   async apply(object: KubeObject, signal?: AbortSignal): Promise<KubeObject> {
     const { metadata } = checkAddress(object);
     const target = `${await this.pathOf(object)}?${WRITE_QUERY}&force=true`;
-    const answer = await this.#client.send('PATCH', target, {
+    const call = {
       body: withoutNulls({ ...object, metadata: withoutServersFields(metadata) }),
       contentType: 'application/apply-patch+yaml',
-    });
+    };
+    const answer = await onceCaughtUp(() => this.#client.send('PATCH', target, call), signal);
     if (answer.status >= 300) throw apiError(`applying the ${object.kind} ${metadata.name}`, answer);
     if (object.kind === CRD_KIND) {
       await untilServed(metadata.name, { client: this.#client, context: 'the cluster' }, signal);

@@ -8,6 +8,15 @@ import { isFolder } from '../processes/programs.js';
 
 export const KUSTOMIZATION_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 export const CHART_NAME = 'Chart.yaml';
+export const PROJECT_FILES = [
+  'go.mod',
+  'Cargo.toml',
+  'package.json',
+  'pom.xml',
+  'build.gradle',
+  'build.gradle.kts',
+  'pyproject.toml',
+];
 
 /** Where a kustomization names files and folders. A dot leads into a mapping, or into each of a list's. */
 const RESOURCE_FIELDS = ['resources', 'bases'];

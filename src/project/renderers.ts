@@ -1,13 +1,14 @@
 import { execFile } from 'node:child_process';
 import { existsSync, readdirSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { abortedError, codeOf, KdevproxyError } from '../base/errors.js';
 import { MANIFEST } from '../files/manifests.js';
 import { MIB } from '../files/text.js';
 import { type Environment, findProgram, isExecutable, isFolder } from '../processes/programs.js';
+import { PROJECT_FILES } from './render-inputs.js';
 
 const TIMEOUT_MS = 120_000;
-const PROJECT_MARKS = ['.git', 'PROJECT', 'Makefile', 'go.mod'];
+const PROJECT_MARKS = [...PROJECT_FILES, '.git', 'PROJECT', 'Makefile', 'requirements.txt', 'kdevproxy.yaml'];
 
 export interface Renderer {
   readonly program: string;
@@ -16,19 +17,17 @@ export interface Renderer {
 
 /** The `bin/` of each project that holds `folder`, nearest first. A stranger's `/tmp/bin` is none of them. */
 function projectBins(folder: string): string[] {
-  const isProject = folder === process.cwd() || PROJECT_MARKS.some((name) => existsSync(join(folder, name)));
+  const isProject = PROJECT_MARKS.some((name) => existsSync(join(folder, name)));
   const isTop = existsSync(join(folder, '.git')) || dirname(folder) === folder;
   return [...(isProject ? [join(folder, 'bin')] : []), ...(isTop ? [] : projectBins(dirname(folder)))];
 }
 
 /** Some Makefiles keep a tool under its version alone, as `bin/kustomize-v5.3.0`. */
 function findTool(name: string, folder: string, env: Environment): string | undefined {
-  const own = projectBins(folder)
-    .filter(isFolder)
-    .flatMap((bin) => {
-      const versioned = readdirSync(bin).filter((entry) => entry.startsWith(`${name}-v`));
-      return [name, ...versioned.toSorted().toReversed()].map((entry) => join(bin, entry));
-    });
+  const own = [...projectBins(folder), resolve('bin')].filter(isFolder).flatMap((bin) => {
+    const versioned = readdirSync(bin).filter((entry) => entry.startsWith(`${name}-v`));
+    return [name, ...versioned.toSorted().toReversed()].map((entry) => join(bin, entry));
+  });
   return own.find(isExecutable) ?? findProgram(name, env);
 }
 
@@ -58,9 +57,9 @@ export function render(
   signal: AbortSignal | undefined,
 ): Promise<string> {
   const options = { env, signal, timeout: TIMEOUT_MS, maxBuffer: MANIFEST.maxBytes };
-  return new Promise((resolve, reject) => {
+  return new Promise((succeed, reject) => {
     const child = execFile(program, args, options, (error, stdout, stderr) => {
-      if (!error) return resolve(stdout);
+      if (!error) return succeed(stdout);
       if (signal?.aborted) return reject(abortedError(signal));
       const complaint = stderr
         .replace(/^# Warning:.*/gm, '')

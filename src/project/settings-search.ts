@@ -4,7 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import * as v from 'valibot';
 import { MANIFEST, manifestsIn } from '../files/manifests.js';
 import { readTextFile } from '../files/text.js';
-import { CHART_NAME, kustomizationIn } from './render-inputs.js';
+import { CHART_NAME, kustomizationIn, PROJECT_FILES } from './render-inputs.js';
 
 const MAX_DEPTH = 4;
 /** A search must not hold up the start in a huge tree. */
@@ -13,7 +13,6 @@ const MAX_FILES = 500;
 /** Other people's CRDs, and copies of the project's own, live here. */
 const ELSEWHERE =
   /^(\..*|node_modules|vendor|third[-_]party|venv|env|site-packages|target|build|dist|out|bin|bundles?|docs?|hack|molecule|e2e|tests?|test[-_]?data|fixtures|examples?|samples?)$/;
-const PROJECT_FILES = ['go.mod', 'Cargo.toml', 'package.json', 'pom.xml', 'pyproject.toml'];
 const CRD_FOLDER = /^crds?$/;
 const SAYS_CRD = /^kind: *["']?CustomResourceDefinition\b/m;
 

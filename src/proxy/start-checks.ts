@@ -1,14 +1,15 @@
 import { explain } from '../base/errors.js';
 import { type Logger, silentLogger } from '../base/logger.js';
-import type { RemoteAccess } from '../cluster/access.js';
+import type { ConnectOptions, RemoteAccess } from '../cluster/access.js';
+import { checkScheme } from '../cluster/plain-http.js';
 import { probe } from '../cluster/probe.js';
 import { isManagement, managementRefusal, namesManagement } from '../features/guards/management.js';
 import type { GuardOptions } from '../features/guards/options.js';
+import type { Answer } from '../kube/client.js';
 import { serverOf } from '../kubeconfig/remote.js';
 import type { Resolution } from '../kubeconfig/resolve.js';
-import type { CommonOptions } from '../options/options.js';
 
-type Options = GuardOptions & CommonOptions & { readonly waitForCluster?: boolean | undefined };
+type Options = GuardOptions & ConnectOptions & { readonly waitForCluster?: boolean | undefined };
 type Contexts = Resolution['contexts'];
 
 function announce({ remote }: RemoteAccess, logger: Logger): void {
@@ -22,25 +23,31 @@ function announce({ remote }: RemoteAccess, logger: Logger): void {
   });
 }
 
+function reach(access: RemoteAccess, route: ConnectOptions): Promise<Answer> {
+  return probe(access).catch(async (error: unknown) => {
+    await checkScheme(access.remote, route, error);
+    throw error;
+  });
+}
+
 /** Fails if the cluster cannot be used, or is Rancher's management cluster. */
-async function checkCluster(
-  access: RemoteAccess,
-  contexts: Contexts,
-  { allowManagement }: GuardOptions,
-): Promise<void> {
+async function checkCluster(access: RemoteAccess, contexts: Contexts, options: Options): Promise<void> {
+  const { allowManagement } = options;
   const { remote } = access;
   if (!allowManagement && namesManagement(remote)) throw managementRefusal(remote, contexts);
-  const { headers } = await probe(access);
+  const { headers } = await reach(access, options);
   if (!allowManagement && (await isManagement(access, headers))) throw managementRefusal(remote, contexts);
 }
 
 async function warnAboutCluster(
   access: RemoteAccess,
-  options: GuardOptions,
+  options: Options,
   warn: (text: string) => void,
 ): Promise<void> {
   const { remote } = access;
-  const answer = await probe(access).catch((error: unknown) => warn(`${explain(error)} Serving anyway.`));
+  const answer = await reach(access, options).catch((error: unknown) =>
+    warn(`${explain(error)} Serving anyway.`),
+  );
   if (!options.allowManagement && (await isManagement(access, answer?.headers ?? []).catch(() => false))) {
     warn(
       `${remote.context} is Rancher's management cluster. If you mean it, --allow-management turns this warning off.`,

@@ -4,6 +4,7 @@ import { explain } from '../../src/base/errors.js';
 import { checkWatch } from '../../src/doctor/cluster.js';
 import { diagnose, type DiagnoseOptions } from '../../src/doctor/doctor.js';
 import { freePort } from '../../src/sandbox/loopback.js';
+import { runScript } from '../runner/support.js';
 import {
   authority,
   configFor,
@@ -155,6 +156,14 @@ describe('doctor', () => {
       expect([ok, checks[index]?.name]).to.deep.equal([false, step]);
       expect(`${checks[index]!.detail} ${checks[index]!.remedy}`).to.match(expected);
       expect(checks.slice(index + 1).filter(({ status }) => status !== 'skipped')).to.deep.equal([]);
+    });
+  }
+
+  for (const [step, expected, arrange] of FAILURES.filter(([, { source }]) =>
+    /speaks TLS|tokn/.test(source),
+  )) {
+    it(`names the same cause at ${step} as a start does: ${expected.source}`, async () => {
+      expect(explain(await failureOf(runScript('true', await arrange())))).to.match(expected);
     });
   }
 

@@ -69,8 +69,12 @@ describe('rendering a path', () => {
       'own/bin/kustomize-v5.3.0': printing('own'),
       'own/config/kustomization.yaml': '',
       'other/kustomization.yaml': '',
+      'node/package.json': '{}',
+      'node/bin/kustomize': printing('node'),
+      'node/deploy/kustomization.yaml': '',
     });
     expect(await open(`${root}/own/config/kustomization.yaml`, `${root}/path`).names()).to.eql(['own']);
+    expect(await open(`${root}/node/deploy`, `${root}/path`).names()).to.eql(['node']);
     expect(await open(`${root}/other`, `${root}/path`).names()).to.eql(['path']);
   });
 

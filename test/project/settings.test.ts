@@ -55,7 +55,9 @@ describe('run on a project, outside the sandbox', () => {
 
   it('applies the CRDs once init has made them the settings of the user', async () => {
     const cwd = tempFolder({ ...NODE, ...scaffold(group) });
-    expect((await runCli(['init'], { cwd })).status).to.equal(0);
+    const { status, stdout, stderr } = await runCli(['init'], { cwd });
+    expect([status, stdout]).to.eql([0, '']);
+    expect(stderr).to.include('found CRDs in config/crd');
     const written = readFileSync(`${cwd}/kdevproxy.yaml`, 'utf8');
     expect((await runCli(['init', '.'], { cwd })).status).to.equal(2);
     expect(readFileSync(`${cwd}/kdevproxy.yaml`, 'utf8')).to.equal(written);

@@ -135,6 +135,23 @@ describe('a sandbox with controllers', function () {
     await api.until(`${JOBS}/bad`, holds('Failed'));
   });
 
+  it('holds a Job open while its Pod is told to be ready, and ends any Pod that is told to succeed', async () => {
+    const spec = { containers, restartPolicy: 'Never' };
+    await api.make(JOBS, {
+      metadata: { name: 'held' },
+      spec: { template: { metadata: simulate('ready'), spec } },
+    });
+    await api.until(`${JOBS}/held`, ({ status }) => status.ready === 1);
+    await api.make(`${CORE}/pods`, pod('done', simulate('succeed'), spec));
+    const done = await api.until(`${CORE}/pods/done`, ({ status }) => status.phase === 'Succeeded');
+    expect(done.status.containerStatuses[0].state.terminated.exitCode).to.equal(0);
+
+    const [held] = (await api.get(`${CORE}/pods?labelSelector=job-name%3Dheld`)).body.items;
+    expect(held.status.phase).to.equal('Running');
+    await api.patch(`${CORE}/pods/${held.metadata.name}`, { metadata: simulate('succeed') });
+    await api.until(`${JOBS}/held`, holds('Complete'));
+  });
+
   it('keeps a Pod pending, unready or crash-looping until its annotation goes', async () => {
     const signs: Record<string, (object: any) => unknown> = {
       pending: (object) =>

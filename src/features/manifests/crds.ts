@@ -123,12 +123,23 @@ async function readLive(name: string, { client }: Cluster): Promise<LiveCrd | un
   return v.parse(LiveCrd, parse(answer.body.toString(), null, exactNumber));
 }
 
+const OwnsWebhook = v.object({
+  'f:spec': v.object({ 'f:conversion': v.object({ 'f:webhook': v.object({}) }) }),
+});
+
+function hasForeignConversion({ metadata }: LiveCrd): boolean {
+  return metadata.managedFields.some(
+    ({ manager, fieldsV1 }) => manager !== MANAGER && v.is(OwnsWebhook, fieldsV1),
+  );
+}
+
 async function bringInStep(given: Crd, live: LiveCrd, cluster: Cluster, options: CrdOptions): Promise<void> {
   const [deployed, stated] = [live.spec, given.object.spec].map(
     (spec) => conversionOf(spec)?.webhook.clientConfig,
   );
-  // On a sandbox, a local address is our own doing, and its certificate is new at each start.
-  const isOurs = options.isSandbox && [deployed, stated].some((each) => each && localHostOf(each));
+  // On a sandbox we set local addresses ourselves, with a certificate that is new at each start.
+  const ours = hasForeignConversion(live) ? [stated] : [deployed, stated];
+  const isOurs = options.isSandbox && ours.some((each) => each && localHostOf(each));
   const crd = isOurs ? given : keepingConversionOf(live.spec, given);
   if (!isOurs && deployed && !stated && given.object.spec['conversion']) {
     options.logger.warn(

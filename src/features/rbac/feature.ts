@@ -28,6 +28,8 @@ async function prepare(given: RbacOptions, run: Run): Promise<ActiveRbac> {
       const passesImpersonation = () => !board.assumedIdentities?.has(context);
       return rbacLayer(context, logger, reports?.observer({ client, passesImpersonation }));
     },
+    // The account of --deployment is known by now.
+    onServing: async () => files?.readBeforeBuild(),
     async beforeLaunch(launch, { signal }) {
       await files?.refresh(signal);
       return launch;

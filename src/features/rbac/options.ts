@@ -13,5 +13,6 @@ export interface RbacOptions extends OptionsOf<typeof options> {
   readonly serviceAccount?: string | false | undefined;
   readonly as?: string | undefined;
   readonly asGroup?: OneOrMany | undefined;
+  readonly deployment?: string | undefined;
   readonly namespace?: string | undefined;
 }

@@ -15,10 +15,14 @@ export interface FileCheck {
   readonly inputs: readonly WatchRoot[];
   /** Reads the roles again if they have changed, as they do when a generator runs. */
   refresh(signal: AbortSignal | undefined): Promise<void>;
+  /** The same, unless a generator has yet to write one of the files. */
+  readBeforeBuild(): Promise<void>;
 }
 
+const userOf = (account: string) => `system:serviceaccount:${account.replace('/', ':')}`;
+
 export async function openFileCheck(options: RbacOptions, run: Run): Promise<FileCheck> {
-  const { rbacCheck, serviceAccount, namespace, asGroup } = options;
+  const { rbacCheck, serviceAccount, namespace, asGroup, deployment } = options;
   const say = onceEach(run.logger);
   const warn = (message: string) => say(`--rbac-check: ${message}`);
   const rendering = {
@@ -28,24 +32,32 @@ export async function openFileCheck(options: RbacOptions, run: Run): Promise<Fil
     warn,
   };
   const paths = listOf(rbacCheck).map((path) => new ManifestPath(path, rendering));
-  const user = serviceAccount ? `system:serviceaccount:${serviceAccount.replace('/', ':')}` : options.as;
-  const context = {
-    account: user ? accountOfUser(user) : undefined,
-    groups: listOf(asGroup),
-    where: listOf(rbacCheck).join(', '),
-    warn,
-  };
+  const named = serviceAccount ? userOf(serviceAccount) : options.as;
   const check = new RoleCheck(run.logger);
   let known: (readonly Manifest[])[] = [];
 
   async function refresh(signal: AbortSignal | undefined): Promise<void> {
     const read = await Promise.all(paths.map((path) => path.read(signal)));
     if (read.every((manifests, index) => manifests === known[index])) return;
-    check.use(rolesAmong(read.flat(), context));
+    const { podAccount } = run.board;
+    const user = named ?? (podAccount && userOf(podAccount));
+    const context = {
+      account: user ? accountOfUser(user) : undefined,
+      groups: listOf(asGroup),
+      where: listOf(rbacCheck).join(', '),
+    };
+    // Until the Deployment has been read, the files are only looked at for mistakes.
+    if (!user && deployment) return void rolesAmong(read.flat(), { ...context, warn: () => {} });
+    check.use(rolesAmong(read.flat(), { ...context, warn }));
     known = read;
   }
 
-  const areComplete = await Promise.all(paths.map((path) => path.isComplete()));
-  if (!run.hasGenerator || !areComplete.includes(false)) await refresh(run.signal);
-  return { check, inputs: (await Promise.all(paths.map((path) => path.watchRoots()))).flat(), refresh };
+  async function readBeforeBuild(): Promise<void> {
+    const areComplete = await Promise.all(paths.map((path) => path.isComplete()));
+    if (!run.hasGenerator || !areComplete.includes(false)) await refresh(run.signal);
+  }
+
+  await readBeforeBuild();
+  const inputs = (await Promise.all(paths.map((path) => path.watchRoots()))).flat();
+  return { check, inputs, refresh, readBeforeBuild };
 }

@@ -54,6 +54,18 @@ describe('a conversion webhook', () => {
     });
   });
 
+  it('stays on the sandbox too if someone else has pointed it at this machine', async () => {
+    const conversion = conversionTo({ url: 'https://127.0.0.1:1/convert' });
+    await east.create(CRDS, twoVersionCrd(group, {}, { conversion }));
+    for (const properties of [ADDED, {}]) {
+      const crds = tempFolder({ 'crd.yaml': yaml(twoVersionCrd(group, properties)) });
+      await (await asOnSandbox({ crds })).launch();
+      const spec = await live();
+      expect('added' in spec.versions[0].schema.openAPIV3Schema.properties).to.equal(properties === ADDED);
+      expect(spec.conversion).to.eql(conversion);
+    }
+  });
+
   it('is taken from the patch beside the bases, for an operator that serves webhooks on the sandbox', async () => {
     const root = tempFolder(scaffold(group));
     const options = { crds: `${root}/config/crd/bases`, webhooks: `${root}/config/webhook`, webhookPort: 1 };

@@ -95,6 +95,22 @@ describe('--rbac-check with bindings', () => {
     );
   });
 
+  it('takes the account of --deployment, and does not ask for another flag', async () => {
+    const [namespace, serviceAccountName] = (await newAccount('my-two')).split('/');
+    const labels = { app: 'op' };
+    const spec = { serviceAccountName, containers: [{ name: 'manager', image: 'none' }] };
+    await direct('c-m-east').create(`/apis/apps/v1/namespaces/${namespace}/deployments`, {
+      metadata: { name: 'op' },
+      spec: { replicas: 0, selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+    });
+    const files = {
+      'r.yaml': yaml(pods, nodes, binding(pods, account('one')), binding(nodes, account('two'))),
+    };
+    const { missing, log } = await check(files, ['pods', 'nodes'], { deployment: `${namespace}/op` });
+    expect(missing).to.eql(['list pods cluster-wide']);
+    expect(log).to.include('bound to the service account system/two').and.not.include("Name the operator's");
+  });
+
   it('says so when no binding reaches the account of the flag', async () => {
     const files = { 'rbac.yaml': yaml(pods, binding(pods, account('one', 'a'))) };
     const { missing, log } = await check(files, ['pods'], { serviceAccount: await newAccount('one') });

@@ -1,8 +1,8 @@
 import { CleanupStack } from '../base/cleanup.js';
 import { KdevproxyError } from '../base/errors.js';
 import { silentLogger } from '../base/logger.js';
-import { connect, type ConnectOptions } from '../cluster/access.js';
 import type { Remote } from '../kubeconfig/remote.js';
+import { connect, type ConnectOptions } from './access.js';
 
 const REDIRECTS = [301, 302, 307, 308];
 
@@ -15,9 +15,10 @@ function speaksTls(remote: Remote, origin: string, route: ConnectOptions): Promi
   }).catch(() => false);
 }
 
-/** For a plain HTTP server whose `/version` gave `failure`. Fails if the cause is the URL's scheme. */
+/** For a server whose `/version` gave `failure`. Fails if the cause is that its URL is plain HTTP. */
 export async function checkScheme(remote: Remote, route: ConnectOptions, failure: unknown): Promise<void> {
-  const { hostname, host, port } = new URL(remote.origin);
+  const { protocol, hostname, host, port } = new URL(remote.origin);
+  if (protocol !== 'http:') return;
   const refuse = (problem: string, origin: string) =>
     new KdevproxyError('UNREACHABLE', `the server's URL is plain HTTP, but ${host} ${problem}`, {
       hint: `Write it as ${origin}${remote.basePath}`,
