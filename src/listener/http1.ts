@@ -1,5 +1,6 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { type Duplex, PassThrough, type Readable } from 'node:stream';
+import { TLSSocket } from 'node:tls';
 import { codeOf } from '../base/errors.js';
 import { Hangup } from '../kube/hangup.js';
 import { MAX_HEAD_BYTES, withoutHeaders } from '../kube/headers.js';
@@ -9,6 +10,8 @@ import { ask, noForwardProxy, refusalOf, type Service } from './call.js';
 import { respond } from './respond.js';
 import type { StaticFiles } from './static-files.js';
 import { answerRaw, rawHead, serveUpgrade } from './tunnel.js';
+
+const ignore = (): void => {};
 
 /** The unfinished calls of each connection. There are several when a caller pipelines. */
 const callsByConnection = new WeakMap<Duplex, Map<ServerResponse, () => void>>();
@@ -31,7 +34,7 @@ function hasBody({ headers }: IncomingMessage): boolean {
 /** Destroying the message itself would close the connection before our answer is on it. */
 function detachBody(incoming: IncomingMessage): Readable {
   const body = incoming.pipe(new PassThrough());
-  return body.on('error', () => {}).on('close', () => incoming.unpipe(body).resume());
+  return body.on('error', ignore).on('close', () => incoming.unpipe(body).resume());
 }
 
 async function serveCall(
@@ -91,6 +94,14 @@ function answerBadRequest(error: Error, socket: Duplex): void {
   );
 }
 
+/**
+ * Node stops its parser while an answer is still going out, but TLS goes on feeding it, and a write that follows a
+ * large answer then fails as malformed. A socket that has had a `data` listener is read as a stream, which waits.
+ */
+function readAsStream(socket: Duplex): void {
+  if (socket instanceof TLSSocket) socket.on('data', ignore).off('data', ignore);
+}
+
 /** It does not listen. It is handed its connections. */
 export function http1Server(service: Service, staticFiles: StaticFiles | undefined): Server {
   const options = {
@@ -107,6 +118,7 @@ export function http1Server(service: Service, staticFiles: StaticFiles | undefin
   });
   server.maxHeadersCount = 0;
   return server
+    .on('connection', readAsStream)
     .on('upgrade', (incoming, socket, early) => {
       if (takesUpgrade(incoming)) serveUpgrade(service, incoming, early).catch(() => socket.destroy());
       else declineUpgrade(server, incoming, early);
@@ -118,10 +130,5 @@ export function http1Server(service: Service, staticFiles: StaticFiles | undefin
         statusResponse(417, 'only "Expect: 100-continue" is understood. Leave the header out.'),
       );
     })
-    .on('connect', (_, socket) =>
-      answerRaw(
-        socket.on('error', () => {}),
-        noForwardProxy(),
-      ),
-    );
+    .on('connect', (_, socket) => answerRaw(socket.on('error', ignore), noForwardProxy()));
 }

@@ -40,7 +40,8 @@ async function serveStream(
   const hangup = new Hangup();
   stream.on('aborted', () => hangup.trigger()).on('close', () => stream.headersSent || hangup.trigger());
   if (head.expect?.toLowerCase() === '100-continue') stream.additionalHeaders({ ':status': 100 });
-  const body = stream.endAfterHeaders || head['content-length'] === '0' ? undefined : detachBody(stream);
+  const isEmpty = stream.endAfterHeaders || stream.readableEnded || head['content-length'] === '0';
+  const body = isEmpty ? undefined : detachBody(stream);
   const response = await ask(service, { method, target, headers, body, hangup, socket });
   if (response) respondOnStream(stream, response);
   else cutStream(stream);

@@ -13,7 +13,7 @@ import { isPlainRead } from './protocol.js';
 import { keepForReplay } from './replay.js';
 
 /** A server that restarts, or recycles its connections, may turn a call away more than once. */
-const MAX_TRIES = 5;
+const MAX_TRIES = 10;
 
 /** Finds out who answers on one connection, to which `send` is tied. A rejection closes it unused. */
 export type ConnectionCheck = (send: Handler) => Promise<void>;

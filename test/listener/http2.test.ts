@@ -73,6 +73,14 @@ describe('HTTP/2 on the TLS listener', () => {
     ]);
   });
 
+  it('passes a body that states no length and turns out to be empty', async () => {
+    const { start } = await scripted((incoming, response) =>
+      incoming.resume().on('end', () => response.end()),
+    );
+    const call = start('/', POST).end('');
+    expect((await once(call, 'response'))[0][':status']).to.equal(200);
+  });
+
   it('carries large bodies both ways at once for a client with wide windows', async () => {
     const { send, session } = await scripted((incoming, response) => incoming.pipe(response));
     await once(session, 'connect');

@@ -7,6 +7,7 @@ import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { afterTest, endTest, tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
+import { http2Client, http2Cluster } from '../support/http2.js';
 import { CLI, start } from '../support/processes.js';
 import { configMap, configMaps, plainClient, scriptedCluster } from '../support/proxied.js';
 import { IS_FULL, LIMIT_MS, repeat, report, serveProbed, startProbed } from './support.js';
@@ -43,6 +44,22 @@ async function watches(count: number) {
   for (const watch of open) watch.destroy();
   await proxy.usageWithAtMost(before.files + 1);
   return cost;
+}
+
+/** Over HTTP/2 on both sides. */
+async function sharedWatches(count: number) {
+  const { kubeconfig } = await http2Cluster((stream) => stream.respond(), {
+    settings: { maxConcurrentStreams: 100 },
+  });
+  const local = join(tempFolder(), 'kubeconfig');
+  const proxy = await serveProbed(kubeconfig, '--write-kubeconfig', local, ...ALL_SEEING);
+  const before = await proxy.usage();
+  const { open, session } = http2Client(local);
+  await repeat(count, 50, async () => expect((await open(WATCH)).status).to.equal(200));
+  const during = await proxy.usage();
+  expect(during.files - before.files).to.be.below(count / 100 + 3);
+  session.destroy();
+  return difference(before, during);
 }
 
 const calls = (method: string) => async (count: number) => {
@@ -84,6 +101,7 @@ describe('soak', function () {
 
   for (const [what, full, work] of [
     ['watches', Math.min(10_000, FITTING_WATCHES), watches],
+    ['watches over HTTP/2', 10_000, sharedWatches],
     ['reads', 100_000, calls('GET')],
     ['written objects', 50_000, calls('PUT')],
     ['watched files', 20_000, watchedFiles],
