@@ -11,6 +11,7 @@ import * as fc from 'fast-check';
 import { WebSocket } from 'ws';
 import { route } from '../../src/sandbox/front/routes.js';
 import { listenOnLoopback } from '../../src/sandbox/loopback.js';
+import { eventually } from '../support/far-end.js';
 import { afterTest } from '../support/cleanup.js';
 import { refuseUploads, statusesIn, uploadThenRead } from '../support/early-answer.js';
 import { direct, jsonClient, newNamespace, type SharedSandbox, sharedSandbox } from '../support/sandbox.js';
@@ -360,8 +361,7 @@ describe("the sandbox's front", () => {
     await direct('c-m-east').create(hooks, { metadata: { name: namespace }, webhooks: [webhook] });
     afterTest(() => direct('c-m-east').delete(`${hooks}/${namespace}`));
     // The API server tells nobody when a new webhook takes effect.
-    let answer = await createPod();
-    while (answer.status === 201) answer = await createPod();
-    expect(answer.body.message).to.include('not today');
+    await eventually(async () => (await createPod()).status !== 201);
+    expect((await createPod()).body.message).to.include('not today');
   });
 });
