@@ -1,9 +1,10 @@
 import { once } from 'node:events';
-import { symlinkSync } from 'node:fs';
+import { readFileSync, symlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { freePort } from '../../src/sandbox/loopback.js';
+import { afterTest } from '../support/cleanup.js';
 import { run } from '../support/processes.js';
 import {
   copyOfFixture,
@@ -31,17 +32,30 @@ async function kopfProject(): Promise<string> {
   return cwd;
 }
 
-/** The first words of a debugpy client, and the first that come back. */
-async function greetDebugpy(port: number): Promise<string> {
-  const request = JSON.stringify({
-    seq: 1,
-    type: 'request',
-    command: 'initialize',
-    arguments: { adapterID: 'test' },
-  });
+/** Attaches as an IDE does, and like one it leaves when the program has ended. */
+async function attachWithBreakpoint(port: number, path: string, line: number) {
   const socket = connect(port, '127.0.0.1').on('error', () => {});
-  socket.write(`Content-Length: ${request.length}\r\n\r\n${request}`);
-  return String((await once(socket, 'data'))[0]);
+  afterTest(() => socket.destroy());
+  let [heard, seq] = ['', 0];
+  socket.on('data', (data) => {
+    heard += String(data);
+    if (/"event": ?"terminated"/.test(heard)) socket.destroy();
+  });
+  function send(command: string, given: object) {
+    const request = JSON.stringify({ seq: ++seq, type: 'request', command, arguments: given });
+    socket.write(`Content-Length: ${Buffer.byteLength(request)}\r\n\r\n${request}`);
+  }
+  async function hear(pattern: RegExp) {
+    const signal = AbortSignal.timeout(120_000);
+    while (!pattern.test(heard)) await once(socket, 'data', { signal });
+  }
+  send('initialize', { adapterID: 'test' });
+  send('attach', { justMyCode: true });
+  await hear(/"event": ?"initialized"/);
+  send('setBreakpoints', { source: { path }, breakpoints: [{ line }] });
+  send('configurationDone', {});
+  await hear(/"command": ?"attach"/);
+  return { untilStopped: () => hear(/"reason": ?"breakpoint"/) };
 }
 
 describe('kopf', function () {
@@ -70,16 +84,23 @@ describe('kopf', function () {
       .and.not.match(/FutureWarning|conflicting/);
   });
 
-  it('keeps to the namespace of -n, and has debugpy on one port through a restart', async () => {
+  it('keeps to the namespace of -n, stops at a breakpoint, and restarts from there with the same port', async () => {
     const [cwd, port] = [await kopfProject(), await freePort()];
     const args = ['-n', 'kube-public', '--debug', '--debug-port', `${port}`, '.', '--', '--verbose'];
     const running = runInSandbox(args, { cwd, env: { WEBHOOK_PORT: `${await freePort()}` } });
     const watching = /Starting the watch-stream for notes\S+ in 'kube-public'/;
     await running.waitFor(watching);
-    expect(await greetDebugpy(port)).to.include('Content-Length');
-    edit(join(cwd, 'handlers.py'), 'first-build', 'second-build');
-    await running.waitFor(watching, 2);
-    expect(await greetDebugpy(port)).to.include('Content-Length');
+    const source = join(cwd, 'handlers.py');
+    const line = readFileSync(source, 'utf8').split('\n').findIndex((text) => text.includes('first-build')) + 1;
+    const first = await attachWithBreakpoint(port, source, line);
+    const create = (name: string) => running.create({ ...note('kopf', name), metadata: { name, namespace: 'kube-public' } });
+    await create('one');
+    await first.untilStopped();
+    edit(source, 'first-build', 'second-build');
+    await running.waitFor(/Handler 'reconcile' succeeded/);
+    const second = await attachWithBreakpoint(port, source, line);
+    await create('two');
+    await second.untilStopped();
     await expectCleanEnd(running, 2);
   });
 });

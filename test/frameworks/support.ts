@@ -23,8 +23,7 @@ export function copyOfFixture(name: string): string {
 
 /** `kdevproxy run --sandbox`, and kubectl in a second terminal. */
 export function runInSandbox(args: string[], options: StartOptions) {
-  const kubeconfig = join(tempFolder(), 'config');
-  const running = startCli(['run', '--sandbox', '--write-kubeconfig', kubeconfig, ...args], {
+  const running = startCli(['run', '--sandbox', ...args], {
     ...options,
     env: { GOFLAGS: QUICK_GO.GOFLAGS, ...options.env },
   });
@@ -36,8 +35,10 @@ export function runInSandbox(args: string[], options: StartOptions) {
   mishap.catch(() => {});
   /** No test waits out its deadline for an operator that has crashed. */
   const unlessBroken = <Result>(step: Promise<Result>) => Promise.race([step, mishap]);
-  const attempt = (words: string[], input = '') =>
-    unlessBroken(run('kubectl', ['--kubeconfig', kubeconfig, ...words], { input }));
+  async function attempt(words: string[], input = '') {
+    const [, kubeconfig] = await running.waitFor(/export KUBECONFIG='(.*)'/);
+    return unlessBroken(run('kubectl', ['--kubeconfig', kubeconfig, ...words], { input }));
+  }
   async function kubectl(...words: string[]): Promise<string> {
     const { status, stdout, stderr } = await attempt(words);
     if (status !== 0) throw new Error(`kubectl ${words.join(' ')}: ${stderr}\n${running.seen.output}`);
