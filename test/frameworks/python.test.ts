@@ -91,9 +91,13 @@ describe('kopf', function () {
     const watching = /Starting the watch-stream for notes\S+ in 'kube-public'/;
     await running.waitFor(watching);
     const source = join(cwd, 'handlers.py');
-    const line = readFileSync(source, 'utf8').split('\n').findIndex((text) => text.includes('first-build')) + 1;
+    const line =
+      readFileSync(source, 'utf8')
+        .split('\n')
+        .findIndex((text) => text.includes('first-build')) + 1;
     const first = await attachWithBreakpoint(port, source, line);
-    const create = (name: string) => running.create({ ...note('kopf', name), metadata: { name, namespace: 'kube-public' } });
+    const create = (name: string) =>
+      running.create({ ...note('kopf', name), metadata: { name, namespace: 'kube-public' } });
     await create('one');
     await first.untilStopped();
     edit(source, 'first-build', 'second-build');
