@@ -13,5 +13,5 @@ export interface Connection {
 /** The connection ended before an answer began. The server may have acted on the call. */
 export class ConnectionLost extends Error {}
 
-/** The server has stated that it closed the connection without taking the call. */
+/** The server has stated that it did not take the call. */
 export class CallNotTaken extends Error {}

@@ -32,7 +32,7 @@ export class Http2Connection implements Connection {
   #maxCalls = 1;
   #isRetired = false;
   #hasServerLeft = false;
-  #lastStreamTaken: number | undefined;
+  #goaway = { code: constants.NGHTTP2_NO_ERROR, lastStreamTaken: Infinity };
   #silence: Error | undefined;
 
   constructor(socket: Socket, host: string) {
@@ -62,7 +62,7 @@ export class Http2Connection implements Connection {
         'remoteSettings',
         ({ maxConcurrentStreams = 1 }: Settings) => (this.#maxCalls = maxConcurrentStreams || 1),
       )
-      .on('goaway', (_, lastStream: number) => (this.#lastStreamTaken = lastStream));
+      .on('goaway', (code: number, lastStreamTaken: number) => (this.#goaway = { code, lastStreamTaken }));
     // Node is about to drop what slow readers have yet to take, be it the end of a complete answer.
     socket.once('end', () => {
       this.#hasServerLeft = true;
@@ -140,9 +140,10 @@ export class Http2Connection implements Connection {
   }
 
   #lossOf({ id = 0, rstCode }: ClientHttp2Stream, failure: unknown): Error {
-    const last = this.#lastStreamTaken;
-    if (last !== undefined && (id > last || rstCode === constants.NGHTTP2_REFUSED_STREAM))
-      return new CallNotTaken('it keeps closing its connections');
+    const { code, lastStreamTaken } = this.#goaway;
+    // Node gives a GOAWAY's code to every open stream, also to those that were taken.
+    const wasRefused = rstCode === constants.NGHTTP2_REFUSED_STREAM && code !== rstCode;
+    if (wasRefused || id > lastStreamTaken) return new CallNotTaken('it keeps turning the call away');
     return new ConnectionLost(explain(failure ?? 'it closed the connection'));
   }
 }

@@ -244,6 +244,23 @@ describe('HTTP/2 to the server', () => {
       });
       expect(String((await send('/', POST, 'object')).body)).to.equal('object');
     });
+
+    for (const code of ['NGHTTP2_REFUSED_STREAM', 'NGHTTP2_ENHANCE_YOUR_CALM'] as const) {
+      it(`sends no write again that it had taken before ${code}`, async () => {
+        const { send, seen } = await scripted((stream) => stream.session!.goaway(constants[code], stream.id));
+        expect([(await send('/', POST, 'object')).status, seen.length]).to.deep.equal([502, 1]);
+      });
+    }
+  });
+
+  it('sends a write again if the server refused its stream, but not for ever', async () => {
+    let refusals = 2;
+    const { send } = await scripted((stream) =>
+      refusals-- > 0 ? stream.close(constants.NGHTTP2_REFUSED_STREAM) : echo(stream),
+    );
+    expect(String((await send('/', POST, 'object')).body)).to.equal('object');
+    refusals = Infinity;
+    expect((await send('/', POST, 'object')).json().message).to.include('keeps turning the call away');
   });
 
   it('sends a read again after a lost connection, but never a write', async () => {
