@@ -17,6 +17,8 @@ export interface Census {
   readonly headers: RawHeaders;
   readonly meta: ListMeta;
   readonly entries: readonly Entry[];
+  /** The server named no UID, so nothing shows that it is still the cluster that filled the shelf. */
+  readonly lacksUids?: boolean;
 }
 
 export const Meta = v.object({

@@ -30,9 +30,16 @@ function targetFor(query: Query, { name, namespace }: Entry, resourceVersion: st
   });
 }
 
+function smallestOf(items: readonly (Item | undefined)[]): Item | undefined {
+  return items.reduce(
+    (least, item) => (item && item.bytes.length < (least?.bytes.length ?? Infinity) ? item : least),
+    undefined,
+  );
+}
+
 /** The objects of a census: from the shelf, and the rest from the server. Throws if the plain call is as quick. */
 export async function gather(
-  { entries, meta }: Census,
+  { entries, meta, lacksUids }: Census,
   { asker, query, shelf, encoding }: { asker: Asker; query: Query; shelf: Shelf; encoding: Encoding },
 ): Promise<Item[]> {
   const items = entries.map((entry) => {
@@ -45,14 +52,21 @@ export async function gather(
   if (missing.length > 0 && (missing.length === entries.length || (missing.length > CONCURRENCY && !pays)))
     throw new Error(`${missing.length} of its ${entries.length} objects have changed`);
 
-  async function fetchItem(at: number): Promise<void> {
-    const entry = entries[at]!;
+  async function fetchItem(entry: Entry): Promise<Item> {
     const { bytes } = await asker.read(targetFor(query, entry, meta.resourceVersion));
     const item = encoding.readList(bytes).items.find((each) => fits(each, entry));
-    if (!item) throw new Error('an object is not at the version that the server named');
+    if (!item) {
+      shelf.release();
+      throw new Error('an object is not the one that the server named');
+    }
     shelf.add([item]);
-    items[at] = item;
+    return item;
   }
-  await pMap(missing, fetchItem, { concurrency: CONCURRENCY });
+  // A new cluster may use the old one's names and resourceVersions, but none of its UIDs. A later page is of the same.
+  const sample = lacksUids && !query.parameters.continue && smallestOf(items);
+  await Promise.all([
+    sample && fetchItem(sample),
+    pMap(missing, async (at) => (items[at] = await fetchItem(entries[at]!)), { concurrency: CONCURRENCY }),
+  ]);
   return items.map((item) => item!);
 }

@@ -93,6 +93,11 @@ export class ListCache {
         rollCall: this.#rollCall,
       });
     } catch (error) {
+      // Something on the way ignores `Accept`, and so the whole list would cross the link twice at each restart.
+      if (isValiError(error)) {
+        shelf.release();
+        this.#shunned.set(query.key, true);
+      }
       this.#tell('debug', query, `is not served warm: ${reasonOf(error)}`);
       return undefined;
     }

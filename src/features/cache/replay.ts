@@ -41,5 +41,5 @@ export async function replay(asker: Asker, query: Query, learner: Learner): Prom
   const followed = entries.map(({ name }) => name);
   if (followed.toSorted().join('/') !== listed.map(String).toSorted().join('/'))
     throw new Error('the list and the watch name different objects');
-  return { headers, meta: { resourceVersion }, entries };
+  return { headers, meta: { resourceVersion }, entries, lacksUids: true };
 }

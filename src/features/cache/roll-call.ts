@@ -51,7 +51,7 @@ async function streamRows(asker: Asker, query: Query): Promise<Census> {
     for (const frame of framesIn(chunk)) {
       const { type, object: table } = v.parse(Event, JSON.parse(frame.toString()));
       const { resourceVersion } = table.metadata;
-      if (type === 'BOOKMARK') return { headers, meta: { resourceVersion }, entries };
+      if (type === 'BOOKMARK') return { headers, meta: { resourceVersion }, entries, lacksUids: true };
       if (versions.has(resourceVersion)) throw new Error('two objects have one resourceVersion');
       versions.add(resourceVersion);
       // Only the first table names its columns.
@@ -101,6 +101,6 @@ export class RollCall {
     if (names.some((name, at) => name !== roll[at]?.name) || (rest.length > 0 && !meta.continue))
       throw new Error('the list and the watch name different objects');
     if (meta.continue) this.#rests.set(query.key + meta.continue, rest);
-    return { headers, meta, entries: roll.slice(0, names.length) };
+    return { headers, meta, entries: roll.slice(0, names.length), lacksUids: true };
   }
 }

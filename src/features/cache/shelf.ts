@@ -20,7 +20,7 @@ export interface ShelfParts {
 export class Shelf implements Held {
   readonly definition: Promise<Definition | undefined>;
   /** Set once the server has given a whole answer in that form. */
-  readonly writers: { list?: Writer; stream?: Writer | undefined } = {};
+  readonly writers: { list?: Writer | undefined; stream?: Writer | undefined } = {};
   encoding: Encoding | undefined;
   /** The server would not call the roll, or a roll cannot tell these objects apart. */
   lacksRollCall = false;
@@ -107,17 +107,25 @@ export class Shelf implements Held {
   }
 
   weigh(): void {
-    if (!this.#isReleased && !this.#parts.memory.weigh(this)) this.release(true);
+    if (this.#isReleased || this.#parts.memory.weigh(this)) return;
+    if (!this.writers.list && !this.writers.stream) return this.release(true);
+    // It did fit once, and may only be holding the old objects beside the new.
+    this.#empty();
+    this.weigh();
   }
 
   /** It stays empty from here on, whatever calls that are under way still bring. */
   release(isOversized = false): void {
     if (this.#isReleased) return;
     this.#isReleased = true;
-    this.#byName.clear();
-    this.#byVersion.clear();
+    this.#empty();
     this.#parts.memory.remove(this);
     this.#parts.onRelease(isOversized);
+  }
+
+  #empty(): void {
+    for (const item of this.#byName.values()) this.#drop(item);
+    this.writers.list = this.writers.stream = undefined;
   }
 
   #drop(item: Item): void {

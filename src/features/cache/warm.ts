@@ -1,4 +1,4 @@
-import { Readable } from 'node:stream';
+import { PassThrough, pipeline, type Readable } from 'node:stream';
 import { discard } from '../../kube/body.js';
 import type { ApiResponse, Body } from '../../kube/handler.js';
 import { withoutHeaders } from '../../kube/headers.js';
@@ -41,7 +41,8 @@ function bodyOf(pieces: readonly Uint8Array[], rest?: Body): Readable {
     }
     if (rest) yield* Buffer.isBuffer(rest) ? [rest] : rest;
   }
-  const body = Readable.from(chunks(), { objectMode: false });
+  // A `Readable.from` that is destroyed would not close until a quiet watch had its next event.
+  const body = pipeline(chunks(), new PassThrough(), () => {});
   return body.on('error', () => {}).on('close', () => rest && discard(rest));
 }
 

@@ -4,8 +4,9 @@ import { expect } from 'chai';
 import { WebSocket } from 'ws';
 import { type ProxyOptions, startProxy } from '../../../src/index.js';
 import { afterTest, closeAfterTest } from '../../support/cleanup.js';
+import { configFor, save, startFarEnd } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
-import { configMap, configMaps } from '../../support/proxied.js';
+import { clientOf, configMap, configMaps } from '../../support/proxied.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';
 import { rewriteTogether } from './etcd.js';
 import {
@@ -110,6 +111,8 @@ describe('the cache', () => {
 
     it("leaves out kubectl's annotations where the server has WatchList", async () => {
       const path = await newCollection(WEST, 12, { isApplied: true });
+      // The smallest object is fetched again, for its UID.
+      await direct(WEST).create(path, configMap('a-small-one'));
       const { api, list, crossed, wasWarm } = await countingProxy(WEST);
       const stream = async () =>
         frameReader(await openWhenReady(api, `${path}?${STREAM}`))('initial-events-end');
@@ -156,6 +159,21 @@ describe('the cache', () => {
     expect(answers[1]!.isWarm).to.equal(true);
   });
 
+  it("gives none of a replaced cluster's objects, though the new one has the same names", async () => {
+    const path = await newCollection(WEST, 8, { isApplied: true });
+    await direct(EAST).create('/api/v1/namespaces', { metadata: { name: path.split('/')[4] } });
+    for (const name of names(await read(direct(WEST), path)))
+      await direct(EAST).create(path, configMap(name));
+    // On so slow a link the cache goes by tables, which name no UID.
+    const { list } = await cachingProxy(WEST, { kubeconfig: (await linkTo(WEST, 1.5)).kubeconfig });
+    await list(`${path}?resourceVersion=0`);
+    const { changeCluster, apiServer } = await sharedSandbox();
+    changeCluster(WEST, { backend: apiServer(EAST) });
+    const uids = ({ items }: any) => items.map((item: any) => item.metadata.uid);
+    const answer = await list(`${path}?resourceVersion=0`);
+    expect(uids(answer.json())).to.eql(uids((await direct(EAST).get(path)).body));
+  });
+
   it('refuses a user who lost the permission, and one who never had it', async () => {
     const path = await newCollection(EAST, 2);
     const user = await newUser(EAST, '', 'configmaps');
@@ -182,6 +200,29 @@ describe('the cache', () => {
     await list(path);
     proxy.addFault('status=500,verb=list,times=1');
     expect([(await list(path)).status, (await list(path)).isWarm]).to.eql([500, true]);
+  });
+
+  it('lets a fault cut a quiet watch that began warm', async () => {
+    const stream = `${await newCollection(WEST, 1)}?${STREAM}`;
+    const { api, proxy, wasWarm } = await cachingProxy(WEST);
+    await frameReader(await openWhenReady(api, stream))('initial-events-end');
+    const framesUntil = frameReader(await openWhenReady(api, stream));
+    await framesUntil('initial-events-end');
+    expect(wasWarm()).to.equal(true);
+    proxy.addFault('cut,verb=watch');
+    expect(await framesUntil('never').catch(({ code }) => code)).to.equal('ECONNRESET');
+  });
+
+  it('stops asking a server that answers with whole objects when asked for metadata', async () => {
+    const far = await startFarEnd();
+    const items = [{ metadata: { name: 'one', uid: '1', resourceVersion: '1' } }];
+    const whole = { kind: 'NodeList', apiVersion: 'v1', metadata: { resourceVersion: '1' }, items };
+    far.answer = ({ url }, response) =>
+      response.end(JSON.stringify(url === '/version' ? { gitVersion: 'v1.34.3' } : whole));
+    const proxy = closeAfterTest(await startProxy({ kubeconfig: save(configFor(far.origin)), cache: true }));
+    const api = clientOf(proxy.kubeconfigPath);
+    for (let restart = 0; restart < 4; restart++) expect((await api.get('/api/v1/nodes')).body).to.eql(whole);
+    expect(far.seen.filter(({ url }) => url === '/api/v1/nodes')).to.have.length(5);
   });
 
   it('passes through what it does not understand in full', async () => {
@@ -299,6 +340,15 @@ describe('the cache', () => {
         [true, 1],
       ]);
       expect(log.filter((line) => line.includes('raise --cache-size'))).to.have.length(1);
+    });
+
+    it('keeps a list that fits once but not twice, when all of it has changed', async () => {
+      const path = await newCollection(EAST, 3);
+      const { list, log } = await cachingProxy(EAST, { cacheSize: 5 * OBJECT_BYTES });
+      for (const name of names(await list(path)))
+        await direct(EAST).patch(`${path}/${name}`, { data: { text: noise() } });
+      expect([(await list(path)).isWarm, (await list(path)).isWarm]).to.eql([false, true]);
+      expect(log.join()).not.to.include('--cache-size');
     });
 
     it('forgets the list that was used longest ago', async () => {
