@@ -89,9 +89,12 @@ export class Http2Connection implements Connection {
     const head = toHttp2Headers([':method', method, ':authority', this.#host, ':path', target, ...headers]);
     const stream = this.#session.request(head, { endStream: !body });
     this.#streams.add(stream);
-    // close() would first mark an unfinished upload as complete.
-    const cancel = () =>
-      stream.writableEnded ? stream.close(constants.NGHTTP2_CANCEL) : stream.destroy(new Error('cancelled'));
+    const cancel = () => {
+      // close() would first mark an unfinished upload as complete.
+      if (!stream.writableEnded) stream.destroy(new Error('cancelled'));
+      // One that the server has ended lasts until it has been read.
+      else stream.resume().close(constants.NGHTTP2_CANCEL);
+    };
     const exchange = new Exchange(request, { resume: () => stream.resume(), cancel });
     this.#receive(stream, exchange, method);
     if (Buffer.isBuffer(body)) stream.end(body);

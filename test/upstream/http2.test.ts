@@ -11,7 +11,7 @@ import { Duplex, type Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { type ProxyOptions, startProxy } from '../../src/index.js';
-import { readBody } from '../../src/kube/body.js';
+import { discard, readBody } from '../../src/kube/body.js';
 import { Http2Connection } from '../../src/upstream/http2.js';
 import { afterTest, closeAfterTest } from '../support/cleanup.js';
 import {
@@ -143,6 +143,24 @@ describe('HTTP/2 to the server', () => {
     expect(written).to.be.below(FLOOD_BYTES / 2);
     watches[0]!.end();
     expect(await buffer(stalled)).to.have.length(written);
+    expect(sessions).to.have.length(1);
+  });
+
+  it('frees the stream of an answer that had arrived in full when its slow reader left', async () => {
+    let sent: Promise<unknown> | undefined;
+    const script: StreamScript = (stream) => {
+      sent = once(stream, 'close');
+      answerWith(stream, 'x'.repeat(3_000_000));
+    };
+    const { kubeconfig, sessions } = await http2Cluster(script, { settings: { maxConcurrentStreams: 2 } });
+    const { connection } = await connectTo(kubeconfig);
+    for (let round = 0; round < 3; round++) {
+      const { body } = await sendTo(connection.handler, 'GET', '/list');
+      await sent;
+      // Its answer comes after the end of the other.
+      await readBody((await sendTo(connection.handler, 'GET', '/version')).body);
+      discard(body);
+    }
     expect(sessions).to.have.length(1);
   });
 
