@@ -95,6 +95,16 @@ describe('the live page in Chromium', () => {
     expect(problems).to.deep.equal([]);
   });
 
+  it('marks a list that was served warm', async () => {
+    const { api, collection, page } = await inspect({ cache: true });
+    await api.create(collection, configMap('kept'));
+    await api.get(collection);
+    await api.get(collection);
+    await calls(page).nth(2).waitFor();
+    await having(calls(page), 'warm').click();
+    await having(detail(page), 'served warm').waitFor();
+  });
+
   it('filters by cluster, verb, resource, status and text', async () => {
     const { proxy, api, namespace, collection, page } = await inspect({ contexts: ['c-m-east', 'c-m-west'] });
     await api.create(collection, configMap('east'));

@@ -4,7 +4,7 @@ import { codeOf, explain } from '../../base/errors.js';
 import { type Logger, printable } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { ApiResponse, Handler, Layer } from '../../kube/handler.js';
-import { describeObject } from '../../kube/request-info.js';
+import { describeObject, type RequestInfo } from '../../kube/request-info.js';
 import { Asker } from './ask.js';
 import { Definitions } from './definitions.js';
 import { Learner } from './learn.js';
@@ -57,7 +57,7 @@ export class ListCache {
     const { request, form, key } = query;
     const warm = form === 'watch' ? undefined : await this.#tryWarm(query, next);
     if (warm) return warm;
-    const place = this.#places.get(key) ?? (form === 'watch' ? undefined : this.#open(query));
+    const place = this.#places.get(key) ?? (form === 'watch' ? undefined : this.#open(key, request.info));
     try {
       const response = await next(request);
       // A server that is away may come back with other flags, or from a backup.
@@ -98,13 +98,13 @@ export class ListCache {
         shelf.release();
         this.#shunned.set(query.key, true);
       }
-      this.#tell('debug', query, `is not served warm: ${reasonOf(error)}`);
+      this.#tell('debug', query.request.info, `is not served warm: ${reasonOf(error)}`);
       return undefined;
     }
   }
 
-  #open(query: Query): Place {
-    const { key, request } = query;
+  /** Not given the request: these closures would keep its whole answer alive, beside the shelf's copy. */
+  #open(key: string, info: RequestInfo): Place {
     const onRelease = (isOversized: boolean) => {
       this.#places.delete(key);
       if (!isOversized) return;
@@ -112,7 +112,7 @@ export class ListCache {
       this.#shunned.set(key, true);
       this.#tell(
         'info',
-        query,
+        info,
         'does not fit in the cache, so each restart fetches it again; raise --cache-size',
       );
     };
@@ -120,9 +120,9 @@ export class ListCache {
       if (codeOf(error) === 'ERR_BUFFER_TOO_LARGE') return shelf.release(true);
       shelf.release();
       this.#shunned.set(key, true, { ttl: RETRY_MS });
-      this.#tell('debug', query, `is not kept: ${reasonOf(error)}`);
+      this.#tell('debug', info, `is not kept: ${reasonOf(error)}`);
     };
-    const definition = this.#definitions.settled(request.info).catch((error: unknown) => {
+    const definition = this.#definitions.settled(info).catch((error: unknown) => {
       giveUp(error);
       return undefined;
     });
@@ -130,13 +130,13 @@ export class ListCache {
     void definition.then((settled) => settled ?? shelf.release());
     const place = { shelf, learner: new Learner(shelf, this.#memory.maxBytes, giveUp) };
     this.#places.set(key, place);
-    shelf.weigh();
+    shelf.reserve(key.length);
     return place;
   }
 
-  #tell(level: 'debug' | 'info', { request }: Query, text: string): void {
+  #tell(level: 'debug' | 'info', info: RequestInfo, text: string): void {
     const context = this.#context;
-    this.#logger[level](printable(`${context}: the list of ${describeObject(request.info)} ${text}`), {
+    this.#logger[level](printable(`${context}: the list of ${describeObject(info)} ${text}`), {
       context,
     });
   }

@@ -72,8 +72,7 @@ export class Learner {
       if (!isWhole) return shelf.reserve(-reserved);
       const tookMs = performance.now() - startedAt;
       this.#notePace(reserved, tookMs);
-      this.#unread.push(() => read(tookMs));
-      setTimeout(() => void this.catchUp(), PAUSE_MS).unref();
+      this.#readLater(() => read(tookMs));
     });
   }
 
@@ -117,6 +116,11 @@ export class Learner {
       else hear(chunk);
     };
     overhear(response.body, hearSent, () => unzipping?.end());
+  }
+
+  #readLater(read: () => unknown): void {
+    this.#unread.push(read);
+    setTimeout(() => void this.catchUp(), PAUSE_MS).unref();
   }
 
   #notePace(bytes: number, tookMs: number): void {

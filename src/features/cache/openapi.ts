@@ -66,12 +66,17 @@ export class OpenApiCache {
     overhear(response.body, hear, (isWhole) => {
       if (!isWhole || !fits()) return;
       const headers = withoutHeaders(response.headers, (name) => !OF_THE_BODY.test(name));
-      const release = () => void this.#documents.delete(key);
-      const document = { etag, headers, body: Buffer.concat(chunks.splice(0)), bytes, release };
-      const earlier = this.#documents.get(key);
-      if (earlier) this.#memory.remove(earlier);
-      this.#documents.set(key, document);
-      if (!this.#memory.weigh(document)) release();
+      this.#keep(key, etag, headers, Buffer.concat(chunks.splice(0)));
     });
+  }
+
+  /** Apart from `#learn`, so that `release` does not keep the answer alive. */
+  #keep(key: string, etag: string, headers: RawHeaders, body: Buffer): void {
+    const release = () => void this.#documents.delete(key);
+    const document = { etag, headers, body, bytes: body.length, release };
+    const earlier = this.#documents.get(key);
+    if (earlier) this.#memory.remove(earlier);
+    this.#documents.set(key, document);
+    if (!this.#memory.weigh(document)) release();
   }
 }

@@ -100,7 +100,7 @@ export class Shelf implements Held {
     this.weigh();
   }
 
-  /** Counts bytes that have yet to be cut into items. A negative number gives them back. */
+  /** Counts bytes other than items, such as a list that has yet to be cut up. A negative number gives them back. */
   reserve(bytes: number): void {
     this.#reservedBytes += bytes;
     this.weigh();

@@ -33,12 +33,14 @@ async function itemsOf(census: Census, means: Means): Promise<Item[]> {
 }
 
 /** The pieces, joined only as they are read, and then what `rest` brings. */
-function bodyOf(pieces: readonly Uint8Array[], rest?: Body): Readable {
+function bodyOf(pieces: Uint8Array[], rest?: Body): Readable {
   async function* chunks(): AsyncGenerator<Buffer> {
     for (let start = 0, end = 0; end < pieces.length; start = end) {
       for (let bytes = 0; bytes < CHUNK_BYTES && end < pieces.length; end++) bytes += pieces[end]!.length;
       yield Buffer.concat(pieces.slice(start, end));
     }
+    // A watch goes on for minutes, and the cache may have let go of these.
+    pieces.length = 0;
     if (rest) yield* Buffer.isBuffer(rest) ? [rest] : rest;
   }
   // A `Readable.from` that is destroyed would not close until a quiet watch had its next event.

@@ -1,13 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect } from 'chai';
 import { WebSocket } from 'ws';
 import { type ProxyOptions, startProxy } from '../../../src/index.js';
-import { afterTest, closeAfterTest } from '../../support/cleanup.js';
+import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { configFor, save, startFarEnd } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
 import { clientOf, configMap, configMaps } from '../../support/proxied.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';
+import { rolesIn, rule } from '../rbac/support.js';
 import { rewriteTogether } from './etcd.js';
 import {
   AS_PROTOBUF,
@@ -192,6 +195,21 @@ describe('the cache', () => {
     const open = await cachingProxy(EAST);
     await open.list(path);
     expect((await open.list(path, { 'impersonate-user': 'stranger' })).status).to.equal(403);
+  });
+
+  it('shows the record and the RBAC report the call that was made, and none of its own', async () => {
+    const path = await newCollection(WEST, 8, { isApplied: true });
+    const [record, rbacOut] = [join(tempFolder(), 'calls.jsonl'), join(tempFolder(), 'role.yaml')];
+    const { list, proxy } = await cachingProxy(WEST, { record, rbacOut });
+    await list(path);
+    await list(path);
+    await proxy.close();
+    const calls = readFileSync(record, 'utf8')
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+    expect(calls.map(({ verb, cached }) => `${verb} ${cached}`)).to.eql(['list false', 'list true']);
+    expect(rolesIn(rbacOut).flatMap(({ rules }) => rules)).to.eql([rule('', 'configmaps', 'list')]);
   });
 
   it('lets a fault hit a list that would be warm', async () => {
