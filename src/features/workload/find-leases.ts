@@ -1,12 +1,15 @@
 import type { KubeClient } from '../../kube/client.js';
 import { Lease, LEASE_TYPE, leasePath } from '../../kube/lease.js';
 import { nameOf } from './deployment.js';
-import { DEPLOYMENT_NOTE } from './lease-holder.js';
+import { DEPLOYMENT_NOTE, summarize } from './lease-holder.js';
 import { hasStatus } from './refusals.js';
 import { type Deployment, itemsOf, Pod } from './spec.js';
+import { isStandIn } from './stand-in-name.js';
 
 /** A copy that lost its Lease asks for it again within the kubelet's longest back-off of five minutes. */
 const IN_USE_MS = 10 * 60_000;
+/** By this time after a Lease has expired, a copy that runs and wants it has taken it. */
+const TAKEN_UP_MS = 30_000;
 /** What follows a Deployment's name in its Pods' names. Kubernetes makes these of no vowels. */
 const POD_SUFFIX = /^-[b-df-hj-np-tv-xz24-9]{6,10}-[b-df-hj-np-tv-xz24-9]{5}(?![a-z\d])/;
 
@@ -30,10 +33,27 @@ export function isHeldBy({ spec: { holderIdentity } }: Lease, pods: readonly Pod
   );
 }
 
-/** A copy that runs would have taken a Lease that it cares about, so an old one holds nothing back. */
-const isInUse = (lease: Lease, pods: readonly Pod[]) => pods.length === 0 || ageOf(lease) < IN_USE_MS;
+/** For how long all of its containers have been running. */
+function uptimeOf({ status: { containerStatuses } }: Pod): number {
+  const uptimes = containerStatuses.map(({ state: { running } }) =>
+    running ? Date.now() - Date.parse(running.startedAt) : 0,
+  );
+  return uptimes.length > 0 ? Math.min(...uptimes) : 0;
+}
 
-const hostnameOf = ({ spec }: Pod) => (spec.hostNetwork ? spec.nodeName : spec.hostname);
+/** Of a Lease that no Pod holds. One that the copy has passed up would not hold it back. */
+function isInUse(lease: Lease, pods: readonly Pod[]): boolean {
+  const { holder, durationMs } = summarize(lease);
+  const hasPassedItUp = (pod: Pod) => Math.min(ageOf(lease), uptimeOf(pod)) > durationMs + TAKEN_UP_MS;
+  // A colleague's Lease may only look old, by a clock that is wrong.
+  return pods.length === 0 || (ageOf(lease) < IN_USE_MS && (isStandIn(holder) || !pods.some(hasPassedItUp)));
+}
+
+/** In kube-system the control plane holds Leases under its node's name, and it may run in no Pod, as in k3s. */
+function hostnameOf({ metadata, spec }: Pod): string {
+  if (!spec.hostNetwork) return spec.hostname;
+  return metadata.namespace === 'kube-system' ? '' : spec.nodeName;
+}
 
 /** Hostnames that are not Pods' names, unless a neighbour has the same and its Lease could be mistaken. */
 async function ownHostnames(client: KubeClient, namespace: string, pods: readonly Pod[]): Promise<string[]> {
@@ -66,8 +86,9 @@ export async function findLeases(
     client.json('GET', leasePath(namespace), itemsOf(Lease)),
     ownHostnames(client, namespace, pods),
   ]);
-  const wasTakenBefore = (lease: Lease) =>
-    lease.metadata.annotations?.[DEPLOYMENT_NOTE] === nameOf(deployment);
+  // The note may come from a wrong --lease, so it does not count against a stranger who holds the Lease.
+  const wasTakenBefore = ({ metadata, spec: { holderIdentity: holder } }: Lease) =>
+    metadata.annotations?.[DEPLOYMENT_NOTE] === nameOf(deployment) && (!holder || isStandIn(holder));
   const isOurs = (lease: Lease) => isHeldBy(lease, pods) || (wasTakenBefore(lease) && isInUse(lease, pods));
   // These signs are too weak for another namespace, where the same operator may be installed again.
   const isOursHere = (lease: Lease) => {

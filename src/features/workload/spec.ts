@@ -83,10 +83,14 @@ const Metadata = v.object({
   ownerReferences: list(v.object({ name: v.string(), controller: v.optional(v.boolean()) })),
 });
 
+const ContainerStatus = v.object({
+  state: v.optional(v.object({ running: v.optional(v.object({ startedAt: Text })) }), {}),
+});
+
 export const Pod = v.object({
   metadata: Metadata,
   spec: PodSpec,
-  status: v.optional(v.object({ phase: Text, hostIP: Text }), {}),
+  status: v.optional(v.object({ phase: Text, hostIP: Text, containerStatuses: list(ContainerStatus) }), {}),
 });
 
 export const Deployment = v.object({

@@ -1,14 +1,16 @@
+import { appendFileSync } from 'node:fs';
 import { hostname, userInfo } from 'node:os';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect } from 'chai';
 import { explain } from '../../../src/base/errors.js';
 import { type ProxyOptions, startProxy } from '../../../src/index.js';
 import { leasePath, microTime } from '../../../src/kube/lease.js';
 import { finishRun, startRun } from '../../runner/support.js';
-import { closeAfterTest } from '../../support/cleanup.js';
+import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
-import { startCli } from '../../support/processes.js';
+import { start, startCli } from '../../support/processes.js';
 import { configMap, sandboxProxy } from '../../support/proxied.js';
 import { newNamespace, sharedSandbox, until } from '../../support/sandbox.js';
 import { east, mustCreate } from '../rbac/support.js';
@@ -90,6 +92,25 @@ describe("taking a Deployment's Lease", () => {
     expect([(await running.stop()).stdout, await deployed.holder()]).to.eql(['', COPY]);
   });
 
+  it('is renewed while a build has failed, and while the operator is paused', async () => {
+    const deployed = await leadingDeployment();
+    const cwd = tempFolder({ operator: '#!/bin/sh\necho paused\nkill -STOP $$\n' });
+    const args = ['--deployment', deployed.deployment, '--build', 'grep -q mended operator', './operator'];
+    const running = await startRun(args, { cwd });
+    const outlastsItsDuration = async () => {
+      const since = Date.now();
+      return (await until('c-m-east', deployed.lock, ({ spec }) => Date.parse(spec.renewTime) > since + 2000))
+        .spec;
+    };
+    await running.waitFor(/waiting for a change and a good build/);
+    const { holderIdentity, acquireTime } = await outlastsItsDuration();
+    appendFileSync(join(cwd, 'operator'), '# mended\n');
+    await running.waitFor(/^paused/m);
+    expect(await outlastsItsDuration()).to.include({ holderIdentity, acquireTime });
+    expect(holderIdentity).to.match(OURS);
+    expect([(await running.stop()).status, await deployed.holder()]).to.eql([0, '']);
+  });
+
   it('is taken by serve too, and handed back at Ctrl-C', async () => {
     const { deployment, holder } = await handedBack();
     const { kubeconfigPath } = await sharedSandbox();
@@ -121,6 +142,15 @@ describe("taking a Deployment's Lease", () => {
     await east.patch(deployed.lock, { spec: { acquireTime: microTime(0), ...HOUR } });
     await standIn(deployed);
     expect(await deployed.holder()).to.include(`_${process.pid}_`);
+  });
+
+  it('does not take a colleague on another machine of the same name for a crashed run', async () => {
+    const deployed = await handedBack();
+    const { child, done } = start('true', []);
+    await done;
+    const holderIdentity = `kdevproxy_${userInfo().username}@${hostname()}_${child.pid}_0123456789abcdef`;
+    await east.patch(deployed.lock, { spec: { holderIdentity, acquireTime: microTime(0), ...HOUR } });
+    expect((await failureOf(standIn(deployed))).message).to.include('is standing in');
   });
 
   const HOLDERS: [string, string, object?][] = [
@@ -170,6 +200,49 @@ describe("taking a Deployment's Lease", () => {
     expect(refusal.hint).to.match(/--scale-down.*--lease: lock \(held by a-random-id\)/);
     await beginStandIn(deployed, { lease: 'lock' });
     await untilOurs(deployed);
+  });
+
+  it("leaves a stranger's Lease alone that a wrong --lease once took", async () => {
+    const deployed = await newDeployment();
+    await deployed.addPod(`${deployed.namespace}-pod`);
+    await deployed.addLease(
+      'a-stranger',
+      {},
+      { annotations: { 'kdevproxy/deployment': deployed.deployment } },
+    );
+    expect((await failureOf(standIn(deployed))).message).to.include('its Pods hold no Lease');
+  });
+
+  it('refuses a copy that has run for a while without taking up the Lease of its predecessor', async () => {
+    const deployed = await newDeployment();
+    const [pod, earlier] = [`${deployed.namespace}-pod`, Date.now() - 60_000];
+    await deployed.addPod(pod);
+    await deployed.addLease(COPY, { renewTime: microTime(earlier) });
+    const state = { running: { startedAt: new Date(earlier).toISOString() } };
+    await east.patch(deployed.core(`pods/${pod}/status`), {
+      status: { containerStatuses: [{ name: 'manager', state }] },
+    });
+    expect((await failureOf(standIn(deployed))).message).to.include('its Pods hold no Lease');
+  });
+
+  it("leaves the control plane's Leases alone, which are held under the node's name too", async () => {
+    const name = await newNamespace();
+    const deployed = await newDeployment({ pod: { hostNetwork: true, nodeName: `node-${name}` } });
+    const { spec } = await deployed.read(deployed.path);
+    const add = async (collection: string, object: object) => {
+      await mustCreate(collection, { ...object, metadata: { ...spec.template.metadata, name } });
+      afterTest(() => east.delete(`${collection}/${name}?gracePeriodSeconds=0`));
+    };
+    await add('/api/v1/namespaces/kube-system/serviceaccounts', {});
+    await add('/apis/apps/v1/namespaces/kube-system/deployments', { spec });
+    await add('/api/v1/namespaces/kube-system/pods', {
+      spec: { ...spec.template.spec, serviceAccountName: name, serviceAccount: name },
+    });
+    await add(leasePath('kube-system'), {
+      spec: { holderIdentity: `node-${name}_1`, leaseDurationSeconds: 1 },
+    });
+    const refusal = await failureOf(standIn({ ...deployed, deployment: `kube-system/${name}` }));
+    expect(refusal.message).to.include('its Pods hold no Lease');
   });
 
   it('obeys --write-namespace', async () => {
