@@ -53,7 +53,7 @@ export async function startChild(
 ): Promise<Child> {
   try {
     // Make and shells trust PWD, which would still name our own folder.
-    const ownEnv = { ...(adaptEnv?.(env) ?? env), PWD: cwd };
+    const ownEnv = { ...(adaptEnv?.(env, args) ?? env), PWD: cwd };
     const { child, release } = watchdog.spawn(program, args, { ...options, cwd, env: ownEnv });
     const exited = new Promise<Exit>((resolve) => {
       child.once('exit', (code, signal) => resolve(exitOf(code, signal)));

@@ -13,8 +13,8 @@ export interface Command {
   readonly cwd: string;
   /** Replaces `--grace`, and to outlast it is no cause for a warning: a debugger may hold the process. */
   readonly graceMs?: number | undefined;
-  /** Changes the environment that every child gets. */
-  readonly adaptEnv?: ((env: Environment) => Environment) | undefined;
+  /** Changes the environment that every child gets. `args` are those of the start, with all that was added. */
+  readonly adaptEnv?: ((env: Environment, args?: readonly string[]) => Environment) | undefined;
 }
 
 export function isExecutable(path: string): boolean {

@@ -45,6 +45,4 @@ export interface Circumstances extends Pick<ProjectOptions, 'generate' | 'debug'
   readonly hasBuild: boolean;
   /** The user gave paths to watch. */
   readonly hasWatch: boolean;
-  /** The operator's own arguments. */
-  readonly args?: readonly string[] | undefined;
 }

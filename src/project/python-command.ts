@@ -69,8 +69,7 @@ export class PythonStart {
       [...first, 'run', ...handlers],
       asModules ? modules.map(({ base }) => base) : [],
     );
-    if (this.circumstances.args?.some((arg) => KOPF_SCOPE_FLAG.test(arg))) return command;
-    return { ...command, adaptEnv: (env) => withKopfScope(command.adaptEnv!(env)) };
+    return { ...command, adaptEnv: (env, args = []) => withKopfScope(command.adaptEnv!(env), args) };
   }
 
   /** Its own script comes first, because `-m` lets an operator.py hide the standard library's. */
@@ -109,8 +108,9 @@ export class PythonStart {
 }
 
 /** kopf does not read WATCH_NAMESPACE, and warns when it is given no scope. Each flag of its has a variable. */
-function withKopfScope(env: Environment): Environment {
-  if (env['KOPF_RUN_NAMESPACES'] || env['KOPF_RUN_CLUSTERWIDE']) return env;
+function withKopfScope(env: Environment, args: readonly string[]): Environment {
+  const hasFlag = args.slice(args.indexOf('run')).some((arg) => KOPF_SCOPE_FLAG.test(arg));
+  if (hasFlag || env['KOPF_RUN_NAMESPACES'] || env['KOPF_RUN_CLUSTERWIDE']) return env;
   const namespaces = env['WATCH_NAMESPACE']?.replaceAll(',', ' ');
   return { ...env, ...(namespaces ? { KOPF_RUN_NAMESPACES: namespaces } : { KOPF_RUN_CLUSTERWIDE: 'true' }) };
 }

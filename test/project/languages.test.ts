@@ -47,10 +47,10 @@ describe('a Python project', () => {
   });
 
   it('leaves the scope to the arguments, if they have one', async () => {
-    const envWith = async (args: string[]) =>
-      (await (await planned({ 'h.py': HANDLER }, '', { args })).build()).env;
-    expect(await envWith([])).to.include.keys('KOPF_RUN_CLUSTERWIDE');
-    expect(await envWith(['--namespace=a'])).not.to.include.keys('KOPF_RUN_CLUSTERWIDE');
+    const { command } = await (await planned({ 'h.py': HANDLER })).build();
+    const envWith = (args: string[]) => command.adaptEnv!({}, ['nice', '-n0', ...command.args, ...args]);
+    expect(envWith([])).to.include.keys('KOPF_RUN_CLUSTERWIDE');
+    expect(envWith(['--namespace=a'])).not.to.include.keys('KOPF_RUN_CLUSTERWIDE');
   });
 
   it('names the candidates, and a mistake in pyproject.toml', async () => {

@@ -10,17 +10,28 @@ const SHELL = /^(?:ba|a|da)?sh$/;
 const TAKES_VALUE = /^(?:-cp|-classpath|--class-path|-r|--require|--import|-W|-X)$/;
 /** The local build starts these with their subcommand already. */
 const HAS_SUBCOMMAND = /^(?:helm|ansible)-operator$/;
+/** Each runs whatever a project's file or its own subcommand says. */
+const TASK_RUNNER = /^(?:npm|npx|yarn|pnpm|bun|deno|uv|poetry|pipenv|go|make)$/;
+
+/** The local build names its own handlers, and the image's files are not here. */
+const withoutHandlers = (words: readonly string[]) =>
+  words.filter(
+    (word, at) => !/\.py$|^-m$|^--module(?:=|$)/.test(word) && !/^(?:-m|--module)$/.test(words[at - 1] ?? ''),
+  );
 
 function afterProgram([program = '', ...words]: readonly string[]): readonly string[] | undefined {
   const name = posix.basename(program);
   if (HAS_SUBCOMMAND.test(name) && words[0] === 'run') return words.slice(1);
-  if (!LAUNCHER.test(name) && !INTERPRETER.test(name)) return name === 'kopf' ? undefined : words;
+  if (name === 'kopf' && words[0] === 'run') return withoutHandlers(words.slice(1));
+  if (TASK_RUNNER.test(name)) return undefined;
+  if (!LAUNCHER.test(name) && !INTERPRETER.test(name)) return words;
   const start = words.findIndex(
     (word, at) => !/^-|^\w+=/.test(word) && !TAKES_VALUE.test(words[at - 1] ?? ''),
   );
   if (start < 0) return [];
   if (SHELL.test(name) && words.slice(0, start).some((word) => /^-[a-z]*c/.test(word))) return undefined;
-  return LAUNCHER.test(name) ? afterProgram(words.slice(start)) : words.slice(start + 1);
+  const runsAnother = LAUNCHER.test(name) || posix.basename(words[start]!) === 'kopf';
+  return runsAnother ? afterProgram(words.slice(start)) : words.slice(start + 1);
 }
 
 /**

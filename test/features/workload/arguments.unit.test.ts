@@ -18,7 +18,10 @@ describe("the operator's share of a container's command line", () => {
     ['/usr/local/bin/helm-operator run', '--leader-elect', '--leader-elect'],
     ['/bin/sh /start.sh', '--all', '--all'],
     ['/bin/sh -ec', 'exec', undefined],
-    ['kopf run /src/handlers.py', '--verbose', undefined],
+    ['npm run start', '--all', undefined],
+    ['uv run main.py', '--all', undefined],
+    ['kopf run /src/handlers.py', '--verbose -n $(NAMESPACE)', '--verbose -n $(NAMESPACE)'],
+    ['python -m kopf', 'run -m a.b --module c --module=d --standalone', '--standalone'],
   ];
   for (const [command, args, share] of CASES) {
     it(`of "${command}" and "${args}" is ${share ?? 'unknown'}`, () => {
