@@ -30,6 +30,7 @@ export interface OpenOptions
   /** The settings that a project's folder gave, and not the user. */
   readonly workedOut?: ReadonlySet<string>;
   readonly clusters?: readonly string[] | undefined;
+  readonly deployment?: string | undefined;
   /** Further flags for a cluster's kube-apiserver. */
   readonly apiServerFlags?: (id: string) => readonly string[];
 }
@@ -125,7 +126,7 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   const { ca, serving } = planes.credentials;
   const etcd = { socketPath: etcdSocketIn(folder), prefixes: ids.map(etcdPrefixOf) };
   const model = modelOf(planes);
-  if (options.controllers === undefined) model.onRelay = controllersHint(logger);
+  if (options.controllers === undefined) model.onRelay = controllersHint(logger, options.deployment);
   const token = mintToken(model);
   const front = cleanup.use(await startFront(model, serving));
 

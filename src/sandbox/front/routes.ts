@@ -45,10 +45,10 @@ function impersonation(
   const [, namespace, name] = ACCOUNT_USER.exec(String(headers['impersonate-user'])) ?? [];
   if (!namespace || !name) return {};
   const target = `/api/v1/namespaces/${encodeURIComponent(namespace)}/serviceaccounts/${encodeURIComponent(name)}`;
-  return {
-    dropped: /^impersonate-(group|extra)/,
-    check: { target, failure: 404, reply: noSuchAccount(name) },
-  };
+  const dropped = /^impersonate-(group|extra)/;
+  // A real cluster has this one in every namespace. Here only --controllers would make it.
+  if (name === 'default') return { dropped };
+  return { dropped, check: { target, failure: 404, reply: noSuchAccount(name) } };
 }
 
 function toDownstream(model: FrontModel, request: Request, id: string, target: string, token: string): Route {
