@@ -1,5 +1,6 @@
-import { existsSync, lstatSync, readdirSync, readlinkSync, realpathSync } from 'node:fs';
+import { type Dirent, existsSync, lstatSync, readdirSync, readlinkSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { codeOf } from '../../base/errors.js';
 import { isFolder } from '../../processes/programs.js';
 import type { Mount } from './volumes.js';
 
@@ -52,6 +53,16 @@ function lackingFolder({ source, target }: Bind): string | undefined {
   return folder;
 }
 
+/** An image that runs as root has volumes under `/root`, which the user may not list. */
+function visibleEntries(folder: string): Dirent[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
+  } catch (error) {
+    if (codeOf(error) === 'EACCES') return [];
+    throw error;
+  }
+}
+
 /** A folder in memory that has the host's entries, and room for more. */
 function replica(
   folder: string,
@@ -61,7 +72,7 @@ function replica(
   // bubblewrap's own root is such a folder already.
   const args = folder === '/' ? [] : ['--tmpfs', folder];
   const links: Link[] = [];
-  const entries = readdirSync(folder, { withFileTypes: true });
+  const entries = visibleEntries(folder);
   const isCrowded = entries.length > MAX_BOUND_ENTRIES;
   if (isCrowded) args.push('--dev-bind', folder, join(folder, HOSTS_OWN));
   const keepsItsPath = [...needed, ...binds.map(({ target }) => target)];

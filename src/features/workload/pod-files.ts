@@ -1,4 +1,13 @@
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { LocalContent, Mount } from './volumes.js';
 
@@ -47,10 +56,12 @@ export class PodFiles {
   /** The previous operator still runs, and must neither see half a file nor be told of a change that is none. */
   #replace(path: string, bytes: Buffer, mode: number): void {
     const isSame = existsSync(path) && statSync(path).isFile() && readFileSync(path).equals(bytes);
-    if (isSame) return;
+    if (isSame && (statSync(path).mode & 0o777) === mode) return;
     const draft = `${this.root}.draft`;
     mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(draft, bytes, { mode });
+    writeFileSync(draft, bytes);
+    // Set apart from the write, where the umask would narrow it.
+    chmodSync(draft, mode);
     if (existsSync(path) && statSync(path).isDirectory()) rmSync(path, { recursive: true });
     renameSync(draft, path);
   }

@@ -1,8 +1,8 @@
-import { existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { finishRun, runArgs, startRun } from '../../runner/support.js';
-import { tempFolder } from '../../support/cleanup.js';
+import { afterTest, tempFolder } from '../../support/cleanup.js';
 import { eventually } from '../../support/far-end.js';
 import { CLI, isRunning, run } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
@@ -54,6 +54,20 @@ describe('--in-pod', () => {
       });
       expect(stdout, stderr).to.equal(`3203\n${folder}/project\n`);
       expect([readdirSync(folder).length, existsSync(join(folder, 'other/shared'))]).to.eql([3202, true]);
+    });
+
+    it('adds a mount point to a folder that the user may not list, as /root is', async () => {
+      const closed = tempFolder();
+      chmodSync(closed, 0);
+      afterTest(() => chmodSync(closed, 0o700));
+      const { deployment, namespace } = await newDeployment({
+        container: { volumeMounts: [{ name: 'new', mountPath: `${closed}/.aws` }] },
+        pod: { volumes: [{ name: 'new', emptyDir: {} }] },
+      });
+      const script = `ls -A '${closed}'; cat ${ACCOUNT}/namespace`;
+      const args = await runArgs(['--deployment', deployment, '--', 'sh', '-c', script]);
+      const { stdout, stderr } = await run(bwrap, [...UNPRIVILEGED, CLI, ...args]);
+      expect(stdout, stderr).to.equal(`.aws\n${namespace}`);
     });
 
     it("gives the proxy's token and not the cluster's, and passes on the exit status, from any path", async () => {

@@ -122,10 +122,19 @@ describe("a Deployment's inputs", () => {
     expect([own.args, whole.stdout]).to.eql([['--mine'], 'only\n']);
   });
 
+  it("have a Pod's name of their own in each run, if there is no Pod to lend one", async () => {
+    const { deployment } = await newDeployment({ container: { env: [fromField('POD', 'metadata.name')] } });
+    const args = ['--deployment', deployment, '--no-service-account', '--', 'printenv', 'POD'];
+    const [one, other] = await Promise.all([finishRun(args), finishRun(args)]);
+    expect(one.stdout, one.stderr)
+      .to.match(/^operator-/)
+      .and.not.equal(other.stdout);
+  });
+
   it('are its volumes at their paths in the pod, with a warning for any other kind', async function () {
     needProgram(this, 'bwrap');
     const volumes = {
-      '/etc/kdp-test/settings': { configMap: { name: 'settings' } },
+      '/etc/kdp-test/settings': { configMap: { name: 'settings', defaultMode: 0o777 } },
       '/kdp-test/login': {
         secret: { secretName: 'login', items: [{ key: 'password', path: 'a/b', mode: 0o400 }] },
       },
@@ -155,7 +164,7 @@ describe("a Deployment's inputs", () => {
     await deployed.addSecret('login', { password: 'hunter2\n', unlisted: 'x' });
     const script = `set -e
       cat /etc/kdp-test/settings/config.yaml /etc/kdp-test.yaml /kdp-test/login/a/b "$KDEVPROXY_ROOT/kdp-test/login/a/b"
-      od -An -tx1 /etc/kdp-test/settings/raw; ls /kdp-test/login; stat -c %a /kdp-test/login/a/b
+      od -An -tx1 /etc/kdp-test/settings/raw; ls /kdp-test/login; stat -c %a /kdp-test/login/a/b /etc/kdp-test.yaml
       cat /var/run/kdp-test/notes; echo
       cmp /var/run/kdp-test/token /var/run/secrets/kubernetes.io/serviceaccount/token
       touch /kdp-test/scratch/new made-here; touch /etc/kdp-test/settings/new || echo read-only`;
@@ -165,7 +174,7 @@ describe("a Deployment's inputs", () => {
       { cwd },
     );
     expect(stdout, stderr).to.equal(
-      'a: 1\na: 1\nhunter2\nhunter2\n 00 ff\na\n400\nteam="a \\"b\\""\nread-only\n',
+      'a: 1\na: 1\nhunter2\nhunter2\n 00 ff\na\n400\n777\nteam="a \\"b\\""\nread-only\n',
     );
     expect(stderr).to.include('the volume v5 (persistentVolumeClaim) at /kdp-test/data is left out');
     expect(
@@ -280,7 +289,9 @@ describe("a Deployment's inputs", () => {
       { cwd },
     );
     expect(stdout, stderr).to.equal('-----BEGIN CERTIFICATE-----\n');
-    expect(stderr).to.include('running as system:serviceaccount:my-system:default');
+    expect(stderr)
+      .to.include('running as system:serviceaccount:my-system:default')
+      .and.not.include('--controllers');
   });
 });
 
