@@ -1,4 +1,4 @@
-import type { ServerResponse } from 'node:http';
+import { ServerResponse } from 'node:http';
 import type { ServerHttp2Stream } from 'node:http2';
 import type { Readable, Writable } from 'node:stream';
 import { explain } from '../base/errors.js';
@@ -15,12 +15,14 @@ const BATCH_BYTES = 256 * 1024;
 function relay(body: Readable, outgoing: Writable, cut: () => void): void {
   let batch: Buffer[] = [];
   let batchBytes = 0;
+  // A response corks its socket by itself. After our cork() as well, Node 24 may never emit `drain`.
+  const corkable = outgoing instanceof ServerResponse ? undefined : outgoing;
   const flush = () => {
     if (batch.length === 0) return;
     let wantsMore = true;
-    outgoing.cork();
+    corkable?.cork();
     for (const chunk of batch) wantsMore = outgoing.write(chunk);
-    outgoing.uncork();
+    corkable?.uncork();
     batch = [];
     batchBytes = 0;
     if (!wantsMore) body.pause();

@@ -6,7 +6,9 @@ import { expect } from 'chai';
 import { startProxy } from '../../src/index.js';
 import { afterTest, closeAfterTest } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
-import { clientOf, scriptedCluster } from '../support/proxied.js';
+import { answerWith, http2Cluster } from '../support/http2.js';
+import { CLI, start } from '../support/processes.js';
+import { clientOf, plainClient, scriptedCluster } from '../support/proxied.js';
 import { writeUntilStalled } from '../support/stalling.js';
 
 describe('HTTP/1.1 on the TLS listener', () => {
@@ -29,5 +31,16 @@ describe('HTTP/1.1 on the TLS listener', () => {
     await eventually(() => seen.length === 2 || list.destroyed);
     list.end();
     expect((await text(caller)).match(/HTTP\/1.1 \d+/g)).to.deep.equal(['HTTP/1.1 200', 'HTTP/1.1 201']);
+  });
+});
+
+describe('HTTP/1.1 on the plain listener', () => {
+  it('passes large answers that state no length, also on a newer Node', async () => {
+    const list = 'x'.repeat(5_000_000);
+    const { kubeconfig } = await http2Cluster((stream) => answerWith(stream, list));
+    const node = process.env.KDEVPROXY_TEST_NEWER_NODE ?? process.execPath;
+    const { waitFor } = start(node, [CLI, 'serve', '--kubeconfig', kubeconfig, '--port=0']);
+    const { send } = plainClient(`http://${(await waitFor(/serve on (\S+)\n/))[1]}`);
+    for (let round = 0; round < 3; round++) expect((await send('/list')).body).to.have.length(list.length);
   });
 });
