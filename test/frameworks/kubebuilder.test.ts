@@ -1,14 +1,20 @@
 import { on } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect } from 'chai';
 import { freePort } from '../../src/sandbox/loopback.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
 import { isRunning } from '../support/processes.js';
-import { findProgram } from '../support/programs.js';
-import { expectCleanEnd, needPrograms, PATIENCE_MS, type Running, runInSandbox } from './support.js';
+import {
+  expectCleanEnd,
+  needPrograms,
+  pathWith,
+  PATIENCE_MS,
+  type Running,
+  runInSandbox,
+} from './support.js';
 import { delveFolder, edit, writeKubebuilderProject } from './toolchains.js';
 
 const CONTROLLER = 'internal/controller/widget_controller.go';
@@ -84,6 +90,7 @@ describe('kubebuilder', function () {
     await running.kubectl('delete', WIDGET);
     await running.until('deployment/one', 'delete');
     await expectCleanEnd(running, 3);
+    expect(running.servedWarm()).to.include.members(['deployments', 'widgets']);
   });
 
   it("runs in its Deployment's place, with the production arguments and permissions", async () => {
@@ -128,9 +135,7 @@ describe('kubebuilder', function () {
     const controller = join(await project(join(cwd, 'operators/widgets')), CONTROLLER);
     edit(controller, '"first-build"', 'build.Word');
     edit(controller, '"context"', '"context"\n\t"example.com/words/build"');
-    const PATH = findProgram('dlv')
-      ? process.env.PATH
-      : `${await delveFolder()}${delimiter}${process.env.PATH}`;
+    const PATH = await pathWith('dlv', delveFolder);
     const port = await freePort();
     const args = ['--no-generate', '--debug', '--debug-port', `${port}`, 'operators/widgets'];
     const running = runInSandbox(await onFreePorts(args), { cwd, env: { PATH } });

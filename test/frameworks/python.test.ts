@@ -79,6 +79,7 @@ describe('kopf', function () {
     await running.until(configuration, 'jsonpath={.webhooks[0].name}');
     expect((await running.tryCreate(note('kopf', 'refused'))).stderr).to.include('that name is taken');
     await expectReconcileAndRestart(running, 'kopf', join(cwd, 'handlers.py'));
+    expect(running.servedWarm()).to.include('notes');
     expect(running.seen.stderr)
       .to.include('detected a kopf operator')
       .and.not.match(/FutureWarning|conflicting/);

@@ -1,6 +1,9 @@
 import { join } from 'node:path';
+import { expect } from 'chai';
+import { run } from '../support/processes.js';
 import {
   copyOfFixture,
+  DEAD_PROXY,
   expectReconcileAndRestart,
   needPrograms,
   PATIENCE_MS,
@@ -14,10 +17,14 @@ describe('kube-rs', function () {
     needPrograms(this, 'cargo');
   });
 
-  it('runs the controller and not the CRD printer, reconciles and restarts', async () => {
+  it('runs the controller and not the CRD printer, reconciles and restarts, with a corporate proxy in the environment', async () => {
     const cwd = copyOfFixture('kube-rs');
-    const running = runInSandbox(['.'], { cwd, env: { CARGO_TARGET_DIR: join(CACHE, 'cargo') } });
+    const fetched = await run('cargo', ['fetch', '--locked'], { cwd });
+    expect(fetched.status, fetched.stderr).to.equal(0);
+    const env = { ...DEAD_PROXY, CARGO_TARGET_DIR: join(CACHE, 'cargo') };
+    const running = runInSandbox(['.'], { cwd, env });
     await running.started();
     await expectReconcileAndRestart(running, 'rust', join(cwd, 'src/main.rs'));
+    expect(running.servedWarm()).to.include('notes');
   });
 });

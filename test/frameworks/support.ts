@@ -1,9 +1,9 @@
-import { cpSync } from 'node:fs';
-import { join } from 'node:path';
+import { appendFileSync, cpSync, readFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
 import { expect } from 'chai';
 import { tempFolder } from '../support/cleanup.js';
 import { run, startCli, type StartOptions } from '../support/processes.js';
-import { needProgram } from '../support/programs.js';
+import { findProgram, needProgram } from '../support/programs.js';
 import { edit, FIXTURES, QUICK_GO } from './toolchains.js';
 
 /** A first build compiles or downloads the whole framework. */
@@ -15,6 +15,10 @@ export function needPrograms(context: Mocha.Context, ...names: string[]): void {
   for (const name of ['kubectl', ...names]) needProgram(context, name);
 }
 
+/** A PATH with that program: the developer's own, or else the one in the folder that `install` gives. */
+export const pathWith = async (name: string, install: () => Promise<string>) =>
+  findProgram(name) ? process.env.PATH : `${await install()}${delimiter}${process.env.PATH}`;
+
 export function copyOfFixture(name: string): string {
   const folder = tempFolder();
   cpSync(join(FIXTURES, name), folder, { recursive: true });
@@ -23,7 +27,8 @@ export function copyOfFixture(name: string): string {
 
 /** `kdevproxy run --sandbox`, and kubectl in a second terminal. */
 export function runInSandbox(args: string[], options: StartOptions) {
-  const running = startCli(['run', '--sandbox', ...args], {
+  const record = join(tempFolder(), 'calls.jsonl');
+  const running = startCli(['run', '--sandbox', '--record', record, ...args], {
     ...options,
     env: { GOFLAGS: QUICK_GO.GOFLAGS, ...options.env },
   });
@@ -57,6 +62,13 @@ export function runInSandbox(args: string[], options: StartOptions) {
       const { status, stderr } = await tryCreate(object);
       expect(status, `${stderr}\n${running.seen.output}`).to.equal(0);
     },
+    /** The resources that the cache has served. The record is complete once the run has ended. */
+    servedWarm: (): string[] =>
+      readFileSync(record, 'utf8')
+        .split('\n')
+        .slice(0, -1)
+        .map((line) => JSON.parse(line))
+        .flatMap(({ cached, resource }) => (cached ? [resource] : [])),
     field: (object: string, path: string) => kubectl('get', object, `-o=jsonpath={${path}}`),
     /** `condition` is as for `kubectl wait --for`. */
     until: (object: string, condition: string) =>
@@ -75,13 +87,18 @@ export const note = (framework: string, name: string) => ({
 
 /** The small operators all write a word from their source onto each Note. */
 export async function expectReconcileAndRestart(running: Running, framework: string, source: string) {
-  const seenBy = (word: string) =>
-    running.until('note/one', `jsonpath={.metadata.annotations.seen-by}=${word}`);
+  const seenBy = (name: string, word: string) =>
+    running.until(`note/${name}`, `jsonpath={.metadata.annotations.seen-by}=${word}`);
   await running.create(note(framework, 'one'));
-  await seenBy('first-build');
+  await seenBy('one', 'first-build');
+  // The cache cannot overhear fabric8's watch, so it needs a start that lists a Note and leaves it alone.
+  appendFileSync(source, '\n');
+  await running.waitFor(/started the operator/, 2);
+  await running.create(note(framework, 'two'));
+  await seenBy('two', 'first-build');
   edit(source, 'first-build', 'second-build');
-  await seenBy('second-build');
-  await expectCleanEnd(running, 2);
+  await seenBy('one', 'second-build');
+  await expectCleanEnd(running, 3);
 }
 
 export async function expectCleanEnd(running: Running, starts: number) {

@@ -1,5 +1,5 @@
 // Installs the frameworks from their registries, once, into a cache outside the checkout.
-// Run by itself, it does the slow part of the kubebuilder tests ahead of time.
+// Run by itself, it does the slow part of the kubebuilder and Python tests ahead of time.
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import {
@@ -20,6 +20,7 @@ import { promisify } from 'node:util';
 const KUBEBUILDER = 'sigs.k8s.io/kubebuilder/v4@v4.16.0';
 const DELVE = 'github.com/go-delve/delve/cmd/dlv@v1.26.2';
 const OPERATOR_SDK = 'github.com/operator-framework/operator-sdk@v1.42.0';
+const GRADLE = 'gradle=9.3.1';
 // 35.0 is the last client that ignores NO_PROXY.
 const KOPF = ['kopf==1.45.2', 'kubernetes==35.0.0', 'debugpy==1.8.23'];
 const ANSIBLE = ['ansible==12.*', 'ansible-runner==2.4.*', 'kubernetes==35.0.0'];
@@ -55,6 +56,12 @@ const virtualEnvironment = (name: string, packages: string[]) =>
 export const kopfEnvironment = () => virtualEnvironment('kopf', KOPF);
 export const ansibleEnvironment = () => virtualEnvironment('ansible', ANSIBLE);
 export const delveFolder = () => installed('delve', `GOBIN=$PWD go install ${DELVE}`);
+
+/** Without its own JDK, so that it builds with the one that runs the operator. */
+export async function gradleFolder(): Promise<string> {
+  const create = `micromamba create -y -q -p "$PWD/conda" --override-channels -c conda-forge --no-deps ${GRADLE}`;
+  return join(await installed('gradle', create), 'conda/bin');
+}
 
 /** Holds helm-operator and ansible-operator. As parts of one module, they share their compiled libraries. */
 export const runnersFolder = () =>
@@ -120,4 +127,4 @@ export async function writeKubebuilderProject(folder: string): Promise<void> {
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url))
-  await Promise.all([kubebuilderScaffold(), kopfEnvironment()]);
+  await Promise.all([kubebuilderScaffold().then(delveFolder), kopfEnvironment()]);
