@@ -93,7 +93,8 @@ describe('kubebuilder', function () {
     expect(running.servedWarm()).to.include.members(['deployments', 'widgets']);
   });
 
-  it("runs in its Deployment's place, with the production arguments and permissions", async () => {
+  it("runs in its Deployment's place, with the production arguments and permissions", async function () {
+    needPrograms(this, 'bwrap');
     const cwd = await project();
     const args = ['--apply', 'config/default', '--deployment', 'widgets-system/widgets-controller-manager'];
     const webhooks = `--webhook-port=${await freePort()}`;
@@ -116,12 +117,19 @@ describe('kubebuilder', function () {
     await expectCleanEnd(running, 2);
   });
 
-  it('points to --in-pod when its Lease has no namespace', async () => {
-    const running = runInSandbox(await onFreePorts(['--no-generate', '.'], ['--leader-elect']), {
-      cwd: await project(),
-    });
-    await running.waitForCrash(/unable to find leader election namespace[^]*warning: .*--in-pod/);
-    expect(running.seen.stderr).not.to.include('building: make');
+  it('points to --in-pod when its Lease has no namespace, and leads with it', async function () {
+    needPrograms(this, 'bwrap');
+    const cwd = await project();
+    const elect = async (...flags: string[]) =>
+      runInSandbox(await onFreePorts([...flags, '--no-generate', '.'], ['--leader-elect']), { cwd });
+    const crashing = await elect();
+    await crashing.waitForCrash(/unable to find leader election namespace[^]*warning: .*--in-pod/);
+    expect((await crashing.stop()).stderr).not.to.include('building: make');
+
+    const leading = await elect('--in-pod');
+    await leading.started();
+    await leading.waitFor(/Successfully acquired lease/i);
+    await expectCleanEnd(leading, 1);
   });
 
   it('stops at a breakpoint inside a go.work, and restarts from there at a save in another module', async () => {

@@ -122,4 +122,13 @@ describe('the Python client', function () {
     await running.started();
     await expectReconcileAndRestart(running, 'python', join(cwd, 'main.py'));
   });
+
+  it("finds a pod's configuration with --in-pod", async function () {
+    needPrograms(this, 'bwrap');
+    const cwd = await project('python');
+    edit(join(cwd, 'main.py'), 'load_kube_config', 'load_incluster_config');
+    const running = runInSandbox(['--in-pod', '.'], { cwd });
+    await running.started();
+    await expectReconcileAndRestart(running, 'python', join(cwd, 'main.py'));
+  });
 });
