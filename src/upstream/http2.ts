@@ -124,7 +124,10 @@ export class Http2Connection implements Connection {
     });
     stream.on('data', (chunk: Buffer) => {
       bytesRead += chunk.length;
-      if (!exchange.addBody(chunk) && !this.#hasServerLeft) stream.pause();
+      const wantsMore = exchange.addBody(chunk);
+      // A caller who has every stated byte may leave before the stream's end comes, and that is no hang-up.
+      if (bytesRead === bytesStated) exchange.end();
+      else if (!wantsMore && !this.#hasServerLeft) stream.pause();
     });
     stream.on('end', () => {
       // Node also ends a stream that was reset, or whose connection is gone.

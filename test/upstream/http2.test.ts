@@ -135,6 +135,15 @@ describe('HTTP/2 to the server', () => {
     expect(String(await readBody(body))).to.equal('{}');
   });
 
+  it("counts an answer as whole with its last stated byte, before the stream's end", async () => {
+    const { kubeconfig } = await http2Cluster((stream) => {
+      stream.respond({ 'content-length': 1_000_000 });
+      stream.write(Buffer.alloc(1_000_000));
+    });
+    const { body } = await sendTo((await connectTo(kubeconfig)).connection.handler, 'GET', '/openapi/v2');
+    expect(await readBody(body)).to.have.length(1_000_000);
+  });
+
   it('holds the server back for a reader that has stopped, and no other call', async () => {
     const { watches, script } = holdingWatches();
     const { open, send, sessions } = await scripted(script);
