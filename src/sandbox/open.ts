@@ -65,7 +65,13 @@ function modelOf({ urls, credentials: { ca, adminToken } }: ControlPlanes): Fron
   const model: FrontModel = { clusters: new Map(), tokens: new Map(), pageSize: 1000 };
   for (const [id, url] of urls) {
     const backend = { url, ca, token: adminToken };
-    model.clusters.set(id, { name: id, state: 'active', backend, dropsImpersonation: false });
+    model.clusters.set(id, {
+      name: id,
+      state: 'active',
+      backend,
+      dropsImpersonation: false,
+      checksAccounts: false,
+    });
   }
   return model;
 }

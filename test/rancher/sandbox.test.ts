@@ -2,6 +2,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { type Sandbox, startProxy, startSandbox } from '../../src/index.js';
+import { type OpenSandbox, openSandbox } from '../../src/sandbox/open.js';
 import { closeAfterTest } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 import { clientOf } from '../support/proxied.js';
@@ -11,18 +12,27 @@ import { rancherIn } from './target.js';
 const WATCH = '/api/v1/namespaces/default/pods?watch=true';
 
 describe("the sandbox's Rancher", () => {
-  let sandbox: Sandbox;
-  before(async () => void (sandbox = await startSandbox({ clusters: ['c-m-east', 'c-m-west'] })));
-  after(() => sandbox?.close());
+  describe('contract', () => {
+    let sandbox: OpenSandbox;
+    before(async () => {
+      sandbox = await openSandbox({ clusters: ['c-m-east'] });
+      sandbox.model.clusters.get('c-m-east')!.checksAccounts = true;
+    });
+    after(() => sandbox?.close());
 
-  describeContract(() =>
-    rancherIn(sandbox.kubeconfigPath, {
-      stop: (id) => sandbox.disconnect(id),
-      start: (id) => sandbox.reconnect(id),
-    }),
-  );
+    describeContract(() =>
+      rancherIn(sandbox.kubeconfigPath, {
+        stop: (id) => sandbox.controls.disconnect(id),
+        start: (id) => sandbox.controls.reconnect(id),
+      }),
+    );
+  });
 
   describe('controls', () => {
+    let sandbox: Sandbox;
+    before(async () => void (sandbox = await startSandbox({ clusters: ['c-m-east', 'c-m-west'] })));
+    after(() => sandbox?.close());
+
     async function throughProxy() {
       const options = { kubeconfig: sandbox.kubeconfigPath, contexts: ['c-m-east', 'c-m-west'] };
       const { kubeconfigPath } = closeAfterTest(await startProxy(options));

@@ -12,6 +12,11 @@ export interface FrontCluster {
   state: 'active' | 'agent-disconnected' | 'not-provisioned';
   backend: Backend;
   dropsImpersonation: boolean;
+  /**
+   * Impersonates a service account as Rancher does. Users' sandboxes do not, because programs written for 0.1.0 run as
+   * an account that has only bindings.
+   */
+  checksAccounts: boolean;
 }
 
 /** All that the front knows. It is read anew for each request, so a change takes effect at once. */

@@ -38,17 +38,17 @@ function outage({ state }: FrontCluster): Reply | undefined {
 
 /** Rancher stands in for a service account with that account's token, so it must exist and gains no groups. */
 function impersonation(
-  { dropsImpersonation }: FrontCluster,
+  { dropsImpersonation, checksAccounts }: FrontCluster,
   { headers }: Request,
 ): Pick<Relay, 'dropped' | 'check'> {
   if (dropsImpersonation) return { dropped: /^impersonate-/ };
   const [, namespace, name] = ACCOUNT_USER.exec(String(headers['impersonate-user'])) ?? [];
-  if (!namespace || !name) return {};
+  if (!checksAccounts || !namespace || !name) return {};
   const target = `/api/v1/namespaces/${encodeURIComponent(namespace)}/serviceaccounts/${encodeURIComponent(name)}`;
-  const dropped = /^impersonate-(group|extra)/;
-  // A real cluster has this one in every namespace. Here only --controllers would make it.
-  if (name === 'default') return { dropped };
-  return { dropped, check: { target, failure: 404, reply: noSuchAccount(name) } };
+  return {
+    dropped: /^impersonate-(group|extra)/,
+    check: { target, failure: 404, reply: noSuchAccount(name) },
+  };
 }
 
 function toDownstream(model: FrontModel, request: Request, id: string, target: string, token: string): Route {

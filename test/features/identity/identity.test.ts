@@ -57,11 +57,7 @@ describe('running as another identity', () => {
   });
 
   it("keeps a service account's own groups beside --as-group, and warns if it does not exist", async () => {
-    const { api, log } = await sandboxProxy({
-      kubeconfig: await withoutRancher(),
-      serviceAccount: 'default/absent',
-      asGroup: 'more',
-    });
+    const { api, log } = await sandboxProxy({ serviceAccount: 'default/absent', asGroup: 'more' });
     expect((await whoAmI(api)).groups).to.eql([
       'system:serviceaccounts',
       'system:serviceaccounts:default',
@@ -137,6 +133,7 @@ describe('running as another identity', () => {
   });
 
   it('says so when the impersonated account is deleted behind Rancher', async () => {
+    (await sharedSandbox()).changeCluster('c-m-east', { checksAccounts: true });
     const namespace = await newNamespace();
     const { api, log } = await sandboxProxy({ serviceAccount: await newAccount(namespace) });
     await east.delete(`/api/v1/namespaces/${namespace}/serviceaccounts/operator`);
