@@ -18,7 +18,7 @@ import { createGreeting, greetings, installGreetings, OPERATOR } from '../suppor
 import { CLI, run, runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { plainClient } from '../support/proxied.js';
-import { direct, newNamespace, sharedSandbox, until } from '../support/sandbox.js';
+import { newNamespace, sharedSandbox, until } from '../support/sandbox.js';
 
 const EAST = 'c-m-east';
 const REFUSED = /RBAC denied| 403 |forbidden: User/;
