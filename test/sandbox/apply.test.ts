@@ -81,6 +81,6 @@ describe('manifests in a sandbox with controllers', function () {
     await direct.waitFor(target(web), (object: any) => object?.status.availableReplicas === 1, WAIT);
     writeFileSync(`${root}/chart/values.yaml`, 'replicas: 3');
     await direct.waitFor(target(web), (object: any) => object?.status.availableReplicas === 3, WAIT);
-    expect(warnings.filter((line) => !line.includes('RBAC denied'))).to.eql([]);
+    expect(warnings.filter((line) => !line.includes('list configmaps'))).to.eql([]);
   });
 });

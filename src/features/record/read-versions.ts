@@ -5,7 +5,9 @@ import { parseProtobufObject, PROTOBUF, WireMessage } from '../../kube/protobuf.
 import type { Exchange } from './observation.js';
 import { overhear } from './tap.js';
 
-const MAX_LIST_BYTES = 128 * 1024 * 1024;
+/** A list is held until its end, so a larger one passes unread. */
+const MAX_LIST_BYTES = 48 * 1024 * 1024;
+const MAX_UNZIPPED_BYTES = 128 * 1024 * 1024;
 
 const text = v.optional(v.string(), '');
 const Metadata = v.object({ namespace: text, name: text, resourceVersion: text });
@@ -85,7 +87,7 @@ export function overhearVersions(
 
   if (verb !== 'watch') {
     const whole = reading((bytes) => {
-      const plain = decompressed(response, bytes, MAX_LIST_BYTES);
+      const plain = decompressed(response, bytes, MAX_UNZIPPED_BYTES);
       return isProtobuf ? inProtobuf(plain, verb === 'list') : inJson(JSON.parse(plain.toString()));
     });
     return Buffer.isBuffer(body) ? whole(body) : overhear(body, MAX_LIST_BYTES, whole);
