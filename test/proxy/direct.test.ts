@@ -127,7 +127,7 @@ describe('a match for calls', () => {
 
   it('lets a fault on list strike a watch that stands in for one', async () => {
     const { proxy, api } = await sandboxProxy({ contexts: 'c-m-west', fault: 'status=500,verb=list' });
-    const watch = '/api/v1/configmaps?watch=true&timeoutSeconds=1';
+    const watch = `${configMaps(await newNamespace('c-m-west'))}?watch=true&timeoutSeconds=1`;
     await api.get(
       `${watch}&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true`,
     );
