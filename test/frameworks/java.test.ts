@@ -1,19 +1,20 @@
-import { once } from 'node:events';
 import { rmSync } from 'node:fs';
-import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { freePort } from '../../src/sandbox/loopback.js';
+import { start } from '../support/processes.js';
 import { findProgram } from '../support/programs.js';
 import {
   copyOfFixture,
+  expectCleanEnd,
   expectReconcileAndRestart,
   needPrograms,
+  note,
   pathWith,
   PATIENCE_MS,
   runInSandbox,
 } from './support.js';
-import { gradleFolder } from './toolchains.js';
+import { edit, gradleFolder } from './toolchains.js';
 
 const SOURCE = 'src/main/java/example/NoteOperator.java';
 
@@ -30,17 +31,24 @@ describe('Java Operator SDK', function () {
     expect(running.servedWarm()).to.include('notes');
   });
 
-  it('is built by Gradle, and answers a debugger', async function () {
-    needPrograms(this, 'java', findProgram('micromamba') ? 'micromamba' : 'gradle');
+  it('is built by Gradle, stops at a breakpoint, and restarts from there with the same port', async function () {
+    needPrograms(this, 'java', 'jdb', findProgram('micromamba') ? 'micromamba' : 'gradle');
     const [cwd, port] = [copyOfFixture('java'), await freePort()];
     rmSync(join(cwd, 'pom.xml'));
     const env = { GRADLE_OPTS: '-Dorg.gradle.daemon=false', PATH: await pathWith('gradle', gradleFolder) };
     const running = runInSandbox(['--debug', '--debug-port', `${port}`, '.'], { cwd, env });
     await running.started();
     await running.until('lease/java-notes', 'create');
-    const socket = connect(port, '127.0.0.1').on('error', () => {});
-    socket.write('JDWP-Handshake');
-    expect(String((await once(socket, 'data'))[0])).to.match(/^JDWP-Handshake/);
-    await expectReconcileAndRestart(running, 'java', join(cwd, SOURCE));
+    const jdb = start('jdb', ['-attach', `127.0.0.1:${port}`]);
+    jdb.child.stdin.write(
+      'stop in example.NoteOperator.reconcile(example.Note,io.javaoperatorsdk.operator.api.reconciler.Context)\n',
+    );
+    await jdb.waitFor(/Set breakpoint/);
+    await running.create(note('java', 'one'));
+    await jdb.waitFor(/Breakpoint hit: .*NoteOperator\.reconcile/);
+    edit(join(cwd, SOURCE), 'first-build', 'second-build');
+    await running.until('note/one', 'jsonpath={.metadata.annotations.seen-by}=second-build');
+    expect(running.seen.output.match(new RegExp(`dt_socket at address: ${port}`, 'g'))).to.have.length(2);
+    await expectCleanEnd(running, 2);
   });
 });
