@@ -1,7 +1,6 @@
 import { readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/sandbox/loopback.js';
 import { tempFolder } from '../support/cleanup.js';
 import {
   DEAD_PROXY,
@@ -19,6 +18,7 @@ const FLAGS = [
   '--health-probe-bind-address=0',
   '--leader-elect',
   '--leader-election-id=notes',
+  '--leader-election-namespace=default',
 ];
 
 /** In operator-sdk's layout, with the runner where `make run` would download it. */
@@ -61,11 +61,11 @@ describe("operator-sdk's runners", function () {
       [template]:
         'apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\ndata:\n  word: first-build\n',
     });
-    const running = runInSandbox(['.', '--', ...FLAGS, '--leader-election-namespace=default'], { cwd });
+    const running = runInSandbox(['.', '--', ...FLAGS], { cwd });
     await expectConfigMapToFollow(running, 'helm', join(cwd, template));
   });
 
-  it('ansible-operator leads, finds a role from Galaxy, and runs the new tasks at a save', async function () {
+  it('ansible-operator leads, finds its own role and one from Galaxy, and runs the new tasks at a save', async function () {
     needPrograms(this, 'python3');
     const tasks = 'roles/note/tasks/main.yml';
     const metadata = {
@@ -76,12 +76,14 @@ describe("operator-sdk's runners", function () {
     const ANSIBLE_HOME = tempFolder({
       'roles/someone.writer/tasks/main.yml': JSON.stringify([{ 'kubernetes.core.k8s': { definition } }]),
     });
-    const cwd = await project('ansible', 'role: note', {
+    // For a watch that names a role, ansible-runner narrows the search to that role's folder.
+    const cwd = await project('ansible', 'playbook: playbooks/note.yml', {
+      'playbooks/note.yml': '- { hosts: localhost, gather_facts: false, roles: [note] }\n',
       [tasks]: '- include_role: { name: someone.writer }\n  vars: { word: first-build }\n',
     });
     symlinkSync(await ansibleEnvironment(), join(cwd, '.venv'));
-    const flags = [...FLAGS, '--leader-election-namespace=default', `--proxy-port=${await freePort()}`];
-    const running = runInSandbox(['.', '--', ...flags], { cwd, env: { ...DEAD_PROXY, ANSIBLE_HOME } });
+    // Its inner proxy needs port 8888: playbooks call that one whatever --proxy-port says.
+    const running = runInSandbox(['.', '--', ...FLAGS], { cwd, env: { ...DEAD_PROXY, ANSIBLE_HOME } });
     await expectConfigMapToFollow(running, 'ansible', join(cwd, tasks));
   });
 });

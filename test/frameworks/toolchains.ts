@@ -23,7 +23,13 @@ const OPERATOR_SDK = 'github.com/operator-framework/operator-sdk@v1.42.0';
 const GRADLE = 'gradle=9.3.1';
 // 35.0 is the last client that ignores NO_PROXY.
 const KOPF = ['kopf==1.45.2', 'kubernetes==35.0.0', 'debugpy==1.8.23'];
-const ANSIBLE = ['ansible==12.*', 'ansible-runner==2.4.*', 'kubernetes==35.0.0'];
+const ANSIBLE = [
+  'ansible==12.*',
+  'ansible-runner==2.4.*',
+  'ansible-runner-http==1.0.0',
+  'requests-unixsocket==0.4.1',
+  'kubernetes==35.0.0',
+];
 
 export const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'kdevproxy-frameworks');
 export const FIXTURES = fileURLToPath(new URL('../../fixtures/frameworks', import.meta.url));
