@@ -38,12 +38,19 @@ function parseJson(bytes: Buffer): unknown {
   }
 }
 
-const Message = v.object({ message: v.string() });
+/** Rancher's own errors have the second form. */
+const Message = v.union([
+  v.object({ message: v.string() }),
+  v.pipe(
+    v.object({ Message: v.string() }),
+    v.transform((error) => ({ message: error.Message })),
+  ),
+]);
 
 /** The `API_ERROR` for a failed call, in the server's words. */
 export function apiError(call: string, answer: Answer): KdevproxyError {
-  const json = parseJson(answer.body);
-  const reason = v.is(Message, json) ? json.message : answer.body.toString('utf8', 0, 200).trim();
+  const said = v.safeParse(Message, parseJson(answer.body));
+  const reason = said.success ? said.output.message : answer.body.toString('utf8', 0, 200).trim();
   return new KdevproxyError(
     'API_ERROR',
     `${call} failed with status ${answer.status}${reason && `: ${reason}`}`,

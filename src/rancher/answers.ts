@@ -27,6 +27,10 @@ const HIDDEN_CLUSTER: Explanation = {
   message: 'Rancher does not know this cluster, or does not let you use it',
   hint: '`kdevproxy clusters` lists the clusters that you can use.',
 };
+const UNKNOWN_USER: Explanation = {
+  message: 'Rancher impersonates only its own users, and only those who may use this cluster',
+  hint: "Give --as such a user's id, as in u-abc12, or use --service-account.",
+};
 const NOT_PROVISIONED: Explanation = {
   message: 'Rancher knows this cluster, but it is not provisioned or not available yet',
   hint: 'Wait until Rancher shows the cluster as Active.',
@@ -103,7 +107,11 @@ function refusedLogin(remote: Remote): Explanation {
 }
 
 /** What one of Rancher's own error answers means. Nothing for any other answer. */
-export function explainRancherAnswer(answer: RancherAnswer, remote: Remote): Explanation | undefined {
+export function explainRancherAnswer(
+  answer: RancherAnswer,
+  remote: Remote,
+  impersonated?: string,
+): Explanation | undefined {
   if (isExpiredToken(answer)) return refusedLogin(remote);
   if (!mayBeFromRancher(answer)) return undefined;
   const { status } = answer;
@@ -115,5 +123,7 @@ export function explainRancherAnswer(answer: RancherAnswer, remote: Remote): Exp
   const fromRancher =
     hasRancherShape(text) || (rancherAuthenticated(answer.headers) && !isKubernetesStatus(text));
   if (!fromRancher || !/cluster/i.test(text)) return undefined;
+  if (status === 403 && impersonated && text.includes(`User \\"${impersonated}\\" cannot get`))
+    return UNKNOWN_USER;
   return status === 404 ? UNKNOWN_CLUSTER : status === 403 ? HIDDEN_CLUSTER : undefined;
 }

@@ -39,7 +39,8 @@ export function logRancherAnswers(remote: Remote, logger: Logger): Layer {
   function log(request: ApiRequest, answer: RancherAnswer): void {
     // A call that brings its own token is a service account's, and whoever added that token renews it.
     if (headerValue(request.headers, 'authorization') && isExpiredToken(answer)) return;
-    const { message, hint } = explainRancherAnswer(answer, remote) ?? {};
+    const impersonated = headerValue(request.headers, 'impersonate-user');
+    const { message, hint } = explainRancherAnswer(answer, remote, impersonated) ?? {};
     if (!message || Date.now() - (loggedAt.get(message) ?? 0) < REPEAT_AFTER_MS) return;
     loggedAt.set(message, Date.now());
     logger.warn(`${context}: ${message}. ${hint}`, { context, status: answer.status });

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { readBody } from '../../src/kube/body.js';
+import { apiError, KubeClient } from '../../src/kube/client.js';
 import type { Remote } from '../../src/kubeconfig/remote.js';
 import { explainRancherAnswer, isExpiredToken } from '../../src/rancher/answers.js';
 import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
@@ -102,6 +103,22 @@ describe("Rancher's answers", () => {
       expect(explainRancherAnswer(refusal, await remoteWith(user, token))?.hint).to.include(advice);
     });
   }
+
+  it('to an impersonated stranger blame that user, not the cluster', async () => {
+    const end = await startFarEnd();
+    const { connection, log } = await connectTo(configFor(end.origin));
+    const reason =
+      'clusters.management.cattle.io "c-x" is forbidden: User "jane" cannot get resource "clusters"';
+    end.answer = (_, response) => response.writeHead(403, signedIn).end(routerError('Forbidden', reason));
+    const asJane = new KubeClient((request) =>
+      connection.handler({ ...request, headers: [...request.headers, 'Impersonate-User', 'jane'] }),
+    );
+    expect(apiError('GET /api', await asJane.send('GET', '/api')).message).to.equal(
+      `GET /api failed with status 403: ${reason}`,
+    );
+    expect(log).to.have.length(1);
+    expect(log[0]).to.include('impersonates only its own users');
+  });
 
   it('are logged once, also when they come in pieces, and reach the caller unchanged', async () => {
     const end = await startFarEnd();
