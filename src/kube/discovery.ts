@@ -67,7 +67,8 @@ export function isSpelledAs(
 
 /** The resource that kubectl would take `spelling` for: the first in the server's order of preference. */
 export async function findResource(client: KubeClient, spelling: string): Promise<ApiResource> {
-  const { groups } = await client.json('GET', '/apis', GroupList);
+  // Without the slash, Rancher's management cluster answers with a redirect.
+  const { groups } = await client.json('GET', '/apis/', GroupList);
   const lists = groups.flatMap(({ name, versions, preferredVersion }) =>
     [...new Set([preferredVersion, ...versions].map(({ version }) => version))].map((version) =>
       // An aggregated API that is down must not hide the others.

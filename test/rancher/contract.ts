@@ -4,7 +4,6 @@ import { readFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
-import { connect } from 'node:tls';
 import { expect } from 'chai';
 import { WebSocket } from 'ws';
 import { identifyClusters, listClusters, type ProxyOptions } from '../../src/index.js';
@@ -100,6 +99,42 @@ export function describeContract(open: () => Promise<TestRancher>): void {
       }
     });
 
+    it('the management cluster redirects /api and /apis, also through us, and discovery copes', async () => {
+      for (const path of ['', '/k8s/clusters/local']) {
+        const kubeconfig = rancher.kubeconfigFor(rancher.root + path);
+        const { api } = await rancher.proxy({ kubeconfig, allowManagement: true });
+        for (const client of [rancher.clientAt(rancher.root + path), api]) {
+          for (const top of ['/api', '/apis']) {
+            const { status, headers } = await client.get(`${top}?timeout=32s`);
+            expect([status, headers.location]).to.eql([307, `${top}/?timeout=32s`]);
+            expect((await client.get(headers.location!)).status).to.equal(200);
+          }
+        }
+        const name = newName();
+        const { metadata } = await rancher.create(rancher.management, MAPS, configMap(name));
+        const owned = await rancher.proxy({
+          kubeconfig,
+          allowManagement: true,
+          owner: `cm/${name}`,
+          namespace: 'default',
+        });
+        const dependent = await rancher.create(owned.api, MAPS, configMap(newName()));
+        expect(dependent.metadata.ownerReferences[0].uid).to.equal(metadata.uid);
+      }
+      expect((await rancher.downstream.get('/apis')).status).to.equal(200);
+    });
+
+    it('without a login the root shows its version and no objects, and is still refused', async () => {
+      const nobody = rancher.clientAt(rancher.root, '');
+      const { status, headers } = await nobody.get('/version');
+      expect([status, headers['x-api-cattle-auth']]).to.eql([200, 'false']);
+      expect((await nobody.get(MAPS)).status).to.equal(401);
+      expect((await rancher.clientAt(rancher.server, '').get('/version')).status).to.equal(403);
+      expect((await refusal({ kubeconfig: rancher.kubeconfigFor(rancher.root, {}) })).code).to.equal(
+        'MANAGEMENT_CLUSTER',
+      );
+    });
+
     it('a proxy behind ours may use a downstream cluster, but not the management cluster', async () => {
       const outer = await rancher.proxy();
       const inner = await rancher.proxy({ kubeconfig: outer.proxy.kubeconfigPath });
@@ -181,7 +216,7 @@ export function describeContract(open: () => Promise<TestRancher>): void {
       const { token } = await rancher.newToken({ clusterId: id });
       const { api } = await rancher.proxy({ kubeconfig: withToken(token, rancher.root), rancherCluster: id });
       expect(await uidAt(api)).to.equal(await uidAt(rancher.downstream));
-      expect((await rancher.clientAt(rancher.root, token).get('/api')).status).to.equal(401);
+      expect((await rancher.clientAt(rancher.root, token).get('/api/v1')).status).to.equal(401);
 
       const kubeconfig = withToken(token);
       const rancherCluster = name === id ? 'a-name' : name;
@@ -207,17 +242,14 @@ export function describeContract(open: () => Promise<TestRancher>): void {
   });
 
   describe('streams', () => {
-    it('HTTP/2 is on offer', async () => {
-      const { hostname: host, port } = new URL(rancher.root);
-      const socket = connect({
-        host,
-        port: Number(port || 443),
-        ca: rancher.ca,
-        ALPNProtocols: ['h2', 'http/1.1'],
-      });
-      afterTest(() => socket.destroy());
-      await once(socket, 'secureConnect');
-      expect(socket.alpnProtocol).to.equal('h2');
+    // Rancher's own listener has only HTTP/1.1. An ingress in front of it may add HTTP/2.
+    it('many watches at once each get their event, whichever version of HTTP is on offer', async () => {
+      const { api } = await rancher.proxy();
+      const name = newName();
+      const watches = await Promise.all(Array.from({ length: 30 }, () => openWatch(api, name)));
+      await rancher.create(api, MAPS, configMap(name));
+      for (const event of await Promise.all(watches.map(firstEvent)))
+        expect(event.object.metadata.name).to.equal(name);
     });
 
     it("a quiet watch's head comes at once, each event as it happens, and its time-out is a clean end", async () => {
@@ -323,27 +355,30 @@ export function describeContract(open: () => Promise<TestRancher>): void {
     });
   });
 
-  it('without its agent a cluster cuts its watches and answers 500, until the agent is back', async function () {
-    const { agent, id } = rancher;
-    if (!agent)
-      return skip(this, 'KDEVPROXY_TEST_RANCHER_AGENT names no program that stops and starts the agent');
-    // Rancher waits for the agent for up to 40 s before each answer.
-    this.timeout(300_000);
-    const { api, log } = await rancher.proxy();
-    const outcome = text(await openWatch(api, newName())).then(
-      () => 'ended',
-      () => 'cut',
-    );
-    try {
-      await agent.stop(id);
-      expect(await outcome).to.equal('cut');
-      const [answer, start] = await Promise.all([api.get(MAPS), refusal({})]);
-      expect([answer.status, answer.body.includes('cluster agent disconnected')]).to.eql([500, true]);
-      for (const said of [log.join('\n'), start.message]) expect(said).to.include('agent is disconnected');
-      expect((await rancher.management.get('/version')).status).to.equal(200);
-    } finally {
-      await agent.start(id);
-    }
-    await eventually(async () => (await api.get(MAPS)).status === 200);
+  // Last, because Rancher lists the cluster as unavailable for a while afterwards.
+  describe('outages', () => {
+    it('without its agent a cluster cuts its watches and answers 500, until the agent is back', async function () {
+      const { agent, id } = rancher;
+      if (!agent)
+        return skip(this, 'KDEVPROXY_TEST_RANCHER_AGENT names no program that stops and starts the agent');
+      // Rancher waits for the agent for up to 40 s before each answer.
+      this.timeout(300_000);
+      const { api, log } = await rancher.proxy();
+      const outcome = text(await openWatch(api, newName())).then(
+        () => 'ended',
+        () => 'cut',
+      );
+      try {
+        await agent.stop(id);
+        expect(await outcome).to.equal('cut');
+        const [answer, start] = await Promise.all([api.get(MAPS), refusal({})]);
+        expect([answer.status, answer.body.includes('cluster agent disconnected')]).to.eql([500, true]);
+        for (const said of [log.join('\n'), start.message]) expect(said).to.include('agent is disconnected');
+        expect((await rancher.management.get('/version')).status).to.equal(200);
+      } finally {
+        await agent.start(id);
+      }
+      await eventually(async () => (await api.get(MAPS)).status === 200);
+    });
   });
 }

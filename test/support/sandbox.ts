@@ -154,7 +154,11 @@ export function jsonClient(where: Backend | Promise<Backend>) {
     const answer = await open(...call);
     const body = await text(answer);
     const isJson = answer.headers['content-type']?.startsWith('application/json');
-    return { status: answer.statusCode!, headers: answer.headers, body: isJson ? JSON.parse(body) : body };
+    return {
+      status: answer.statusCode!,
+      headers: answer.headers,
+      body: isJson && body ? JSON.parse(body) : body,
+    };
   }
   return {
     open,

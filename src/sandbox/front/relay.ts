@@ -33,9 +33,10 @@ function byName(headers: RawHeaders): OutgoingHttpHeaders {
   return Object.fromEntries(fields);
 }
 
-export function sendReply({ response, stamp }: Exchange, { status, type, body }: Reply): void {
+export function sendReply({ response, stamp }: Exchange, { status, type, location, body }: Reply): void {
   if (response.headersSent) return;
   const content = type ? ['Content-Type', type, 'Content-Length', String(Buffer.byteLength(body))] : [];
+  if (location) content.push('Location', location);
   response.writeHead(status, byName([...stamp, ...content])).end(body);
 }
 

@@ -4,6 +4,7 @@ import { explain } from '../../base/errors.js';
 export interface Reply {
   readonly status: number;
   readonly type?: string;
+  readonly location?: string;
   readonly body: string;
 }
 
@@ -18,6 +19,8 @@ export const jsonReply = (status: number, value: object): Reply => ({
   type: 'application/json',
   body: JSON.stringify(value),
 });
+
+export const redirect = (location: string): Reply => ({ status: 307, location, body: '' });
 
 /** The form that errors have under `/v3`. */
 export const v3Error = (status: number, message: string): Reply =>

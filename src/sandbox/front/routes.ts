@@ -4,6 +4,7 @@ import type { Relay } from './relay.js';
 import {
   AGENT_DISCONNECTED,
   noSuchAccount,
+  redirect,
   type Reply,
   routerError,
   textReply,
@@ -16,6 +17,7 @@ import { answerV3 } from './v3.js';
 const CLUSTER_TARGET = /^\/k8s\/(?:clusters|proxy)\/([^/?]+)\/?(.*)$/s;
 /** What Rancher passes on to its own cluster. `/readyz`, for one, is not among it. */
 const MANAGEMENT_TARGET = /^\/(api|apis|openapi|version)([/?]|$)/;
+const BARE_DISCOVERY = /^\/apis?(?=\?|$)/;
 const V3_TARGET = /^\/v3(?:\/clusters\/([^/?]+))?([/?]|$)/;
 const JWT = /^[\w-]+\.[\w-]+\.[\w-]+$/;
 const ACCOUNT_USER = /^system:serviceaccount:([^:]+):([^:]+)$/;
@@ -80,7 +82,10 @@ function toManagement(
     return { authenticated, action: authenticated ? answerV3(model, request, target) : MUST_AUTHENTICATE };
   const backend = model.clusters.get(MANAGEMENT_ID)?.backend;
   if (!backend || !MANAGEMENT_TARGET.test(target)) return { authenticated, action: NOT_FOUND };
-  if (!authenticated && !token) return { authenticated, action: textReply(401, 'not authorized\n') };
+  if (BARE_DISCOVERY.test(target))
+    return { authenticated, action: redirect(target.replace(BARE_DISCOVERY, '$&/')) };
+  if (!token && !target.startsWith('/version'))
+    return { authenticated, action: textReply(401, 'not authorized\n') };
   // A token that Rancher does not know is left to the API server.
   const login = authenticated ? backend : { ...backend, token };
   return { authenticated, action: { id: MANAGEMENT_ID, backend: login, target, dropped: /^impersonate-/ } };
