@@ -62,16 +62,10 @@ async function createFolder(): Promise<string> {
 }
 
 function modelOf({ urls, credentials: { ca, adminToken } }: ControlPlanes): FrontModel {
-  const model: FrontModel = { clusters: new Map(), tokens: new Map(), pageSize: 1000 };
+  const model: FrontModel = { clusters: new Map(), tokens: new Map(), pageSize: 1000, isStrict: false };
   for (const [id, url] of urls) {
     const backend = { url, ca, token: adminToken };
-    model.clusters.set(id, {
-      name: id,
-      state: 'active',
-      backend,
-      dropsImpersonation: false,
-      checksAccounts: false,
-    });
+    model.clusters.set(id, { name: id, state: 'active', backend, dropsImpersonation: false });
   }
   return model;
 }

@@ -16,7 +16,7 @@ describe("the sandbox's Rancher", () => {
     let sandbox: OpenSandbox;
     before(async () => {
       sandbox = await openSandbox({ clusters: ['c-m-east'] });
-      sandbox.model.clusters.get('c-m-east')!.checksAccounts = true;
+      sandbox.model.isStrict = true;
     });
     after(() => sandbox?.close());
 

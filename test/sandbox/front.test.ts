@@ -83,13 +83,7 @@ describe("the sandbox's front", () => {
 
     it('cuts the prefix off any target and leaves the rest as it is', async () => {
       const backend = { url: '', ca: '', token: '' };
-      const cluster = {
-        name: '',
-        state: 'active',
-        backend,
-        dropsImpersonation: false,
-        checksAccounts: false,
-      } as const;
+      const cluster = { name: '', state: 'active', backend, dropsImpersonation: false } as const;
       const model = {
         clusters: new Map([['c-m-east', cluster]]),
         tokens: new Map([['t', { scope: undefined }]]),

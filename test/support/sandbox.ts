@@ -70,6 +70,7 @@ async function startShared() {
       changeForTest(model.clusters.get(id)!, changes),
     /** Until the test ends: how many clusters a page of `/v3/clusters` holds. */
     setPageSize: (pageSize: number) => changeForTest(model, { pageSize }),
+    beStrict: () => changeForTest(model, { isStrict: true }),
     /** Cuts every connection and refuses new ones, until `startFront` or the end of the test. */
     stopFront: async () => {
       afterTest(() => front.reopen());

@@ -12,11 +12,6 @@ export interface FrontCluster {
   state: 'active' | 'agent-disconnected' | 'not-provisioned';
   backend: Backend;
   dropsImpersonation: boolean;
-  /**
-   * Impersonates a service account as Rancher does. Users' sandboxes do not, because programs written for 0.1.0 run as
-   * an account that has only bindings.
-   */
-  checksAccounts: boolean;
 }
 
 /** All that the front knows. It is read anew for each request, so a change takes effect at once. */
@@ -30,6 +25,8 @@ export interface FrontModel {
   >;
   /** Of `/v3/clusters`. */
   pageSize: number;
+  /** Follows Rancher also where that would break programs that were written for the sandbox of 0.1.0. */
+  isStrict: boolean;
   /** Hears of each call that goes on to an API server. */
   onRelay?: (id: string, method: string, target: string) => void;
 }

@@ -40,12 +40,13 @@ function outage({ state }: FrontCluster): Reply | undefined {
 
 /** Rancher stands in for a service account with that account's token, so it must exist and gains no groups. */
 function impersonation(
-  { dropsImpersonation, checksAccounts }: FrontCluster,
+  { isStrict }: FrontModel,
+  { dropsImpersonation }: FrontCluster,
   { headers }: Request,
 ): Pick<Relay, 'dropped' | 'check'> {
   if (dropsImpersonation) return { dropped: /^impersonate-/ };
   const [, namespace, name] = ACCOUNT_USER.exec(String(headers['impersonate-user'])) ?? [];
-  if (!checksAccounts || !namespace || !name) return {};
+  if (!isStrict || !namespace || !name) return {};
   const target = `/api/v1/namespaces/${encodeURIComponent(namespace)}/serviceaccounts/${encodeURIComponent(name)}`;
   return {
     dropped: /^impersonate-(group|extra)/,
@@ -57,7 +58,12 @@ function toDownstream(model: FrontModel, request: Request, id: string, target: s
   const cluster = model.clusters.get(id);
   if (acceptsToken(model, token, id)) {
     const action = cluster
-      ? (outage(cluster) ?? { id, backend: cluster.backend, target, ...impersonation(cluster, request) })
+      ? (outage(cluster) ?? {
+          id,
+          backend: cluster.backend,
+          target,
+          ...impersonation(model, cluster, request),
+        })
       : routerError(404, 'NotFound', `clusters.management.cattle.io "${id}" not found`);
     return { authenticated: true, action };
   }
@@ -82,7 +88,7 @@ function toManagement(
     return { authenticated, action: authenticated ? answerV3(model, request, target) : MUST_AUTHENTICATE };
   const backend = model.clusters.get(MANAGEMENT_ID)?.backend;
   if (!backend || !MANAGEMENT_TARGET.test(target)) return { authenticated, action: NOT_FOUND };
-  if (BARE_DISCOVERY.test(target))
+  if (model.isStrict && BARE_DISCOVERY.test(target))
     return { authenticated, action: redirect(target.replace(BARE_DISCOVERY, '$&/')) };
   if (!token && !target.startsWith('/version'))
     return { authenticated, action: textReply(401, 'not authorized\n') };
