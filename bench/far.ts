@@ -26,7 +26,7 @@ const OBJECTS = 2000;
 const OBJECT_BYTES = 20_000;
 /** How many of them someone else changes while the operator is down. */
 const CHANGES = 10;
-const NEAR_ROUNDS = 5;
+const NEAR_ROUNDS = 11;
 const MAX_SLOWDOWN = 1.1;
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 const SYNCED = /caches are synced.*(crt|root)/i;

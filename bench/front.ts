@@ -56,7 +56,7 @@ export async function startFront({ http2 }: { http2: boolean }) {
   const review = JSON.stringify({ status: { resourceRules: [], nonResourceRules: [] } });
   launchNginx(`default_type application/json; open_file_cache max=10;
     server {
-      listen 127.0.0.1:${port} ssl backlog=4096; http2 ${http2 ? 'on' : 'off'};
+      listen 127.0.0.1:${port} ssl ${http2 ? 'http2' : ''} backlog=4096;
       ssl_certificate "${folder}/cert"; ssl_certificate_key "${folder}/key";
       if ($http_authorization != "Bearer ${TOKEN}") { return 401; }
       location = ${PREFIX}/version { return 200 '{}'; }

@@ -3,12 +3,21 @@ import { groupVersionPath } from '../../kube/discovery.js';
 import type { Asker } from './ask.js';
 import type { Census, Entry } from './census.js';
 import type { Encoding, Item } from './encoding.js';
+import type { Learner } from './learn.js';
 import { type Query, selectorsOf, targetOf } from './query.js';
 import type { Shelf } from './shelf.js';
 
 const CONCURRENCY = 16;
-/** A call's share of a round trip, as the bytes that a link carries in that time. */
-const CALL_BYTES = 16 * 1024;
+/** What a call costs, as the bytes of a list that would come in that time: its share of a round trip, or the server's work. */
+const CALL_BYTES = { far: 16 * 1024, near: 128 * 1024 };
+
+interface Means {
+  readonly asker: Asker;
+  readonly query: Query;
+  readonly shelf: Shelf;
+  readonly encoding: Encoding;
+  readonly learner: Pick<Learner, 'isNear'>;
+}
 
 function fits(item: Item | undefined, { name, resourceVersion, uid }: Entry): item is Item {
   return item?.name === name && item.resourceVersion === resourceVersion && (uid ?? item.uid) === item.uid;
@@ -40,7 +49,7 @@ function smallestOf(items: readonly (Item | undefined)[]): Item | undefined {
 /** The objects of a census: from the shelf, and the rest from the server. Throws if the plain call is as quick. */
 export async function gather(
   { entries, meta, lacksUids }: Census,
-  { asker, query, shelf, encoding }: { asker: Asker; query: Query; shelf: Shelf; encoding: Encoding },
+  { asker, query, shelf, encoding, learner }: Means,
 ): Promise<Item[]> {
   const items = entries.map((entry) => {
     const held = shelf.find(entry);
@@ -48,7 +57,8 @@ export async function gather(
   });
   const missing = [...items.keys()].filter((at) => !items[at]);
   const itemBytes = shelf.bytes / shelf.count;
-  const pays = missing.length * (itemBytes + CALL_BYTES) < entries.length * itemBytes;
+  const callBytes = learner.isNear ? CALL_BYTES.near : CALL_BYTES.far;
+  const pays = missing.length * (itemBytes + callBytes) < entries.length * itemBytes;
   if (missing.length > 0 && (missing.length === entries.length || (missing.length > CONCURRENCY && !pays)))
     throw new Error(`${missing.length} of its ${entries.length} objects have changed`);
 
