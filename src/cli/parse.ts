@@ -34,7 +34,7 @@ const groupsOf = (command: Command) => [...new Set([...command.groups, 'Output']
 const ownFlagsOf = (command: Command): OptionTable => ({ ...command.ownFlags, ...CONFIG_FLAG });
 const nameOf = ({ usage }: Command) => usage.split(' ')[0]!;
 
-/** yargs lays out a command's help at every start, in case it is needed. Hidden flags spare it the work. */
+/** yargs lays out a command's help at every start, in case it is needed. Hidden flags and no wrapping spare it the work. */
 function declareCommand(parser: Argv, command: Command, args: readonly string[]): void {
   const hidden = !args.some((arg) => /^(-h|(--)?help\b.*|--get-yargs-completions)$/.test(arg));
   if (command.usage.includes('[operator]')) {
@@ -51,7 +51,8 @@ function declareCommand(parser: Argv, command: Command, args: readonly string[])
     for (const name of IGNORED_KUBECTL_FLAGS) parser.option(name, { type: 'string', hidden: true });
     for (const name of IGNORED_KUBECTL_SWITCHES) parser.option(name, { type: 'boolean', hidden: true });
   }
-  for (const [example, about] of command.examples) parser.example(`$0 ${example}`, about);
+  if (hidden) parser.wrap(null);
+  else for (const [example, about] of command.examples) parser.example(`$0 ${example}`, about);
 }
 
 function flagsByCommand(): FlagsByCommand {
