@@ -23,11 +23,18 @@ export async function loadKubeConfig(kubeconfig: LocalKubeconfig): Promise<KubeC
   return config;
 }
 
+function textOf(manifest: string | object): string {
+  if (Buffer.isBuffer(manifest)) return manifest.toString();
+  if (typeof manifest !== 'string') return stringify(manifest) ?? '';
+  if (!/^\S+\.(ya?ml|json)$/.test(manifest)) return manifest;
+  throw new KdevproxyError('INVALID_FILE', `apply() takes a file's text, and ${manifest} is its path`, {
+    hint: 'Read it first, with readFile().',
+  });
+}
+
 /** Objects go through the same reader as text, so that both get the same checks. */
 function objectsIn(manifests: Parameters<DirectClient['apply']>[0]) {
-  const objects = [manifests]
-    .flat()
-    .flatMap((each) => parseManifests(typeof each === 'string' ? each : (stringify(each) ?? ''), GIVEN));
+  const objects = [manifests].flat().flatMap((each) => parseManifests(textOf(each), GIVEN));
   if (objects.length > 0) return objects;
   throw new KdevproxyError('INVALID_FILE', `${GIVEN} holds no object`, {
     hint: 'Give the text of a YAML file, an object, or a list of them.',
@@ -46,9 +53,13 @@ export function openDirect(
   setMaxListeners(0, closed);
   let listening: Promise<LocalKubeconfig> | undefined;
 
+  function checkOpen(): void {
+    if (closed.aborted) throw new KdevproxyError('ABORTED', 'the proxy is closed');
+  }
+
   /** A port and a token of its own, which the operator never learns. */
   async function listen(): Promise<LocalKubeconfig> {
-    if (closed.aborted) throw new KdevproxyError('ABORTED', 'the proxy is closed');
+    checkOpen();
     const local = await prepareLocalSide({}, logger);
     const { url } = cleanup.use(await local.serve(cluster.handler, 0));
     return localKubeconfig([{ ...cluster, url }], local.access);
@@ -56,8 +67,11 @@ export function openDirect(
 
   return {
     direct: {
-      apply: async (manifests) => applyObjects(cluster.client, objectsIn(manifests), cluster.namespace),
-      waitFor: (reference, condition = Boolean, options = {}) =>
+      async apply(manifests) {
+        checkOpen();
+        return applyObjects(cluster.client, objectsIn(manifests), cluster.namespace);
+      },
+      waitFor: (reference, condition, options = {}) =>
         mayGoUnawaited(waitFor({ reference, condition, options }, { cluster, history, closed })),
       kubeConfig: async () => loadKubeConfig(await (listening ??= listen())),
     },

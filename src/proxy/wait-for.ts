@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
 import { onAbort } from '../base/abort.js';
-import { KdevproxyError } from '../base/errors.js';
+import { explain, KdevproxyError } from '../base/errors.js';
 import { printable } from '../base/logger.js';
 import { checkWaitOptions, inWords, limitWait, type WaitOptions } from '../base/waiting.js';
 import type { Cluster } from '../cluster/cluster.js';
@@ -10,13 +11,15 @@ import { follow } from '../kube/follow.js';
 import type { ObjectReference } from './api.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
+const RETRY_MS = 250;
 
 const Name = v.pipe(v.string(), v.nonEmpty());
 const Reference = v.strictObject({ apiVersion: Name, kind: Name, namespace: v.optional(Name), name: Name });
 
 export interface Wait {
   readonly reference: ObjectReference;
-  readonly condition: (object: unknown) => unknown;
+  /** Without one, the object has only to exist. */
+  readonly condition: ((object: unknown) => unknown) | undefined;
   readonly options: WaitOptions;
 }
 
@@ -28,7 +31,7 @@ export interface WaitPlace {
 }
 
 /** A misspelt key would name an object that never exists, and a wait for its end would pass. */
-function checkWait({ reference, condition, options }: Wait): void {
+function checkWait({ reference, condition = Boolean, options }: Wait): void {
   checkWaitOptions(options);
   if (v.is(Reference, reference) && typeof condition === 'function') return;
   throw new KdevproxyError('INVALID_OPTION', 'waitFor() takes a reference to one object, and a function', {
@@ -44,6 +47,33 @@ async function* statesOf({ client, namespace }: Cluster, reference: ObjectRefere
   for await (const update of follow(client, target, signal)) {
     const object = update.type === 'LISTED' ? update.items[0] : update.type !== 'DELETED' && update.object;
     yield object ? { apiVersion, kind, ...object } : undefined;
+  }
+}
+
+/** What `reconnect()` or `renewToken()` ends. Rancher answers an expired token with 403, as if a right were missing. */
+function isOutage(error: unknown): boolean {
+  if (!(error instanceof KdevproxyError)) return false;
+  const { code, status = 0, message } = error;
+  return (
+    code === 'UNREACHABLE' || status >= 429 || status === 401 || message.includes('system:unauthenticated')
+  );
+}
+
+/** `statesOf`, which starts again after each outage. */
+async function* throughOutages(
+  cluster: Cluster,
+  reference: ObjectReference,
+  onOutage: (error: unknown) => void,
+  signal: AbortSignal,
+) {
+  for (;;) {
+    try {
+      return yield* statesOf(cluster, reference, signal);
+    } catch (error) {
+      if (!isOutage(error)) throw error;
+      onOutage(error);
+    }
+    await sleep(RETRY_MS, undefined, { signal });
   }
 }
 
@@ -64,7 +94,8 @@ export function waitFor(wait: Wait, { cluster, history, closed }: WaitPlace): Pr
     let state = 'The cluster has not answered.';
     const failure = (ending: string) => {
       const object = `the ${kind} ${namespace ? `${namespace}/` : ''}${name} in ${context}`;
-      const summary = `${object} did not meet ${inWords(condition)} ${ending}. ${state}`;
+      const goal = condition ? `meet ${inWords(condition)}` : 'appear';
+      const summary = `${object} did not ${goal} ${ending}. ${state}`;
       return history.failedWait(printable(summary), { context, resource: kind, name });
     };
     onAbort(
@@ -77,10 +108,11 @@ export function waitFor(wait: Wait, { cluster, history, closed }: WaitPlace): Pr
     );
 
     async function watch(): Promise<void> {
-      for await (const object of statesOf(cluster, reference, over.signal)) {
+      const onOutage = (error: unknown) => (state = `It cannot be read: ${explain(error)}`);
+      for await (const object of throughOutages(cluster, reference, onOutage, over.signal)) {
         state = describeState(object);
         // Unawaited, an async condition would always hold.
-        if (await condition(object)) return resolve(object);
+        if (condition ? await condition(object) : object) return resolve(object);
       }
     }
     watch().catch(reject);

@@ -48,6 +48,8 @@ export async function joinSandbox(kubeconfigPath: string): Promise<SandboxContro
       cause,
     });
   };
+  // A test runner gives undefined for a value that its setup has not provided.
+  if (typeof kubeconfigPath !== 'string') notRunning(undefined);
   const address = await readFile(addressFileBeside(kubeconfigPath), 'utf8').catch(notRunning);
 
   async function use(name: keyof SandboxControls, cluster = ''): Promise<void> {

@@ -56,12 +56,19 @@ describe("a test's own client", () => {
     ]);
   });
 
+  it("applies a file's bytes, as readFile gives them", async () => {
+    const { direct, path } = await setUp();
+    await direct.apply(Buffer.from(JSON.stringify(configMap('app', { a: 'é' }))));
+    expect((await east.get(path)).body.data).to.deep.equal({ a: 'é' });
+  });
+
   it('refuses what would apply nothing, or not what was meant', async () => {
     const { direct } = await setUp();
     for (const given of ['', [], undefined, 'app.yaml', { metadata: { name: 'a' } }])
       expect((await failureOf(direct.apply(given as any))).code, JSON.stringify(given)).to.equal(
         'INVALID_FILE',
       );
+    expect((await failureOf(direct.apply('config/app.yaml'))).message).to.include('is its path');
     expect((await failureOf(direct.apply({ ...configMap('app'), date: {} }))).message).to.include('date');
   });
 
@@ -88,11 +95,12 @@ describe("a test's own client", () => {
     expect((await failureOf(direct.waitFor(misspelt, isGone))).code).to.equal('INVALID_OPTION');
   });
 
-  it('ends its waits when the proxy closes', async () => {
+  it('ends its waits, and applies no more, when the proxy closes', async () => {
     const { proxy, direct } = await setUp();
     const waiting = direct.waitFor(APP);
     await proxy.close();
-    expect((await failureOf(waiting)).message).to.include('before the proxy was closed');
+    expect((await failureOf(waiting)).message).to.include('did not appear before the proxy was closed');
+    expect((await failureOf(direct.apply(configMap('app')))).message).to.equal('the proxy is closed');
   });
 });
 

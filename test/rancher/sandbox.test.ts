@@ -73,6 +73,34 @@ describe("the sandbox's Rancher", () => {
       expect([await outcome, await statusAt(east)]).to.eql(['cut', 200]);
     });
 
+    for (const [outage, begin, end, cause] of [
+      [
+        'an agent is away',
+        () => sandbox.disconnect('c-m-east'),
+        () => sandbox.reconnect('c-m-east'),
+        'agent disconnected',
+      ],
+      [
+        'the token has expired',
+        () => sandbox.expireToken(),
+        () => sandbox.renewToken(),
+        'system:unauthenticated',
+      ],
+    ] as const) {
+      it(`do not end a test's wait that begins while ${outage}`, async () => {
+        const proxy = await startProxy({ kubeconfig: sandbox.kubeconfigPath, contexts: 'c-m-east' });
+        const { direct } = closeAfterTest(proxy).cluster();
+        const system = { apiVersion: 'v1', kind: 'Namespace', name: 'kube-system' };
+        await begin();
+        const patient = direct.waitFor(system);
+        const hasty = await failureOf(direct.waitFor(system, (object) => !object, { timeoutMs: 2000 }));
+        await end();
+        expect(hasty.code).to.equal('ABORTED');
+        expect(hasty.message).to.include('It cannot be read').and.include(cause);
+        expect((await patient).metadata.name).to.equal('kube-system');
+      });
+    }
+
     it('name the clusters that have an agent', async () => {
       for (const id of ['local', 'east']) {
         const { code, hint } = await failureOf(sandbox.disconnect(id));

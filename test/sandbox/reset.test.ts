@@ -155,8 +155,7 @@ describe("a sandbox's reset()", function () {
     await joined.reset();
     expect((await api.get(`${configMaps('default')}/added`)).status).to.equal(404);
     expect(await failureOf(joined.disconnect('c-m-none'))).to.include({ code: 'INVALID_OPTION' });
-    expect((await failureOf(joinSandbox(join(tempFolder(), 'config')))).message).to.include(
-      'no sandbox runs',
-    );
+    for (const path of [join(tempFolder(), 'config'), undefined as any])
+      expect((await failureOf(joinSandbox(path))).message).to.include('no sandbox runs');
   });
 });
