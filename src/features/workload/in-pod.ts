@@ -14,7 +14,9 @@ const CANNOT_GIVE =
 /** What the local program cannot do without, and so no volume may hide. */
 function neededPaths(): string[] {
   const programs = [dirname(process.execPath), ...(process.env['PATH'] ?? '').split(delimiter)];
-  return [process.cwd(), homedir(), tmpdir(), '/tmp', '/bin/sh', ...programs].map((path) => resolve(path));
+  // With systemd, resolv.conf is a link into /run, where many pods mount an empty volume.
+  const system = ['/tmp', '/bin/sh', '/etc/resolv.conf'];
+  return [process.cwd(), homedir(), tmpdir(), ...system, ...programs].map((path) => resolve(path));
 }
 
 /** Gives each child a pod's files, and the variables that lead in-cluster configuration to the proxy. */

@@ -1,4 +1,12 @@
-import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  statSync,
+  symlinkSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { finishRun, runArgs, startRun } from '../../runner/support.js';
@@ -10,6 +18,7 @@ import { sharedSandbox, uidOf } from '../../support/sandbox.js';
 import { newDeployment } from './support.js';
 
 const ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+const RESOLVER = '/etc/resolv.conf';
 const UNPRIVILEGED = ['--dev-bind', '/', '/', '--unshare-user', '--uid', '1234', '--cap-drop', 'ALL'];
 const IN_CLUSTER = `
 import { KubeConfig, CoreV1Api } from '${import.meta.resolve('@kubernetes/client-node')}';
@@ -68,6 +77,19 @@ describe('--in-pod', () => {
       const args = await runArgs(['--deployment', deployment, '--', 'sh', '-c', script]);
       const { stdout, stderr } = await run(bwrap, [...UNPRIVILEGED, CLI, ...args]);
       expect(stdout, stderr).to.equal(`.aws\n${namespace}`);
+    });
+
+    it('lets no volume hide the name servers, which systemd keeps under /run', async function () {
+      if (!existsSync(RESOLVER)) this.skip();
+      const folder = dirname(realpathSync(RESOLVER));
+      const deployed = await newDeployment({
+        container: { volumeMounts: [{ name: 'new', mountPath: folder }] },
+        pod: { volumes: [{ name: 'new', configMap: { name: 'settings' } }] },
+      });
+      await deployed.addConfigMap('settings', { added: 'added\n' });
+      const args = ['--deployment', deployed.deployment, '--', 'cat', join(folder, 'added'), RESOLVER];
+      const { stdout, stderr } = await finishRun(args);
+      expect(stdout, stderr).to.equal(`added\n${readFileSync(RESOLVER, 'utf8')}`);
     });
 
     it("gives the proxy's token and not the cluster's, and passes on the exit status, from any path", async () => {
