@@ -3,10 +3,10 @@ import { onceEach, shellQuoted } from '../../base/logger.js';
 import type { Active, Launch, Run } from '../feature.js';
 import { InPod } from './in-pod.js';
 import type { Inputs } from './inputs.js';
-import { planStandIn, type StandIn, type Wish } from './stand-in.js';
+import { planStandIn, type StandIn, type StandInSettings } from './stand-in.js';
 
-/** Without a `wish`, the child gets only the service account's files. */
-export function activate(wish: Wish | undefined, run: Run): Active {
+/** Without `settings`, the child gets only the service account's files. */
+export function activate(settings: StandInSettings | undefined, run: Run): Active {
   const warn = onceEach(run.logger);
   let namespace = '';
   let standIn: StandIn | undefined;
@@ -25,13 +25,13 @@ export function activate(wish: Wish | undefined, run: Run): Active {
       if (clusters.length > 1) {
         throw new KdevproxyError(
           'INVALID_OPTION',
-          `${wish ? '--deployment' : '--in-pod'} works on one cluster`,
+          `${settings ? '--deployment' : '--in-pod'} works on one cluster`,
           {
             hint: 'Choose one with --context.',
           },
         );
       }
-      standIn = wish && (await planStandIn(cluster, wish, run));
+      standIn = settings && (await planStandIn(cluster, settings, run));
       namespace = (standIn ?? cluster).namespace;
       return standIn?.layer;
     },
@@ -47,7 +47,7 @@ export function activate(wish: Wish | undefined, run: Run): Active {
         );
       const started = inputs ? withInputs(launch, inputs) : launch;
       await standIn?.takeover?.untilLeading(signal);
-      return inPod?.furnish(started, namespace, inputs?.mounts ?? []) ?? started;
+      return inPod?.addPodFiles(started, namespace, inputs?.mounts ?? []) ?? started;
     },
     afterExit: async () => standIn?.ownLeases.freeAll(),
   };

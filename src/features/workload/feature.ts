@@ -2,7 +2,7 @@ import { KdevproxyError } from '../../base/errors.js';
 import { kebabCase } from '../../options/spec.js';
 import type { Active, Run } from '../feature.js';
 import { options, parseNamed, type WorkloadOptions } from './options.js';
-import type { Wish } from './stand-in.js';
+import type { StandInSettings } from './stand-in.js';
 
 export interface Options extends WorkloadOptions {
   readonly readOnly?: boolean | undefined;
@@ -13,7 +13,7 @@ export interface Options extends WorkloadOptions {
 
 const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
 
-function wishOf(given: Options): Wish | undefined {
+function settingsOf(given: Options): StandInSettings | undefined {
   const { deployment, container, lease, scaleDown = false, readOnly, dryRun } = given;
   if (deployment === undefined) {
     const needy = (['container', 'lease', 'scaleDown'] as const).find((name) => given[name]);
@@ -31,14 +31,14 @@ function wishOf(given: Options): Wish | undefined {
 }
 
 async function prepare(given: Options, run: Run): Promise<Active | undefined> {
-  const wish = wishOf(given);
-  if (!wish && !given.inPod) return undefined;
+  const settings = settingsOf(given);
+  if (!settings && !given.inPod) return undefined;
   // A plain `serve` can still take the Deployment's place, for a client that needs none of its files.
   if (given.secure === false && (given.inPod || run.child !== 'none')) {
     const hint = run.child === 'none' ? 'Add --write-env FILE or --secure.' : 'Leave out --no-secure.';
     throw invalid("a pod's in-cluster configuration needs HTTPS and a token", hint);
   }
-  return (await import('./active.js')).activate(wish, run);
+  return (await import('./active.js')).activate(settings, run);
 }
 
 export const workload = { group: 'In place of a pod', options, prepare };

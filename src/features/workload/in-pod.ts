@@ -43,7 +43,7 @@ export class InPod {
     else this.#bubblewrap = run.cleanup.use(new Bubblewrap());
   }
 
-  async furnish(launch: Launch, namespace: string, volumes: readonly Mount[]): Promise<Launch> {
+  async addPodFiles(launch: Launch, namespace: string, volumes: readonly Mount[]): Promise<Launch> {
     const mounts = [...volumes, accountMount(namespace)];
     this.#files.write(mounts);
     const wrapper = [...(await this.#wrapper(mounts)), ...launch.wrapper];

@@ -13,7 +13,7 @@ import { hasStatus, ifForbidden, RUN_BESIDE } from './refusals.js';
 import type { Deployment, Pod } from './spec.js';
 import { planTakeover, type Takeover } from './takeover.js';
 
-export interface Wish {
+export interface StandInSettings {
   readonly deployment: Named;
   readonly container: string | undefined;
   readonly lease: Named | undefined;
@@ -48,7 +48,7 @@ async function namedElection({ client }: Cluster, deployment: Deployment, given:
   });
 }
 
-async function findCopy(cluster: Cluster, deployment: Deployment, { lease }: Wish): Promise<Copy> {
+async function findCopy(cluster: Cluster, deployment: Deployment, { lease }: StandInSettings): Promise<Copy> {
   const pods = await livePods(cluster.client, deployment);
   const finding = lease
     ? namedElection(cluster, deployment, lease)
@@ -61,20 +61,20 @@ async function findCopy(cluster: Cluster, deployment: Deployment, { lease }: Wis
 }
 
 /** Finds and checks all that standing in needs, and changes nothing. */
-export async function planStandIn(cluster: Cluster, wish: Wish, run: Run): Promise<StandIn> {
+export async function planStandIn(cluster: Cluster, settings: StandInSettings, run: Run): Promise<StandIn> {
   const { logger, board, isSandbox } = run;
-  const { besideFlag, scaleDown } = wish;
-  const deployment = await findDeployment(cluster, wish.deployment, isSandbox);
+  const { besideFlag, scaleDown } = settings;
+  const deployment = await findDeployment(cluster, settings.deployment, isSandbox);
   const { namespace } = deployment.metadata;
-  const container = chooseContainer(deployment, wish.container);
-  const { pods, election } = await findCopy(cluster, deployment, wish).catch((error: unknown) => {
+  const container = chooseContainer(deployment, settings.container);
+  const { pods, election } = await findCopy(cluster, deployment, settings).catch((error: unknown) => {
     if (besideFlag && hasStatus(error, 403)) return NO_COPY;
     throw error;
   });
 
   const deployedPod = pods.find((pod) => election.leases.some((lease) => isHeldBy(lease, [pod]))) ?? pods[0];
   const inputs = inputReader(
-    { client: cluster.client, deployment, containerName: wish.container, deployedPod },
+    { client: cluster.client, deployment, containerName: settings.container, deployedPod },
     run,
   );
   await inputs.check();
@@ -94,7 +94,7 @@ export async function planStandIn(cluster: Cluster, wish: Wish, run: Run): Promi
   );
   board.ownLeases = ownLeases;
   board.podAccount = `${namespace}/${podFor(deployment, undefined).spec.serviceAccountName}`;
-  if (!wish.hasOwnNamespace) board.podNamespace = namespace;
+  if (!settings.hasOwnNamespace) board.podNamespace = namespace;
   const layer: Layer = (next) => chain([ownLeases.layer, takeover?.layer], next);
   return { namespace, inputs, ownLeases, layer, takeover };
 }
