@@ -1,5 +1,6 @@
 import { shellQuoted } from '../base/logger.js';
 import { rbac } from '../features/rbac/feature.js';
+import { workload } from '../features/workload/feature.js';
 import { liveWriterOf } from '../kubeconfig/local.js';
 import { listOf } from '../options/options.js';
 import { OPTIONS, optionsIn } from '../proxy/options.js';
@@ -36,6 +37,17 @@ function onSandbox(settings: Settings, kubeconfig: string): Settings {
     namespace,
     contexts: [...listOf(contexts), ...listOf(rancherCluster)],
   };
+}
+
+/** Any other command may be the operator, as `kopf run` is. */
+const CLUSTER_TOOL = /(?:^|\/)(?:kubectl|oc|helm|k9s)$/;
+
+/** The file's `deployment` is for the operator: a look at the cluster must not stop the deployed copy. */
+export function withoutFilesDeployment(invocation: Invocation): Invocation {
+  const { settings, flags, rest } = invocation;
+  const names = Object.keys(workload.options);
+  if (!CLUSTER_TOOL.test(rest[0] ?? '') || names.some((name) => name in flags)) return invocation;
+  return { ...invocation, settings: without(settings, names) };
 }
 
 /** The settings of a one-off command, which may find this project's kdevproxy running in another terminal. */

@@ -9,7 +9,7 @@ import type { RunningOperator } from '../runner/operator.js';
 import type { RunHooks } from '../runner/session.js';
 import type { Invocation } from './command.js';
 import { HeldLog } from './held-log.js';
-import { joinWhatRuns } from './join.js';
+import { joinWhatRuns, withoutFilesDeployment } from './join.js';
 import { listenForKeys } from './keys.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';
@@ -136,7 +136,10 @@ export default async function run(invocation: Invocation): Promise<number> {
   const signals = new GroupSignals();
   try {
     if (operator || hasWatchFlag(invocation)) return await runRestarting(invocation, signals);
-    return await runOnce({ ...invocation, settings: await joinWhatRuns(invocation) }, signals);
+    return await runOnce(
+      { ...invocation, settings: await joinWhatRuns(withoutFilesDeployment(invocation)) },
+      signals,
+    );
   } catch (error) {
     if (!(error instanceof NotExecutableError)) throw error;
     settings.logger.error(explain(error), { code: error.code });
