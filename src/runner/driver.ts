@@ -77,6 +77,10 @@ export class Driver {
     this.#withGroup((group) => group.kill());
   }
 
+  get hasLaunched(): boolean {
+    return this.#group !== undefined;
+  }
+
   get #isClosing(): boolean {
     return this.#state.phase === 'closing' || this.#state.phase === 'closed';
   }

@@ -104,7 +104,8 @@ export function launchOperator(
     const onExit = hasPodFiles ? undefined : leaseHint(plan, argv, session.proxy, logger);
     const onOutput = output?.add.bind(output);
     const driver: Driver = new Driver({ session, watcher, onExit, onOutput });
-    session.board.operatorState = () => describeExits(driver.exits);
+    session.board.operatorState = () =>
+      driver.hasLaunched ? describeExits(driver.exits) : 'The operator has not started: its build failed.';
     cleanup.defer(() => driver.finished);
     cleanup.defer(onAbort(options.signal, () => driver.close()));
     const first = await driver.change();

@@ -174,6 +174,13 @@ describe('an operator under test', () => {
     }
   });
 
+  it('is not said to be alive when its first build has failed', async () => {
+    const { kubeconfigPath: kubeconfig } = await sharedSandbox();
+    const file = join(tempFolder({ 'idle.mjs': '' }), 'idle.mjs');
+    const { proxy } = closeAfterTest(await startOperator(file, { kubeconfig, build: 'false' }));
+    expect((await failureOf(proxy.nextCall({}, { timeoutMs: 1 }))).message).to.include('its build failed');
+  });
+
   it('does not count a restart that was asked for', async () => {
     const { kubeconfigPath: kubeconfig } = await sharedSandbox();
     const operator = closeAfterTest(await startOperator(['sleep', '600'], { kubeconfig }));
