@@ -88,22 +88,32 @@ function withoutServerText(code: number, status: Status | undefined): string {
   return fields?.length ? `${reason}: ${[...new Set(fields)].join(', ')}` : reason;
 }
 
+const withoutQueries = (words: string) => words.replace(/\?[\w.%-]+=[^\s"]*/g, '?…');
+
 /** Words of a server or a webhook, on one line and without the values that they quote. */
 export function safeToShow(words: string): string {
   const unquoted = withoutQuotedValues(clip(words, MAX_READ));
   const shown = embedsSecret(unquoted) ? unquoted.replace(/\n[^]*|\b(?:stringD|d)ata:[^]*/, ' …') : unquoted;
-  return hideSecretsInProse(shown.trim()).replace(/\s*\n\s*/g, ' ');
+  return withoutQueries(hideSecretsInProse(shown.trim())).replace(/\s*\n\s*/g, ' ');
+}
+
+/** A CRD's pattern holds no value, though it may look like a query or a login. */
+function causeInWords({ field, message }: Status['details']['causes'][number]): string {
+  const pattern = /(?<=": \S+ in body should match) '.*'$/.exec(message)?.[0] ?? '';
+  return safeToShow(`${field && `${field}: `}${message.slice(0, message.length - pattern.length)}`) + pattern;
 }
 
 /** Each cause is read by itself, so that an odd value in one cannot swallow the next. */
 function withEveryCause({ message, details }: Status): string {
   const causes = details.causes
     .filter((cause) => cause.message)
-    .map((cause) => ({ ...cause, line: safeToShow(`${cause.field && `${cause.field}: `}${cause.message}`) }));
+    .map((cause) => ({ ...cause, line: causeInWords(cause) }));
   const heading = causes.length > 0 && /^[^\n:]{0,300}(?:"[^"]*" )?is invalid:/.exec(message)?.[0];
   const unsaid = heading ? causes : causes.filter((cause) => !message.includes(cause.field || cause.message));
   const lines = [...new Set(unsaid.map(({ line }) => line))];
-  return heading ? `${heading} ${lines.join('; ')}` : [safeToShow(message), ...lines].join('; ');
+  return heading
+    ? `${heading.replace(/^ ""/, 'the request')} ${lines.join('; ')}`
+    : [safeToShow(message), ...lines].join('; ');
 }
 
 /** Why a call failed, in the server's words where those are safe to show. `shownPath` is the redacted path. */
@@ -111,11 +121,12 @@ export function failureText(info: RequestInfo, shownPath: string, code: number, 
   if (code === 0) return 'the connection closed before there was an answer';
   let shown: string;
   if (status && isOurOwn(status)) {
-    shown = hideSecrets(status.message.slice(OWN_PREFIX.length).replaceAll(info.path, () => shownPath));
+    const own = status.message.slice(OWN_PREFIX.length).replaceAll(info.path, () => shownPath);
+    shown = withoutQueries(hideSecrets(own));
   } else if (!status?.message || code === 401 || mayQuoteSecrets(info)) {
     shown = withoutServerText(code, status);
   } else {
     shown = withEveryCause(status);
   }
-  return clip(shown.replace(/\?[\w.%-]+=[^\s"]*/g, '?…'), MAX_ERROR);
+  return clip(shown, MAX_ERROR);
 }

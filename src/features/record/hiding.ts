@@ -1,7 +1,10 @@
-import { holdsSecret, isSecretName } from './secret-names.js';
+import { holdsSecret, isSecretName, mayNameSecret, PLACEHOLDER } from './secret-names.js';
 
 export const BY_NAME = 'named like a secret';
 const BY_SHAPE = 'shaped like a credential';
+
+/** More than a name and the longest value that `holdsSecret` takes for random. */
+const DOUBTFUL_REACH = 400;
 
 interface Span {
   readonly start: number;
@@ -12,16 +15,19 @@ interface Span {
 const SHAPES = new RegExp(
   [
     // "Bearer authentication" is prose.
-    /(?<=\bBearer {1,3})(?![A-Za-z][a-z]{0,18}\b(?![\w~+/=-]|[.:]\w))[\w.~+/:=-]{8,}/,
-    // JSON Web Tokens, and those of Rancher, GitHub, GitLab, Slack, AWS and Stripe.
+    /(?<=\b(?:Bearer|Authorization: [Tt]oken) {1,3})(?![A-Za-z][a-z]{0,18}\b(?![\w~+/=-]|[.:]\w))[\w.~+/:=-]{8,}/,
+    // JSON Web Tokens, and those of Rancher, GitHub, GitLab, Slack, AWS, Google, Vault and Stripe.
     /(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+/,
     /\b(?:token|kubeconfig)-[\w-]{1,80}:\w{16,}/,
-    /\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|[sr]k_live_)[\w-]{16,}/,
+    /\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza|hvs\.|[sr]k_live_)[\w-]{16,}/,
+    /(?<=\/hooks\.slack\.com\/services\/)[\w/]+/,
     // The password in a URL, or in the connection string of Go's MySQL driver.
     /(?<=:\/\/[^\s/@:]{0,256}:)[^\s/]{1,256}(?=@)/,
-    /(?<=(?:^|[\s"'=])[\w.-]{1,80}:)[^\s/]{1,256}(?=@(?:tcp\(|unix\(|\/))/,
-    // A login for curl, and one in Docker's configuration.
+    /(?<=(?:^|[\s"'=])[\w.-]{1,80}:)(?!\/\/)\S{1,256}(?=@(?:tcp\(|unix\(|[(/]))/,
+    // Logins on the command lines of common tools, and one in Docker's configuration.
     /(?<=\bcurl [^\n]{0,200}(?:-u|--user) ["']?[^\s:]{1,80}:)[^\s"'$]+/,
+    /(?<=(?:\bmysql\w*(?: [^\n;&|]{0,200})? -p|(?:\bsshpass| login)(?: [^\n;&|]{0,200})? -p |\bredis-cli(?: [^\n;&|]{0,200})? -a )["']?)[^\s"'$]+/,
+    /(?<=\bIDENTIFIED BY ')[^'\n]+/,
     /(?<="auth\\?": ?\\?")[A-Za-z\d+/]{8,}=*/,
     /-----BEGIN [A-Z ]{0,30}PRIVATE KEY[^]*?(?:-----END [A-Z ]{0,40}-----|$)/,
   ]
@@ -46,7 +52,7 @@ const LEADS = [
   /\b(PASSWORD) (?=')/g,
   /\(["']([\w.-]{1,80})["'], *(?=["'])/g,
   // A name and a value side by side, in YAML, JSON or XML.
-  /\b(?:name|key)\\?"?[:=] *\\?["']?([\w.-]{1,80})\\?["']?,?\s+\\?"?value\\?"?[:=][ \t]*/g,
+  /\b(?:name|key)\\?"?[:=] *\\?["']?([\w.-]{1,80})\\?["']?[,\s]+\\?"?value\\?"?[:=][ \t]*/g,
   /<name>([\w.-]{1,80})<\/name>\s*<value>/g,
   /<([\w.-]{1,80})>/g,
 ];
@@ -54,8 +60,10 @@ const LEADS = [
 /** In a message, a colon after `token` or `secret` is mostly followed by more of the message. */
 const GOES_ON = /(?:[A-Z]?[a-z]+)(?:: | [a-z"])/y;
 
-const QUOTED = /\\"((?:(?!\\").)*)|"((?:[^"\\\n]|\\.)*)|'((?:[^'\n]|'')*)/dy;
+const QUOTED = /"""([^]*?)"""|\\"((?:(?!\\").)*)|"((?:[^"\\\n]|\\.)*)|'((?:[^'\n]|'')*)/dy;
 const BLOCK_HEADER = /[|>][-+\d]*[ \t]*\r?(?=\n)/y;
+/** A list of plain values, between brackets or with an item on each line. */
+const LIST = /\[[^[\]{}]{1,2000}\]|(?:\r?\n[ \t]*- +[^\s:]+(?=[ \t]*$))+/my;
 
 function matchAt(pattern: RegExp, text: string, index: number): RegExpExecArray | null {
   pattern.lastIndex = index;
@@ -67,6 +75,8 @@ function valueAfter(lead: RegExpExecArray, text: string): [number, number] {
   const start = lead.index + lead[0].length;
   const quoted = matchAt(QUOTED, text, start)?.indices?.slice(1).find(Boolean);
   if (quoted) return quoted;
+  const list = matchAt(LIST, text, start)?.[0];
+  if (list) return [start + list.search(/[^\s-]/), start + list.length];
   const margin = /(?:^|\n)([ \t]*(?:- +|export +)?)$/.exec(
     text.slice(Math.max(0, lead.index - 200), lead.index),
   )?.[1];
@@ -75,7 +85,7 @@ function valueAfter(lead: RegExpExecArray, text: string): [number, number] {
   let extent = margin === undefined ? /(?![[{])[^\s"'&]*/y : /(?:(?![ \t]+#)[^\r\n])*/y;
   if (lead[0].startsWith('<')) extent = /[^<\n]*/y;
   if (header) extent = new RegExp(`.*\\r?(?:\\n(?:[ \\t]{${margin.length + 1}}.*\\r?|\\r?(?=\\n)))*`, 'y');
-  return [start, start + matchAt(extent, text, start)![0].length];
+  return [start, start + (matchAt(extent, text, start)?.[0].length ?? 0)];
 }
 
 function* secretSpans(text: string, isProse: boolean): Generator<Span> {
@@ -84,12 +94,14 @@ function* secretSpans(text: string, isProse: boolean): Generator<Span> {
     ...[...text.matchAll(BASIC_LOGIN)].filter(([login]) => isLogin(login)),
   ];
   for (const { index, 0: found } of shaped)
-    yield { start: index, end: index + found.length, reason: BY_SHAPE };
+    if (!PLACEHOLDER.test(found)) yield { start: index, end: index + found.length, reason: BY_SHAPE };
   for (const pattern of LEADS) {
     let hiddenUntil = 0;
     for (const lead of text.matchAll(pattern)) {
-      if (lead.index < hiddenUntil || !isSecretName(lead[1]!)) continue;
-      const [start, end] = valueAfter(lead, text);
+      if (lead.index < hiddenUntil || !mayNameSecret(lead[1]!)) continue;
+      // What is not hidden is not skipped either, so reading far would take quadratic time.
+      const within = isSecretName(lead[1]!) ? text : text.slice(0, lead.index + DOUBTFUL_REACH);
+      const [start, end] = valueAfter(lead, within);
       if (isProse && lead[0].endsWith(': ') && matchAt(GOES_ON, text, start)) continue;
       if (holdsSecret(lead[1]!, text.slice(start, end).trim()))
         yield { start, end: (hiddenUntil = end), reason: BY_NAME };
@@ -119,15 +131,15 @@ export function hideSecrets(
 
 const marker = (_: string, reason: string) => `[hidden: ${reason}]`;
 
-/** The same for a server's message, which gives a refused number without quotes. */
+/** A refused value that follows its field's name, in the server's words for validation. */
+const REFUSED_VALUE =
+  /\b((\w{1,80})\]?(?:: (?:Invalid|Unsupported|Duplicate) value| in body must be of type [\w-]+): )(?:-?\d[\d.]*|"(?:[^"\\]|\\.)*")/g;
+
+/** The same for a server's message. */
 export function hideSecretsInProse(message: string): string {
-  const withoutNumber = (whole: string, lead: string, field: string) =>
+  const withoutValue = (whole: string, lead: string, field: string) =>
     isSecretName(field) ? `${lead}…` : whole;
-  return hideSecrets(
-    message.replace(/\b((\w{1,80})\]?: Invalid value: )-?\d[\d.]*/g, withoutNumber),
-    marker,
-    true,
-  );
+  return hideSecrets(message.replace(REFUSED_VALUE, withoutValue), marker, true);
 }
 
 /** A manifest of a Secret, whose values have any names. A reference to one has the kind, but no data beside it. */

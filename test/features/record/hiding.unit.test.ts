@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import * as fc from 'fast-check';
 import { diff } from '../../../src/features/record/diff.js';
 import { safeToShow } from '../../../src/features/record/failure.js';
 import { takeSnapshot } from '../../../src/features/record/snapshot.js';
@@ -19,6 +20,8 @@ describe('hiding, outside a Secret', () => {
       ],
     ),
     ...['DBPASS', 'secretkey', 'JWT_KEY', 'apiKeys', 'passwords'].map(variable),
+    ...['DB_PASS_PROD', 'JWT_SECRET_V2', 'API_TOKENS', 'PGPASS', 'DB_CREDS', 'bindpw'].map(variable),
+    ...['STRIPE_KEY', 'TOKEN_GITHUB', 'REDIS_AUTH'].map(variable),
     ...[
       'port 6379\nrequirepass %\n',
       '  HTTP_Passwd %',
@@ -30,6 +33,17 @@ describe('hiding, outside a Secret', () => {
       'password:\n  %\nport: 1',
       'password: % # for now',
       'curl -s -u admin:% https://db',
+      'curl -H "Authorization: token %" https://db',
+      'mysql -uroot -p% shop',
+      'redis-cli -h db -a % ping',
+      'docker login -u me -p % registry',
+      "CREATE USER a IDENTIFIED BY '%';",
+      'app:a/%@tcp(db)/shop',
+      'password = """%"""',
+      'passwords:\n  - first\n  - %\nport: 1',
+      '{"apiKeys": ["first", "%"]}',
+      '{"credentials": {"password": "%"}}',
+      '{"name":"DB_PASS","value":"%"}',
       'items:\n- kind: Secret\n  data:\n    a: %',
     ].map((file) => ({ file: file.replace('%', CANARY) })),
     { password: { value: CANARY } },
@@ -71,6 +85,13 @@ describe('hiding, outside a Secret', () => {
     { args: ['--kubeconfig', '/etc/kubernetes/config'] },
     { file: 'plan: Basic subscription\ntlsSecret: shop-tls\nauth: Bearer authentication' },
     { tlsSecret: 'shop-tls', secretName: 'db', passwordPolicy: 'strict', bypass: 'cache' },
+    { file: 'location / {\n  proxy_pass http://web:8080;\n  fastcgi_pass php:9000;\n}' },
+    { file: 'PasswordAuthentication no\npassword_encryption = scram-sha-256\nuse_token: yes\nPWD=/app' },
+    { file: 'mysql --password="$PW" -p$PW\ntoken=$(cat /run/token)\nurl: postgres://app:${DB_PASS}@db/app' },
+    { file: '{"token": {"ttl": 30}, "secrets": ["db", "tls"], "max_tokens": 100}' },
+    { topologyKey: 'kubernetes.io/hostname', CACHE_KEY: 'orders-v2', key: CANARY, PUBLIC_KEY: CANARY },
+    { 'cert-manager.io/inject-ca-from-secret': 'shop/ca', passwordChangedAt: '2026-01-01' },
+    { tls: { secret: 'shop-tls' }, authSecret: 'basic-auth' },
     { secretRef: { kind: 'Secret', name: 'db' } },
     { env: [{ name: 'DB_PASS', valueFrom: { secretKeyRef: { name: 'db', key: 'password' } } }] },
     { args: ['--password', '--verbose', '--token-file', '/etc/token', '--password=$(DB_PASS)'] },
@@ -91,6 +112,14 @@ describe('hiding, outside a Secret', () => {
 });
 
 describe("a server's message", () => {
+  it('can be shown whatever follows a name like that of a secret', () => {
+    const unit = fc.constantFrom(...'token|--password|: |=| |\n|- |"|\'|\\|[|]|{|}|<|>|a'.split('|'));
+    fc.assert(
+      fc.property(fc.string({ unit }), (message) => void safeToShow(message)),
+      { seed: 7, numRuns: 3000 },
+    );
+  });
+
   for (const message of [
     'spec.token: Required value',
     'failed to get secret: secrets "db" not found',
@@ -102,6 +131,8 @@ describe("a server's message", () => {
   for (const message of [
     'expected string, got &value.valueUnstructured{Value:918273}',
     'spec.password: Invalid value: 918273: too short',
+    'spec.apiKey: Unsupported value: "918273": supported values: "a"',
+    'spec.token: Invalid value: "918273": spec.token in body must be of type uuid: "918273"',
     'denied, password: x918273 is too weak',
     'denied: {"pin": "918273"}',
   ])

@@ -37,11 +37,13 @@ describe("what a real server says beside a call's status", () => {
     });
   }
 
-  it('keeps the braces of a pattern, for a kind with "token" in its name too', async () => {
+  it('keeps a pattern whole, for a kind with "token" in its name too', async () => {
     const { namespace, api, reason } = await setUp();
     const { collection, object } = await installKind('TokenBucket', namespace);
-    await api.create(collection, { ...object, spec: { region: 'X' } });
-    expect(reason()).to.include("should match '^[a-z]{3,8}$'");
+    await api.create(collection, { ...object, spec: { region: 'X', source: 'X' } });
+    expect(reason())
+      .to.include("should match '^[a-z]{3,8}$'")
+      .and.include("should match '^db://[a-z]+:[a-z]+@db/?id=[0-9]{2}$'");
   });
 
   it('names the fields of an apply conflict', async () => {

@@ -44,6 +44,7 @@ export async function installKind(
   const properties = {
     count: { type: 'integer' },
     region: { type: 'string', pattern: '^[a-z]{3,8}$' },
+    source: { type: 'string', pattern: '^db://[a-z]+:[a-z]+@db/?id=[0-9]{2}$' },
   };
   const openAPIV3Schema = { type: 'object', properties: { spec: { type: 'object', properties } } };
   const crds = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
