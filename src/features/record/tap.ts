@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
 import { bufferIfSmall } from '../../kube/body.js';
+import { isEviction } from '../../kube/dry-run.js';
 import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
 import { isWrite } from '../../kube/request-info.js';
 import { failureResponse } from '../../kube/status.js';
@@ -35,9 +36,10 @@ export function overhear(body: Readable, limit: number, done: (bytes: Buffer | u
   body.prependListener('data', keep).on('end', stop).on('close', stop);
 }
 
-function hasTellingRequest({ method, info, streamLength = Infinity }: ApiRequest): boolean {
+function hasTellingRequest(request: ApiRequest): boolean {
+  const { method, info, streamLength = Infinity } = request;
   if (method === 'DELETE') return isWrite(info) && !isConnection(info);
-  return streamLength <= MAX_REQUEST_BYTES && isNamedInBody(info);
+  return streamLength <= MAX_REQUEST_BYTES && (isNamedInBody(info) || isEviction(request));
 }
 
 function hasTellingBody({ info }: ApiRequest, { status }: ApiResponse): boolean {

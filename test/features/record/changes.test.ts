@@ -134,6 +134,21 @@ describe('the diff of a write', () => {
     expect(await lastDiff()).to.deep.equal(['spec.replicas 1 3']);
   });
 
+  it('tells a dry run of an eviction, as `kubectl drain` sends it, from a real one', async () => {
+    const { namespace, proxy, api } = await setUp();
+    const pods = `/api/v1/namespaces/${namespace}/pods`;
+    const metadata = { name: 'web' };
+    await east.create(pods, { metadata, spec: { containers: [{ name: 'web', image: 'web' }] } });
+    for (const deleteOptions of [{ dryRun: ['All'] }, {}])
+      await api.create(`${pods}/web/eviction`, {
+        apiVersion: 'policy/v1',
+        kind: 'Eviction',
+        metadata,
+        deleteOptions,
+      });
+    expect(proxy.calls({ status: 201 }).map(({ dryRun }) => dryRun)).to.deep.equal([true, false]);
+  });
+
   it('keeps every digit of a large integer', async () => {
     const { namespace, api, lastDiff } = await setUp();
     const { collection, object } = await installKind('Counter', namespace);
