@@ -219,7 +219,9 @@ describe('the live page in Chromium', () => {
     await clientOf(proxy.kubeconfigPath, 1).patch(`${collection}/web`, {});
     await api.get(`${collection}/web`, { 'user-agent': 'kubectl/v1 (linux)' });
     for (let count = 0; count < 10; count++) await api.patch(`${collection}/web`, {});
+    await having(calls(page), 'web-2').click();
     await page.getByRole('button', { name: 'Show its calls' }).click();
+    expect(await detail(page).isVisible()).to.equal(false);
     expect(await listed(page)).to.deep.equal(['get web 404', ...Array(10).fill('patch web 409')]);
 
     await page.getByLabel('Status', { exact: true }).selectOption('404');

@@ -62,6 +62,11 @@ const detail = new Detail({
   find: findCall,
 });
 
+function showCallsOf(object: string): void {
+  filters.showOnly(object);
+  list.resume();
+}
+
 /** Goes back to the call that was open before a reload. */
 function restoreList(): void {
   const selected = findCall(Number(recall('call')));
@@ -97,8 +102,7 @@ function apply(update: Update): void {
   if (setup) restoreList();
   else if (entries.length > 0) updateListSoon();
   detail.update(diffOf);
-  if (entries.some(({ type }) => type === 'warning'))
-    drawWarnings(timeline.warnings(), (object) => filters.showOnly(object));
+  if (entries.some(({ type }) => type === 'warning')) drawWarnings(timeline.warnings(), showCallsOf);
   if (traffic) drawPlots(traffic);
   if (watches) drawWatches(watches);
   if (permissions) drawPermissions(permissions);
