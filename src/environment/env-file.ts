@@ -11,6 +11,8 @@ const END_OF_VALUE = /[^\S\r\n]*(?=[\r\n]|$)|[^\S\r\n]+#[^\r\n]*/y;
 const OPENING_QUOTE = /[^\S\r\n]*(?=["'`])/y;
 /** Not a shell's way, in which they would run a command, but that of dotenv. */
 const BACKQUOTED = /`([^`]*)`/y;
+/** A shell would drop its quotes, unless they are escaped for one. */
+const JSON_AHEAD = /(?=[[{](?![^"\r\n]*\\"))/y;
 /** One piece of a shell's word. Nobody means a backslash before a letter to be dropped, as in `C:\new`. */
 const PIECE =
   /'(?<single>[^']*)'|"(?<double>[^"\\]*(?:\\[^][^"\\]*)*)"|\\(?<escaped>\W)|(?<bare>[^\s'"\\]+)/y;
@@ -55,8 +57,7 @@ function quotedValue(scanner: Scanner): string | undefined {
 
 function bareValue(scanner: Scanner): string | undefined {
   const start = scanner.at;
-  const isJson = /[[{]/.test(scanner.text.charAt(start));
-  const value = isJson ? undefined : word(scanner, false);
+  const value = scanner.take(JSON_AHEAD) ? undefined : word(scanner, false);
   if (value !== undefined) return value;
   const reached = scanner.at;
   scanner.at = start;

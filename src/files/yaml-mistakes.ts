@@ -12,7 +12,7 @@ const LEFTOVERS: readonly (readonly [RegExp, string])[] = [
   [/^(<{7}|>{7}) /, 'the marker of a merge conflict'],
 ];
 /** `{{` or `{%` where a key or a value begins. */
-const TEMPLATE = /(^ *|[:-] +)\{[{%]/;
+const TEMPLATE = /(^ *|[:-] +\[?)\{[{%]/;
 
 export interface Mistake {
   /** It quotes nothing, because the text may hold a token. */
@@ -26,12 +26,16 @@ export interface Mistake {
 export function invalidYaml(text: string, path: string, kind: FileKind, mistake: Mistake): KdevproxyError {
   const { reason, line, column } = mistake;
   const lines = text.split('\n', line + 1);
+  const place = column ? `at line ${line}, column ${column}` : `in the document that ends at line ${line}`;
   const template = lines.findIndex((content) => TEMPLATE.test(content.slice(0, 500)));
   if (template >= 0) {
     return new KdevproxyError(
       kind.code,
       `the ${kind.noun} ${path} is a template, not YAML or JSON: line ${template + 1} has {{ }} to fill in`,
-      { hint: 'Give the folder that has Chart.yaml, or render it first, as with `helm template`.' },
+      {
+        // A good manifest may hold a template as text, as an alerting rule does.
+        hint: `Give the folder that has Chart.yaml, or render it first, as with \`helm template\`. If it is no template, the mistake is ${reason} ${place}.`,
+      },
     );
   }
   const [leftover] = [line, line - 1, 1].flatMap((number) =>
@@ -39,7 +43,6 @@ export function invalidYaml(text: string, path: string, kind: FileKind, mistake:
       ([, name]) => `line ${number} has ${name}`,
     ),
   );
-  const place = column ? `at line ${line}, column ${column}` : `in the document that ends at line ${line}`;
   return new KdevproxyError(
     kind.code,
     `the ${kind.noun} ${path} is not valid YAML or JSON: ${leftover ?? `${reason} ${place}`}`,

@@ -130,6 +130,9 @@ export class Section<Fields> {
   /** The pair of fields `name` and `name-data`. */
   pem(name: string, file: string | undefined, base64: string | undefined): PemSource | undefined {
     if (file && base64) throw this.invalid(`has both ${name} and ${name}-data`, 'Remove one of the two.');
+    // An error about the path would print a private key.
+    if (file && /^\s*(-----BEGIN|LS0tLS1CRUdJTi)/.test(file))
+      throw this.invalid(`has PEM in ${name}, which takes a path`, `Put it in ${name}-data, in base64.`);
     if (!base64) return file ? { file: this.path(file) } : undefined;
     if (!/^[A-Za-z0-9+/=\s]+$/.test(base64) || /^(REDACTED|DATA\+OMITTED)$/.test(base64)) {
       throw this.invalid(

@@ -1,6 +1,6 @@
 import { KdevproxyError } from '../base/errors.js';
 import { hasLogin } from './login.js';
-import { type Remote, serverOf } from './remote.js';
+import { describeTypo, type Remote, serverOf } from './remote.js';
 
 /** Why no credential is sent, and what to do. Nothing if one is. */
 export function missingLogin({ login, source }: Remote): { cause: string; hint: string } | undefined {
@@ -13,7 +13,7 @@ export function missingLogin({ login, source }: Remote): { cause: string; hint: 
   return {
     cause: `the user "${source.user.name}" in ${source.user.file} has no credential`,
     hint: typo
-      ? `It has the unknown key "${typo.key}". ${typo.hint}`
+      ? describeTypo(typo)
       : 'Give it a token, a client certificate or an exec plugin, indented under `user:`.',
   };
 }

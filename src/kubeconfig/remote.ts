@@ -92,6 +92,8 @@ export interface Typo extends EntryPlace {
   readonly hint: string;
 }
 
+export const describeTypo = ({ key, hint }: Typo): string => `It has the unknown key "${key}". ${hint}`;
+
 /** How a remote was resolved. It stays true for a copy with another `context` and `basePath`. */
 export interface RemoteSource {
   /** Every file that was looked for, in order. */

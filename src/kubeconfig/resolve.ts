@@ -8,7 +8,7 @@ import { type Entry, type Kubeconfig, kubeconfigPaths, loadKubeconfig } from './
 import { checkIsNotSource } from './local.js';
 import { hasLogin, impersonationOf, loginOf } from './login.js';
 import type { ChoiceOptions, KubeconfigOptions } from './options.js';
-import { type Overrides, type Remote, serverOf, type TlsSettings } from './remote.js';
+import { describeTypo, type Overrides, type Remote, serverOf, type TlsSettings } from './remote.js';
 import { type ParsedServer, parseServerUrl, serverOfDashboardPage } from './server-url.js';
 
 const SERVER_HINT = 'Write it like https://rancher.example/k8s/clusters/c-m-abc.';
@@ -37,7 +37,10 @@ function overridesOf(options: KubeconfigOptions): Overrides {
 
 function chosenServer(cluster: ClusterSection, overrides: Overrides): ParsedServer {
   const text = overrides.server?.reveal() ?? cluster.fields.server;
-  if (!text) throw cluster.invalid('has no server', 'Add one, or pass --server.');
+  if (!text) {
+    const [typo] = cluster.typos;
+    throw cluster.invalid('has no server', typo ? describeTypo(typo) : 'Add one, or pass --server.');
+  }
   const server = parseServerUrl(text);
   const refuse = (problem: string, hint: string) =>
     overrides.server

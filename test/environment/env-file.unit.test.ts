@@ -52,6 +52,7 @@ describe('an env file', () => {
     [String.raw`"{\"level\":\"debug\"}"`, '{"level":"debug"}'],
     [String.raw`"C:\\new"`, String.raw`C:\new`],
     [String.raw`'it'\''s'`, "it's"],
+    [String.raw`{\"level\":1}`, '{"level":1}'],
     // A shell would expand, mangle or refuse the rest.
     [String.raw`"one\ntwo"`, 'one\ntwo'],
     ['"$HOME"', '$HOME'],

@@ -85,6 +85,8 @@ describe('reading YAML', () => {
     ['a: 1\nb:\u00a02\nc: 3\n', 'line 2 has a non-breaking'],
     ['a: 1\nb 2\nc: 3\n', 'a missing quote, colon, comma or bracket at line 2'],
     ['a:\n\tb: 1\n', 'tab as indent at line 2'],
+    ['a: [{{ .Values.a }}]\n', 'is a template'],
+    ['a: |\n  {{ $value }}\nb: 1\nb: 2\n', 'duplicate key at line 4'],
     ['a: 1\na: 2\n', 'duplicate key at line 2'],
   ] as const) {
     it(`says: ${expected}`, () => expect(mistakeIn(text, LENIENT)).to.include(expected));

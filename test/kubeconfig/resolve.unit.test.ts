@@ -88,6 +88,13 @@ describe('resolving targets', () => {
     ['no current-context is set', () => ({ ...configFor('https://a.test'), 'current-context': '' })],
     ['"token" must be text', () => configFor('https://a.test', { token: { s3cret: 1 } })],
     ['has no server', () => configFor('')],
+    ['unknown key "sever". Did you mean server', () => configFor('', {}, { sever: 'https://a.test' })],
+    ...['-----BEGIN PRIVATE KEY-----\ns3cret', `${btoa('-----BEGIN PRIVATE')}s3cret`].map(
+      (key): [string, () => object] => [
+        'Put it in client-key-data',
+        () => configFor('https://a.test', { 'client-certificate': 'me.pem', 'client-key': key }),
+      ],
+    ),
     ['host or port is malformed', () => configFor('https://me:s3cret/@a.test')],
     ['"\\.\\." segment', () => configFor('https://a.test/k8s/clusters/c-x/%2e%2e/local')],
     ['the user "u" does not exist', () => ({ ...configFor('https://a.test'), users: [] })],
