@@ -30,15 +30,19 @@ const EDITOR_COPIES = [
   '._*',
   '*.crswap',
   '*.vsctmp',
+  '*.tmp.[0-9]*',
   '*.bck',
   '*.save',
   '*.orig',
   '*.rej',
 ];
-const PROSE = ['*.md', '*.markdown', '*.rst', '*.adoc', 'README', 'README.txt', 'LICENSE', 'LICENSE.txt'];
+const PROSE = [
+  ...['md', 'MD', 'mdx', 'markdown', 'rst', 'adoc'].map((ending) => `*.${ending}`),
+  ...['README', '[Rr]eadme', 'CHANGELOG', 'LICENSE'].flatMap((name) => [name, `!${name}/`, `${name}.txt`]),
+];
 const SCRATCH_FILES = ['.DS_Store', '*.tmp', '*.bak', '*.log', 'nohup.out', '__debug_bin*'];
 const OUTPUT_FOLDERS = ['dist', 'build', 'out', 'target', 'coverage'];
-const CACHES = ['__pycache__/', '*.pyc', '.*_cache/', '.cache/', '*.tsbuildinfo'];
+const CACHES = ['__pycache__/', '*.pyc', '.*_cache/', '.cache/', '.eslintcache', '*.tsbuildinfo'];
 const NEVER_SOURCE = [
   ...TOOL_FOLDERS,
   ...EDITOR_FILES,

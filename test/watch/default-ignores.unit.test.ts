@@ -15,17 +15,28 @@ describe('what is ignored in every project', () => {
       'index.js',
       'readme.go',
       'license.py',
+      'readme/render.go',
       'docs/docs.go',
       'history/a.ts',
       'requirements.txt',
     ];
-    const prose = ['README.md', 'README', 'docs/guide.rst', 'LICENSE', '.github/workflows/ci.yaml'];
+    const prose = [
+      'README.md',
+      'README',
+      'readme.txt',
+      'Readme.MD',
+      'CHANGELOG',
+      'docs/guide.rst',
+      'LICENSE',
+      '.github/workflows/ci.yaml',
+    ];
     const copies = [
       'index_flymake.js',
       'pkg/flycheck_op.py',
       '.conform.1.index.js',
       'main.go.orig',
       '._a.js',
+      'index.js.tmp.4711.1',
     ];
     expect(watchedAmong([...sources, ...prose, ...copies])).to.eql(sources);
   });
