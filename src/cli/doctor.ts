@@ -1,6 +1,7 @@
 import { printable } from '../base/logger.js';
 import { type Check, runChecks } from '../doctor/doctor.js';
 import type { Invocation } from './command.js';
+import { joinWhatRuns } from './join.js';
 import { stopSignal } from './signals.js';
 
 const print = (line: string) => process.stdout.write(`${printable(line)}\n`);
@@ -16,8 +17,9 @@ function checkPrinter(): (check: Check) => void {
   };
 }
 
-export default async function doctor({ settings, own, terminal }: Invocation): Promise<number> {
-  const options = { ...settings, signal: stopSignal() };
+export default async function doctor(invocation: Invocation): Promise<number> {
+  const { own, terminal } = invocation;
+  const options = { ...(await joinWhatRuns(invocation)), signal: stopSignal() };
   const diagnosis = await runChecks(options, own.json ? undefined : checkPrinter(), terminal);
   if (own.json) print(JSON.stringify(diagnosis));
   return diagnosis.ok ? 0 : 1;

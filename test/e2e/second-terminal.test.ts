@@ -93,6 +93,10 @@ describe('a second kdevproxy in the same folder', () => {
     expect((await runCli(['run', '--', kubectl, 'get', 'configmap', 'first'], elsewhere)).status).to.equal(0);
     expect(readFileSync(join(cwd, 'dev.json'), 'utf8')).to.equal(before);
 
+    const [, server] = await first.waitFor(/cluster c-m-sandbox at (\S+),/);
+    expect((await runCli(['doctor'], { cwd, env })).stdout).to.include(server);
+    expect((await runCli(['clusters'], { cwd, env })).stderr).to.include('joining the sandbox');
+
     writeFileSync(join(cwd, 'kdevproxy.yaml'), 'sandbox: true');
     second.run(`run --read-only -- "${kubectl}" delete configmap first`);
     await second.waitFor(/joining the sandbox[^]*joining the sandbox[^]*read-only[^]*status=1/);
