@@ -112,7 +112,7 @@ function withEveryCause({ message, details }: Status): string {
   const unsaid = heading ? causes : causes.filter((cause) => !message.includes(cause.field || cause.message));
   const lines = [...new Set(unsaid.map(({ line }) => line))];
   return heading
-    ? `${heading.replace(/^ ""/, 'the request')} ${lines.join('; ')}`
+    ? `${withoutQueries(heading).replace(/^ ""/, 'the request')} ${lines.join('; ')}`
     : [safeToShow(message), ...lines].join('; ');
 }
 
@@ -124,7 +124,7 @@ export function failureText(info: RequestInfo, shownPath: string, code: number, 
     const own = status.message.slice(OWN_PREFIX.length).replaceAll(info.path, () => shownPath);
     shown = withoutQueries(hideSecrets(own));
   } else if (!status?.message || code === 401 || mayQuoteSecrets(info)) {
-    shown = withoutServerText(code, status);
+    shown = withoutQueries(withoutServerText(code, status));
   } else {
     shown = withEveryCause(status);
   }

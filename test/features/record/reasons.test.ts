@@ -46,6 +46,12 @@ describe("what a real server says beside a call's status", () => {
       .and.include("should match '^db://[a-z]+:[a-z]+@db/?id=[0-9]{2}$'");
   });
 
+  it('drops a query that has slipped into a name', async () => {
+    const { namespace, api, reason } = await setUp();
+    await api.create(`/api/v1/namespaces/${namespace}/configmaps`, { metadata: { name: 'a?pin=hunter2' } });
+    expect(reason()).to.include('ConfigMap "a?…" is invalid').and.not.include('hunter2');
+  });
+
   it('names the fields of an apply conflict', async () => {
     const { namespace, api, reason } = await setUp();
     await east.create(configMaps(namespace), configMap('app', { a: '1', b: '1' }));
