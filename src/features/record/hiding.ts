@@ -1,4 +1,4 @@
-import { holdsSecret, isSecretName, mayNameSecret, PLACEHOLDER } from './secret-names.js';
+import { holdsSecret, judgeName, PLACEHOLDER } from './secret-names.js';
 
 export const BY_NAME = 'named like a secret';
 const BY_SHAPE = 'shaped like a credential';
@@ -98,9 +98,11 @@ function* secretSpans(text: string, isProse: boolean): Generator<Span> {
   for (const pattern of LEADS) {
     let hiddenUntil = 0;
     for (const lead of text.matchAll(pattern)) {
-      if (lead.index < hiddenUntil || !mayNameSecret(lead[1]!)) continue;
+      if (lead.index < hiddenUntil) continue;
+      const verdict = judgeName(lead[1]!);
+      if (verdict === 'plain') continue;
       // What is not hidden is not skipped either, so reading far would take quadratic time.
-      const within = isSecretName(lead[1]!) ? text : text.slice(0, lead.index + DOUBTFUL_REACH);
+      const within = verdict === 'secret' ? text : text.slice(0, lead.index + DOUBTFUL_REACH);
       const [start, end] = valueAfter(lead, within);
       if (isProse && lead[0].endsWith(': ') && matchAt(GOES_ON, text, start)) continue;
       if (holdsSecret(lead[1]!, text.slice(start, end).trim()))
@@ -138,7 +140,7 @@ const REFUSED_VALUE =
 /** The same for a server's message. */
 export function hideSecretsInProse(message: string): string {
   const withoutValue = (whole: string, lead: string, field: string) =>
-    isSecretName(field) ? `${lead}…` : whole;
+    judgeName(field) === 'secret' ? `${lead}…` : whole;
   return hideSecrets(message.replace(REFUSED_VALUE, withoutValue), marker, true);
 }
 

@@ -39,23 +39,25 @@ function wordsOf(name: string): string[] {
   return words.slice(0, words.findLastIndex((word) => !QUALIFIERS.has(word)) + 1);
 }
 
-export function isSecretName(name: string): boolean {
-  const words = wordsOf(name);
+function meansSecret(words: readonly string[]): boolean {
   const [last = '', before = ''] = words.toReversed();
   if (SECRET_ENDING.test(last) || SHORT_PASSWORD.test(last)) return true;
   if (/^(?:keys?|tokens)$/.test(last) && KINDS_OF_KEY.has(before)) return true;
   return words.some((word) => PASSWORD.test(word)) && !ABOUT.has(last);
 }
 
-export function mayNameSecret(name: string): boolean {
+/** What a name alone says of its value. For a doubtful one, the value decides. */
+export function judgeName(name: string): 'secret' | 'doubtful' | 'plain' {
   const words = wordsOf(name);
+  if (meansSecret(words)) return 'secret';
   const isDoubtful = words.some((word) => DOUBTFUL.has(word)) && !ABOUT.has(words.at(-1)!);
-  return isDoubtful || /(?<!PUBLIC)_KEY$/.test(name) || isSecretName(name);
+  return isDoubtful || /(?<!PUBLIC)_KEY$/.test(name) ? 'doubtful' : 'plain';
 }
 
 /** Whether a field, a variable or a flag of this name holds a secret. It is a guess. */
 export function holdsSecret(name: string, value: string): boolean {
-  if (!isSecretName(name)) return mayNameSecret(name) && RANDOM.test(value);
+  const verdict = judgeName(name);
+  if (verdict !== 'secret') return verdict === 'doubtful' && RANDOM.test(value);
   if (FILE_NAME.test(name) || [SWITCH, PLACEHOLDER, FILE_PATH].some((form) => form.test(value))) return false;
   if (NGINX_TARGET.test(name) && value.endsWith(';')) return false;
   const [last, before = ''] = wordsOf(name).toReversed();
