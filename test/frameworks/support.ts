@@ -91,7 +91,7 @@ export async function expectReconcileAndRestart(running: Running, framework: str
     running.until(`note/${name}`, `jsonpath={.metadata.annotations.seen-by}=${word}`);
   await running.create(note(framework, 'one'));
   await seenBy('one', 'first-build');
-  // The cache cannot overhear fabric8's watch, so it needs a start that lists a Note and leaves it alone.
+  // A list is warm from the second start that finds something in it.
   appendFileSync(source, '\n');
   await running.waitFor(/started the operator/, 2);
   await running.create(note(framework, 'two'));

@@ -66,12 +66,14 @@ export async function scripted(answer?: RequestListener, options: ProxyOptions =
   return { ...cluster, proxy, ...plainClient(proxy.cluster().url) };
 }
 
-/** A client that has nothing but a kubeconfig that we wrote. */
-export function clientOf(kubeconfigPath: string, index = 0) {
+export function endpointOf(kubeconfigPath: string, index = 0) {
   const { clusters, users } = JSON.parse(readFileSync(kubeconfigPath, 'utf8'));
   const { server: url, 'certificate-authority-data': ca } = clusters[index].cluster;
-  return jsonClient({ url, ca: atob(ca), token: users[index].user.token });
+  return { url, ca: atob(ca), token: users[index].user.token };
 }
+
+/** A client that has nothing but a kubeconfig that we wrote. */
+export const clientOf = (kubeconfigPath: string, index = 0) => jsonClient(endpointOf(kubeconfigPath, index));
 
 /** A proxy for the shared sandbox, `c-m-east` by default. */
 export async function sandboxProxy(options: ProxyOptions = {}) {

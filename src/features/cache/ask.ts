@@ -22,12 +22,14 @@ export const unzip = (bytes: Buffer, maxBytes: number): Promise<Buffer> =>
     chunkSize: 256 * 1024,
   });
 
-/** Makes GETs with another call's headers, and so as its user. Any status but 200 throws. */
+type Model = Pick<ApiRequest, 'headers' | 'hangup' | 'upgrade'>;
+
+/** Makes GETs with another call's headers, and so as its user. Any status but success throws. */
 export class Asker {
   readonly #send: Handler;
-  readonly #like: Pick<ApiRequest, 'headers' | 'hangup'>;
+  readonly #like: Model;
 
-  constructor(send: Handler, like: Pick<ApiRequest, 'headers' | 'hangup'>) {
+  constructor(send: Handler, like: Model) {
     this.#send = send;
     this.#like = like;
   }
@@ -35,6 +37,11 @@ export class Asker {
   /** An uncompressed stream. Without `accept`, in the encoding that the other call asked for. */
   open(target: string, accept?: string): Promise<ApiResponse> {
     return this.#get(target, accept, []);
+  }
+
+  /** As `open`, but over WebSocket if the other call is. */
+  openAlike(target: string): Promise<ApiResponse> {
+    return this.#get(target, undefined, [], this.#like.upgrade);
   }
 
   async read(target: string, accept?: string): Promise<{ headers: RawHeaders; bytes: Buffer }> {
@@ -48,12 +55,15 @@ export class Asker {
     return { headers, value: v.parse(schema, JSON.parse(bytes.toString())) };
   }
 
-  async #get(target: string, accept: string | undefined, extra: RawHeaders): Promise<ApiResponse> {
-    const given = [...withoutHeaders(this.#like.headers, (name) => name === 'accept-encoding'), ...extra];
+  async #get(target: string, accept: string | undefined, extra: RawHeaders, upgrade?: string) {
+    const isUnwanted = (name: string) =>
+      name === 'accept-encoding' || (!upgrade && name.startsWith('sec-websocket-'));
+    const given = [...withoutHeaders(this.#like.headers, isUnwanted), ...extra];
     const headers = accept ? withHeader(given, 'accept', accept) : given;
     const info = parseRequestInfo('GET', target);
-    const response = await this.#send({ method: 'GET', target, headers, info, hangup: this.#like.hangup });
-    if (response.status === 200) return response;
+    const { hangup } = this.#like;
+    const response = await this.#send({ method: 'GET', target, headers, info, hangup, upgrade });
+    if (response.status === (upgrade ? 101 : 200)) return response;
     discard(response.body);
     throw new Error(`the server answered ${response.status} for ${info.path}`);
   }

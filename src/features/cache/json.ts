@@ -2,7 +2,8 @@ import * as v from 'valibot';
 import { type Encoding, INITIAL_EVENTS_END, isChange, type Item, type Writer } from './encoding.js';
 import { membersOf, partsOf } from './json-parts.js';
 
-const NEWLINE = 0x0a;
+/** It ends an event, and occurs nowhere else. */
+export const NEWLINE = 0x0a;
 const [OPEN, COMMA, EVENT_END] = [Buffer.from('{'), Buffer.from(','), Buffer.from('}\n')];
 
 /** A built-in kind has these in a watch and not in a list. A custom resource has them in both, sorted. */

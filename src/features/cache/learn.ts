@@ -1,6 +1,7 @@
 import { createGunzip } from 'node:zlib';
 import type { ApiResponse } from '../../kube/handler.js';
-import { mediaType } from '../../kube/headers.js';
+import { headerValue, mediaType } from '../../kube/headers.js';
+import { messageBytes } from '../../kube/websocket.js';
 import { isGzipped, unzip } from './ask.js';
 import type { Encoding, Item } from './encoding.js';
 import { json } from './json.js';
@@ -13,6 +14,12 @@ import { Trail } from './trail.js';
 const PAUSE_MS = 1000;
 /** 200 Mbit/s. A small answer says nothing about a link. */
 const NEAR = { bytesPerMs: 25_000, leastBytes: 1024 * 1024 };
+
+function encodingOf({ status, headers, tunnel }: ApiResponse): Encoding | undefined {
+  // A WebSocket states no type, and only one that asked for JSON gets here. An extension would compress it.
+  if (tunnel) return headerValue(headers, 'sec-websocket-extensions') ? undefined : json;
+  return [json, protobuf].find((each) => status === 200 && each.mediaType === mediaType(headers));
+}
 
 /** Fills a shelf from answers that pass by, and holds none of them back. */
 export class Learner {
@@ -81,8 +88,11 @@ export class Learner {
     this.trail.begin(items, resourceVersion);
   }
 
-  /** `since` is the resourceVersion that it began at, unless it begins with every object. */
-  fromWatch(response: ApiResponse, since: string | undefined): void {
+  /**
+   * `since` is the resourceVersion that it began at, unless it begins with every object. `ownBytes` are those that we
+   * have put at the front of its WebSocket.
+   */
+  fromWatch(response: ApiResponse, since: string | undefined, ownBytes = 0): void {
     const shelf = this.#shelf;
     const encoding = this.#encodingOf(response);
     if (!encoding) return;
@@ -115,7 +125,8 @@ export class Learner {
       if (unzipping) unzipping.write(chunk);
       else hear(chunk);
     };
-    overhear(response.body, hearSent, () => unzipping?.end());
+    const { body, tunnel } = response;
+    overhear(tunnel ?? body, tunnel ? messageBytes(hearSent, ownBytes) : hearSent, () => unzipping?.end());
   }
 
   #readLater(read: () => unknown): void {
@@ -135,8 +146,8 @@ export class Learner {
     }
   }
 
-  #encodingOf({ status, headers }: ApiResponse): Encoding | undefined {
-    const encoding = [json, protobuf].find((each) => each.mediaType === mediaType(headers));
-    return status === 200 && encoding === (this.#shelf.encoding ??= encoding) ? encoding : undefined;
+  #encodingOf(response: ApiResponse): Encoding | undefined {
+    const encoding = encodingOf(response);
+    return encoding === (this.#shelf.encoding ??= encoding) ? encoding : undefined;
   }
 }

@@ -2,6 +2,7 @@ import type { ApiRequest } from '../../kube/handler.js';
 import { headerValue, withoutHeaders } from '../../kube/headers.js';
 import { PROTOBUF } from '../../kube/protobuf.js';
 import { splitTarget } from '../../kube/request-target.js';
+import { isWebSocket } from '../../kube/websocket.js';
 
 /** The parameters whose effect we know, and the values that we are sure the server reads as we do. */
 const PARAMETERS = new Map([
@@ -58,14 +59,21 @@ function formOf({ info }: ApiRequest, parameters: Parameters): Query['form'] {
   return isStream ? 'stream' : 'watch';
 }
 
+/** A subprotocol can carry a login, which our own calls would lack. */
+const isPlainWebSocketWatch = (request: ApiRequest) =>
+  request.info.verb === 'watch' &&
+  isWebSocket(request) &&
+  !headerValue(request.headers, 'sec-websocket-protocol');
+
 export function parseQuery(request: ApiRequest): Query | undefined {
   const { info, headers } = request;
   if (info.verb !== 'list' && info.verb !== 'watch') return undefined;
-  if (request.method !== 'GET' || request.body || request.upgrade || info.ambiguous) return undefined;
+  if (request.method !== 'GET' || request.body || info.ambiguous) return undefined;
   if (HUMAN_AGENT.test(headerValue(headers, 'user-agent') ?? '')) return undefined;
   const { path, query } = splitTarget(request.target);
   const encoding = wantedEncoding(headerValue(headers, 'accept'));
   if (!encoding || path.includes('/watch/') || UNCLEAR_QUERY.test(query)) return undefined;
+  if (request.upgrade && !(encoding === 'json' && isPlainWebSocketWatch(request))) return undefined;
 
   const pairs = [...new URLSearchParams(query)];
   const isKnown = pairs.every(([name, value]) => PARAMETERS.get(name)?.test(value));

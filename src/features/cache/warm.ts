@@ -2,10 +2,12 @@ import { PassThrough, pipeline, type Readable } from 'node:stream';
 import { discard } from '../../kube/body.js';
 import type { ApiResponse, Body } from '../../kube/handler.js';
 import { withoutHeaders } from '../../kube/headers.js';
+import { textFrameHead } from '../../kube/websocket.js';
 import type { Census } from './census.js';
 import { type Definitions, isBuiltIn } from './definitions.js';
 import { type Encoding, type Item, lengthOf, type Writer } from './encoding.js';
 import { gather } from './gather.js';
+import { NEWLINE } from './json.js';
 import { targetOf } from './query.js';
 import { type CensusMeans, takeCensus } from './take-census.js';
 
@@ -48,6 +50,22 @@ function bodyOf(pieces: Uint8Array[], rest?: Body): Readable {
   return body.on('error', () => {}).on('close', () => rest && discard(rest));
 }
 
+/** Puts events in JSON before those that a WebSocket has from the server, a message each. Gives their size. */
+function sendFirst(pieces: Uint8Array[], tunnel: Readable): number {
+  if (!tunnel.readable) throw new Error('the watch has ended already');
+  const frames: Uint8Array[] = [];
+  let event: Uint8Array[] = [];
+  for (const piece of pieces) {
+    event.push(piece);
+    if (piece.at(-1) !== NEWLINE) continue;
+    frames.push(textFrameHead(lengthOf(event)), ...event);
+    event = [];
+  }
+  const bytes = Buffer.concat(frames);
+  tunnel.unshift(bytes);
+  return bytes.length;
+}
+
 async function warmList(census: Census, means: Means): Promise<ApiResponse> {
   const pieces = means.write(await itemsOf(census, means), census.meta);
   const length = lengthOf(pieces);
@@ -60,17 +78,19 @@ async function warmList(census: Census, means: Means): Promise<ApiResponse> {
 async function warmStream(census: Census, means: Means): Promise<ApiResponse> {
   const { query, asker, learner, write } = means;
   const { resourceVersion } = census.meta;
-  const opening = asker.open(
+  const opening = asker.openAlike(
     targetOf(query.path, { ...query.parameters, sendInitialEvents: 'false', resourceVersion }),
   );
   try {
     const [watch, items] = await Promise.all([opening, itemsOf(census, means)]);
-    learner.fromWatch(watch, resourceVersion);
+    const pieces = write(items, census.meta);
+    learner.fromWatch(watch, resourceVersion, watch.tunnel && sendFirst(pieces, watch.tunnel));
+    if (watch.tunnel) return watch;
     const headers = withoutHeaders(watch.headers, (name) => name === 'content-length');
-    return { status: 200, headers, body: bodyOf(write(items, census.meta), watch.body) };
+    return { status: 200, headers, body: bodyOf(pieces, watch.body) };
   } catch (error) {
     opening.then(
-      ({ body }) => discard(body),
+      ({ body, tunnel }) => discard(tunnel ?? body),
       () => {},
     );
     throw error;

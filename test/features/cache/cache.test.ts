@@ -8,7 +8,7 @@ import { type ProxyOptions, startProxy } from '../../../src/index.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { configFor, save, startFarEnd } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
-import { clientOf, configMap, configMaps } from '../../support/proxied.js';
+import { clientOf, configMap, configMaps, endpointOf } from '../../support/proxied.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';
 import { rolesIn, rule } from '../rbac/support.js';
 import { rewriteTogether } from './etcd.js';
@@ -21,6 +21,7 @@ import {
   linkTo,
   newUser,
   newWidgetKind,
+  openWebSocket,
   openWhenReady,
   read,
   STREAM,
@@ -82,6 +83,30 @@ describe('the cache', () => {
       await framesUntil('newcomer');
       crossed();
       expect([(await list(path)).isWarm, crossed()]).to.eql([true, 0]);
+    });
+
+    it('fetches only what a watch over WebSocket has not brought, for the next such watch', async () => {
+      const path = await newCollection(WEST, 6);
+      const { proxy, wasWarm, crossed } = await countingProxy(WEST);
+      const open = () => openWebSocket(proxy.kubeconfigPath, `${path}?${STREAM}`);
+      const first = await open();
+      await first.framesUntil('initial-events-end');
+      // Its length takes eight bytes to state.
+      await direct(WEST).create(path, configMap('newcomer', { text: noise() + noise() }));
+      await first.framesUntil('newcomer');
+      first.socket.terminate();
+      crossed();
+      await direct(WEST).patch(`${path}/map-0`, { data: { text: noise() } });
+
+      const second = await open();
+      const added = (await second.framesUntil('initial-events-end')).slice(0, -1);
+      expect([wasWarm(), crossed()]).to.eql([true, 1]);
+      expect(added.map((frame) => JSON.parse(String(frame)).object.data)).to.eql(
+        (await direct(WEST).get(path)).body.items.map(({ data }: any) => data),
+      );
+      // Only the server answers a ping, so this is its own WebSocket.
+      second.socket.ping();
+      await once(second.socket, 'pong');
     });
 
     it('fetches an OpenAPI document again only when it has changed', async () => {
@@ -231,6 +256,23 @@ describe('the cache', () => {
     expect(await framesUntil('never').catch(({ code }) => code)).to.equal('ECONNRESET');
   });
 
+  it('passes through a WebSocket in protobuf, and one with a subprotocol', async () => {
+    const stream = `${await newCollection(WEST, 1)}?${STREAM}`;
+    const { api, proxy, wasWarm } = await cachingProxy(WEST);
+    const { url, ca, token } = endpointOf(proxy.kubeconfigPath);
+    for (const [accept, protocols] of [
+      [AS_PROTOBUF, []],
+      [{}, ['v1.example.com']],
+    ] as const) {
+      await frameReader(await openWhenReady(api, stream, accept))('initial-events-end');
+      const headers = { authorization: `Bearer ${token}`, ...accept };
+      const socket = new WebSocket(url + stream, [...protocols], { ca, headers, origin: url });
+      afterTest(() => socket.terminate());
+      expect(String((await once(socket, 'message'))[0])).to.include('map-0');
+      expect(wasWarm()).to.equal(false);
+    }
+  });
+
   it('stops asking a server that answers with whole objects when asked for metadata', async () => {
     const far = await startFarEnd();
     const items = [{ metadata: { name: 'one', uid: '1', resourceVersion: '1' } }];
@@ -278,7 +320,7 @@ describe('the cache', () => {
     expect((await list(path)).isWarm).to.equal(true);
   });
 
-  it('leaves a watch over WebSocket alone, and it goes on from a warm list', async () => {
+  it('lets a watch over WebSocket go on from a warm list', async () => {
     const path = await newCollection(EAST, 2);
     const { kubeconfigPath: kubeconfig } = await sharedSandbox();
     const proxy = closeAfterTest(await startProxy({ kubeconfig, cache: true, secure: false }));

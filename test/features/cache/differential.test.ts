@@ -15,6 +15,7 @@ import {
   listMetaOf,
   newUser,
   newWidgetKind,
+  openWebSocket,
   openWhenReady,
   read,
   STREAM,
@@ -56,8 +57,9 @@ interface Informer {
   /** How it asks for its first list. */
   readonly start: string;
   readonly headers: Headers;
-  /** As for one that watches over WebSocket: the proxy does not hear of the changes. */
+  /** It does not watch after its list, so the proxy does not hear of the changes. */
   readonly isUnheard: boolean;
+  readonly overWebSocket: boolean;
 }
 
 function randomSource(seed: string) {
@@ -88,7 +90,7 @@ async function runHistory({ context, isCustom, annotationBytes = 0, isSlow }: Sc
   const { below, pick } = randomSource(`${SEED} ${context} ${isCustom} ${annotationBytes}`);
   const server = direct(context);
   const slow = isSlow ? await linkTo(context, 2) : undefined;
-  const { api, list, wasWarm } = await cachingProxy(context, slow && { kubeconfig: slow.kubeconfig });
+  const { proxy, api, list, wasWarm } = await cachingProxy(context, slow && { kubeconfig: slow.kubeconfig });
   const widgets = isCustom ? await newWidgetKind(context) : undefined;
   const { root, type } = widgets ?? { root: '/api/v1', type: { apiVersion: 'v1', kind: 'ConfigMap' } };
   const resource = widgets ? 'widgets' : 'configmaps';
@@ -99,7 +101,7 @@ async function runHistory({ context, isCustom, annotationBytes = 0, isSlow }: Sc
     string,
   ];
   const run = uniqueName('run');
-  const counts = { warmLists: 0, warmPages: 0, warmStreams: 0, refusals: 0 };
+  const counts = { warmLists: 0, warmPages: 0, warmStreams: 0, warmWebSockets: 0, refusals: 0 };
 
   const content = () => ({ text: pick(AWKWARD_TEXT) + below(1e6) + pick(AWKWARD_TEXT) });
   const randomSide = () => pick(['left', 'left', 'right']);
@@ -156,22 +158,30 @@ async function runHistory({ context, isCustom, annotationBytes = 0, isSlow }: Sc
     }
   }
 
+  async function openWatch({ headers, overWebSocket }: Informer, target: string) {
+    if (overWebSocket) {
+      const { socket, framesUntil } = await openWebSocket(proxy.kubeconfigPath, target, headers);
+      return { framesUntil, inProtobuf: false, close: () => socket.terminate() };
+    }
+    const watch = await openWhenReady(api, target, headers);
+    return { framesUntil: frameReader(watch), inProtobuf: isProtobuf(watch), close: () => watch.destroy() };
+  }
+
   async function checkStream(informer: Informer) {
     const { target, start, headers } = informer;
     const floor = await floorFor(informer);
-    const watch = await openWhenReady(api, `${target}&${start}`, headers);
-    if (wasWarm()) counts.warmStreams++;
-    const framesUntil = frameReader(watch);
+    const { framesUntil, inProtobuf, close } = await openWatch(informer, `${target}&${start}`);
+    if (wasWarm()) counts[informer.overWebSocket ? 'warmWebSockets' : 'warmStreams']++;
     const frames = await framesUntil('k8s.io/initial-events-end');
     const end = frames.pop()!;
-    const resourceVersion: string = isProtobuf(watch)
+    const resourceVersion: string = inProtobuf
       ? decodeFrame(end).object.message(1).string(6)
       : JSON.parse(end.toString()).object.metadata.resourceVersion;
     expect(BigInt(resourceVersion) >= floor, 'it is fresh').to.equal(true);
     const own = await read(server, `${target}&${exactly(resourceVersion)}`, {
       accept: headers.accept ?? '*/*',
     });
-    if (isProtobuf(watch)) {
+    if (inProtobuf) {
       const events = frames.map(decodeFrame).map((event) => [event.type, event.kind, event.object.toBytes()]);
       const items = parseProtobufObject(own.bytes).object.all(2);
       expect(events).to.eql(items.map((item) => ['ADDED', type.kind, Buffer.from(item)]));
@@ -181,7 +191,7 @@ async function runHistory({ context, isCustom, annotationBytes = 0, isSlow }: Sc
         own.json().items.map((item: object) => ({ type: 'ADDED', object: { ...type, ...item } })),
       );
     }
-    return { watch, framesUntil, resourceVersion };
+    return { close, framesUntil, resourceVersion };
   }
 
   /** Gives a function that checks the events up to an object's creation, and ends the watch. */
@@ -190,6 +200,8 @@ async function runHistory({ context, isCustom, annotationBytes = 0, isSlow }: Sc
     const isStream = start.includes(STREAM);
     if (!verbs.includes(isStream ? 'watch' : 'list')) {
       expect((await list(`${target}&${start}`, headers)).status).to.equal(403);
+      if (isStream && informer.overWebSocket)
+        expect(await openWatch(informer, `${target}&${start}`).catch(String)).to.include('403');
       counts.refusals++;
       return undefined;
     }
@@ -197,12 +209,8 @@ async function runHistory({ context, isCustom, annotationBytes = 0, isSlow }: Sc
     async function listAndWatch() {
       const resourceVersion = await checkList(informer);
       if (!verbs.includes('watch') || informer.isUnheard) return undefined;
-      const watch = await openWhenReady(
-        api,
-        `${watchFrom(resourceVersion)}&allowWatchBookmarks=true`,
-        headers,
-      );
-      return { watch, framesUntil: frameReader(watch), resourceVersion };
+      const watch = await openWatch(informer, `${watchFrom(resourceVersion)}&allowWatchBookmarks=true`);
+      return { ...watch, resourceVersion };
     }
     const started = await (isStream ? checkStream(informer) : listAndWatch());
     if (!started) return undefined;
@@ -212,7 +220,8 @@ async function runHistory({ context, isCustom, annotationBytes = 0, isSlow }: Sc
       });
       const expected = await frameReader(own)(lastName);
       expect(withoutBookmarks(await started.framesUntil(lastName))).to.eql(withoutBookmarks(expected));
-      for (const watch of [own, started.watch]) watch.destroy();
+      own.destroy();
+      started.close();
     };
   }
 
@@ -259,7 +268,8 @@ async function runHistory({ context, isCustom, annotationBytes = 0, isSlow }: Sc
       const zipping: Headers = slow || below(2) ? {} : { 'accept-encoding': 'gzip' };
       // Every way to start is used twice in a row, so that each gets a warm answer.
       const start = restart < 2 ? starts[index % starts.length]! : pick(starts);
-      const informer = { target, start, headers: { ...headers, ...zipping }, isUnheard: below(3) === 0 };
+      const habits = { isUnheard: below(3) === 0, overWebSocket: index % 4 === 2 };
+      const informer = { target, start, headers: { ...headers, ...zipping }, ...habits };
       running.push((await Promise.all([writeSome(below(3)), startInformer(informer, verbs)]))[1]);
     }
     await writeSome(5);
@@ -307,6 +317,7 @@ describe(`warm answers beside the server's own (seed ${SEED})`, function () {
         expect(counts.warmLists).to.be.above(RESTARTS / 2);
         expect(counts.warmPages).to.be.above(0);
         expect(counts.warmStreams > 0).to.equal(counts.hasWatchList);
+        expect(counts.warmWebSockets > 0).to.equal(counts.hasWatchList);
       }
     });
   }

@@ -1,14 +1,16 @@
 import { randomBytes } from 'node:crypto';
+import { on, once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
+import { WebSocket } from 'ws';
 import { startSlowLink } from '../../../bench/slow-link.js';
 import type { ProxyOptions } from '../../../src/index.js';
 import { parseProtobufObject, PROTOBUF } from '../../../src/kube/protobuf.js';
 import { afterTest, closeAfterTest } from '../../support/cleanup.js';
 import { CRDS } from '../../support/operator.js';
-import { sandboxProxy } from '../../support/proxied.js';
+import { endpointOf, sandboxProxy } from '../../support/proxied.js';
 import { direct, type jsonClient, sharedSandbox } from '../../support/sandbox.js';
 
 export type Client = ReturnType<typeof jsonClient>;
@@ -79,6 +81,27 @@ export function frameReader(watch: IncomingMessage) {
       if (frames.at(-1)!.includes(text)) return frames;
     }
   };
+}
+
+/** A watch over WebSocket, as fabric8 makes. `framesUntil` is as that of `frameReader`, with a message for a frame. */
+export async function openWebSocket(kubeconfigPath: string, target: string, extra?: Headers) {
+  const { url, ca, token } = endpointOf(kubeconfigPath);
+  const headers = { authorization: `Bearer ${token}`, ...extra };
+  const socket = new WebSocket(url + target, { ca, headers, origin: url });
+  afterTest(() => socket.terminate());
+  const messages = on(socket, 'message', { close: ['close'] });
+  await once(socket, 'open');
+  async function framesUntil(text: string): Promise<Buffer[]> {
+    const frames: Buffer[] = [];
+    while (!frames.at(-1)?.includes(text)) {
+      const { done, value } = await messages.next();
+      if (done) throw new Error(`the watch ended before ${text}`);
+      if (value[1]) throw new Error('a message is not text');
+      frames.push(value[0]);
+    }
+    return frames;
+  }
+  return { socket, framesUntil };
 }
 
 /** A kubeconfig whose calls cross a link that counts them. */
