@@ -1,13 +1,11 @@
 import type { FieldChange } from '../../kube/change.js';
 import { pairLeaves } from './pair-leaves.js';
 import { clip } from './redact.js';
-import type { Leaf, Snapshot } from './snapshot.js';
+import type { Leaf, Leaves, Snapshot } from './snapshot.js';
 import { excerpt, excerpts, lineDiff } from './text-diff.js';
 
 const MAX_CHANGES = 300;
 const MAX_PATH = 500;
-
-type Leaves = Snapshot['leaves'];
 
 function valuesOf(before: Leaf | undefined, after: Leaf | undefined): Omit<FieldChange, 'path' | 'type'> {
   const secret = [before, after].find((leaf) => leaf?.role === 'secret');

@@ -119,14 +119,11 @@ function withEveryCause({ message, details }: Status): string {
 /** Why a call failed, in the server's words where those are safe to show. `shownPath` is the redacted path. */
 export function failureText(info: RequestInfo, shownPath: string, code: number, status?: Status): string {
   if (code === 0) return 'the connection closed before there was an answer';
-  let shown: string;
-  if (status && isOurOwn(status)) {
-    const own = status.message.slice(OWN_PREFIX.length).replaceAll(info.path, () => shownPath);
-    shown = withoutQueries(hideSecrets(own));
-  } else if (!status?.message || code === 401 || mayQuoteSecrets(info)) {
-    shown = withoutQueries(withoutServerText(code, status));
-  } else {
-    shown = withEveryCause(status);
-  }
-  return clip(shown, MAX_ERROR);
+  const isOurs = status && isOurOwn(status);
+  if (!isOurs && status?.message && code !== 401 && !mayQuoteSecrets(info))
+    return clip(withEveryCause(status), MAX_ERROR);
+  const words = isOurs
+    ? hideSecrets(status.message.slice(OWN_PREFIX.length).replaceAll(info.path, () => shownPath))
+    : withoutServerText(code, status);
+  return clip(withoutQueries(words), MAX_ERROR);
 }

@@ -105,7 +105,7 @@ function* secretSpans(text: string, isProse: boolean): Generator<Span> {
       const within = verdict === 'secret' ? text : text.slice(0, lead.index + DOUBTFUL_REACH);
       const [start, end] = valueAfter(lead, within);
       if (isProse && lead[0].endsWith(': ') && matchAt(GOES_ON, text, start)) continue;
-      if (holdsSecret(lead[1]!, text.slice(start, end).trim()))
+      if (holdsSecret(lead[1]!, text.slice(start, end).trim(), verdict))
         yield { start, end: (hiddenUntil = end), reason: BY_NAME };
     }
   }

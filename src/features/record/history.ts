@@ -13,6 +13,7 @@ import { describeObject } from '../../kube/request-info.js';
 import { conditionsOf, type IsNamed } from './call-match.js';
 
 const NEAREST_CALLS = 5;
+const CLOSED = 'the proxy was closed before a matching call came';
 
 interface Waiter {
   offer(call: Call): void;
@@ -77,23 +78,18 @@ export class History {
       .map(({ call }) => call)
       .toSorted((a, b) => a.id - b.id)
       .map((call) => describeCall(call, call.id <= afterId));
-    const lines = [
-      summary,
-      nearest.length > 0 && 'The nearest calls:',
-      ...nearest,
-      this.#parts.operatorState(),
-    ];
-    return new KdevproxyError('ABORTED', lines.filter(Boolean).join('\n'), { hint: hint || undefined });
+    const heading = nearest.length > 0 ? 'The nearest calls:' : '';
+    return this.#aborted([summary, heading, ...nearest], hint || undefined);
   }
 
   close(): void {
     this.#closed = true;
-    for (const waiter of this.#waiters) waiter.fail(this.#closedError());
+    for (const waiter of this.#waiters) waiter.fail(this.#aborted([CLOSED]));
   }
 
-  #closedError(): KdevproxyError {
-    const lines = ['the proxy was closed before a matching call came', this.#parts.operatorState()];
-    return new KdevproxyError('ABORTED', lines.filter(Boolean).join('\n'));
+  #aborted(lines: readonly string[], hint?: string): KdevproxyError {
+    const message = [...lines, this.#parts.operatorState()].filter(Boolean).join('\n');
+    return new KdevproxyError('ABORTED', message, { hint });
   }
 
   #predicateOf(match: CallMatch): (call: Call) => boolean {
@@ -105,7 +101,7 @@ export class History {
     return new Promise((resolve, reject) => {
       const matches = this.#predicateOf(match);
       const { timeoutMs } = checkWaitOptions(options);
-      if (this.#closed) throw this.#closedError();
+      if (this.#closed) throw this.#aborted([CLOSED]);
 
       const afterId = this.#lastId;
       const hint = 'Call nextCall() before the step that causes the call; calls() has the earlier ones.';

@@ -1,6 +1,6 @@
 import type { Layer } from '../../kube/handler.js';
-import { headerValue } from '../../kube/headers.js';
 import type { ResourceNames } from '../../kube/resource-names.js';
+import { isFromApiServer } from '../../rancher/answers.js';
 
 /**
  * `calls()` cannot wait for discovery, so a resource's other spellings are looked up before its first call is
@@ -11,7 +11,7 @@ export function learnNames(names: ResourceNames, isWanted: () => boolean): Layer
   return (next) => {
     const learning: typeof next = async (request) => {
       const response = await next(request);
-      isApiServer ||= headerValue(response.headers, 'audit-id') !== undefined;
+      isApiServer ||= isFromApiServer(response.headers);
       if (isApiServer) await names.learn(request.info);
       return response;
     };

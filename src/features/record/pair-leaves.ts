@@ -1,10 +1,9 @@
 import { diffArrays } from 'diff';
-import type { Leaf, Snapshot } from './snapshot.js';
+import type { Leaf, Leaves } from './snapshot.js';
 
 const MAX_EDITS = 300;
 
-type Leaves = Snapshot['leaves'];
-export type Pair = readonly [path: string, before: Leaf | undefined, after: Leaf | undefined];
+type Pair = readonly [path: string, before: Leaf | undefined, after: Leaf | undefined];
 
 function plainItems(leaves: Leaves, list: string): Leaf[] {
   const items: Leaf[] = [];

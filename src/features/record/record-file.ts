@@ -1,4 +1,4 @@
-import { constants, type FileHandle, open } from 'node:fs/promises';
+import { type FileHandle, open } from 'node:fs/promises';
 import { finished } from 'node:stream/promises';
 import { KdevproxyError } from '../../base/errors.js';
 import { type Logger, printable } from '../../base/logger.js';
@@ -9,8 +9,6 @@ import type { Call } from '../../kube/call.js';
 /** See docs/record-format.md for what may change without a new number. */
 const FORMAT_VERSION = 1;
 const MAX_BACKLOG_BYTES = 16 * MIB;
-
-const { O_WRONLY, O_CREAT, O_APPEND } = constants;
 
 export interface RecordFile {
   /** Empties the file. Until then calls are held back, so that a start that fails keeps the earlier record. */
@@ -25,7 +23,7 @@ async function openPrivately(path: string): Promise<FileHandle> {
   let file: FileHandle | undefined;
   try {
     // Appending keeps the lines whole if a second proxy is given the same file.
-    file = await open(path, O_WRONLY | O_CREAT | O_APPEND, 0o600);
+    file = await open(path, 'a', 0o600);
     // A file that was there has kept its mode. That of a device or a pipe is not ours to change.
     if ((await file.stat()).isFile()) await file.chmod(0o600);
     return file;

@@ -55,8 +55,7 @@ export function judgeName(name: string): 'secret' | 'doubtful' | 'plain' {
 }
 
 /** Whether a field, a variable or a flag of this name holds a secret. It is a guess. */
-export function holdsSecret(name: string, value: string): boolean {
-  const verdict = judgeName(name);
+export function holdsSecret(name: string, value: string, verdict = judgeName(name)): boolean {
   if (verdict !== 'secret') return verdict === 'doubtful' && RANDOM.test(value);
   if (FILE_NAME.test(name) || [SWITCH, PLACEHOLDER, FILE_PATH].some((form) => form.test(value))) return false;
   if (NGINX_TARGET.test(name) && value.endsWith(';')) return false;

@@ -12,9 +12,11 @@ export interface Leaf {
   readonly role: 'value' | 'secret' | 'empty' | 'order';
 }
 
+export type Leaves = ReadonlyMap<string, Leaf>;
+
 /** An object as its leaves by path. It holds no secret value. */
 export interface Snapshot {
-  readonly leaves: ReadonlyMap<string, Leaf>;
+  readonly leaves: Leaves;
   /** Each field manager's name, followed by the time of its last change. */
   readonly stamps: readonly string[];
   /** Roughly what it takes up in memory. */
@@ -135,8 +137,8 @@ export function takeSnapshot(object: unknown, isSecret: boolean): Snapshot {
 
   function visitFields(fields: Fields, place: Place): void {
     const secretAt = place.secretAt ?? (isEmbeddedSecret(fields) ? place.path : undefined);
+    const label = fields.name ?? fields.key ?? place.key;
     for (const [name, value] of Object.entries(fields)) {
-      const label = fields.name ?? fields.key ?? place.key;
       const key = name === 'value' && typeof label === 'string' ? label : name;
       const path = childPath(place.path, name);
       visit(value, { path, key, secretAt, depth: place.depth + 1 });
