@@ -80,10 +80,8 @@ export function operatorAccounts(
   manifests: readonly Manifest[],
   given: Account | undefined,
 ): Account[] {
-  const bound = new Map(bindings.flatMap(accountsIn).map((each) => [describeAccount(each), each]));
-  const all = [...bound.values()].filter(
-    (each, index, list) => list.findIndex((other) => isSame(each, other)) === index,
-  );
+  const bound = bindings.flatMap(accountsIn);
+  const all = bound.filter((each, index) => bound.findIndex((other) => isSame(each, other)) === index);
   if (given) {
     // kustomize puts a prefix before the name that config/rbac has.
     const isPrefixed = ({ name, namespace }: Account) =>

@@ -35,7 +35,7 @@ async function prepare(given: RbacOptions, run: Run): Promise<ActiveRbac> {
       return launch;
     },
     finish: async () => reports?.close(),
-    missing: () => reports?.missing() ?? [],
+    missing: () => files?.check.missing ?? [],
   };
 }
 
