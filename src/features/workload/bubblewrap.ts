@@ -44,7 +44,8 @@ async function openView({ args, links, signature }: MountPlan): Promise<View> {
   maker.stdin.on('error', () => {});
   const [complaint, ended] = [text(maker.stderr), once(maker, 'close')];
   try {
-    const [pid] = await Promise.race([once(createInterface(maker.stdout), 'line'), ended.then(() => [])]);
+    const lines = createInterface({ input: maker.stdout });
+    const [pid] = await Promise.race([once(lines, 'line'), ended.then(() => [])]);
     if (pid === undefined) throw new Error((await complaint).trim() || 'bubblewrap failed');
     for (const { path, target } of links) symlinkSync(target, `/proc/${String(pid)}/root${path}`);
     const namespace = (kind: string) => `/proc/${String(pid)}/ns/${kind}`;

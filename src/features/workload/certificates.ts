@@ -1,19 +1,16 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Run } from '../feature.js';
-import type { Sources } from './sources.js';
-import type { Substitute } from './volumes.js';
+import type { Draft, Substitute } from './volumes.js';
 
 const CERTIFICATE = /cert|tls/i;
 
-type Files = NonNullable<Awaited<ReturnType<Substitute>>>;
-
-async function filesIn(folder: string): Promise<Files> {
+async function filesIn(folder: string): Promise<Draft[]> {
   const names = await readdir(folder);
   return Promise.all(names.map(async (path) => ({ path, content: await readFile(join(folder, path)) })));
 }
 
-async function issue(): Promise<Files> {
+async function issue(): Promise<Draft[]> {
   const { createAuthority } = await import('../../pki/authority.js');
   const authority = await createAuthority('kdevproxy');
   const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
@@ -25,10 +22,10 @@ async function issue(): Promise<Files> {
  * A sandbox has no cert-manager to fill the Secrets of serving certificates. They get those that its
  * webhooks were registered with, or else new ones.
  */
-export function sandboxCertificates({ isSandbox, board, logger }: Run): (sources: Sources) => Substitute {
-  let issued: Promise<Files> | undefined;
+export function sandboxCertificates({ isSandbox, board, logger }: Run): Substitute {
+  let issued: Promise<Draft[]> | undefined;
   const told = new Set<string>();
-  return (sources) => async (name, mountPath) => {
+  return async (name, mountPath, sources) => {
     if (!isSandbox || !CERTIFICATE.test(name + mountPath)) return undefined;
     const isForWebhooks = board.servingCerts !== undefined && /webhook/i.test(name + mountPath);
     if (!isForWebhooks && (await sources.get('Secret', { name, optional: true }, mountPath)))

@@ -58,7 +58,7 @@ export function inputReader(
       variables: { HOSTNAME: hostname, ...Object.fromEntries(own) },
       args: args?.map((arg) => expand(arg, variables)),
       argsAsWritten: args ?? [],
-      mounts: await mountsOf(origin, variables, certificates(sources)),
+      mounts: await mountsOf(origin, variables, certificates),
     };
   }
 

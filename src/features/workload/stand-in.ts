@@ -10,8 +10,8 @@ import { inputReader, type InputReader } from './inputs.js';
 import type { Named } from './options.js';
 import { OwnLeases } from './own-leases.js';
 import { hasStatus, ifForbidden, RUN_BESIDE } from './refusals.js';
-import type { Deployment, Pod } from './spec.js';
-import { planTakeover, type Takeover } from './takeover.js';
+import type { Deployment } from './spec.js';
+import { type Place, planTakeover, type Takeover } from './takeover.js';
 
 export interface StandInSettings {
   readonly deployment: Named;
@@ -32,10 +32,7 @@ export interface StandIn {
   readonly takeover: Takeover | undefined;
 }
 
-interface Copy {
-  readonly pods: readonly Pod[];
-  readonly election: Election;
-}
+type Copy = Pick<Place, 'pods' | 'election'>;
 
 const NO_COPY: Copy = { pods: [], election: { leases: [], others: [] } };
 

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { fieldValue } from './fields.js';
-import type { SourceKind } from './sources.js';
+import type { SourceKind, Sources } from './sources.js';
 import type { Keys, Projection, Volume } from './spec.js';
 import { expand, type Origin, type Variables } from './variables.js';
 
@@ -25,10 +25,14 @@ export interface Mount {
   readonly isWritable: boolean;
 }
 
-type Draft = Omit<PodFile, 'mode'> & { readonly mode?: number | undefined };
+export type Draft = Omit<PodFile, 'mode'> & { readonly mode?: number | undefined };
 
 /** The files of a Secret that the cluster cannot give, if we make them. */
-export type Substitute = (secretName: string, mountPath: string) => Promise<readonly Draft[] | undefined>;
+export type Substitute = (
+  secretName: string,
+  mountPath: string,
+  from: Sources,
+) => Promise<Draft[] | undefined>;
 
 const kindOf = (source: object) => Object.keys(source).find((key) => key !== 'name');
 
@@ -50,13 +54,10 @@ async function project(source: Projection, user: string, origin: Origin): Promis
   if (configMap) return fromKeys('ConfigMap', configMap, user, origin);
   if (secret) return fromKeys('Secret', secret, user, origin);
   if (downwardAPI) {
-    const text = (item: Parameters<typeof fieldValue>[0]) =>
-      fieldValue(item, origin.pod, origin.container) ?? '';
-    return downwardAPI.items.map((item) => ({
-      path: item.path,
-      content: Buffer.from(text(item)),
-      mode: item.mode,
-    }));
+    return downwardAPI.items.map((item) => {
+      const text = fieldValue(item, origin.pod, origin.container) ?? '';
+      return { path: item.path, content: Buffer.from(text), mode: item.mode };
+    });
   }
   if (!serviceAccountToken) {
     origin.warn(`${user} lacks its ${kindOf(source)}, which kdevproxy cannot give`);
@@ -86,12 +87,13 @@ export async function mountsOf(
   variables: Variables,
   substitute: Substitute,
 ): Promise<Mount[]> {
-  const { pod, container, warn } = origin;
+  const { pod, container, sources, warn } = origin;
   const mounts = container.volumeMounts.map(async ({ name, mountPath, subPath, subPathExpr }) => {
     const volume = pod.spec.volumes.find((each) => each.name === name) ?? { name };
     const { configMap, secret, downwardAPI, projected, emptyDir } = volume;
     const drafts =
-      (secret && (await substitute(secret.secretName, mountPath))) ?? (await filesOf(volume, origin));
+      (secret && (await substitute(secret.secretName, mountPath, sources))) ??
+      (await filesOf(volume, origin));
     if (!drafts) {
       warn(
         `the volume ${name} (${kindOf(volume)}) at ${mountPath} is left out: kdevproxy cannot give that kind`,
