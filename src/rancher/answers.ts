@@ -1,15 +1,10 @@
 import { bufferIfSmall } from '../kube/body.js';
+import type { Answer } from '../kube/client.js';
 import type { ApiResponse } from '../kube/handler.js';
 import { headerValue, type RawHeaders } from '../kube/headers.js';
 import { missingLogin } from '../kubeconfig/no-login.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import { loginAdvice } from './login-advice.js';
-
-export interface RancherAnswer {
-  readonly status: number;
-  readonly headers: RawHeaders;
-  readonly body: Buffer;
-}
 
 export interface Explanation {
   readonly message: string;
@@ -58,7 +53,7 @@ export const isFromApiServer = (headers: RawHeaders): boolean =>
   headerValue(headers, 'audit-id') !== undefined;
 
 /** False for what is surely an API server's own answer, so that its body needs no look. */
-export function mayBeFromRancher({ status, headers }: Omit<RancherAnswer, 'body'>): boolean {
+export function mayBeFromRancher({ status, headers }: Omit<Answer, 'body'>): boolean {
   return status >= 401 && !isFromApiServer(headers);
 }
 
@@ -68,7 +63,7 @@ const hasRancherShape = (text: string) => /"Code"\s*:\s*\{|"type"\s*:\s*"error"/
 const isKubernetesStatus = (text: string) => text.startsWith('k8s\0') || /"kind"\s*:\s*"Status"/.test(text);
 
 /** Since 2.9, Rancher answers an expired token with 403, as it does a missing right. */
-export function isExpiredToken(answer: RancherAnswer): boolean {
+export function isExpiredToken(answer: Answer): boolean {
   const { status, headers } = answer;
   const authenticated = rancherAuthenticated(headers);
   if ((status !== 401 && status !== 403) || authenticated) return false;
@@ -108,7 +103,7 @@ function refusedLogin(remote: Remote): Explanation {
 
 /** What one of Rancher's own error answers means. Nothing for any other answer. */
 export function explainRancherAnswer(
-  answer: RancherAnswer,
+  answer: Answer,
   remote: Remote,
   impersonated?: string,
 ): Explanation | undefined {

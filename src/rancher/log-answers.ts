@@ -1,15 +1,10 @@
 import { pipeline, Transform } from 'node:stream';
 import type { Logger } from '../base/logger.js';
+import type { Answer } from '../kube/client.js';
 import { headerValue } from '../kube/headers.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import type { ApiRequest, ApiResponse, Layer } from '../kube/handler.js';
-import {
-  explainRancherAnswer,
-  isExpiredToken,
-  mayBeFromRancher,
-  type RancherAnswer,
-  TELLING_BYTES,
-} from './answers.js';
+import { explainRancherAnswer, isExpiredToken, mayBeFromRancher, TELLING_BYTES } from './answers.js';
 
 /** An operator meets the same outage with every call. */
 const REPEAT_AFTER_MS = 60_000;
@@ -36,7 +31,7 @@ function tap(response: ApiResponse, look: (start: Buffer) => void): ApiResponse 
 export function logRancherAnswers(remote: Remote, logger: Logger): Layer {
   const { context } = remote;
   const loggedAt = new Map<string, number>();
-  function log(request: ApiRequest, answer: RancherAnswer): void {
+  function log(request: ApiRequest, answer: Answer): void {
     // A call that brings its own token is a service account's, and whoever added that token renews it.
     if (headerValue(request.headers, 'authorization') && isExpiredToken(answer)) return;
     const impersonated = headerValue(request.headers, 'impersonate-user');

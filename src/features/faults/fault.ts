@@ -26,10 +26,6 @@ export class Fault {
     return !!this.rule.cut || (this.rule.status === 410 && (this.rule.verb ?? 'watch') === 'watch');
   }
 
-  get isSpent(): boolean {
-    return this.fired >= (this.rule.times ?? Infinity);
-  }
-
   matches({ cluster, info, isList }: Candidate): boolean {
     const { rule } = this;
     const fits = (wanted: string | undefined, actual: string) => wanted === undefined || wanted === actual;
@@ -44,14 +40,10 @@ export class Fault {
 
   /** Decides for one matching call, and counts it. */
   strikes(): boolean {
-    if (this.isSpent) return false;
-    const { probability = 1, seed = 1 } = this.rule;
-    const draw =
-      createHash('sha256')
-        .update(`${seed}:${this.#draws++}`)
-        .digest()
-        .readUInt32BE() /
-      2 ** 32;
+    const { times = Infinity, probability = 1, seed = 1 } = this.rule;
+    if (this.fired >= times) return false;
+    const hash = createHash('sha256').update(`${seed}:${this.#draws++}`);
+    const draw = hash.digest().readUInt32BE() / 2 ** 32;
     if (draw >= probability) return false;
     this.fired++;
     return true;

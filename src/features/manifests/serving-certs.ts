@@ -35,7 +35,7 @@ export async function provideServingCerts(run: Run): Promise<ServingCerts> {
   for (const [name, pem] of Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert })) {
     await writeFile(join(certs, name), pem, { mode: 0o600 });
   }
-  Object.assign(board, { servingCerts: certs });
+  board.servingCerts = certs;
   logger.info(`webhook certificates are in ${certs}, under the operator's own TMPDIR`);
   return { env: { TMPDIR: folder }, ca: authority.cert };
 }
