@@ -9,6 +9,8 @@ const IDLE_LIMIT_MS = 60_000;
 
 export interface AdminClient {
   readonly client: KubeClient;
+  /** Aborted by `close`. */
+  readonly signal: AbortSignal;
   readonly close: () => void;
 }
 
@@ -35,6 +37,7 @@ export function adminClient(
   setMaxListeners(0, closed.signal);
   return {
     client: new KubeClient(handler, { signal: closed.signal }),
+    signal: closed.signal,
     close() {
       closed.abort();
       agent.destroy();

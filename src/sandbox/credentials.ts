@@ -4,6 +4,8 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { writeFileAtomically } from '../files/atomic.js';
 import type { KeyPair } from '../pki/authority.js';
+import { MANAGEMENT_ID } from '../rancher/cluster-id.js';
+import type { Sandbox } from './sandbox.js';
 
 /** What the front and the API servers of one sandbox share. */
 export interface Credentials {
@@ -40,13 +42,19 @@ async function accountsKeyIn(folder: string): Promise<string> {
   return readFile(path, 'utf8');
 }
 
-/** `--master` gives the server. */
-const kubeconfigWith = (ca: string, token: string) => ({
-  clusters: [{ name: 'own', cluster: { 'certificate-authority-data': Buffer.from(ca).toString('base64') } }],
-  users: [{ name: 'own', user: { token } }],
-  contexts: [{ name: 'own', context: { cluster: 'own', user: 'own' } }],
-  'current-context': 'own',
-});
+/** A kubeconfig in which one token is for all of the clusters. */
+export function renderKubeconfig(clusters: Sandbox['clusters'], ca: string, token: string): string {
+  const trust = { 'certificate-authority-data': Buffer.from(ca).toString('base64') };
+  const kubeconfig = {
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: clusters.map(({ context: name, server }) => ({ name, cluster: { server, ...trust } })),
+    users: [{ name: 'sandbox', user: { token } }],
+    contexts: clusters.map(({ context: name }) => ({ name, context: { cluster: name, user: 'sandbox' } })),
+    'current-context': clusters.find(({ context }) => context !== MANAGEMENT_ID)?.context,
+  };
+  return `${JSON.stringify(kubeconfig, undefined, 2)}\n`;
+}
 
 export async function createCredentials(folder: string, stateFolder = folder): Promise<Credentials> {
   const { createAuthority } = await import('../pki/authority.js');
@@ -60,7 +68,8 @@ export async function createCredentials(folder: string, stateFolder = folder): P
       `${adminToken},sandbox-admin,sandbox-admin,system:masters\n` +
       `${controllerToken},system:kube-controller-manager,controllers,system:masters\n`,
     'accounts.key': await accountsKeyIn(stateFolder),
-    'controllers.json': JSON.stringify(kubeconfigWith(authority.cert, controllerToken)),
+    // `--master` gives the server.
+    'controllers.json': renderKubeconfig([{ context: 'own', server: '' }], authority.cert, controllerToken),
   };
   for (const [name, content] of Object.entries(files)) {
     await writeFile(join(folder, name), content, { mode: 0o600 });

@@ -17,12 +17,14 @@ import type { Search } from './binaries/search.js';
 import { downstreamIds } from './cluster-ids.js';
 import { type ControlPlanes, startControlPlanes } from './control-planes.js';
 import { controllersHint } from './controllers/hint.js';
-import { etcdPrefixOf, etcdSocketIn } from './etcd.js';
+import { renderKubeconfig } from './credentials.js';
+import { etcdSocketIn } from './etcd.js';
 import { controlFront, type RancherControls } from './front/controls.js';
 import { type Front, startFront } from './front/front.js';
 import { type FrontModel, mintToken } from './front/model.js';
 import type { SandboxSettings } from './options.js';
 import { sandboxFailure } from './program.js';
+import type { Sandbox } from './sandbox.js';
 import { openState } from './state.js';
 
 export interface OpenOptions
@@ -36,9 +38,7 @@ export interface OpenOptions
 }
 
 /** A sandbox with its insides showing, for this project's own tests. */
-export interface OpenSandbox {
-  readonly kubeconfigPath: string;
-  readonly clusters: readonly { readonly context: string; readonly server: string }[];
+export interface OpenSandbox extends Pick<Sandbox, 'kubeconfigPath' | 'clusters'> {
   readonly ca: string;
   readonly token: string;
   readonly front: Front;
@@ -47,7 +47,7 @@ export interface OpenSandbox {
   /** Private, and removed at the end. */
   readonly folder: string;
   /** Plain HTTP. Each cluster's keys lie under its prefix and a slash. */
-  readonly etcd: { readonly socketPath: string; readonly prefixes: readonly string[] };
+  readonly etcd: { readonly socketPath: string };
   readonly close: () => Promise<void>;
 }
 
@@ -68,19 +68,6 @@ function modelOf({ urls, credentials: { ca, adminToken } }: ControlPlanes): Fron
     model.clusters.set(id, { name: id, state: 'active', backend, dropsImpersonation: false });
   }
   return model;
-}
-
-function renderKubeconfig(clusters: OpenSandbox['clusters'], ca: string, token: string): string {
-  const trust = { 'certificate-authority-data': Buffer.from(ca).toString('base64') };
-  const kubeconfig = {
-    apiVersion: 'v1',
-    kind: 'Config',
-    clusters: clusters.map(({ context: name, server }) => ({ name, cluster: { server, ...trust } })),
-    users: [{ name: 'sandbox', user: { token } }],
-    contexts: clusters.map(({ context: name }) => ({ name, context: { cluster: name, user: 'sandbox' } })),
-    'current-context': clusters.find(({ context }) => context !== MANAGEMENT_ID)?.context,
-  };
-  return `${JSON.stringify(kubeconfig, undefined, 2)}\n`;
 }
 
 async function controllerManagerFor(
@@ -124,7 +111,7 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   const plan = { ids, binaries, controllerManager, folder, stateFolder: state?.folder, apiServerFlags };
   const planes = await startControlPlanes({ ...plan, watchdog, logger, signal }, cleanup);
   const { ca, serving } = planes.credentials;
-  const etcd = { socketPath: etcdSocketIn(folder), prefixes: ids.map(etcdPrefixOf) };
+  const etcd = { socketPath: etcdSocketIn(folder) };
   const model = modelOf(planes);
   if (options.controllers === undefined) model.onRelay = controllersHint(logger, options.deployment);
   const token = mintToken(model);

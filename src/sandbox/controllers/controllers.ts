@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import type { CleanupStack } from '../../base/cleanup.js';
 import type { Logger } from '../../base/logger.js';
 import type { KubeClient } from '../../kube/client.js';
@@ -33,15 +32,10 @@ export async function startControllers(options: ControllerOptions, cleanup: Clea
   const { url, credentials, supervisor, logger } = options;
   const manager = startManager(ALL_OTHERS, options);
   cleanup.use(supervisor.watch(manager));
-  const admin = adminClient(url, credentials);
-  const { client } = admin;
-  const stopped = new AbortController();
-  const { signal } = stopped;
-  setMaxListeners(0, signal);
+  const { client, signal, close } = adminClient(url, credentials);
   let collecting: Promise<void> | undefined;
   cleanup.defer(async () => {
-    stopped.abort();
-    admin.close();
+    close();
     await collecting;
   });
 

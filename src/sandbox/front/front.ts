@@ -22,7 +22,7 @@ export interface Front {
  * An HTTPS server that routes and answers as Rancher does. It shares no forwarding code with the
  * proxy, so that a test of one against the other cannot hide a fault that both have.
  */
-export async function startFront(model: FrontModel, serving: KeyPair, wantedPort?: number): Promise<Front> {
+export async function startFront(model: FrontModel, serving: KeyPair): Promise<Front> {
   const tunnels = new Map<string, Tunnel>();
   function tunnelTo(id: string): Tunnel {
     const tunnel = tunnels.get(id) ?? new Tunnel();
@@ -44,7 +44,7 @@ export async function startFront(model: FrontModel, serving: KeyPair, wantedPort
   const callers = new OpenSockets();
   server.on('connection', (socket: Socket) => callers.add(socket));
 
-  const port = await listenOnLoopback(server, wantedPort);
+  const port = await listenOnLoopback(server);
   return {
     origin: `https://127.0.0.1:${port}`,
     cut: (id) => tunnels.get(id)?.cut(),
