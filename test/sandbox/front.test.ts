@@ -290,6 +290,20 @@ describe("the sandbox's front", () => {
       expect(refused).to.match(/^HTTP\/1.1 404 .*pods \\"none\\" not found/s);
       expect(await text(sendUpgrade('/k8s/clusters/c-none/exec'))).to.match(/^HTTP\/1.1 404 .*NotFound/s);
     });
+
+    it('sends a refusal of unknown length in chunks, and leaves out the last one after a cut', async () => {
+      const server = await scriptedEast();
+      const refusal = async (rest: string) => {
+        const answer = text(sendUpgrade(`${EAST}/exec`));
+        const [, socket] = await once(server, 'upgrade');
+        socket.end(`HTTP/1.1 403 Forbidden\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n${rest}`);
+        return answer;
+      };
+      const whole = await refusal('0\r\n\r\n');
+      expect(whole).to.match(/^HTTP\/1.1 403 Forbidden\r\n.*\r\nDate: .*\r\nConnection: close\r\n/s);
+      expect(whole).to.match(/Transfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n$/);
+      expect(await refusal('')).to.match(/^HTTP\/1.1 403 .*\r\nno\r\n$/s);
+    });
   });
 
   describe('HTTP/2', () => {

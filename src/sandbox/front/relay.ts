@@ -1,4 +1,4 @@
-import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { endToEndHeaders, type RawHeaders, withoutHeaders } from '../../kube/headers.js';
 import type { Backend } from './model.js';
@@ -23,21 +23,10 @@ export interface Exchange extends Call {
   readonly stamp: RawHeaders;
 }
 
-/** The one form of repeated headers that both versions of HTTP document. */
-function byName(headers: RawHeaders): OutgoingHttpHeaders {
-  const fields = new Map<string, string[]>();
-  for (let index = 0; index < headers.length; index += 2) {
-    const name = headers[index]!;
-    fields.set(name, [...(fields.get(name) ?? []), headers[index + 1]!]);
-  }
-  return Object.fromEntries(fields);
-}
-
-export function sendReply({ response, stamp }: Exchange, { status, type, location, body }: Reply): void {
-  if (response.headersSent) return;
+export function sendReply({ respond, stamp }: Exchange, { status, type, location, body }: Reply): void {
   const content = type ? ['Content-Type', type, 'Content-Length', String(Buffer.byteLength(body))] : [];
   if (location) content.push('Location', location);
-  response.writeHead(status, byName([...stamp, ...content])).end(body);
+  respond(status, [...stamp, ...content]).end(body);
 }
 
 function hasOpenEndedBody({ request }: Exchange): boolean {
@@ -52,7 +41,7 @@ function headersFor(exchange: Exchange, { backend, dropped }: Relay): string[] {
     (name) => name.startsWith(':') || !!dropped?.test(name),
   );
   headers.push('Host', new URL(backend.url).host, 'Authorization', `Bearer ${backend.token}`);
-  if (upgrade) headers.push('Connection', 'Upgrade', 'Upgrade', upgrade.protocol);
+  if (upgrade !== undefined) headers.push('Connection', 'Upgrade', 'Upgrade', upgrade);
   if (hasOpenEndedBody(exchange)) headers.push('Transfer-Encoding', 'chunked');
   // Node would make up a chunked body, whose last chunk would end up in an upgraded stream.
   else if (request.method !== 'GET' && !request.headers['content-length'])
@@ -60,11 +49,9 @@ function headersFor(exchange: Exchange, { backend, dropped }: Relay): string[] {
   return headers;
 }
 
-function splice({ request, stamp }: Exchange, answer: IncomingMessage, far: Socket, early: Buffer): void {
-  const near = request.socket;
-  const fields = [...stamp, ...answer.rawHeaders].map((text, index) => text + (index % 2 ? '\r\n' : ': '));
-  near.write(`HTTP/1.1 101 Switching Protocols\r\n${fields.join('')}\r\n`, 'latin1');
-  near.write(early);
+function splice(exchange: Exchange, answer: IncomingMessage, far: Socket, early: Buffer): void {
+  const near = exchange.request.socket;
+  exchange.respond(101, [...exchange.stamp, ...answer.rawHeaders]).write(early);
   // Each direction ends by itself, so that one side can finish sending and still read.
   near.allowHalfOpen = far.allowHalfOpen = true;
   near.pipe(far).pipe(near);
@@ -72,16 +59,14 @@ function splice({ request, stamp }: Exchange, answer: IncomingMessage, far: Sock
   far.on('error', () => {}).on('close', () => near.destroySoon());
 }
 
-function passOn({ response, stamp }: Exchange, answer: IncomingMessage): void {
-  response.writeHead(answer.statusCode ?? 502, byName([...stamp, ...endToEndHeaders(answer.rawHeaders)]));
-  // A quiet watch has no body yet to carry its head out. HTTP/2 has sent it already.
-  if (!('stream' in response) && !answer.headers['content-length']) response.flushHeaders();
-  answer.on('error', (error) => response.destroy(error)).pipe(response);
+function passOn({ respond, stamp }: Exchange, answer: IncomingMessage): void {
+  const body = respond(answer.statusCode ?? 502, [...stamp, ...endToEndHeaders(answer.rawHeaders)]);
+  answer.on('error', (error) => body.destroy(error)).pipe(body);
 }
 
 /** A cut on either side is a cut on the other. */
 function stream(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
-  const { request, response, upgrade } = exchange;
+  const { request, outlet, upgrade } = exchange;
   const call = tunnel.request(route.backend.url, {
     ca: route.backend.ca,
     method: request.method,
@@ -91,20 +76,20 @@ function stream(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
   });
   call.maxHeadersCount = 0;
   const leave = () => call.destroy();
-  response.on('close', leave);
+  outlet.on('close', leave);
   // The rest of the body has to go somewhere, or the caller never gets this answer, or its next one.
   call.on('close', () => upgrade ?? request.unpipe(call).resume());
-  call.on('error', (error) => sendReply(exchange, unreachable(error)));
-  call.on('response', (answer) =>
-    passOn(
-      exchange,
-      answer.on('end', () => response.off('close', leave)),
-    ),
-  );
-  if (!upgrade) return void request.pipe(call);
+  let isAnswered = false;
+  call.on('error', (error) => isAnswered || sendReply(exchange, unreachable(error)));
+  call.on('response', (answer) => {
+    isAnswered = true;
+    answer.on('end', () => outlet.off('close', leave));
+    passOn(exchange, answer);
+  });
+  if (upgrade === undefined) return void request.pipe(call);
   call.end().on('upgrade', (answer, far, early) => {
-    response.off('close', leave);
-    upgrade.detach();
+    isAnswered = true;
+    outlet.off('close', leave);
     splice(exchange, answer, far, early);
   });
 }
@@ -123,7 +108,7 @@ function statusOf({ url, ca, token }: Backend, path: string, tunnel: Tunnel): Pr
 export async function relay(exchange: Exchange, route: Relay, tunnel: Tunnel): Promise<void> {
   const { check, backend } = route;
   let hasLeft = false;
-  exchange.response.once('close', () => (hasLeft = true));
+  exchange.outlet.once('close', () => (hasLeft = true));
   if (check && (await statusOf(backend, check.target, tunnel)) === check.failure)
     sendReply(exchange, check.reply);
   else if (!hasLeft) stream(exchange, route, tunnel);
