@@ -1,10 +1,9 @@
 import * as v from 'valibot';
 import type { Logger } from '../../base/logger.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { ApiRequest } from '../../kube/handler.js';
+import { asksForDryRun } from '../../kube/dry-run.js';
 import type { UsedPermission } from '../../kube/permission.js';
 import { isWrite, type RequestInfo } from '../../kube/request-info.js';
-import { queryValues, splitTarget } from '../../kube/request-target.js';
 import { callNeeds, impersonationNeeds, isNamespaceObject, isPodStream } from './call-needs.js';
 import type { RoleCheck } from './check.js';
 import type { CallObserver } from './layer.js';
@@ -42,8 +41,6 @@ function streamsNeedCreate(client: KubeClient): Promise<boolean> {
   );
 }
 
-const isDryRun = ({ target }: ApiRequest) => queryValues(splitTarget(target).query, 'dryRun').length > 0;
-
 const handsOutRights = (info: RequestInfo) =>
   info.group === 'rbac.authorization.k8s.io' && isWrite(info) && !info.verb.startsWith('delete');
 
@@ -77,7 +74,7 @@ export async function openReports(
           });
         }
         const isDeleted = need.verb === 'delete' && outcome.status === 200;
-        if (isDeleted && isNamespaceObject(need) && !isDryRun(request)) {
+        if (isDeleted && isNamespaceObject(need) && !asksForDryRun(request)) {
           ledger.namespaceDeleted(need.name);
           file?.changed();
         }

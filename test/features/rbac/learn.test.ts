@@ -165,6 +165,18 @@ describe('--rbac-out', () => {
     ]);
   });
 
+  it('keeps the Role of a namespace whose deletion is a dry run, in the query or the body', async () => {
+    const namespace = await newNamespace();
+    const { rbacOut } = await learn(async (api) => {
+      const path = `/api/v1/namespaces/${namespace}`;
+      expect((await api.delete(`${path}?dryRun=All`)).status).to.equal(200);
+      expect((await api.send('DELETE', path, { dryRun: ['All'] })).status).to.equal(200);
+    });
+    expect(rolesIn(rbacOut).map(({ kind, rules }) => [kind, rules])).to.eql([
+      ['Role', [rule('', 'namespaces', 'delete')]],
+    ]);
+  });
+
   it("records a caller's own impersonation, and not what it does as the other user", async () => {
     const headers = { 'Impersonate-User': accountUser('demo'), 'Impersonate-Group': 'tenants' };
     const { rbacOut } = await learn((api) => api.get('/api/v1/pods', headers));
