@@ -32,7 +32,9 @@ describe('--rbac-check', () => {
       'get /livez/ping',
     ]);
     expect(whileRunning).to.have.length(3);
-    expect(log).to.include('lack 3 grants').and.not.include('403');
+    expect(log)
+      .to.include('lack 3 grants')
+      .and.not.match(/\b403\b/);
   });
 
   it('passes with unused grants, and lists them as a hint', async () => {
