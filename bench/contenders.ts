@@ -6,7 +6,10 @@ import type { Front } from './front.js';
 import { type Endpoint, launch, launchNginx } from './programs.js';
 
 /** `endpoint` may throw until the program is up. */
-export type Contender = (front: Front, port: number) => ReturnType<typeof launch> & { endpoint(): Endpoint };
+export type Contender = (
+  front: Pick<Front, 'url' | 'caFile' | 'token' | 'kubeconfig'>,
+  port: number,
+) => ReturnType<typeof launch> & { endpoint(): Endpoint };
 
 export const PEER = 'kubectl proxy';
 

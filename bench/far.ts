@@ -19,7 +19,7 @@ import { openSandbox } from '../src/sandbox/open.js';
 import { afterRun, endRun, tempFolder } from '../test/support/cleanup.js';
 import { ROOT } from '../test/support/processes.js';
 import { jsonClient } from '../test/support/sandbox.js';
-import { firstAnswer, launch } from './programs.js';
+import { firstAnswer, kubeconfigFor, launch } from './programs.js';
 import { startSlowLink } from './slow-link.js';
 
 const OBJECTS = 2000;
@@ -85,7 +85,7 @@ const kubectlProxy: Contender = {
       '--append-server-path',
     ]);
     await firstAnswer(() => ({ url }));
-    const env = { ...process.env, KUBECONFIG: kubeconfigFor({ server: url }, {}) };
+    const env = { ...process.env, KUBECONFIG: kubeconfigFor({ url }) };
     const run = () => startWatched('./manager', [], tempFolder({ manager: MANAGER }), env);
     let manager = run();
     await manager.synced();
@@ -95,12 +95,6 @@ const kubectlProxy: Contender = {
     };
   },
 };
-
-function kubeconfigFor(cluster: object, user: object): string {
-  const contexts = [{ name: 'far', context: { cluster: 'far', user: 'far' } }];
-  const config = { clusters: [{ name: 'far', cluster }], users: [{ name: 'far', user }], contexts };
-  return join(tempFolder({ config: JSON.stringify({ ...config, 'current-context': 'far' }) }), 'config');
-}
 
 /** Random bytes, which gzip cannot shrink. */
 function configMap(index: number) {
@@ -195,11 +189,8 @@ try {
   afterRun(() => link.close());
 
   async function measure(contender: Contender, port: number, saves: number) {
-    const cluster = {
-      server: `https://127.0.0.1:${port}/k8s/clusters/c-m-far`,
-      'certificate-authority-data': btoa(sandbox.ca),
-    };
-    const kubeconfig = kubeconfigFor(cluster, { token: sandbox.token });
+    const url = `https://127.0.0.1:${port}/k8s/clusters/c-m-far`;
+    const kubeconfig = kubeconfigFor({ url, ca: sandbox.ca, token: sandbox.token });
     const startedAt = performance.now();
     const running = await contender.start(kubeconfig);
     const result: Result = { first: performance.now() - startedAt, saves: [], bytes: [] };

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { createAuthority } from '../src/pki/authority.js';
 import { freePort } from '../src/sandbox/loopback.js';
 import { afterRun, tempFolder } from '../test/support/cleanup.js';
-import { type Endpoint, firstAnswer, launchNginx } from './programs.js';
+import { type Endpoint, firstAnswer, kubeconfigFor, launchNginx } from './programs.js';
 
 const PREFIX = '/k8s/clusters/c-m-bench';
 const TOKEN = 'bench';
@@ -70,13 +70,7 @@ export async function startFront({ http2 }: { http2: boolean }) {
   /** The front as it is reached at a port, its own or a relay's. */
   function at(reachedAt: number): Front {
     const [url, caFile] = [`https://127.0.0.1:${reachedAt}${PREFIX}`, join(folder, 'ca')];
-    const config = JSON.stringify({
-      clusters: [{ name: 'bench', cluster: { server: url, 'certificate-authority': caFile } }],
-      users: [{ name: 'bench', user: { token: TOKEN } }],
-      contexts: [{ name: 'bench', context: { cluster: 'bench', user: 'bench' } }],
-      'current-context': 'bench',
-    });
-    const kubeconfig = join(tempFolder({ config }), 'config');
+    const kubeconfig = kubeconfigFor({ url, ca, token: TOKEN });
     return { url, ca, token: TOKEN, caFile, kubeconfig, port, at, sendEvent: source.sendEvent };
   }
   await firstAnswer(() => ({ url: `https://127.0.0.1:${port}${PREFIX}`, ca, token: TOKEN }));

@@ -11,6 +11,13 @@ export const output = async (command: string, args: string[]) =>
 export const percentile = (values: number[], share: number) =>
   values.toSorted((a, b) => a - b)[Math.floor(values.length * share)]!;
 
+export function spread(values: number[], digits: number): string {
+  const [median, low, high] = [percentile(values, 0.5), Math.min(...values), Math.max(...values)].map(
+    (value) => value.toFixed(digits),
+  );
+  return `${median} (${low} to ${high})`;
+}
+
 const REPORT = join(
   tempFolder({
     'report.lua': `function done(summary, latency)

@@ -17,6 +17,16 @@ export interface Endpoint {
   http2?: boolean;
 }
 
+export function kubeconfigFor({ url, ca, token }: Endpoint): string {
+  const config = JSON.stringify({
+    clusters: [{ name: 'bench', cluster: { server: url, 'certificate-authority-data': ca && btoa(ca) } }],
+    users: [{ name: 'bench', user: { token } }],
+    contexts: [{ name: 'bench', context: { cluster: 'bench', user: 'bench' } }],
+    'current-context': 'bench',
+  });
+  return join(tempFolder({ config }), 'config');
+}
+
 /** Its output is thrown away, so that reading it costs the benchmark nothing. */
 export function launch(command: string, args: string[], stderr: 'ignore' | 'inherit' = 'ignore') {
   const child = spawn(command, args, { stdio: ['ignore', 'ignore', stderr], cwd: tempFolder() });

@@ -7,7 +7,7 @@ import { endRun } from '../test/support/cleanup.js';
 import { findProgram } from '../test/support/programs.js';
 import { CONTENDERS, PEER } from './contenders.js';
 import { startFront } from './front.js';
-import { percentile } from './load.js';
+import { spread } from './load.js';
 import { type Figures, latencies, measure } from './measures.js';
 
 const ROWS = {
@@ -35,13 +35,6 @@ const { values: flags } = parseArgs({
 });
 const only = flags.only ?? (flags.quick ? ['serve', "run's path", "run's path, HTTP/2"] : undefined);
 const names = Object.keys(CONTENDERS).filter((name) => name === PEER || (only?.includes(name) ?? true));
-
-function spread(values: number[], digits: number): string {
-  const [median, low, high] = [percentile(values, 0.5), Math.min(...values), Math.max(...values)].map(
-    (value) => value.toFixed(digits),
-  );
-  return `${median} (${low} to ${high})`;
-}
 
 function print(rounds: Record<string, Figures>[]): void {
   const baselines = [PEER, 'serve'].filter((name) => names.includes(name));
