@@ -45,6 +45,18 @@ export async function readBody(body: Body | undefined, limit = MAX_OBJECT_BYTES)
   });
 }
 
+/** Hears a body while someone else reads it, and does not start the flow. `done` is called once. */
+export function overhear(body: Body, hear: (chunk: Buffer) => void, done?: (isWhole: boolean) => void): void {
+  if (Buffer.isBuffer(body)) {
+    hear(body);
+    return done?.(true);
+  }
+  if (body.destroyed) return done?.(false);
+  if (!body.readableFlowing) body.pause();
+  body.on('data', hear);
+  if (done) body.on('end', () => done(true)).on('close', () => body.readableEnded || done(false));
+}
+
 export function discard(body: Body): void {
   if (!Buffer.isBuffer(body)) body.destroy();
 }

@@ -30,7 +30,7 @@ export interface ApiResponse {
   readonly headers: RawHeaders;
   /** A stream that was cut upstream is destroyed, never ended. Whoever drops a stream destroys it. */
   readonly body: Body;
-  /** The raw connection, after status 101. */
+  /** The raw connection, after status 101. It is paused, and so may a body be. */
   readonly tunnel?: Duplex | undefined;
   /** Served warm: its objects came from the proxy's memory, and only what changed crossed the link. */
   readonly cached?: boolean | undefined;

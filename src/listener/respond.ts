@@ -33,6 +33,7 @@ function relay(body: Readable, outgoing: Writable, cut: () => void): void {
     batchBytes += chunk.length;
     if (batchBytes >= BATCH_BYTES) flush();
   });
+  body.resume();
   outgoing.on('drain', () => body.resume());
   outgoing.on('close', () => body.destroy());
 

@@ -125,8 +125,7 @@ export class Http1Connection implements Connection, Carrier, AnswerListener {
   #handOver(exchange: Exchange, response: ApiResponse, early: Buffer): void {
     this.#call = undefined;
     this.#socket.off('data', this.#read).off('end', this.#onEnd);
-    // This stops the flow until the next reader comes, who after a pause() would have to resume it.
-    this.#socket.on('readable', ignore).off('readable', ignore).unshift(early);
+    this.#socket.pause().unshift(early);
     exchange.endWith(response);
   }
 

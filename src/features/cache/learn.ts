@@ -1,11 +1,11 @@
 import { createGunzip } from 'node:zlib';
+import { overhear } from '../../kube/body.js';
 import type { ApiResponse } from '../../kube/handler.js';
 import { headerValue, mediaType } from '../../kube/headers.js';
 import { messageBytes } from '../../kube/websocket.js';
 import { isGzipped, unzip } from './ask.js';
 import type { Encoding, Item } from './encoding.js';
 import { json } from './json.js';
-import { overhear } from './overhear.js';
 import { protobuf } from './protobuf.js';
 import type { Shelf } from './shelf.js';
 import { Trail } from './trail.js';

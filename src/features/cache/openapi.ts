@@ -1,8 +1,7 @@
-import { discard } from '../../kube/body.js';
+import { discard, overhear } from '../../kube/body.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { headerValue, type RawHeaders, withoutHeaders } from '../../kube/headers.js';
 import type { Held, Memory } from './memory.js';
-import { overhear } from './overhear.js';
 
 const DOCUMENT_PATH = /^\/openapi\/(v2$|v3\/.)/;
 const CALLERS_OWN_CONDITIONS = ['if-none-match', 'if-modified-since', 'range'];

@@ -1,9 +1,10 @@
 import * as v from 'valibot';
-import { decompressed } from '../../kube/body.js';
+import { decompressed, overhear } from '../../kube/body.js';
 import { headerValue, mediaType } from '../../kube/headers.js';
 import { parseProtobufObject, PROTOBUF, WireMessage } from '../../kube/protobuf.js';
+import { messageBytes } from '../../kube/websocket.js';
 import type { Exchange } from './observation.js';
-import { overhear } from './tap.js';
+import { copyBody } from './tap.js';
 
 /** A list is held until its end, so a larger one passes unread. */
 const MAX_LIST_BYTES = 48 * 1024 * 1024;
@@ -47,14 +48,6 @@ const byLines: Framing = (arrived) => (arrived.includes('\n') ? [0, arrived.inde
 
 const byLength: Framing = (arrived) => (arrived.length >= 4 ? [4, 4 + arrived.readUInt32BE()] : undefined);
 
-/** RFC 6455. A server's frames are not masked, and every event is longer than the longest head. */
-const byWebSocketFrames: Framing = (arrived) => {
-  if (arrived.length < 10) return undefined;
-  const length = arrived[1]! & 0x7f;
-  if (length < 126) return [2, 2 + length];
-  return length === 126 ? [4, 4 + arrived.readUInt16BE(2)] : [10, 10 + arrived.readUInt32BE(6)];
-};
-
 function splitter(framing: Framing, onEvent: (event: Buffer) => void): (chunk: Buffer) => void {
   let arrived: Buffer = Buffer.alloc(0);
   return (chunk) => {
@@ -90,7 +83,7 @@ export function overhearVersions(
       const plain = decompressed(response, bytes, MAX_UNZIPPED_BYTES);
       return isProtobuf ? inProtobuf(plain, verb === 'list') : inJson(JSON.parse(plain.toString()));
     });
-    return Buffer.isBuffer(body) ? whole(body) : overhear(body, MAX_LIST_BYTES, whole);
+    return copyBody(body, MAX_LIST_BYTES, whole);
   }
   if (headerValue(headers, 'content-encoding')) return;
   const event = reading((bytes) =>
@@ -98,8 +91,6 @@ export function overhearVersions(
       ? inProtobuf(WireMessage.parse(bytes).message(2).all(1)[0]!, false)
       : inJson(v.parse(Event, JSON.parse(bytes.toString())).object),
   );
-  const feed = splitter(tunnel ? byWebSocketFrames : isProtobuf ? byLength : byLines, event);
-  const stream = tunnel ?? body;
-  if (Buffer.isBuffer(stream)) feed(stream);
-  else stream.prependListener('data', feed);
+  const feed = splitter(isProtobuf ? byLength : byLines, event);
+  overhear(tunnel ?? body, tunnel ? messageBytes(feed) : feed);
 }

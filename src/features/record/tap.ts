@@ -1,7 +1,6 @@
-import type { Readable } from 'node:stream';
-import { bufferIfSmall } from '../../kube/body.js';
+import { bufferIfSmall, overhear } from '../../kube/body.js';
 import { isEviction } from '../../kube/dry-run.js';
-import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
+import type { ApiRequest, ApiResponse, Body, Layer } from '../../kube/handler.js';
 import { isWrite } from '../../kube/request-info.js';
 import { failureResponse } from '../../kube/status.js';
 import { type Exchange, isFailure, isNamedInBody, writesObject } from './observation.js';
@@ -19,21 +18,18 @@ export interface TapListener {
   finished(exchange: Exchange): void;
 }
 
-/** Copies a body while the listener relays it. Unlike `on`, `prependListener` does not start the flow. */
-export function overhear(body: Readable, limit: number, done: (bytes: Buffer | undefined) => void): void {
-  if (body.destroyed) return done(undefined);
+/** Copies a body while the listener relays it. `done` gets nothing if it is cut, or as soon as it passes the limit. */
+export function copyBody(body: Body, limit: number, done: (bytes: Buffer | undefined) => void): void {
   const chunks: Buffer[] = [];
   let length = 0;
   const keep = (chunk: Buffer) => {
+    if (length > limit) return;
     chunks.push(chunk);
-    length += chunk.length;
-    if (length > limit) stop();
+    if ((length += chunk.length) <= limit) return;
+    chunks.length = 0;
+    done(undefined);
   };
-  const stop = () => {
-    body.off('data', keep).off('end', stop).off('close', stop);
-    done(body.readableEnded ? Buffer.concat(chunks, length) : undefined);
-  };
-  body.prependListener('data', keep).on('end', stop).on('close', stop);
+  overhear(body, keep, (isWhole) => length > limit || done(isWhole ? Buffer.concat(chunks) : undefined));
 }
 
 function hasTellingRequest(request: ApiRequest): boolean {
@@ -68,7 +64,7 @@ export function tap(context: string, listener: TapListener): Layer {
     const finish = (bytes?: Buffer) =>
       listener.finished({ context, request, response, bytes, startedAt, durationMs });
     if (Buffer.isBuffer(response.body)) finish(response.body);
-    else if (hasTellingBody(request, response)) overhear(response.body, MAX_RESPONSE_BYTES, finish);
+    else if (hasTellingBody(request, response)) copyBody(response.body, MAX_RESPONSE_BYTES, finish);
     else finish();
     return response;
   };

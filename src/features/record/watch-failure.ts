@@ -1,4 +1,5 @@
-import type { Readable } from 'node:stream';
+import { overhear } from '../../kube/body.js';
+import type { Body } from '../../kube/handler.js';
 import { PROTOBUF, WireMessage } from '../../kube/protobuf.js';
 import { parseStatus, type Status } from './failure.js';
 
@@ -28,17 +29,14 @@ function lastError(tail: string): Status | undefined {
 }
 
 /** Calls `failed` if the watch ends with an error event. It reads along, and does not start the flow. */
-export function onWatchError(watch: Buffer | Readable, failed: (status: Status) => void): void {
+export function onWatchError(watch: Body, failed: (status: Status) => void): void {
   let tail = '';
   const keep = (chunk: Buffer) => {
     const end = chunk.toString('latin1', Math.max(0, chunk.length - TAIL_BYTES));
     tail = end.length === TAIL_BYTES ? end : (tail + end).slice(-TAIL_BYTES);
   };
-  const report = () => {
+  overhear(watch, keep, () => {
     const status = lastError(tail);
     if (status) failed(status);
-  };
-  if (!Buffer.isBuffer(watch)) return void watch.prependListener('data', keep).once('close', report);
-  keep(watch);
-  report();
+  });
 }

@@ -93,13 +93,13 @@ export async function openWebSocket(kubeconfigPath: string, target: string, extr
   await once(socket, 'open');
   async function framesUntil(text: string): Promise<Buffer[]> {
     const frames: Buffer[] = [];
-    while (!frames.at(-1)?.includes(text)) {
+    for (;;) {
       const { done, value } = await messages.next();
       if (done) throw new Error(`the watch ended before ${text}`);
       if (value[1]) throw new Error('a message is not text');
       frames.push(value[0]);
+      if (value[0].includes(text)) return frames;
     }
-    return frames;
   }
   return { socket, framesUntil };
 }
