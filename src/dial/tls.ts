@@ -10,6 +10,7 @@ import {
   type TLSSocket,
 } from 'node:tls';
 import type { ClientCertificate } from '../kubeconfig/pem.js';
+import { CIPHERS } from '../pki/ciphers.js';
 import { type Address, type Attempt, type Role, whenConnected } from './dial.js';
 import { systemRoots } from './system-roots.js';
 import { handshakeFailure, untrusted } from './tls-errors.js';
@@ -87,6 +88,7 @@ export class TlsClient {
       ca: insecure ? [] : [...(authorities ?? systemRoots()), ...extraAuthorities],
       // As in Go, an intermediate alone is an anchor.
       allowPartialTrustChain: true,
+      ciphers: CIPHERS,
       cert: certificate?.cert,
       key: certificate?.key.reveal(),
     };

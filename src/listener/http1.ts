@@ -1,6 +1,5 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { type Duplex, PassThrough, type Readable } from 'node:stream';
-import { TLSSocket } from 'node:tls';
 import { codeOf } from '../base/errors.js';
 import { Hangup } from '../kube/hangup.js';
 import { MAX_HEAD_BYTES, withoutHeaders } from '../kube/headers.js';
@@ -94,14 +93,6 @@ function answerBadRequest(error: Error, socket: Duplex): void {
   );
 }
 
-/**
- * Node stops its parser while an answer is still going out, but TLS goes on feeding it, and a write that follows a
- * large answer then fails as malformed. A socket that has had a `data` listener is read as a stream, which waits.
- */
-function readAsStream(socket: Duplex): void {
-  if (socket instanceof TLSSocket) socket.on('data', ignore).off('data', ignore);
-}
-
 /** It does not listen. It is handed its connections. */
 export function http1Server(service: Service, staticFiles: StaticFiles | undefined): Server {
   const options = {
@@ -118,7 +109,6 @@ export function http1Server(service: Service, staticFiles: StaticFiles | undefin
   });
   server.maxHeadersCount = 0;
   return server
-    .on('connection', readAsStream)
     .on('upgrade', (incoming, socket, early) => {
       if (takesUpgrade(incoming)) serveUpgrade(service, incoming, early).catch(() => socket.destroy());
       else declineUpgrade(server, incoming, early);

@@ -75,7 +75,9 @@ export function respond(outgoing: ServerResponse, response: ApiResponse): void {
   outgoing.write(EMPTY_BODY);
   // Node 24 holds writes until the next tick.
   relay(body, outgoing, () =>
-    setImmediate(() => (outgoing.socket ? outgoing.socket.destroySoon() : outgoing.destroy())),
+    setImmediate(() =>
+      outgoing.socket ? outgoing.socket.end(() => outgoing.destroy()) : outgoing.destroy(),
+    ),
   );
 }
 
