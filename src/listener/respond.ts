@@ -9,7 +9,7 @@ import { toHttp2Headers } from '../kube/http2.js';
 import { statusResponse } from '../kube/status.js';
 
 /** How much may wait for the end of this turn of the event loop, to go out in one write. */
-const BATCH_BYTES = 256 * 1024;
+const BATCH_BYTES = 2 * 2 ** 20;
 
 /** TLS delivers 16 KiB at a time, and a system call for each would halve the speed of large lists. */
 function relay(body: Readable, outgoing: Writable, cut: () => void): void {

@@ -14,8 +14,8 @@ import { CallNotTaken, type Connection, ConnectionLost } from './connection.js';
 import { Exchange } from './exchange.js';
 import { watchLiveness } from './liveness.js';
 
-/** As in client-go. It is the most that one stalled reader makes us hold, and allows 70 MB/s at 60 ms. */
-const STREAM_WINDOW_BYTES = 4 * 2 ** 20;
+/** The most that one stalled reader makes us hold. It is twice client-go's, as Node renews it only when half is used. */
+const STREAM_WINDOW_BYTES = 8 * 2 ** 20;
 /** As in client-go, so that only the streams' own windows hold the server back. */
 const CONNECTION_WINDOW_BYTES = 2 ** 30;
 const SETTINGS_TIMEOUT_MS = 10_000;

@@ -28,7 +28,7 @@ export class Pool {
   readonly #host: string;
   readonly #connect: Connect;
   readonly #protocolFor = protocolChooser(() =>
-    [...this.#sockets].reduce((sum, { bytesRead }) => sum + bytesRead, 0),
+    this.#serverHasHttp2 ? [...this.#sockets].reduce((sum, { bytesRead }) => sum + bytesRead, 0) : 0,
   );
   readonly #closing = new AbortController();
   readonly #sockets = new Set<Socket>();

@@ -31,13 +31,13 @@ export function protocolChooser(
 
     sample.reads++;
     const seconds = (clock() - sample.since) / 1000;
+    const exceeds = (span: number) =>
+      sample.reads > BUSY_PER_SECOND.reads * span ||
+      bytesReceived() - sample.bytesBefore > BUSY_PER_SECOND.bytes * span;
     if (seconds >= SAMPLE_SECONDS) {
-      const bytes = bytesReceived();
-      isBusy =
-        sample.reads > BUSY_PER_SECOND.reads * seconds ||
-        bytes - sample.bytesBefore > BUSY_PER_SECOND.bytes * seconds;
-      sample = { since: clock(), bytesBefore: bytes, reads: 0 };
-    }
+      isBusy = exceeds(seconds);
+      sample = { since: clock(), bytesBefore: bytesReceived(), reads: 0 };
+    } else isBusy ||= exceeds(SAMPLE_SECONDS);
     return isBusy ? 'idle http1' : 'http2';
   };
 }

@@ -23,6 +23,16 @@ describe('the choice of protocol', () => {
     return { choose, forASecond };
   }
 
+  it('moves them as soon as a flood is certain', () => {
+    let bytes = 0;
+    const choose = protocolChooser(
+      () => bytes,
+      () => 0,
+    );
+    const list = () => ((bytes += 20_000_000), choose(call('GET', '/api/v1/pods')));
+    expect([list(), list()]).to.deep.equal(['http2', 'idle http1']);
+  });
+
   for (const [what, reads, bytesEach] of [
     ['very many', 800, 2000],
     ['very large', 4, 20_000_000],
