@@ -1,7 +1,8 @@
 import * as v from 'valibot';
+import { attempt } from '../base/attempt.js';
 import { MIB } from '../files/text.js';
 import { parseYaml, type YamlFileKind } from '../files/yaml.js';
-import { attempt, checkKeyPair } from '../kubeconfig/pem.js';
+import { checkKeyPair } from '../kubeconfig/pem.js';
 import type { ExecPlugin, Remote } from '../kubeconfig/remote.js';
 import { bearer, type Credential } from './credential.js';
 

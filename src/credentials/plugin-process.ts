@@ -1,6 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { onAbort } from '../base/abort.js';
+import { attempt } from '../base/attempt.js';
 import { abortedError } from '../base/errors.js';
 import { MIB } from '../files/text.js';
 import { startWatchdog, type Watchdog } from '../processes/watchdog.js';
@@ -35,13 +36,8 @@ export interface PluginOutcome {
 
 function kill(child: ChildProcess, wholeGroup: boolean): void {
   if (child.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
-  if (wholeGroup) {
-    try {
-      return void process.kill(-child.pid, 'SIGKILL');
-    } catch {
-      // macOS refuses when the group's last process has just ended.
-    }
-  }
+  // macOS refuses when the group's last process has just ended.
+  if (wholeGroup && attempt(() => process.kill(-child.pid!, 'SIGKILL'))) return;
   // A prompt gets the chance to turn the terminal's echo back on.
   child.kill('SIGTERM');
   setTimeout(() => child.kill('SIGKILL'), 1000).unref();

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import tls from 'node:tls';
-import { attempt, pemBlocks } from '../kubeconfig/pem.js';
+import { attempt } from '../base/attempt.js';
+import { pemBlocks } from '../kubeconfig/pem.js';
 
 const BUNDLES = [
   '/etc/ssl/certs/ca-certificates.crt',

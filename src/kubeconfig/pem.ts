@@ -1,4 +1,5 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { attempt } from '../base/attempt.js';
 import { KdevproxyError } from '../base/errors.js';
 import { Secret } from '../base/secret.js';
 import { MIB, readTextFile } from '../files/text.js';
@@ -18,14 +19,6 @@ export function pemBlocks(text: string, kind: 'CERTIFICATE' | 'PRIVATE KEY'): st
           .filter(Boolean)
           .join('\n')}\n`,
     );
-}
-
-export function attempt<T>(parse: () => T): T | undefined {
-  try {
-    return parse();
-  } catch {
-    return undefined;
-  }
 }
 
 export async function readPem(source: PemSource, noun: string): Promise<string> {

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { attempt } from '../base/attempt.js';
 import { KdevproxyError } from '../base/errors.js';
 import { Secret } from '../base/secret.js';
 import { listOf } from '../options/options.js';
@@ -141,12 +142,10 @@ export function resolveRemote(config: Kubeconfig, name: string | undefined, over
 
 function usableContexts({ entries }: Kubeconfig): Resolution['contexts'] {
   return [...entries.context.values()].flatMap((entry) => {
-    try {
-      const server = entryServer(readCluster(entries.cluster.get(readContext(entry).fields.cluster ?? '')));
-      return server ? [{ name: entry.name, server }] : [];
-    } catch {
-      return [];
-    }
+    const server = attempt(() =>
+      entryServer(readCluster(entries.cluster.get(readContext(entry).fields.cluster ?? ''))),
+    );
+    return server ? [{ name: entry.name, server }] : [];
   });
 }
 

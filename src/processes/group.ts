@@ -1,6 +1,7 @@
 import type { StdioOptions } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { attempt } from '../base/attempt.js';
 import { type Child, type Exit, startChild } from './child.js';
 import type { Command, Environment } from './programs.js';
 import type { Watchdog } from './watchdog.js';
@@ -28,11 +29,7 @@ export interface Group {
 }
 
 function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(-pid, signal);
-  } catch {
-    return false;
-  }
+  return attempt(() => process.kill(-pid, signal)) ?? false;
 }
 
 /** A container's first process may never reap orphans, and kill(2) counts those zombies as members. */
@@ -40,16 +37,12 @@ function hasLivingMember(groupId: number): boolean {
   if (!signalGroup(groupId, 0)) return false;
   if (process.platform !== 'linux') return true;
   return readdirSync('/proc').some((pid) => {
-    try {
-      if (!/^\d/.test(pid)) return false;
-      const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-      const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-      const [state, , group] = fields;
-      const threads = Number(fields[17]);
-      return Number(group) === groupId && (state !== 'Z' || threads > 1);
-    } catch {
-      return false;
-    }
+    const stat = /^\d/.test(pid) && attempt(() => readFileSync(`/proc/${pid}/stat`, 'latin1'));
+    if (!stat) return false;
+    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+    const [state, , group] = fields;
+    const threads = Number(fields[17]);
+    return Number(group) === groupId && (state !== 'Z' || threads > 1);
   });
 }
 

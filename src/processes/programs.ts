@@ -1,5 +1,6 @@
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
+import { attempt } from '../base/attempt.js';
 import { codeOf, KdevproxyError } from '../base/errors.js';
 
 /** What the C library searches when PATH is not set. */
@@ -58,13 +59,7 @@ export function requireProgram(
   throw new KdevproxyError('COMMAND_NOT_FOUND', `command not found: ${name}`, { hint });
 }
 
-export function isFolder(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    return false;
-  }
-}
+export const isFolder = (path: string): boolean => attempt(() => statSync(path).isDirectory()) ?? false;
 
 export function isRunning(pid: number): boolean {
   try {

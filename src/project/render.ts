@@ -1,6 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import * as v from 'valibot';
+import { attempt } from '../base/attempt.js';
 import { KdevproxyError } from '../base/errors.js';
 import {
   MANIFEST,
@@ -41,12 +42,8 @@ const OtherHook = v.object({
 });
 
 function stampOf(file: string): string {
-  try {
-    const { ino, size, mtimeMs, ctimeMs } = statSync(file);
-    return `${file} ${ino} ${size} ${mtimeMs} ${ctimeMs}`;
-  } catch {
-    return file;
-  }
+  const stats = attempt(() => statSync(file));
+  return stats ? `${file} ${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : file;
 }
 
 /** What a flag's PATH stands for: a file, a pipe, a folder of files, a kustomize folder or a chart. */

@@ -1,5 +1,6 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import { join, relative } from 'node:path';
+import { attempt } from '../base/attempt.js';
 import { KdevproxyError } from '../base/errors.js';
 import { isExecutable } from '../processes/programs.js';
 
@@ -14,19 +15,7 @@ export interface Source {
 
 /** A file that we only search for clues. One that is missing or unreadable has none, and its compiler will say why. */
 export function textOf(path: string): string {
-  try {
-    return readFileSync(path, 'utf8').replace(/^\uFEFF/, '');
-  } catch {
-    return '';
-  }
-}
-
-function entriesOf(folder: string) {
-  try {
-    return readdirSync(folder, { withFileTypes: true });
-  } catch {
-    return [];
-  }
+  return attempt(() => readFileSync(path, 'utf8').replace(/^\uFEFF/, '')) ?? '';
 }
 
 /** The files in and below `top` whose names match, the shallow ones first. Tests and dependencies are left out. */
@@ -34,7 +23,7 @@ export function sourcesIn(top: string, names: RegExp, skippedFolders?: RegExp): 
   const folders = [top];
   const sources: Source[] = [];
   for (const folder of folders) {
-    const entries = entriesOf(folder);
+    const entries = attempt(() => readdirSync(folder, { withFileTypes: true })) ?? [];
     if (entries.some(({ name }) => name === 'pyvenv.cfg')) continue;
     for (const entry of entries) {
       const path = join(folder, entry.name);

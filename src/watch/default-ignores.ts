@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { attempt } from '../base/attempt.js';
 import { findUp } from '../processes/programs.js';
 
 const TOOL_FOLDERS = [
@@ -53,11 +54,8 @@ const NEVER_SOURCE = [
 ];
 
 function holdsGoSource(folder: string): boolean {
-  try {
-    return readdirSync(folder, { recursive: true, encoding: 'utf8' }).some((name) => name.endsWith('.go'));
-  } catch {
-    return false;
-  }
+  const names = attempt(() => readdirSync(folder, { recursive: true, encoding: 'utf8' })) ?? [];
+  return names.some((name) => name.endsWith('.go'));
 }
 
 /** To Go, an output folder's name is a package's like any other. It passes over names that start with `_`. */

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, isAbsolute, join } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
+import { attempt } from '../base/attempt.js';
 import { findUp } from '../processes/programs.js';
 import { defaultIgnores } from './default-ignores.js';
 
@@ -106,11 +107,8 @@ export class IgnoreRules {
 
   #gitignoreIn(folder: string): Ignore | undefined {
     if (!this.#gitignores.has(folder)) {
-      try {
-        this.#gitignores.set(folder, compile(readFileSync(join(folder, '.gitignore'), 'utf8')));
-      } catch {
-        this.#gitignores.set(folder, undefined);
-      }
+      const rules = attempt(() => compile(readFileSync(join(folder, '.gitignore'), 'utf8')));
+      this.#gitignores.set(folder, rules);
     }
     return this.#gitignores.get(folder);
   }
