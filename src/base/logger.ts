@@ -21,12 +21,13 @@ export const silentLogger: Logger = {
   isDebugEnabled: () => false,
 };
 
+/** One character as JSON and YAML escape it. */
+export const unicodeEscape = (character: string): string =>
+  `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
 /** Makes control and direction-changing characters visible, so that text cannot drive a terminal. */
 export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, unicodeEscape);
 }
 
 /** Gives a `warn` that passes over what it has said before. */

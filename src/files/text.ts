@@ -20,8 +20,15 @@ export function systemReason(error: unknown): string {
   return getSystemErrorMap().get(errno)?.[1] ?? explain(error);
 }
 
+export function pastLimit(path: string, kind: FileKind, problem: string): KdevproxyError {
+  return new KdevproxyError(kind.code, `the ${kind.noun} ${path} ${problem}`, {
+    hint: 'Check that it is the right file.',
+  });
+}
+
 /** Reads UTF-8, or UTF-16 with a byte order mark. A system error is kept as the `cause`. */
-export async function readTextFile(path: string, { noun, code, maxBytes }: FileKind): Promise<string> {
+export async function readTextFile(path: string, kind: FileKind): Promise<string> {
+  const { noun, code, maxBytes } = kind;
   let bytes: Buffer;
   try {
     // A bounded stream also serves pipes, as in `--kubeconfig <(...)`, which have no size.
@@ -32,10 +39,7 @@ export async function readTextFile(path: string, { noun, code, maxBytes }: FileK
       cause,
     });
   }
-  if (bytes.length > maxBytes) {
-    throw new KdevproxyError(code, `the ${noun} ${path} is larger than the limit of ${maxBytes / MIB} MiB`, {
-      hint: 'Check that it is the right file.',
-    });
-  }
+  if (bytes.length > maxBytes)
+    throw pastLimit(path, kind, `is larger than the limit of ${maxBytes / MIB} MiB`);
   return legacyHookDecode(bytes);
 }

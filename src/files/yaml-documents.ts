@@ -1,8 +1,8 @@
 import { loadAll } from 'js-yaml';
 import { Composer, type CST, type Document, type ErrorCode, Lexer, LineCounter, Parser, visit } from 'yaml';
-import { KdevproxyError } from '../base/errors.js';
+import { pastLimit } from './text.js';
 import { MAX_DEPTH } from './yaml-aliases.js';
-import { invalidYaml, pastLimit, TOO_DEEP } from './yaml-mistakes.js';
+import { invalidYaml, notValid, TOO_DEEP } from './yaml-mistakes.js';
 import { SCHEMAS } from './yaml-schemas.js';
 import type { YamlFileKind } from './yaml.js';
 
@@ -80,9 +80,6 @@ export function valuesOf(documents: readonly Document[], path: string, kind: Yam
   try {
     return documents.map((document): unknown => document.toJS({ maxAliasCount: 10_000 }));
   } catch {
-    const reason = 'an alias (*name) is undefined, or aliases expand too far';
-    throw new KdevproxyError(kind.code, `the ${kind.noun} ${path} is not valid YAML or JSON: ${reason}`, {
-      hint: 'Correct the file and try again.',
-    });
+    throw notValid(path, kind, 'an alias (*name) is undefined, or aliases expand too far');
   }
 }

@@ -43,15 +43,11 @@ export function invalidYaml(text: string, path: string, kind: FileKind, mistake:
       ([, name]) => `line ${number} has ${name}`,
     ),
   );
-  return new KdevproxyError(
-    kind.code,
-    `the ${kind.noun} ${path} is not valid YAML or JSON: ${leftover ?? `${reason} ${place}`}`,
-    { hint: 'Correct the file and try again.' },
-  );
+  return notValid(path, kind, leftover ?? `${reason} ${place}`);
 }
 
-export function pastLimit(path: string, kind: FileKind, problem: string): KdevproxyError {
-  return new KdevproxyError(kind.code, `the ${kind.noun} ${path} ${problem}`, {
-    hint: 'Check that it is the right file.',
+export function notValid(path: string, kind: FileKind, reason: string): KdevproxyError {
+  return new KdevproxyError(kind.code, `the ${kind.noun} ${path} is not valid YAML or JSON: ${reason}`, {
+    hint: 'Correct the file and try again.',
   });
 }

@@ -1,10 +1,8 @@
 import { loadAll, type LoadOptions, YAMLException } from 'js-yaml';
-import { type FileKind, readTextFile } from './text.js';
+import { type FileKind, pastLimit, readTextFile } from './text.js';
 import { aliasExpander, MAX_DEPTH, ValueMistake } from './yaml-aliases.js';
-import { invalidYaml, pastLimit, TOO_DEEP } from './yaml-mistakes.js';
+import { invalidYaml, TOO_DEEP } from './yaml-mistakes.js';
 import { SCHEMAS } from './yaml-schemas.js';
-
-export { parseYamlDocuments, valuesOf } from './yaml-documents.js';
 
 export interface YamlFileKind extends FileKind {
   /** kubectl lets the last of two equal keys win. Our own files treat them as a mistake. */
