@@ -41,3 +41,6 @@ export function onceEach(logger: Logger): (message: string) => void {
 
 /** Quotes a word for a line that the user pastes into a shell. */
 export const shellQuoted = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+
+/** The same, with quotes only where they are needed. */
+export const shellWord = (word: string): string => (/^[\w./-]+$/.test(word) ? word : shellQuoted(word));

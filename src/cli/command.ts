@@ -4,17 +4,23 @@ import type { Settings } from './settings.js';
 import type { UserTerminal } from './terminal.js';
 import type { Values } from './values.js';
 
-export interface Invocation {
-  /** The options of the command's groups, with the logger. */
-  readonly settings: Omit<Settings, 'configEnv'> & { readonly logger: Logger };
-  readonly configEnv: Settings['configEnv'];
+/** What was typed after the command's name. */
+export interface Arguments {
   /** The options among `settings` that were typed, and did not come from the file. */
   readonly flags: Values;
-  /** The values of the command's own flags, and of `--config`. */
+  /** The values of the command's own flags. */
   readonly own: Values;
+  /** The file that `--config` names. */
+  readonly config: string | undefined;
   readonly operator: string | undefined;
   /** What follows `--`, untouched. */
   readonly rest: readonly string[];
+}
+
+export interface Invocation extends Arguments {
+  /** The options of the command's groups, with the logger. */
+  readonly settings: Omit<Settings, 'configEnv'> & { readonly logger: Logger };
+  readonly configEnv: Settings['configEnv'];
   readonly terminal: UserTerminal;
   /** Logs an address that the user cannot do without, at any level unless `--json` gives it. */
   readonly tell: Logger['info'];

@@ -54,19 +54,16 @@ export function respell(args: readonly string[], flags: OptionTable): string[] {
 export function readFlags(parsed: Values, flags: OptionTable): Values {
   const values: Values = {};
   for (const [name, spec] of Object.entries(flags)) {
-    const given: unknown[] = [parsed[kebabCase(name)] ?? []].flat();
+    const flag = kebabCase(name);
+    const given: unknown[] = [parsed[flag] ?? []].flat();
     if (given.length === 0) continue;
     if (given.includes(false) && !spec.form.accepts(false)) {
-      throw new KdevproxyError(
-        'INVALID_OPTION',
-        `--${kebabCase(name)} is no switch, so --no-${kebabCase(name)} has no meaning`,
-        {
-          hint: 'Give it a value, or leave it out.',
-        },
-      );
+      throw new KdevproxyError('INVALID_OPTION', `--${flag} is no switch, so --no-${flag} has no meaning`, {
+        hint: 'Give it a value, or leave it out.',
+      });
     }
-    const isRepeating = isList(spec) && !given.includes(false);
-    values[name] = isRepeating ? given : isList(spec) ? false : fromText(spec, given.at(-1));
+    if (isList(spec)) values[name] = given.includes(false) ? false : given;
+    else values[name] = fromText(spec, given.at(-1));
   }
   return values;
 }

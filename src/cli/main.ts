@@ -34,10 +34,9 @@ function report(error: unknown, logger: Logger): number {
   return (known && EXIT_STATUS[known.code]) ?? 1;
 }
 
-async function settingsOf({ command, accepted, flags, own }: CommandLine): Promise<Settings> {
-  const given = typeof own.config === 'string' ? own.config : undefined;
-  const willCreateIt = command.usage === 'pin' && given !== undefined && !existsSync(given);
-  const file = willCreateIt || command.usage.startsWith('init') ? {} : await readConfigFile(given);
+async function settingsOf({ command, accepted, flags, config }: CommandLine): Promise<Settings> {
+  const willCreateIt = command.usage === 'pin' && config !== undefined && !existsSync(config);
+  const file = willCreateIt || command.usage.startsWith('init') ? {} : await readConfigFile(config);
   const relevant = Object.fromEntries(Object.entries(file).filter(([name]) => name in accepted));
   return mergeSettings(relevant, flags, command.usage === 'sandbox');
 }
@@ -53,16 +52,12 @@ async function execute(argv: readonly string[]): Promise<number> {
       line.command.load(),
     ]);
     logger = createLogger(logLevel, logFormat);
-    const { flags, own, operator, rest } = line;
     const isQuiet = logLevel === 'warn' || logLevel === 'error';
-    const teller = isQuiet && !own.json ? createLogger('info', logFormat) : logger;
+    const teller = isQuiet && !line.own.json ? createLogger('info', logFormat) : logger;
     return await body({
+      ...line,
       settings: { ...settings, logger },
       configEnv,
-      flags,
-      own,
-      operator,
-      rest,
       terminal: new UserTerminal(),
       tell: (message, fields) => teller.info(message, fields),
     });

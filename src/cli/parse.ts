@@ -4,20 +4,16 @@ import yargs, { type Argv } from 'yargs';
 import { KdevproxyError } from '../base/errors.js';
 import { kebabCase, type OptionTable, path } from '../options/spec.js';
 import { OPTIONS, optionsIn } from '../proxy/options.js';
-import type { Command } from './command.js';
+import type { Arguments, Command } from './command.js';
 import { COMMANDS } from './commands.js';
 import { checkFlags, declareFlags, readFlags, respell } from './flags.js';
 import { type FlagsByCommand, unknownCommand, usageError } from './usage-error.js';
 import type { Values } from './values.js';
 
-export interface CommandLine {
+export interface CommandLine extends Arguments {
   readonly command: Command;
   /** The options that the command takes, from flags or from the file. */
   readonly accepted: OptionTable;
-  readonly flags: Values;
-  readonly own: Values;
-  readonly operator: string | undefined;
-  readonly rest: readonly string[];
 }
 
 const NO_COMMAND = 'give a command, such as run or serve';
@@ -119,7 +115,8 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
       (parsed: Values) => {
         const operator = [parsed.operator, parsed.path].find((value) => typeof value === 'string');
         const [flags, own] = [readFlags(parsed, accepted), readFlags(parsed, ownFlagsOf(command))];
-        line = { command, accepted, flags, own, operator, rest: argv.slice(split + 1) };
+        const config = typeof own.config === 'string' ? own.config : undefined;
+        line = { command, accepted, flags, own, config, operator, rest: argv.slice(split + 1) };
       },
     );
   }

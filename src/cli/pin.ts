@@ -38,7 +38,7 @@ function withPins(text: string, path: string, clusters: readonly ClusterIdentity
   return text.includes('\r\n') ? written.replaceAll('\n', '\r\n') : written;
 }
 
-export default async function pin({ settings, own, terminal }: Invocation): Promise<number> {
+export default async function pin({ settings, config, terminal }: Invocation): Promise<number> {
   if (settings.sandbox) {
     throw new KdevproxyError(
       'INVALID_OPTION',
@@ -49,7 +49,7 @@ export default async function pin({ settings, own, terminal }: Invocation): Prom
     );
   }
   const clusters = await askForIdentities({ ...settings, signal: stopSignal() }, terminal);
-  const path = configPath(typeof own.config === 'string' ? own.config : undefined);
+  const path = configPath(config);
   const text = existsSync(path) ? await readTextFile(path, CONFIG_FILE) : '';
   await writeFileAtomically(path, withPins(text, path, clusters));
   for (const { context, server, uid } of clusters) {

@@ -5,11 +5,11 @@ import { dirname, isAbsolute, join } from 'node:path';
 import { isListening } from '../kubeconfig/listening.js';
 import type { Invocation } from './command.js';
 
-type Place = Pick<Invocation, 'own'>;
+type Place = Pick<Invocation, 'config'>;
 
 /** A link to the kubeconfig of the sandbox that runs for this project. It lies outside the project. */
-async function linkFor({ own: { config } }: Place): Promise<string> {
-  const project = await realpath(typeof config === 'string' ? dirname(config) : '.');
+async function linkFor({ config }: Place): Promise<string> {
+  const project = await realpath(dirname(config ?? '.'));
   const { XDG_CACHE_HOME = '' } = process.env;
   const cache = isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(homedir(), '.cache');
   return join(cache, 'kdevproxy', 'running', createHash('sha256').update(project).digest('hex'));

@@ -19,11 +19,9 @@ export default async function serve(invocation: Invocation): Promise<number> {
   }
   const signal = stopSignal();
   const secure = settings.secure ?? Boolean(writeKubeconfig || writeEnv);
+  const wantedPort = settings.port ?? DEFAULT_PORT;
   // kubectl lets the default port stand beside a socket.
-  const port =
-    unixSocket && settings.port === DEFAULT_PORT
-      ? undefined
-      : (settings.port ?? (unixSocket ? undefined : DEFAULT_PORT));
+  const port = unixSocket && wantedPort === DEFAULT_PORT ? undefined : wantedPort;
   const opened = await openStandalone(
     { ...settings, secure, port, signal, waitForCluster: false, keepCalls: 0 },
     { terminal, configEnv },

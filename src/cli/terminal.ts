@@ -4,6 +4,8 @@ import type { Terminal } from '../base/terminal.js';
 /** A child can leave the terminal in line mode as it exits, as Node does. So does a shell that suspends us. */
 const MODE_SIGNALS = ['SIGCHLD', 'SIGCONT'] as const;
 
+const ignore = (): void => {};
+
 /** Shares the terminal between our own keys, login prompts and a one-off command. */
 export class UserTerminal implements Terminal {
   #held = false;
@@ -40,7 +42,7 @@ export class UserTerminal implements Terminal {
       this.#borrowers--;
       this.#update();
     });
-    this.#queue = result.catch(() => {});
+    this.#queue = result.catch(ignore);
     return result;
   }
 
@@ -60,7 +62,7 @@ export class UserTerminal implements Terminal {
     if (reading === this.#reading) return;
     this.#reading = reading;
     // A terminal that has hung up fails every call, and SIGHUP tells us of that.
-    if (process.stdin.listenerCount('error') < 2) process.stdin.on('error', () => {});
+    process.stdin.off('error', ignore).on('error', ignore);
     process.stdin.setRawMode(reading);
     if (reading) process.stdin.on('data', this.#onData).resume();
     else process.stdin.off('data', this.#onData).pause();

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { KdevproxyError } from '../base/errors.js';
-import { shellQuoted } from '../base/logger.js';
+import { shellWord } from '../base/logger.js';
 import { didYouMean } from '../options/suggest.js';
 
 /** Each command's flags as they are typed, with their dashes. */
@@ -27,16 +27,14 @@ const CLIENTS = ['kubectl', 'helm', 'k9s'];
 const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
 const seeHelp = (command?: string) => `See \`kdevproxy ${command ? `${command} ` : ''}--help\`.`;
 
+function meantLine(word: string): string | undefined {
+  if (KUBECTL_VERBS.includes(word)) return `run -- kubectl ${word} ...`;
+  if (CLIENTS.includes(word)) return `run -- ${word} ...`;
+  return SYNONYMS.get(word) ?? (existsSync(word) ? `run ${shellWord(word)}` : undefined);
+}
+
 export function unknownCommand(word: string, commands: FlagsByCommand): KdevproxyError {
-  const meant = () => {
-    if (KUBECTL_VERBS.includes(word)) return `run -- kubectl ${word} ...`;
-    if (CLIENTS.includes(word)) return `run -- ${word} ...`;
-    return (
-      SYNONYMS.get(word) ??
-      (existsSync(word) ? `run ${/^[\w./-]+$/.test(word) ? word : shellQuoted(word)}` : undefined)
-    );
-  };
-  const line = meant();
+  const line = meantLine(word);
   const hint = line
     ? `Did you mean \`kdevproxy ${line}\`?`
     : didYouMean(word, [...commands.keys(), 'completion'], seeHelp());
