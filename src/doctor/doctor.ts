@@ -3,10 +3,12 @@ import { abortedError, type ErrorCode, explain, KdevproxyError } from '../base/e
 import { type Logger, silentLogger } from '../base/logger.js';
 import type { Terminal } from '../base/terminal.js';
 import { connect, type RemoteAccess } from '../cluster/access.js';
+import { probe } from '../cluster/probe.js';
 import { checkGuardOptions } from '../features/guards/feature.js';
 import type { GuardOptions } from '../features/guards/options.js';
 import type { IdentityOptions } from '../features/identity/options.js';
 import { checkIdentityFlags } from '../features/identity/wanted.js';
+import type { Answer } from '../kube/client.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import { listOf } from '../options/options.js';
 import { type Choice, chooseRemotes } from '../proxy/choose.js';
@@ -14,7 +16,7 @@ import { checkLibraryOptions } from '../proxy/options.js';
 import type { QueryOptions } from '../proxy/queries.js';
 import { checkIdentity, checkUser, checkWatch } from './cluster.js';
 import { withMeantUrl } from './mistaken-url.js';
-import { askVersionOnce, checkLogin, checkPrefix, checkRoute, checkTls, describeFiles } from './start-up.js';
+import { checkLogin, checkPrefix, checkRoute, checkTls, describeFiles } from './start-up.js';
 import type { Finding, Step } from './step.js';
 
 const LATER_STEPS = ['route', 'tls', 'login', 'prefix', 'identity', 'user', 'watch'] as const;
@@ -66,7 +68,8 @@ const withoutWarnings = (logger: Logger | undefined): Logger => ({
 });
 
 function stepsFor(access: RemoteAccess, choice: Choice, options: DiagnoseOptions): Record<LaterStep, Step> {
-  const version = askVersionOnce(access);
+  let asked: Promise<Answer> | undefined;
+  const version = () => (asked ??= probe(access));
   return {
     route: () => checkRoute(access),
     tls: () => checkTls(access, choice.route, version),

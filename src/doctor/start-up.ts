@@ -2,7 +2,6 @@ import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
 import type { ConnectOptions, RemoteAccess } from '../cluster/access.js';
 import { checkScheme } from '../cluster/plain-http.js';
-import { probe } from '../cluster/probe.js';
 import { readClusterUid } from '../features/guards/cluster-uid.js';
 import { isManagement, managementRefusal, namesManagement } from '../features/guards/management.js';
 import type { GuardOptions } from '../features/guards/options.js';
@@ -83,11 +82,6 @@ export async function checkLogin(access: RemoteAccess, version: () => Promise<An
   const missing = missingLogin(access.remote);
   if (missing) return warning(`there is no login: ${missing.cause}`, missing.hint);
   return ok(`using ${describeLogin(access.remote.login)}`);
-}
-
-export function askVersionOnce(access: RemoteAccess): () => Promise<Answer> {
-  let answer: Promise<Answer> | undefined;
-  return () => (answer ??= probe(access));
 }
 
 async function whatDroppingReaches(access: RemoteAccess): Promise<string> {

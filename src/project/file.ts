@@ -39,14 +39,12 @@ export function commandPlan(argv: readonly string[], { env, hasBuild }: Circumst
     throw new KdevproxyError('INVALID_OPTION', 'the command is empty', { hint: 'Name the program to run.' });
   }
   if (!hasBuild) requireProgram(command.program, env);
+  const file = resolve(command.program);
   return {
     kind: 'a command',
     debugger: debuggerOfProgram(command.program),
     watch: [],
-    outputs:
-      hasBuild && command.program.includes('/') && isBuilt(resolve(command.program))
-        ? [resolve(command.program)]
-        : [],
+    outputs: hasBuild && command.program.includes('/') && isBuilt(file) ? [file] : [],
     async build() {
       requireProgram(command.program, env);
       return command;

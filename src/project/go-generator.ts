@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import type { LaunchCause } from '../base/launch-cause.js';
 import { codeOf, explain } from '../base/errors.js';
 import { type Command, type Environment, requireProgram } from '../processes/programs.js';
 import { makeTargets } from './makefile.js';
@@ -40,7 +39,7 @@ export function goGenerator(where: Pick<Command, 'cwd' | 'adaptEnv'>, root: stri
     (API_TYPES.test(relative(root, path)) || markersIn(textOf(path)) !== (markers.get(path) ?? ''));
 
   return async ({ cause, run, logger }: BuildTools): Promise<void> => {
-    const inputs = savedPaths(cause).filter(isInput);
+    const inputs = cause.type === 'saved' ? cause.paths.filter(isInput) : [];
     if (cause.type !== 'start' && inputs.length === 0) return;
     const seen = inputs.map((path) => [path, markersIn(textOf(path))] as const);
     try {
@@ -57,5 +56,3 @@ export function goGenerator(where: Pick<Command, 'cwd' | 'adaptEnv'>, root: stri
     for (const [path, text] of seen) markers.set(path, text);
   };
 }
-
-const savedPaths = (cause: LaunchCause) => (cause.type === 'saved' ? cause.paths : []);

@@ -4,12 +4,12 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
-import { MIB } from '../files/text.js';
 import { readYamlFile } from '../files/yaml.js';
 import { type Command, type Environment, findUp, isFolder } from '../processes/programs.js';
 import type { WatchRoot } from '../watch/ignore-rules.js';
 import { NODE_INSPECTOR } from './debuggers.js';
 import type { Circumstances, Plan } from './plan.js';
+import { projectFile } from './sources.js';
 
 export const JAVASCRIPT = /\.[cm]?js$/;
 export const TYPESCRIPT = /\.([cm]?ts|tsx)$/;
@@ -40,16 +40,9 @@ function typeScriptLoader(file: string): string[] {
   const has = (name: string) => findUp(dirname(file), `node_modules/${name}/package.json`) !== undefined;
   const locate = (name: string, from = file) => pathToFileURL(createRequire(from).resolve(name)).href;
   if (has('tsx')) return ['--import', locate('tsx')];
-  if (has('ts-node')) {
-    return [
-      '--require',
-      createRequire(file).resolve('ts-node/register'),
-      '--no-warnings',
-      '--loader',
-      locate('ts-node/esm'),
-    ];
-  }
-  return ['--import', locate('tsx', import.meta.url)];
+  if (!has('ts-node')) return ['--import', locate('tsx', import.meta.url)];
+  const register = createRequire(file).resolve('ts-node/register');
+  return ['--require', register, '--no-warnings', '--loader', locate('ts-node/esm')];
 }
 
 export function nodeCommand(file: string, cwd: string): Command {
@@ -73,13 +66,7 @@ function scriptCommand(script: string, cwd: string): Command {
 
 async function readPackage(folder: string): Promise<Package> {
   const path = join(folder, 'package.json');
-  const kind = {
-    noun: 'package file',
-    code: 'INVALID_FILE',
-    maxBytes: MIB,
-    allowDuplicateKeys: true,
-  } as const;
-  const parsed = v.safeParse(Package, (await readYamlFile(path, kind))[0]);
+  const parsed = v.safeParse(Package, (await readYamlFile(path, projectFile('package file')))[0]);
   if (parsed.success) return parsed.output;
   throw new KdevproxyError(
     'INVALID_FILE',

@@ -1,6 +1,6 @@
 import { amount, type OptionsOf, port, text, toggle } from '../options/spec.js';
 
-/** How the operator is built, started and stopped. */
+/** How the operator is built, started and stopped, and what is taken from its folder. */
 export const PROJECT_OPTIONS = {
   /** Run through `sh -c` in the working folder. */
   build: text('Shell command that builds the operator'),
@@ -11,6 +11,7 @@ export const PROJECT_OPTIONS = {
   debug: toggle("Start the operator under its language's debugger"),
   /** It turns `debug` on, unless that is false. 0 is a free port. */
   debugPort: port("The debugger's port (its usual one)"),
+  detect: toggle("Find the project's CRDs and webhooks; --no-detect does not", { onByDefault: true }),
 };
 
 export type ProjectOptions = OptionsOf<typeof PROJECT_OPTIONS>;

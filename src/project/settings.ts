@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { dirname, join, relative, resolve } from 'node:path';
 import type { Logger } from '../base/logger.js';
 import { listOf, type OneOrMany } from '../options/options.js';
 import { findUp, isFolder } from '../processes/programs.js';
 import { javaModulesIn } from './java-builds.js';
+import type { ProjectOptions } from './options.js';
 import { kustomizationIn } from './render-inputs.js';
-import type { DetectOptions } from './settings-options.js';
 import { searchCrds } from './settings-search.js';
+import { textOf } from './sources.js';
 
 /** What a project's files say about running it. Paths are relative to the working folder. */
 export interface ProjectSettings {
@@ -26,8 +26,6 @@ const JAVA_BUILDS = [
   })),
 ];
 
-const textOf = (path: string) => readFile(path, 'utf8').catch(() => '');
-
 /** `run ./cmd/manager` names a part of a Go project. In a monorepo the project lies below its `go.mod`. */
 function rootOf(folder: string): string {
   const module = findUp(folder, 'go.mod');
@@ -36,18 +34,18 @@ function rootOf(folder: string): string {
 }
 
 /** kubebuilder's layout, which operator-sdk has for Go, Helm and Ansible too. */
-async function scaffoldedCrds(root: string): Promise<string[] | undefined> {
+function scaffoldedCrds(root: string): string[] | undefined {
   const [folder, bases] = [join(root, 'config/crd'), join(root, 'config/crd/bases')];
   // Only the kustomization knows of conversion webhooks.
   if (kustomizationIn(folder)) return [folder];
   if (isFolder(bases)) return [bases];
-  const isToCome = (await textOf(join(root, 'Makefile'))).includes('config=config/crd/bases');
+  const isToCome = textOf(join(root, 'Makefile')).includes('config=config/crd/bases');
   return isToCome && ['api', 'apis'].some((name) => isFolder(join(root, name))) ? [bases] : undefined;
 }
 
-async function generatedCrdsOf(root: string): Promise<string[]> {
+function generatedCrdsOf(root: string): string[] {
   for (const { file, fabric8, quarkus } of JAVA_BUILDS) {
-    const build = await textOf(join(root, file));
+    const build = textOf(join(root, file));
     if (build.includes('quarkus-operator-sdk')) return [join(root, quarkus)];
     if (build.includes('crd-generator') || (build && isFolder(join(root, fabric8))))
       return [join(root, fabric8)];
@@ -55,14 +53,14 @@ async function generatedCrdsOf(root: string): Promise<string[]> {
   return [];
 }
 
-async function generatedCrds(root: string): Promise<string[] | undefined> {
-  const folders = (await Promise.all(javaModulesIn(root).map(generatedCrdsOf))).flat();
+function generatedCrds(root: string): string[] | undefined {
+  const folders = javaModulesIn(root).flatMap(generatedCrdsOf);
   return folders.length > 0 ? folders : undefined;
 }
 
 export async function projectSettings(folder: string): Promise<ProjectSettings> {
   const root = rootOf(resolve(folder));
-  const crds = (await scaffoldedCrds(root)) ?? (await generatedCrds(root)) ?? (await searchCrds(root));
+  const crds = scaffoldedCrds(root) ?? generatedCrds(root) ?? (await searchCrds(root));
   const webhooks = join(root, 'config/webhook');
   const shown = (path: string) => relative('', path) || '.';
   return {
@@ -72,7 +70,7 @@ export async function projectSettings(folder: string): Promise<ProjectSettings> 
   };
 }
 
-interface Given extends DetectOptions {
+interface Given extends Pick<ProjectOptions, 'detect'> {
   readonly crds?: OneOrMany | undefined;
   readonly webhooks?: string | undefined;
   readonly controllers?: boolean | undefined;

@@ -2,6 +2,7 @@ import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:f
 import { join, relative } from 'node:path';
 import { attempt } from '../base/attempt.js';
 import { KdevproxyError } from '../base/errors.js';
+import { MIB } from '../files/text.js';
 import { isExecutable } from '../processes/programs.js';
 
 /** Far more than a project has. It ends the search of a home folder that was named by mistake. */
@@ -12,6 +13,10 @@ export interface Source {
   readonly path: string;
   readonly text: string;
 }
+
+/** For a file whose mistakes we report. Its own tool lets the last of two equal keys win. */
+export const projectFile = (noun: string) =>
+  ({ noun, code: 'INVALID_FILE', maxBytes: MIB, allowDuplicateKeys: true }) as const;
 
 /** A file that we only search for clues. One that is missing or unreadable has none, and its compiler will say why. */
 export function textOf(path: string): string {

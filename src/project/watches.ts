@@ -4,13 +4,13 @@ import { delimiter, join } from 'node:path';
 import * as v from 'valibot';
 import { codeOf } from '../base/errors.js';
 import { withPythonProxyNames } from '../environment/environment.js';
-import { MIB } from '../files/text.js';
 import { readYamlFile } from '../files/yaml.js';
 import { type Environment, findProgram, requireProgram } from '../processes/programs.js';
 import { ask } from './ask.js';
 import { makeTargets } from './makefile.js';
 import type { BuildTools, Circumstances, Plan } from './plan.js';
 import { virtualBin } from './python-command.js';
+import { projectFile } from './sources.js';
 
 const HelmWatch = v.object({ chart: v.string() });
 const NOT_RUN = ['/bin/', '/molecule/', '/config/samples/', '*.retry'];
@@ -57,12 +57,7 @@ function runnerFinder(name: string, folder: string, env: Environment) {
 export async function watchesPlan(folder: string, { env }: Circumstances): Promise<Plan | undefined> {
   const path = join(folder, 'watches.yaml');
   if (!existsSync(path)) return undefined;
-  const watches = await readYamlFile(path, {
-    noun: 'watches file',
-    code: 'INVALID_FILE',
-    maxBytes: MIB,
-    allowDuplicateKeys: true,
-  });
+  const watches = await readYamlFile(path, projectFile('watches file'));
   const isHelm = watches.flat().some((watch) => v.is(HelmWatch, watch));
   const findRunner = runnerFinder(isHelm ? 'helm-operator' : 'ansible-operator', folder, env);
   const adaptEnv = isHelm ? undefined : await ansibleEnvironment(folder, env);

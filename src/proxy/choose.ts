@@ -7,7 +7,7 @@ import type { Remote } from '../kubeconfig/remote.js';
 import { type Resolution, resolveRemotes } from '../kubeconfig/resolve.js';
 import { listOf } from '../options/options.js';
 import { clusterPath, MANAGEMENT_ID, rancherRootOf } from '../rancher/cluster-id.js';
-import { listRancherClusters, type Rancher, type RancherCluster } from '../rancher/clusters.js';
+import type { Rancher } from '../rancher/clusters.js';
 import { clusterFinder } from '../rancher/find-cluster.js';
 import type { OpenOptions, OpenSandbox } from '../sandbox/open.js';
 
@@ -19,20 +19,16 @@ export interface Choice extends Resolution {
   readonly sandbox?: OpenSandbox;
 }
 
-async function rancherOf(remote: Remote, route: ConnectOptions, cleanup: CleanupStack): Promise<Rancher> {
+/** The Rancher that `remote` is behind, with the remote's own login. */
+export async function rancherOf(
+  remote: Remote,
+  route: ConnectOptions,
+  cleanup: CleanupStack,
+): Promise<Rancher> {
   const { root } = rancherRootOf(remote.basePath);
   // It stays open, so that the clusters share its login to a bastion.
   const access = cleanup.use(await connect({ ...remote, basePath: root }, route));
   return { remote, client: access.unguardedClient };
-}
-
-/** Asks the Rancher that `remote` is behind, with the remote's own login. */
-export async function clustersBehind(
-  remote: Remote,
-  route: ConnectOptions,
-  cleanup: CleanupStack,
-): Promise<RancherCluster[]> {
-  return listRancherClusters(await rancherOf(remote, route, cleanup));
 }
 
 async function behindRancher(

@@ -8,7 +8,6 @@ import { checkOptionNames, checkValue } from '../options/check.js';
 import type { CommonOptions } from '../options/options.js';
 import { choice, kebabCase, type OptionSpec, type OptionTable } from '../options/spec.js';
 import { PROJECT_OPTIONS } from '../project/options.js';
-import { DETECT_OPTIONS } from '../project/settings-options.js';
 import { SANDBOX_OPTIONS } from '../sandbox/options.js';
 import { WATCH_OPTIONS } from '../watch/options.js';
 
@@ -19,7 +18,7 @@ const OUTPUT_OPTIONS = {
 
 /** Every table of options, under its heading in the help. */
 const TABLES: readonly { readonly group: string; readonly options: OptionTable }[] = [
-  { group: 'Runner', options: { ...WATCH_OPTIONS, ...PROJECT_OPTIONS, ...DETECT_OPTIONS } },
+  { group: 'Runner', options: { ...WATCH_OPTIONS, ...PROJECT_OPTIONS } },
   { group: 'Environment', options: ENVIRONMENT_OPTIONS },
   { group: 'Target', options: CHOICE_OPTIONS },
   { group: 'Sandbox', options: SANDBOX_OPTIONS },

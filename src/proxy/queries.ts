@@ -5,8 +5,8 @@ import { readClusterUid } from '../features/guards/cluster-uid.js';
 import type { ChoiceOptions } from '../kubeconfig/options.js';
 import { serverOf } from '../kubeconfig/remote.js';
 import type { CommonOptions } from '../options/options.js';
-import type { RancherCluster } from '../rancher/clusters.js';
-import { chooseRemotes, clustersBehind, connectAll } from './choose.js';
+import { listRancherClusters, type RancherCluster } from '../rancher/clusters.js';
+import { chooseRemotes, connectAll, rancherOf } from './choose.js';
 import { checkLibraryOptions } from './options.js';
 
 /** Which clusters to ask, and how to reach them. */
@@ -26,7 +26,7 @@ export function askForClusters(options: QueryOptions, terminal?: Terminal): Prom
       { ...options, terminal, rancherCluster: undefined },
       cleanup,
     );
-    return clustersBehind(remotes[0]!, route, cleanup);
+    return listRancherClusters(await rancherOf(remotes[0]!, route, cleanup));
   });
 }
 

@@ -8,7 +8,6 @@ import type { Command, Environment } from '../processes/programs.js';
 import type { Watchdog } from '../processes/watchdog.js';
 import type { ProjectOptions } from '../project/options.js';
 import type { Plan } from '../project/plan.js';
-import type { DetectOptions } from '../project/settings-options.js';
 import type { ProxyOptions } from '../proxy/api.js';
 import { type Circumstances, type OpenProxy, openProxy } from '../proxy/open.js';
 import type { CommandExtras } from '../proxy/proxy.js';
@@ -17,7 +16,7 @@ import { Builder } from './builder.js';
 
 const DEFAULT_GRACE_SECONDS = 10;
 
-export interface RunOptions extends ProxyOptions, WatchOptions, ProjectOptions, DetectOptions {}
+export interface RunOptions extends ProxyOptions, WatchOptions, ProjectOptions {}
 
 /** What only the command passes. */
 export interface RunHooks extends CommandExtras {
