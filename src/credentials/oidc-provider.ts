@@ -24,14 +24,12 @@ function failed({ issuer }: OidcProvider, problem: string, hint = LOG_IN_AGAIN):
 
 async function tokenEndpoint(provider: OidcProvider, send: Send): Promise<URL> {
   const hint = 'Check idp-issuer-url in the kubeconfig.';
-  let next: string | undefined = `${provider.issuer.replace(/\/$/, '')}/.well-known/openid-configuration`;
-  let url: URL | undefined;
-  for (let redirects = 0; redirects <= MAX_REDIRECTS && next && URL.canParse(next, url?.href); redirects++) {
-    url = new URL(next, url);
+  let url = URL.parse(`${provider.issuer.replace(/\/$/, '')}/.well-known/openid-configuration`);
+  for (let redirects = 0; url && redirects <= MAX_REDIRECTS; redirects++) {
     const { status, location, body }: Fetched = await send(url);
     const discovery = v.safeParse(Discovery, body);
     if (status === 200 && discovery.success) return new URL(discovery.output.token_endpoint);
-    next = location;
+    url = location ? URL.parse(location, url.href) : null;
   }
   throw failed(provider, 'does not name its token endpoint', hint);
 }

@@ -16,13 +16,8 @@ const turns = new Map<string, Promise<unknown>>();
 
 function inTurn<T>(file: string, work: () => Promise<T>): Promise<T> {
   const result = (turns.get(file) ?? Promise.resolve()).then(work);
-  turns.set(
-    file,
-    result.then(
-      () => {},
-      () => {},
-    ),
-  );
+  const forget = () => {};
+  turns.set(file, result.then(forget, forget));
   return result;
 }
 

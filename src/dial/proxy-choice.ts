@@ -31,7 +31,7 @@ const decode = (text: string) => percentDecode(text) ?? text;
 
 function parseProxy(text: string, setting: string, code: ErrorCode, fromEnvironment = false): ProxyServer {
   const spelled = text.includes('://') ? text.trim() : `http://${text.trim()}`;
-  const url = URL.canParse(spelled) ? new URL(spelled) : undefined;
+  const url = URL.parse(spelled);
   const scheme = url && SCHEMES[url.protocol];
   // An "@" further on means that a password's "/", "?" or "#" has ended the host early.
   if (!scheme || !url.hostname || `${url.pathname}${url.search}${url.hash}`.includes('@')) {

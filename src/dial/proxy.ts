@@ -6,7 +6,7 @@ import type { ProxyServer } from './proxy-choice.js';
 import { socksHandshake } from './socks.js';
 import type { TlsClient } from './tls.js';
 
-const LOGIN_REFUSED = /status 407|authentication/i;
+const LOGIN_REFUSED = /status 40[17]|authentication/i;
 
 function connectHandshake(socket: Socket, destination: Address, login: ProxyServer['login']): Promise<void> {
   const path = formatAddress(destination);
@@ -43,7 +43,7 @@ export function throughProxy(dial: Dial, proxy: ProxyServer, tls: TlsClient, isB
   function refusal(destination: Address, destinationRole: Role, cause: unknown): KdevproxyError {
     if (cause instanceof KdevproxyError) return cause;
     const reason = codeOf(cause)?.startsWith('HPE_') ? 'it does not speak HTTP' : explain(cause);
-    if (LOGIN_REFUSED.test(reason) || /status 401/.test(reason)) {
+    if (LOGIN_REFUSED.test(reason)) {
       const problem = proxy.login ? 'refused the user name and password' : 'wants a user name and password';
       const hint = `Give them as in ${proxy.scheme}://user:password@host:port. ${role.hint}`;
       return new KdevproxyError('UNREACHABLE', `${name} ${problem} (${reason})`, { hint });

@@ -1,4 +1,5 @@
 import type { Secret } from '../base/secret.js';
+import type { KubeconfigOptions } from './options.js';
 
 /** Where a cluster is. Only `upstream/` joins `basePath` to a request. */
 export interface ServerUrl {
@@ -71,18 +72,10 @@ export interface EntryPlace {
 }
 
 /** kubectl's flags, with absolute paths. */
-export interface Overrides {
-  readonly namespace?: string | undefined;
-  readonly cluster?: string | undefined;
-  readonly user?: string | undefined;
+export interface Overrides extends Omit<KubeconfigOptions, 'kubeconfig' | 'server' | 'token'> {
   /** It can hold a password. */
   readonly server?: Secret | undefined;
   readonly token?: Secret | undefined;
-  readonly certificateAuthority?: string | undefined;
-  readonly clientCertificate?: string | undefined;
-  readonly clientKey?: string | undefined;
-  readonly tlsServerName?: string | undefined;
-  readonly insecureSkipTlsVerify?: boolean | undefined;
 }
 
 /** A key that kubectl passes over without a word, and that is nearly one which it knows. */

@@ -56,7 +56,7 @@ export interface Tunnel {
 /** A socket's path is limited to about 100 bytes, and ssh gives meaning to several characters in it. */
 const socketHome = () => (/^[\w./-]{1,70}$/.test(tmpdir()) ? tmpdir() : '/tmp');
 
-async function spawnSsh(command: SshCommand, mayPrompt: boolean): Promise<Tunnel & { lines: string[] }> {
+async function spawnSsh(command: SshCommand, mayPrompt: boolean): Promise<Tunnel> {
   const folder = await mkdtemp(join(socketHome(), 'kdevproxy-ssh-'));
   const socketPath = join(folder, 'socks');
   // Without a terminal ssh would try empty passwords, unless it has a program to ask.
