@@ -23,6 +23,8 @@ export interface PluginCall {
    * `none` is cut off from the terminal and its Ctrl-C.
    */
   readonly access: 'prompt' | 'terminal' | 'none';
+  /** Gets each line of stderr before it is cut short, since a part of a secret would not be recognised. */
+  readonly redact: (line: string) => string;
   readonly onStderrLine: (line: string) => void;
   readonly signal: AbortSignal;
 }
@@ -79,7 +81,7 @@ async function runGuarded(call: PluginCall, watchdog: Watchdog): Promise<PluginO
   let tail: string[] = [];
   if (child.stderr) {
     createInterface(child.stderr).on('line', (whole) => {
-      const line = whole.trim().slice(0, MAX_LINE_LENGTH);
+      const line = call.redact(whole).slice(0, MAX_LINE_LENGTH);
       if (!line) return;
       tail = [...tail, line].slice(-LINES_QUOTED);
       call.onStderrLine(line);

@@ -12,15 +12,17 @@ const SENSITIVE_NAME = /token|secret|passw|key/i;
 const oneLine = (text: string) => stripVTControlCharacters(text).replace(/\s+/g, ' ').trim();
 
 /** A plugin that fails may echo its settings, and its words end up in a log and in a `Status`. */
-function withoutSecrets(text: string, { env, args }: ExecPlugin): string {
+function withoutSecrets(line: string, { env, args }: ExecPlugin): string {
   const settings = Object.entries(env).map(([name, value]) => [name, value.reveal()]);
   args.forEach((argument, index) => {
     const [, flag = '', value] = /^(--?[\w-]+)(?:=(.*))?$/s.exec(argument.reveal()) ?? [];
     settings.push([flag, value ?? args[index + 1]?.reveal() ?? '']);
   });
   return settings
-    .filter(([name = '', value = '']) => SENSITIVE_NAME.test(name) && value.length >= 6)
-    .reduce((rest, [, value = '']) => rest.replaceAll(value, '[redacted]'), oneLine(text));
+    .filter(([name = '']) => SENSITIVE_NAME.test(name))
+    .flatMap(([, value = '']) => value.split(/[\r\n]/).map(oneLine))
+    .filter((secret) => secret.length >= 6)
+    .reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), oneLine(line));
 }
 
 function howToLogIn({ source }: Remote, couldPrompt: boolean): string {
@@ -72,12 +74,13 @@ async function ask(
       KUBERNETES_EXEC_INFO: execInfo(plugin, remote, authorities, access === 'prompt'),
     },
     access,
+    redact: (line) => withoutSecrets(line, plugin),
     // This is how a plugin shows the address to open in a browser.
-    onStderrLine: (line) => terminal && logger.info(`${command}: ${withoutSecrets(line, plugin)}`),
+    onStderrLine: (line) => terminal && logger.info(`${command}: ${line}`),
     signal,
   }).catch((cause: unknown) => Promise.reject(cannotStart(plugin, cause)));
 
-  const said = stderrTail && `: ${withoutSecrets(stderrTail, plugin)}`;
+  const said = stderrTail && `: ${stderrTail}`;
   if (failure) throw failed(failure + said);
   const credential = parseExecCredential(stdout, apiVersion);
   if (typeof credential !== 'string') return credential;

@@ -152,6 +152,19 @@ describe('an exec plugin', () => {
     expect(first.message).to.match(/exit status 1: bad token \[redacted\]$/);
   });
 
+  for (const [title, value, quoted] of [
+    ['is longer than a quoted line', 'hunter22'.repeat(200), '[redacted]'],
+    ['ends in a line break', 'hunter22\n', '[redacted]'],
+    ['has several lines', 'hunter22\n  hunter33', '[redacted] [redacted]'],
+  ] as const) {
+    it(`quotes nothing of a secret that ${title}`, async () => {
+      const { plugin, connection } = await setUp({}, { env: [{ name: 'API_TOKEN', value }] });
+      plugin.set('fail', `bad token ${value}\n`);
+      const { message } = await failureOf(connection.login());
+      expect(message.split('exit status 1: ')[1]).to.equal(`bad token ${quoted}`);
+    });
+  }
+
   for (const [status, exec, expected] of [
     [{}, {}, 'neither a token nor a client certificate'],
     [{ token: 'sec\nret' }, {}, 'line break'],
