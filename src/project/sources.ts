@@ -53,9 +53,10 @@ export function theOnly(programs: readonly string[], folder: string): string | u
 
 /** The #! line of an executable script. */
 export function shebangOf(path: string): string | undefined {
-  if (!isExecutable(path)) return undefined;
+  // A binary may be executable and not readable, as sudo is on some systems.
+  const file = isExecutable(path) ? attempt(() => openSync(path, 'r')) : undefined;
+  if (file === undefined) return undefined;
   const start = Buffer.alloc(256);
-  const file = openSync(path, 'r');
   const length = readSync(file, start);
   closeSync(file);
   return /^#!.*/.exec(start.toString('utf8', 0, length))?.[0];

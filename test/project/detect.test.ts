@@ -1,9 +1,10 @@
-import { mkdirSync, symlinkSync } from 'node:fs';
+import { chmodSync, mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { silentLogger } from '../../src/base/logger.js';
 import { startWatchdog } from '../../src/processes/watchdog.js';
 import { detect } from '../../src/project/detect.js';
+import { commandPlan } from '../../src/project/file.js';
 import { Builder } from '../../src/runner/builder.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { ROOT, run } from '../support/processes.js';
@@ -39,6 +40,7 @@ const inProject = (files: Record<string, string>, entry = '') =>
     entry,
   );
 
+const NOBODY = 65_534;
 const PRINT = 'console.log(process.argv.slice(2).join("|"))';
 const GO_MAIN = 'package main\nfunc main() {}';
 
@@ -132,6 +134,23 @@ describe('operator detection', () => {
     });
     const env = { HTTPS_PROXY: 'http://127.0.0.1:1', CARGO_TERM_QUIET: 'true', CARGO_NET_OFFLINE: 'true' };
     expect(await outcome(project, env)).to.equal('a Rust project: http://127.0.0.1:1');
+  });
+
+  it('takes a program that may be run but not read', () => {
+    const folder = tempFolder({ op: '' });
+    const program = join(folder, 'op');
+    chmodSync(folder, 0o755);
+    chmodSync(program, 0o111);
+    // Root reads every file.
+    const user = process.geteuid!();
+    if (user === 0) process.seteuid!(NOBODY);
+    try {
+      expect(commandPlan([program], { env: {}, hasBuild: false, hasWatch: false }).kind).to.equal(
+        'a command',
+      );
+    } finally {
+      process.seteuid!(user);
+    }
   });
 
   const refusals: [Record<string, string>, string, string, RegExp][] = [
