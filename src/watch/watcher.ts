@@ -1,11 +1,10 @@
-import { basename, join } from 'node:path';
+import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { watch } from 'chokidar';
-import * as v from 'valibot';
 import { explain } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
-import { isFolder } from '../processes/programs.js';
 import { Contents } from './contents.js';
+import { watchDirectly } from './direct.js';
 import { IgnoreRules, type WatchScope } from './ignore-rules.js';
 
 /** A file that is written all the time must not hold back every other save for ever. */
@@ -13,8 +12,6 @@ const MAX_BURST_MS = 10_000;
 const POLL_MS = 200;
 /** How long the system may take to tell of a write, and chokidar to look into a new folder. */
 const NOTICE_MS = 60;
-
-const NativeEvent = v.object({ watchedPath: v.string() });
 
 export interface WatcherOptions extends WatchScope {
   readonly poll: boolean;
@@ -87,7 +84,8 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
     else report(await contents.changedAmong(paths));
   });
 
-  const files = watch([...new Set(roots.map((root) => root.path))], {
+  const rootPaths = [...new Set(roots.map((root) => root.path))];
+  const files = watch(rootPaths, {
     ignored: (path, stats) =>
       stats && !stats.isSymbolicLink()
         ? rules.ignores(path, stats.isDirectory())
@@ -103,14 +101,10 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
     if (isReporting && basename(path) === '.gitignore') rules.reload();
     if (!rules.ignores(path, false)) bursts.add(path);
   }
+  const direct = poll ? undefined : watchDirectly(rootPaths, notice);
   files.on('all', (event, path) => {
+    direct?.renew(path);
     if (event !== 'addDir' && event !== 'unlinkDir') notice(path);
-  });
-  // chokidar first looks at a file on another thread, which on a busy machine can outlast a build.
-  files.on('raw', (_, name, details) => {
-    if (!name || !v.is(NativeEvent, details)) return;
-    const { watchedPath } = details;
-    notice(isFolder(watchedPath) ? join(watchedPath, name) : watchedPath);
   });
   let hasWarned = false;
   files.on('error', (error) => {
@@ -137,6 +131,7 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
     async close() {
       isReporting = false;
       await files.close();
+      direct?.close();
       bursts.flush();
       await bursts.handled;
     },

@@ -8,6 +8,7 @@ import { silentLogger } from '../../src/base/logger.js';
 import { IgnoreRules } from '../../src/watch/ignore-rules.js';
 import { startWatcher, type WatcherOptions } from '../../src/watch/watcher.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { skip } from '../support/programs.js';
 
 async function watching(folder: string, options: Partial<WatcherOptions> = {}) {
   const events = new EventEmitter();
@@ -73,6 +74,28 @@ describe('the watcher', () => {
     }
   });
 
+  it('hears as soon of links, of a file that is new, and of folders that were replaced', async function () {
+    if (process.platform !== 'linux') skip(this, 'only Linux watches each folder by itself');
+    const folder = tempFolder({ 'src/gen/deep/a.go': 'old', 'lib/b.go': 'old', 'real/c.go': 'old' });
+    symlinkSync(join(folder, 'lib'), join(folder, 'src/linked'));
+    symlinkSync(join(folder, 'real/c.go'), join(folder, 'src/c.go'));
+    const roots = ['src', 'operator'].map((name) => ({ path: join(folder, name) }));
+    const { next, write } = await watching(folder, { roots, debounceMs: 20 });
+    stallFileCalls();
+    rmSync(join(folder, 'src/gen'), { recursive: true });
+    mkdirSync(join(folder, 'src/gen/deep'), { recursive: true });
+    expect(await next()).to.eql(['src/gen/deep/a.go']);
+    for (const [written, heard = written] of [
+      ['src/gen/deep/a.go'],
+      ['lib/b.go', 'src/linked/b.go'],
+      ['real/c.go', 'src/c.go'],
+      ['operator'],
+    ] as const) {
+      write(written);
+      expect(await next()).to.eql([heard]);
+    }
+  });
+
   it('follows a single file through renames and removal', async () => {
     const folder = tempFolder({ operator: 'old' });
     const path = join(folder, 'operator');
@@ -114,9 +137,11 @@ describe('the watcher', () => {
     const [folder, elsewhere] = [tempFolder(), tempFolder({ 'lib.js': 'old' })];
     symlinkSync(elsewhere, join(folder, 'linked'));
     symlinkSync(folder, join(folder, 'circle'));
-    const { next } = await watching(folder);
+    const { next, write } = await watching(folder);
     writeFileSync(join(elsewhere, 'lib.js'), 'new');
     expect(await next()).to.include('linked/lib.js');
+    write('main.js');
+    expect(await next()).to.eql(['main.js']);
   });
 
   it('asks about nothing inside an ignored folder', async () => {
