@@ -7,7 +7,7 @@ import { OPTIONS, optionsIn } from '../proxy/options.js';
 import type { Arguments, Command } from './command.js';
 import { COMMANDS } from './commands.js';
 import { checkFlags, declareFlags, readFlags, respell } from './flags.js';
-import { type FlagsByCommand, unknownCommand, usageError } from './usage-error.js';
+import { type FlagsByCommand, unknownArgument, unknownCommand, usageError } from './usage-error.js';
 import type { Values } from './values.js';
 
 export interface CommandLine extends Arguments {
@@ -15,6 +15,8 @@ export interface CommandLine extends Arguments {
   /** The options that the command takes, from flags or from the file. */
   readonly accepted: OptionTable;
 }
+
+type Parsed = Values & { _: (string | number)[] };
 
 const NO_COMMAND = 'give a command, such as run or serve';
 
@@ -51,12 +53,20 @@ function declareCommand(parser: Argv, command: Command, args: readonly string[])
   else for (const [example, about] of command.examples) parser.example(`$0 ${example}`, about);
 }
 
-function flagsByCommand(): FlagsByCommand {
-  const spellings = (command: Command) =>
-    Object.entries({ ...optionsIn(...groupsOf(command)), ...ownFlagsOf(command) })
-      .filter(([, { type }]) => type !== 'mapping')
-      .flatMap(([name, { alias }]) => [`--${kebabCase(name)}`, ...(alias ? [`-${alias}`] : [])]);
-  return new Map(COMMANDS.map((command) => [nameOf(command), spellings(command)]));
+const spellings = (command: Command) =>
+  Object.entries({ ...optionsIn(...groupsOf(command)), ...ownFlagsOf(command) })
+    .filter(([, { type }]) => type !== 'mapping')
+    .flatMap(([name, { alias }]) => [`--${kebabCase(name)}`, ...(alias ? [`-${alias}`] : [])]);
+
+const flagsByCommand = (): FlagsByCommand =>
+  new Map(COMMANDS.map((command) => [nameOf(command), spellings(command)]));
+
+/** The first flag or word that `command` does not take. yargs's strict mode names it only inside a sentence. */
+function unknownIn({ _: words, ...flags }: Parsed, command: Command): string | undefined {
+  const known = ['$0', 'help', 'h', 'version', ...spellings(command).map((flag) => flag.replace(/^--?/, ''))];
+  if (nameOf(command) === 'serve') known.push(...IGNORED_KUBECTL_FLAGS, ...IGNORED_KUBECTL_SWITCHES);
+  const isUnknown = (name: string) => !known.includes(name) && !command.usage.includes(`[${name}]`);
+  return Object.keys(flags).find(isUnknown) ?? words.map(String)[1];
 }
 
 function version(): string {
@@ -73,12 +83,15 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
   };
   const args = respell(argv.slice(0, split), everyFlag);
   let line: CommandLine | undefined;
-  let chosen: string | undefined;
-  function refuse(message: string): KdevproxyError {
+  let chosen: Command | undefined;
+  let given: Parsed = { _: [] };
+  function refuse(message: string, error?: Error): KdevproxyError {
     // Without a command every flag is unknown too, which is not the news.
-    const word = message.split(/[:,] /).find((unknown) => args.includes(unknown));
-    if (!chosen && word) return unknownCommand(word, flagsByCommand());
-    return usageError(chosen ? message : NO_COMMAND, args, chosen, flagsByCommand());
+    const word = given._.map(String).find((each) => each !== 'completion');
+    if (!chosen) return word ? unknownCommand(word, flagsByCommand()) : usageError(NO_COMMAND);
+    const unknown = error ? undefined : unknownIn(given, chosen);
+    if (unknown === undefined) return usageError(message, nameOf(chosen));
+    return unknownArgument(unknown, args, nameOf(chosen), flagsByCommand());
   }
 
   const parser = yargs(args)
@@ -97,10 +110,11 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
     .alias('help', 'h')
     .demandCommand(1, NO_COMMAND)
     .strict()
+    .middleware((parsed) => void (given = parsed), true)
     .wrap(Math.min(process.stdout.columns || 110, 120))
     .exitProcess(false)
     .fail((message, error) => {
-      throw error instanceof KdevproxyError ? error : refuse(message ?? error.message);
+      throw error instanceof KdevproxyError ? error : refuse(message ?? error.message, error);
     });
 
   for (const command of COMMANDS) {
@@ -109,7 +123,7 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
       command.usage,
       command.about,
       (commandParser) => {
-        chosen = nameOf(command);
+        chosen = command;
         declareCommand(commandParser, command, args);
       },
       (parsed: Values) => {

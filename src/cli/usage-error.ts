@@ -27,6 +27,8 @@ const CLIENTS = ['kubectl', 'helm', 'k9s'];
 const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
 const seeHelp = (command?: string) => `See \`kdevproxy ${command ? `${command} ` : ''}--help\`.`;
 
+export const usageError = (message: string, command?: string) => invalid(message, seeHelp(command));
+
 function meantLine(word: string): string | undefined {
   if (KUBECTL_VERBS.includes(word)) return `run -- kubectl ${word} ...`;
   if (CLIENTS.includes(word)) return `run -- ${word} ...`;
@@ -63,24 +65,22 @@ function flagForArgument(word: string, command: string): string | undefined {
   return command === 'doctor' || command === 'pin' ? '--context' : undefined;
 }
 
-/** Turns a complaint of yargs about `args` into one with a next step. */
-export function usageError(
-  message: string,
+/** For a word or a flag, without its dashes, that `command` does not take. */
+export function unknownArgument(
+  unknown: string,
   args: readonly string[],
-  command: string | undefined,
+  command: string,
   commands: FlagsByCommand,
 ): KdevproxyError {
   const help = seeHelp(command);
-  const unknown = /^Unknown arguments?: ([^,]+)/.exec(message)?.[1];
-  if (unknown === undefined || command === undefined) return invalid(message, help);
   const otherwise =
     command === 'run' ? `A command, or the operator's own arguments, go after \`--\`. ${help}` : help;
   const typed = [`--${unknown}`, `--no-${unknown}`, `-${unknown}`].find((flag) =>
     args.some((arg) => arg.split('=')[0] === flag),
   );
   if (!typed && args.includes(unknown)) {
-    const flag = flagForArgument(unknown, command);
-    return invalid(`unknown argument ${unknown}`, flag ? `Did you mean ${flag} ${unknown}?` : otherwise);
+    const [flag, word] = [flagForArgument(unknown, command), unknown.trim() ? unknown : `"${unknown}"`];
+    return invalid(`unknown argument ${word}`, flag ? `Did you mean ${flag} ${word}?` : otherwise);
   }
   // yargs takes `-context` for seven flags.
   const bundle = args.find((arg) => /^-[a-z]{2}/i.test(arg) && unknown.length === 1 && arg.includes(unknown));

@@ -22,6 +22,9 @@ describe('advice for a mistyped command line', () => {
     'serve --no-secur': 'unknown flag --no-secur. Did you mean --no-secure?',
     'serve -context dev': 'unknown flag -context. Did you mean --context?',
     'serve -x': 'unknown flag -x. See `kdevproxy serve --help`',
+    'serve -p 1 -v 2 --cache-dir x --no-version --no-help --jsno': 'unknown flag --jsno',
+    'run ./op --constructor': 'unknown flag --constructor',
+    'init . a,b': 'unknown argument a,b',
     'run go run .': 'go after `--`',
   })) {
     it(`answers "${line}"`, async () =>
