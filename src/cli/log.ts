@@ -3,6 +3,7 @@ import winston from 'winston';
 import { type Logger, printable } from '../base/logger.js';
 
 const { format, transports } = winston;
+const { levels } = winston.config.npm;
 
 const LABELS: Readonly<Record<string, { text: string; colour: 'red' | 'yellow' | 'gray' }>> = {
   error: { text: 'error: ', colour: 'red' },
@@ -36,7 +37,7 @@ export function createLogger(level = 'info', formatName = 'text'): Logger {
   });
   // Given a message and fields apart, winston would treat a `%d` in the message as a placeholder.
   const at = (name: string): Logger['info'] =>
-    logger.isLevelEnabled(name)
+    levels[name]! <= levels[level]!
       ? (message, fields) => logger.log({ ...fields, level: name, message })
       : () => {};
   return {
