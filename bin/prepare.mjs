@@ -48,7 +48,7 @@ await build({
   supported: { 'dynamic-import': false },
   minify: true,
   // Large and seldom needed.
-  external: ['@kubernetes/client-node', 'send', 'socks', 'tar', 'undici'],
+  external: ['@kubernetes/client-node', 'send', 'tar', 'undici'],
   alias: { 'string-width': './src/cli/help-width.ts' },
   outfile: bundle,
 });
