@@ -4,7 +4,8 @@ import { type Address, formatAddress, type Role, unreachable } from './dial.js';
 
 /** Says why a certificate was not accepted, who issued it, and what would fix it. */
 export function untrusted(socket: TLSSocket, address: Address, role: Role, name: string): KdevproxyError {
-  const code = String(socket.authorizationError);
+  // Node does not document the type: its typings say an error, and its releases give that error's code.
+  const code = codeOf(socket.authorizationError) ?? String(socket.authorizationError);
   const peer = socket.getPeerX509Certificate();
   const issuer = peer?.issuer?.split('\n').join(', ') ?? 'nobody by name';
   const subject = `the certificate of ${role.name} at ${formatAddress(address)}, issued by "${issuer}",`;

@@ -43,6 +43,7 @@ function* boundedTokens(
   lines.addNewLine(0);
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme);
+    // `stack` is in the library's typings only. Without it, a megabyte of `[` takes 800 MB to refuse.
     if (parser.stack.length > MAX_DEPTH) throw pastLimit(path, kind, TOO_DEEP);
   }
   yield* parser.end();

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { pathToFileURL } from 'node:url';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { explain, KdevproxyError } from '../../src/base/errors.js';
@@ -78,6 +79,14 @@ describe('the command line', () => {
     expect(help.status).to.equal(0);
     expect(help.stdout).to.include('--rancher-cluster').and.include('Examples:');
     expect(version.stdout.trim()).to.equal(JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8')).version);
+  });
+
+  it("is bundled without string-width, and prints the help that yargs's own measure gives", async () => {
+    expect(readFileSync(`${ROOT}dist/command/bundle.js`, 'utf8').includes('RGI_Emoji')).to.equal(false);
+    const script = `import { parseCommandLine } from '${pathToFileURL(ROOT).href}dist/cli/parse.js';
+      await parseCommandLine(['run', '--help']);`;
+    const plain = await run(process.execPath, ['--input-type=module', '-e', script]);
+    expect((await runCli(['run', '--help'])).stdout).to.equal(plain.stdout);
   });
 
   it('exits 2 without a command', async () => {

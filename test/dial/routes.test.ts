@@ -97,6 +97,12 @@ describe('a proxy', () => {
     );
   });
 
+  it('is told apart from a server of another protocol', async () => {
+    const port = await listenForTest(createTcpServer((near) => near.resume().end('SSH-2.0-OpenSSH\r\n')));
+    const { status } = await connectTo(configFor('https://cluster.test'), { proxyUrl: `127.0.0.1:${port}` });
+    expect(explain(await failureOf(status()))).to.include('it does not speak HTTP');
+  });
+
   it('gets HTTP/2 to name the server as its URL does, with no ":443"', async () => {
     const end = await startFarEnd({ http2: true });
     const { address: proxyUrl } = await startResolvingProxy(end);

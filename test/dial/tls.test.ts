@@ -35,7 +35,9 @@ describe('TLS to the cluster', () => {
     const { status } = await connectTo(configFor(end.origin));
     // The second try would resume the first one's session, if that had been kept.
     for (const error of [await failureOf(status()), await failureOf(status())]) {
-      expect([error.code, explain(error)].join()).to.match(/^UNTRUSTED.*issued by "CN=Gateway".*--extra-ca/);
+      expect([error.code, explain(error)].join()).to.match(
+        /^UNTRUSTED.*issued by "CN=Gateway", is not trusted \(unable to [a-z ]+\).*--extra-ca/,
+      );
     }
     expect(end.seen).to.deep.equal([]);
     for (const bundle of [intermediate, `# chain\r\n${(root + intermediate).replaceAll('\n', '\r\n  ')}`]) {
@@ -70,6 +72,21 @@ describe('TLS to the cluster', () => {
       expect(explain(error)).to.match(/is for api.internal, not for 127.0.0.1.*--tls-server-name/);
     }
   });
+
+  for (const [problem, years] of [
+    ['has expired', -2],
+    ['is not valid yet', 2],
+  ] as const) {
+    it(`says that a certificate ${problem}`, async () => {
+      const { now } = Date;
+      Date.now = () => now() + years * 365 * 24 * 3_600_000;
+      const tls = await authority.issueServer(['127.0.0.1']).finally(() => (Date.now = now));
+      const { status } = await connectTo(configFor((await startFarEnd({ tls })).origin));
+      expect(explain(await failureOf(status())))
+        .to.include(problem)
+        .and.include("this machine's clock");
+    });
+  }
 
   it('warns when verification is off', async () => {
     const { log } = await connectTo(configFor('https://cluster.test'), { insecureSkipTlsVerify: true });

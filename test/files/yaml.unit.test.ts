@@ -79,6 +79,12 @@ describe('reading YAML', () => {
     );
   });
 
+  it('passes over a tag that it does not know', () => {
+    expect(parseYaml('[!a b, !a [c], !a {d: e}, !!f g, !<urn:h> i]', 'f', STRICT)).to.deep.equal([
+      ['b', ['c'], { d: 'e' }, 'g', 'i'],
+    ]);
+  });
+
   for (const [text, expected] of [
     ['```yaml\na: 1\nb: 2\n```\n', 'line 1 has a Markdown code fence'],
     ['// mine\n{\n"a": 1}', 'line 1 has a comment that does not start with #'],
@@ -88,6 +94,19 @@ describe('reading YAML', () => {
     ['a: [{{ .Values.a }}]\n', 'is a template'],
     ['a: |\n  {{ $value }}\nb: 1\nb: 2\n', 'duplicate key at line 4'],
     ['a: 1\na: 2\n', 'duplicate key at line 2'],
+    // js-yaml documents neither its reasons nor its positions. These hold each one that we go by.
+    ['a: 1\n---\nb: c: d\n', 'a value with ": " that needs quotes, at line 3, column 5'],
+    ['a: *b\n', 'an alias (*name) without an anchor at line 1, column 6'],
+    ['a: "C:\\dir"\n', 'a backslash between double quotes that is not doubled at line 1, column 8'],
+    ['a: "C:\\Users"\n', 'a backslash between double quotes that is not doubled at line 1, column 9'],
+    ['a: b\x01\n', 'a control character at line 1, column 6'],
+    ['a: 1\nb: \0\n', 'a control character at line'],
+    ['a: "\x01"\n', 'a control character at line 1, column 6'],
+    ['a: !!int b\n', 'a tag (!name) that does not fit its value at line 1, column 11'],
+    ['a: !<?> [b]\n', 'a tag (!name) that does not fit its value at line 1, column 12'],
+    ['a: !b!c d\n', 'a tag (!name) that does not fit its value at line 1, column 8'],
+    ['a: !b,c d\n', 'a tag (!name) that does not fit its value at line 1, column 8'],
+    ['a: "b\n\n\n', 'a missing quote, colon, comma or bracket at line 1, column 6'],
   ] as const) {
     it(`says: ${expected}`, () => expect(mistakeIn(text, LENIENT)).to.include(expected));
   }
