@@ -4,6 +4,4 @@ import { setFlagsFromString } from 'node:v8';
 export function tuneHeap(): void {
   // Otherwise the buffers of a large list set off a full collection every few milliseconds.
   setFlagsFromString('--heap-growing-percent=400');
-  // Otherwise a burst of new watches grows the young generation for good.
-  setFlagsFromString('--semi-space-growth-factor=1');
 }

@@ -1,7 +1,8 @@
 import { headerValues, MAX_HEAD_BYTES } from '../kube/headers.js';
 
-const STATUS_LINE = /^HTTP\/1\.[01] ([1-9]\d\d)(?: [^\r\n]*)?$/;
-const HEADER_LINE = /^([\w!#$%&'*+.^`|~-]+):[ \t]*([\t -~\x80-\xff]*[!-~\x80-\xff])?[ \t]*$/;
+const STATUS_LINE = /^HTTP\/1\.[01] ([1-9]\d\d)(?: [^\r\n]*)?(?:\r\n|$)/;
+const HEADER_LINE = /[\w!#$%&'*+.^`|~-]+:[\t -~\x80-\xff]*(?:\r\n|$)/y;
+const SPACE = 0x20;
 const CHUNK_SIZE_LINE = /^([\da-f]{1,12})[ \t]*(?:;[^\r\n]*)?$/i;
 
 const END_OF_HEAD = Buffer.from('\r\n\r\n');
@@ -17,6 +18,21 @@ export interface AnswerListener {
 }
 
 const malformed = (part: string) => new Error(`the ${part} of its answer is not valid HTTP/1.1`);
+
+/** By positions: the garbage of a match for each line would cost a twentieth of the small calls. */
+function headersOf(head: string, from: number): string[] {
+  const headers: string[] = [];
+  for (let line = from; line < head.length; line = HEADER_LINE.lastIndex) {
+    HEADER_LINE.lastIndex = line;
+    if (!HEADER_LINE.test(head)) throw malformed('head');
+    const colon = head.indexOf(':', line);
+    let [start, end] = [colon + 1, HEADER_LINE.lastIndex];
+    while (start < end && head.charCodeAt(start) <= SPACE) start++;
+    while (start < end && head.charCodeAt(end - 1) <= SPACE) end--;
+    headers.push(head.slice(line, colon), head.slice(start, end));
+  }
+  return headers;
+}
 
 /**
  * Reads one answer, and throws on anything that could be framed in two ways. Node's client and undici cost too
@@ -75,16 +91,11 @@ export class AnswerParser {
   }
 
   #takeHead(text: string): Expected {
-    const lines = text.split('\r\n');
-    const status = Number(STATUS_LINE.exec(lines[0]!)?.[1]);
+    const [statusLine = '', code] = STATUS_LINE.exec(text) ?? [];
+    const status = Number(code);
     if (!status) throw malformed('start');
     if (status < 200 && status !== 101) return 'head';
-    const headers: string[] = [];
-    for (let index = 1; index < lines.length; index++) {
-      const field = HEADER_LINE.exec(lines[index]!);
-      if (!field) throw malformed('head');
-      headers.push(field[1]!, field[2] ?? '');
-    }
+    const headers = headersOf(text, statusLine.length);
     const hasBody = !this.#isForHead && status !== 101 && status !== 204 && status !== 304;
     const next = hasBody ? this.#takeFraming(headers) : 'nothing';
     this.#listener.onHead(status, headers, text.startsWith('HTTP/1.0'));
