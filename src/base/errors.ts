@@ -69,3 +69,6 @@ export function codeOf(error: unknown): string | undefined {
 export function abortedError(signal?: AbortSignal): KdevproxyError {
   return new KdevproxyError('ABORTED', 'the operation was aborted', { cause: signal?.reason });
 }
+
+export const invalidOption = (message: string, hint: string | undefined): KdevproxyError =>
+  new KdevproxyError('INVALID_OPTION', message, { hint });

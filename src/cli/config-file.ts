@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import { type Document, isPair, visit } from 'yaml';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, KdevproxyError } from '../base/errors.js';
 import { isMapping } from '../base/mapping.js';
 import { MIB, readTextFile } from '../files/text.js';
 import { parseYamlDocuments, valuesOf } from '../files/yaml-documents.js';
@@ -98,9 +98,10 @@ export async function readConfigFile(given: string | undefined): Promise<Values>
     const spec = OPTIONS.get(name);
     const label = `"${key}" in ${path}`;
     if (!spec) {
-      throw new KdevproxyError('INVALID_OPTION', `${label} is not an option`, {
-        hint: didYouMean(name, [...OPTIONS.keys()], '`kdevproxy run --help` lists the options.'),
-      });
+      throw invalidOption(
+        `${label} is not an option`,
+        didYouMean(name, [...OPTIONS.keys()], '`kdevproxy run --help` lists the options.'),
+      );
     }
     // An empty --reject-paths is how exec is allowed.
     const isUnset = isBlank(text) && !(name === 'rejectPaths' && text === '');

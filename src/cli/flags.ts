@@ -1,5 +1,5 @@
 import type { Argv } from 'yargs';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { checkValue } from '../options/check.js';
 import { isList, kebabCase, type OptionTable } from '../options/spec.js';
 import { fromText, parseSwitch, type Values } from './values.js';
@@ -44,9 +44,7 @@ export function respell(args: readonly string[], flags: OptionTable): string[] {
     if (!isSwitch) return arg;
     const value = parseSwitch(text) ?? (flag === 'dry-run' ? DRY_RUN_VALUES.get(text) : undefined);
     if (value !== undefined) return `--${flag}=${negation ? !value : value}`;
-    throw new KdevproxyError('INVALID_OPTION', `--${flag} has a wrong value`, {
-      hint: 'Give true or false, or no value.',
-    });
+    throw invalidOption(`--${flag} has a wrong value`, 'Give true or false, or no value.');
   });
 }
 
@@ -58,9 +56,10 @@ export function readFlags(parsed: Values, flags: OptionTable): Values {
     const given: unknown[] = [parsed[flag] ?? []].flat();
     if (given.length === 0) continue;
     if (given.includes(false) && !spec.form.accepts(false)) {
-      throw new KdevproxyError('INVALID_OPTION', `--${flag} is no switch, so --no-${flag} has no meaning`, {
-        hint: 'Give it a value, or leave it out.',
-      });
+      throw invalidOption(
+        `--${flag} is no switch, so --no-${flag} has no meaning`,
+        'Give it a value, or leave it out.',
+      );
     }
     if (isList(spec)) values[name] = given.includes(false) ? false : given;
     else values[name] = fromText(spec, given.at(-1));

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { isMap, isScalar } from 'yaml';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { printable } from '../base/logger.js';
 import { writeFileAtomically } from '../files/atomic.js';
 import { readTextFile } from '../files/text.js';
@@ -40,12 +40,9 @@ function withPins(text: string, path: string, clusters: readonly ClusterIdentity
 
 export default async function pin({ settings, config, terminal }: Invocation): Promise<number> {
   if (settings.sandbox) {
-    throw new KdevproxyError(
-      'INVALID_OPTION',
+    throw invalidOption(
       'a sandbox is a new cluster at each start, so it cannot be pinned',
-      {
-        hint: 'Name a real cluster with --context.',
-      },
+      'Name a real cluster with --context.',
     );
   }
   const clusters = await askForIdentities({ ...settings, signal: stopSignal() }, terminal);

@@ -1,6 +1,6 @@
 import { isatty } from 'node:tty';
 import { CleanupStack } from '../base/cleanup.js';
-import { explain, KdevproxyError } from '../base/errors.js';
+import { explain, invalidOption } from '../base/errors.js';
 import { GroupSignals } from '../processes/group-signals.js';
 import { NotExecutableError } from '../processes/programs.js';
 import type { Proxy } from '../proxy/api.js';
@@ -129,9 +129,10 @@ const hasWatchFlag = ({ flags }: Invocation) => Array.isArray(flags.watch);
 export default async function run(invocation: Invocation): Promise<number> {
   const { operator, rest, settings } = invocation;
   if (!operator && (operator === '' || rest.length === 0)) {
-    throw new KdevproxyError('INVALID_OPTION', 'run needs an operator or a command', {
-      hint: 'Try `kdevproxy run ./operator`, or `kdevproxy run -- kubectl get ns`.',
-    });
+    throw invalidOption(
+      'run needs an operator or a command',
+      'Try `kdevproxy run ./operator`, or `kdevproxy run -- kubectl get ns`.',
+    );
   }
   const signals = new GroupSignals();
   try {

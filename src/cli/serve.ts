@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { openStandalone } from '../proxy/proxy.js';
 import type { Invocation } from './command.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
@@ -11,10 +11,9 @@ export default async function serve(invocation: Invocation): Promise<number> {
   const { settings, configEnv, own, terminal, tell } = invocation;
   const { appendServerPath, unixSocket, writeKubeconfig, writeEnv } = settings;
   if (appendServerPath === false) {
-    throw new KdevproxyError(
-      'INVALID_OPTION',
+    throw invalidOption(
       "--append-server-path=false would drop the server's path, and behind Rancher that leads to the management cluster",
-      { hint: 'Leave the flag out: the path is always kept.' },
+      'Leave the flag out: the path is always kept.',
     );
   }
   const signal = stopSignal();

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, type KdevproxyError } from '../base/errors.js';
 import { shellWord } from '../base/logger.js';
 import { didYouMean } from '../options/suggest.js';
 
@@ -24,10 +24,9 @@ const SYNONYMS = new Map([
 const KUBECTL_VERBS = ['get', 'describe', 'apply', 'create', 'delete', 'edit', 'logs', 'port-forward'];
 const CLIENTS = ['kubectl', 'helm', 'k9s'];
 
-const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
 const seeHelp = (command?: string) => `See \`kdevproxy ${command ? `${command} ` : ''}--help\`.`;
 
-export const usageError = (message: string, command?: string) => invalid(message, seeHelp(command));
+export const usageError = (message: string, command?: string) => invalidOption(message, seeHelp(command));
 
 function meantLine(word: string): string | undefined {
   if (KUBECTL_VERBS.includes(word)) return `run -- kubectl ${word} ...`;
@@ -40,7 +39,7 @@ export function unknownCommand(word: string, commands: FlagsByCommand): Kdevprox
   const hint = line
     ? `Did you mean \`kdevproxy ${line}\`?`
     : didYouMean(word, [...commands.keys(), 'completion'], seeHelp());
-  return invalid(`unknown command ${word.endsWith('.') ? `"${word}"` : word}`, hint);
+  return invalidOption(`unknown command ${word.endsWith('.') ? `"${word}"` : word}`, hint);
 }
 
 function unknownFlag(flag: string, command: string, commands: FlagsByCommand, otherwise: string) {
@@ -49,14 +48,17 @@ function unknownFlag(flag: string, command: string, commands: FlagsByCommand, ot
     .map(([name]) => `\`${name}\``);
   if (others.length > 0) {
     const takers = new Intl.ListFormat('en').format(others);
-    return invalid(`unknown flag ${flag}`, `It is for ${takers}, not for \`${command}\`. ${otherwise}`);
+    return invalidOption(`unknown flag ${flag}`, `It is for ${takers}, not for \`${command}\`. ${otherwise}`);
   }
   const prefix = flag.startsWith('--no-') ? '--no-' : '--';
   const near = commands
     .get(command)!
     .flatMap((name) => (name.startsWith('--') ? [prefix + name.slice(2)] : []));
   // Any letter is near any other.
-  return invalid(`unknown flag ${flag}`, flag.length > 2 ? didYouMean(flag, near, otherwise) : otherwise);
+  return invalidOption(
+    `unknown flag ${flag}`,
+    flag.length > 2 ? didYouMean(flag, near, otherwise) : otherwise,
+  );
 }
 
 /** The flag that was probably left out before `word`. */
@@ -80,7 +82,7 @@ export function unknownArgument(
   );
   if (!typed && args.includes(unknown)) {
     const [flag, word] = [flagForArgument(unknown, command), unknown.trim() ? unknown : `"${unknown}"`];
-    return invalid(`unknown argument ${word}`, flag ? `Did you mean ${flag} ${word}?` : otherwise);
+    return invalidOption(`unknown argument ${word}`, flag ? `Did you mean ${flag} ${word}?` : otherwise);
   }
   // yargs takes `-context` for seven flags.
   const bundle = args.find((arg) => /^-[a-z]{2}/i.test(arg) && unknown.length === 1 && arg.includes(unknown));

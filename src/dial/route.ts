@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { readAuthorities } from '../kubeconfig/pem.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import { parseDuration } from '../options/duration.js';
@@ -35,9 +35,10 @@ export interface Route {
 function keepAliveMs(keepalive: string | undefined): number {
   const period = parseDuration(keepalive || '0');
   if (period !== undefined) return period || DEFAULT_KEEP_ALIVE_MS;
-  throw new KdevproxyError('INVALID_OPTION', `--keepalive "${keepalive}" is not a duration`, {
-    hint: 'Give a number and a unit, such as 30s or 1m.',
-  });
+  throw invalidOption(
+    `--keepalive "${keepalive}" is not a duration`,
+    'Give a number and a unit, such as 30s or 1m.',
+  );
 }
 
 async function bastionOf(

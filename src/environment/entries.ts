@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, KdevproxyError } from '../base/errors.js';
 import { rememberingPipes } from '../files/pipes.js';
 import { type FileKind, MIB, readTextFile } from '../files/text.js';
 import { listOf } from '../options/options.js';
@@ -36,7 +36,7 @@ function split(text: string, refuse: Refuse): Entry {
 
 function optionEntries(given: EnvironmentOptions['env'] = [], source: string): Entry[] {
   const refuseAt = (index: number) => (fault: string) =>
-    new KdevproxyError('INVALID_OPTION', `entry ${index + 1} of ${source} ${fault}`, { hint: HINT });
+    invalidOption(`entry ${index + 1} of ${source} ${fault}`, HINT);
   const entries = typeof given === 'string' ? [given] : given;
   return Object.entries(entries).flatMap(([name, text], index) => {
     if (!Array.isArray(entries)) return [checked(name, text, refuseAt(index))];

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { attempt } from '../base/attempt.js';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { Secret } from '../base/secret.js';
 import { listOf } from '../options/options.js';
 import { chooseEntry, nothingChosen } from './choose.js';
@@ -45,7 +45,7 @@ function chosenServer(cluster: ClusterSection, overrides: Overrides): ParsedServ
   const server = parseServerUrl(text);
   const refuse = (problem: string, hint: string) =>
     overrides.server
-      ? new KdevproxyError('INVALID_OPTION', `--server is ${problem}`, { hint })
+      ? invalidOption(`--server is ${problem}`, hint)
       : cluster.invalid(`has a server that is ${problem}`, hint);
   if (typeof server === 'string') throw refuse(`not a usable URL: ${server}`, SERVER_HINT);
   const meant = serverOfDashboardPage(server);
@@ -65,7 +65,7 @@ function tlsOf(cluster: ClusterSection, overrides: Overrides): TlsSettings {
   const serverName = overrides.tlsServerName || (overrides.server ? undefined : fields['tls-server-name']);
   if (file && insecureSkipTlsVerify) {
     const message = '--certificate-authority and --insecure-skip-tls-verify contradict each other';
-    throw new KdevproxyError('INVALID_OPTION', message, { hint: 'Pass one of the two.' });
+    throw invalidOption(message, 'Pass one of the two.');
   }
   // Either flag replaces both fields.
   if (file) return { ca: { file }, serverName, insecure: false };

@@ -1,5 +1,5 @@
 import { BlockList } from 'node:net';
-import { explain, KdevproxyError } from '../base/errors.js';
+import { explain, invalidOption } from '../base/errors.js';
 import type { Layer } from '../kube/handler.js';
 import { headerValue, withHeader } from '../kube/headers.js';
 import { parseRequestInfo } from '../kube/request-info.js';
@@ -25,9 +25,10 @@ function parsePatterns(flag: string, list: string | undefined, ignoreCase = fals
   try {
     return list === '' ? [] : list?.split(',').map((pattern) => compile(pattern, ignoreCase));
   } catch (error) {
-    throw new KdevproxyError('INVALID_OPTION', `${flag}: ${explain(error)}`, {
-      hint: 'Give JavaScript regular expressions, separated by commas.',
-    });
+    throw invalidOption(
+      `${flag}: ${explain(error)}`,
+      'Give JavaScript regular expressions, separated by commas.',
+    );
   }
 }
 

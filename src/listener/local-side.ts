@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname, networkInterfaces } from 'node:os';
 import { resolve } from 'node:path';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import { Secret } from '../base/secret.js';
 import { formatAddress } from '../dial/dial.js';
@@ -44,18 +44,17 @@ function namesOf(address: string): string[] {
 }
 
 function checkCombination(options: Options, address: string, secure: boolean): void {
-  const refuse = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
   if (options.unixSocket && (secure || options.writeKubeconfig)) {
-    throw refuse(
+    throw invalidOption(
       'a kubeconfig cannot point at a --unix-socket',
       'Use a port, or `serve` without --secure and --write-kubeconfig.',
     );
   }
   if (options.unixSocket && options.port !== undefined) {
-    throw refuse('--unix-socket and --port cannot be set at the same time', 'Give one of them.');
+    throw invalidOption('--unix-socket and --port cannot be set at the same time', 'Give one of them.');
   }
   if (!options.unixSocket && !isLoopback(address) && !secure && options.acceptHosts === undefined) {
-    throw refuse(
+    throw invalidOption(
       `--address ${address} would give your cluster login to anyone on the network`,
       'Add --secure, or name the hosts that clients will use with --accept-hosts.',
     );
@@ -91,9 +90,7 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
 
   async function serve(handler: Handler, index: number): Promise<Listener> {
     if (unixSocket && index > 0) {
-      throw new KdevproxyError('INVALID_OPTION', 'a --unix-socket serves one cluster', {
-        hint: 'Use ports for several.',
-      });
+      throw invalidOption('a --unix-socket serves one cluster', 'Use ports for several.');
     }
     const server = createLocalServer({ handler: chain(layers, handler), admission }, tls, staticFiles);
     const where = unixSocket ? { path: unixSocket } : { host: address, port: port && port + index };

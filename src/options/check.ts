@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import type { OptionSpec } from './spec.js';
 import { didYouMean } from './suggest.js';
 
@@ -7,20 +7,17 @@ export function checkValue({ form, neverEmpty, narrows }: OptionSpec, value: unk
   if (value === undefined) return;
   const entries = [value].flat();
   if (neverEmpty && (entries.includes('') || (narrows && entries.length === 0))) {
-    throw new KdevproxyError('INVALID_OPTION', `${label} is empty`, {
-      hint: 'Give it a value, or leave it out.',
-    });
+    throw invalidOption(`${label} is empty`, 'Give it a value, or leave it out.');
   }
   if (form.accepts(value)) return;
-  throw new KdevproxyError('INVALID_OPTION', `${label} has a wrong value`, {
-    hint: `Give ${form.expected}.`,
-  });
+  throw invalidOption(`${label} has a wrong value`, `Give ${form.expected}.`);
 }
 
 export function checkOptionNames(options: object, known: readonly string[]): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;
-  throw new KdevproxyError('INVALID_OPTION', `the option "${unknown}" is not known`, {
-    hint: didYouMean(unknown, known, 'docs/library.md lists the options.'),
-  });
+  throw invalidOption(
+    `the option "${unknown}" is not known`,
+    didYouMean(unknown, known, 'docs/library.md lists the options.'),
+  );
 }

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, type KdevproxyError } from '../base/errors.js';
 import type { Environment } from './programs.js';
 
 /** Linux's limit for one `NAME=value`, with the NUL that ends it. Other systems limit only the sum. */
@@ -15,19 +15,17 @@ function longestIn(env: Environment): { name: string; bytes: number } {
 export function checkVariableSizes(env: Environment): void {
   const { name, bytes } = longestIn(env);
   if (bytes < MAX_VARIABLE_BYTES) return;
-  throw new KdevproxyError(
-    'INVALID_OPTION',
+  throw invalidOption(
     `the variable ${name} is too long: ${bytes} bytes with its name, where the system allows ${MAX_VARIABLE_BYTES - 1}`,
-    { hint: HINT },
+    HINT,
   );
 }
 
 /** The system says only "argument list too long". */
 export function tooLargeError(program: string, env: Environment): KdevproxyError {
   const { name, bytes } = longestIn(env);
-  return new KdevproxyError(
-    'INVALID_OPTION',
+  return invalidOption(
     `cannot start ${program}: its variables and arguments are too long for the system; the longest variable is ${name}, with ${bytes} bytes`,
-    { hint: HINT },
+    HINT,
   );
 }

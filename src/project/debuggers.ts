@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, KdevproxyError } from '../base/errors.js';
 import { type Command, type Environment, findProgram, requireProgram } from '../processes/programs.js';
 import { ask, pythonHas } from './ask.js';
 import type { Debugger } from './plan.js';
@@ -104,7 +104,8 @@ export function debuggerOfProgram(program: string): Debugger {
 }
 
 export function noDebugger(what: string): KdevproxyError {
-  return new KdevproxyError('INVALID_OPTION', `--debug knows no debugger for ${what}`, {
-    hint: 'It serves Go, Node, Python and Java. Start another debugger yourself: kdevproxy run -- DEBUGGER PROGRAM.',
-  });
+  return invalidOption(
+    `--debug knows no debugger for ${what}`,
+    'It serves Go, Node, Python and Java. Start another debugger yourself: kdevproxy run -- DEBUGGER PROGRAM.',
+  );
 }

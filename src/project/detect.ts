@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { isFolder } from '../processes/programs.js';
 import { withDebugger } from './debug.js';
 import { commandPlan, filePlan } from './file.js';
@@ -27,10 +27,9 @@ async function planFor(operator: string | readonly string[], circumstances: Circ
     const plan = await project(path, circumstances);
     if (plan) return plan;
   }
-  throw new KdevproxyError(
-    'INVALID_OPTION',
+  throw invalidOption(
     `found no operator in ${path}: looked for go.mod with a main package, Cargo.toml, watches.yaml, pom.xml, build.gradle, Python that imports kopf or a Kubernetes client, and package.json`,
-    { hint: 'Name the file to run, or give the command: kdevproxy run --watch PATH -- COMMAND.' },
+    'Name the file to run, or give the command: kdevproxy run --watch PATH -- COMMAND.',
   );
 }
 

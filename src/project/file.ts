@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, KdevproxyError } from '../base/errors.js';
 import { withoutHttpsProxy, withPythonProxyNames } from '../environment/environment.js';
 import {
   type Command,
@@ -36,7 +36,7 @@ function plainCommand([program = '', ...args]: readonly string[], env: Environme
 export function commandPlan(argv: readonly string[], { env, hasBuild }: Circumstances): Plan {
   const command = plainCommand(argv, env);
   if (!command.program) {
-    throw new KdevproxyError('INVALID_OPTION', 'the command is empty', { hint: 'Name the program to run.' });
+    throw invalidOption('the command is empty', 'Name the program to run.');
   }
   if (!hasBuild) requireProgram(command.program, env);
   const file = resolve(command.program);
@@ -112,12 +112,9 @@ export async function filePlan(operator: string, circumstances: Circumstances): 
 
   requireFile(operator);
   if (!sources && !isExecutable(file)) {
-    throw new KdevproxyError(
-      'INVALID_OPTION',
+    throw invalidOption(
       `cannot run ${operator}: looked for an executable, or a JavaScript, TypeScript or Python file`,
-      {
-        hint: 'Use `chmod +x`, name its project folder, or give the command: kdevproxy run --watch PATH -- COMMAND.',
-      },
+      'Use `chmod +x`, name its project folder, or give the command: kdevproxy run --watch PATH -- COMMAND.',
     );
   }
   // Reports a missing interpreter before anything has started.

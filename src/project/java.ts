@@ -1,5 +1,5 @@
 import { basename, join } from 'node:path';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { findProgram, requireProgram } from '../processes/programs.js';
 import { JDWP } from './debuggers.js';
 import { gradleBuild, javaModulesIn, mavenBuild } from './java-builds.js';
@@ -31,9 +31,10 @@ function mainClassOf(folder: string, script: string): string {
   const chosen = classes.length === 1 ? classes[0] : STATED_MAIN.exec(script)?.[1];
   if (chosen) return chosen;
   const found = classes.length > 0 ? `several main classes: ${classes.join(', ')}` : 'no main class';
-  throw new KdevproxyError('INVALID_OPTION', `${join(folder, 'src/main')} has ${found}`, {
-    hint: "Name the folder of the operator's own module, or state mainClass in its build file.",
-  });
+  throw invalidOption(
+    `${join(folder, 'src/main')} has ${found}`,
+    "Name the folder of the operator's own module, or state mainClass in its build file.",
+  );
 }
 
 const isProgram = (module: string) =>

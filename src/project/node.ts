@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as v from 'valibot';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, KdevproxyError } from '../base/errors.js';
 import { readYamlFile } from '../files/yaml.js';
 import { type Command, type Environment, findUp, isFolder } from '../processes/programs.js';
 import type { WatchRoot } from '../watch/ignore-rules.js';
@@ -97,12 +97,9 @@ function startCommand(manifest: Package, folder: string): Command {
   if (manifest.scripts['start']) return scriptCommand(manifest.scripts['start'], folder);
   const entry = entryOf(manifest, folder);
   if (entry && existsSync(entry)) return nodeCommand(entry, folder);
-  throw new KdevproxyError(
-    'INVALID_OPTION',
+  throw invalidOption(
     `found nothing to start in ${folder}: looked for a "start" script, the files that "main" and "bin" name, and index.js`,
-    {
-      hint: 'Add a "start" script to package.json, or give the command: kdevproxy run --watch PATH -- COMMAND.',
-    },
+    'Add a "start" script to package.json, or give the command: kdevproxy run --watch PATH -- COMMAND.',
   );
 }
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, join, relative } from 'node:path';
 import * as v from 'valibot';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import type { Command } from '../processes/programs.js';
 import { DEBUGPY } from './debuggers.js';
 import type { Circumstances, Plan } from './plan.js';
@@ -51,9 +51,10 @@ async function startCommand(folder: string, circumstances: Circumstances): Promi
   const entry = usual ?? (candidates.length === 1 ? candidates[0] : undefined);
   if (entry) return start.scriptOrModule(entry);
   const names = candidates.slice(0, 5).map((path) => relative('', path));
-  throw new KdevproxyError('INVALID_OPTION', `cannot tell which Python file in ${folder} is the operator`, {
-    hint: `Name it${names.length > 0 ? `: ${names.join(', ')}` : ''}.`,
-  });
+  throw invalidOption(
+    `cannot tell which Python file in ${folder} is the operator`,
+    `Name it${names.length > 0 ? `: ${names.join(', ')}` : ''}.`,
+  );
 }
 
 export async function pythonPlan(folder: string, circumstances: Circumstances): Promise<Plan | undefined> {

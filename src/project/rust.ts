@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import * as v from 'valibot';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { withoutHttpsProxy } from '../environment/environment.js';
 import { findUp, isFolder, requireProgram } from '../processes/programs.js';
 import type { Circumstances, Plan } from './plan.js';
@@ -69,12 +69,9 @@ function chooseExecutable(messages: string, manifest: Manifest): string {
     .find((paths) => paths.length === 1);
   if (chosen) return chosen[0]!;
   const built = executables.map((path) => basename(path)).join(', ') || 'no program';
-  throw new KdevproxyError(
-    'INVALID_OPTION',
+  throw invalidOption(
     `cannot tell which program is the operator: cargo built ${built}`,
-    {
-      hint: 'Set default-run in Cargo.toml, or run: kdevproxy run --build "cargo build" target/debug/NAME.',
-    },
+    'Set default-run in Cargo.toml, or run: kdevproxy run --build "cargo build" target/debug/NAME.',
   );
 }
 

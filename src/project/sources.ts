@@ -1,7 +1,7 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { attempt } from '../base/attempt.js';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { MIB } from '../files/text.js';
 import { isExecutable } from '../processes/programs.js';
 
@@ -46,9 +46,10 @@ export function sourcesIn(top: string, names: RegExp, skippedFolders?: RegExp): 
 export function theOnly(programs: readonly string[], folder: string): string | undefined {
   if (programs.length <= 1) return programs[0];
   const names = programs.map((path) => relative(folder, path) || '.').join(', ');
-  throw new KdevproxyError('INVALID_OPTION', `${folder} holds several programs: ${names}`, {
-    hint: `Name one, as in: kdevproxy run ${relative('', programs[0]!)}`,
-  });
+  throw invalidOption(
+    `${folder} holds several programs: ${names}`,
+    `Name one, as in: kdevproxy run ${relative('', programs[0]!)}`,
+  );
 }
 
 /** The #! line of an executable script. */

@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, KdevproxyError } from '../base/errors.js';
 import { isClusterId, rancherRootOf } from './cluster-id.js';
 import {
   ListRefused,
@@ -23,9 +23,10 @@ function unknownCluster(wanted: string, clusters: readonly RancherCluster[]): Kd
     .slice(0, MAX_SUGGESTIONS)
     .map(({ cluster }) => label(cluster));
   const suggestion = nearest.length > 0 ? `The nearest: ${nearest.join(', ')}. ` : '';
-  return new KdevproxyError('INVALID_OPTION', `Rancher has no cluster ${JSON.stringify(wanted)}`, {
-    hint: `${suggestion}\`kdevproxy clusters\` lists all that you may use.`,
-  });
+  return invalidOption(
+    `Rancher has no cluster ${JSON.stringify(wanted)}`,
+    `${suggestion}\`kdevproxy clusters\` lists all that you may use.`,
+  );
 }
 
 function idAmong(clusters: readonly RancherCluster[], nameOrId: string): string {
@@ -35,7 +36,7 @@ function idAmong(clusters: readonly RancherCluster[], nameOrId: string): string 
   if (others.length > 0) {
     const candidates = [found, ...others].map(({ id, state }) => `${id} (${state})`).join(', ');
     const message = `the name ${JSON.stringify(nameOrId)} is ambiguous: it fits the clusters ${candidates}`;
-    throw new KdevproxyError('INVALID_OPTION', message, { hint: 'Give --rancher-cluster one of these ids.' });
+    throw invalidOption(message, 'Give --rancher-cluster one of these ids.');
   }
   if (isClusterId(found.id)) return found.id;
   throw new KdevproxyError('API_ERROR', `Rancher's id ${JSON.stringify(found.id)} is not one path segment`, {

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { isIPv6 } from 'node:net';
-import { codeOf, KdevproxyError } from '../../base/errors.js';
+import { codeOf, invalidOption, KdevproxyError } from '../../base/errors.js';
 
 /** What the tunnel depends on. They come first, because ssh keeps the first value of each option. */
 const FIXED = [
@@ -50,12 +50,9 @@ function effectiveConfig(args: readonly string[]): Promise<string> {
           ? new KdevproxyError('COMMAND_NOT_FOUND', '--bastion needs ssh, which was not found', {
               hint: "Install OpenSSH's client.",
             })
-          : new KdevproxyError(
-              'INVALID_OPTION',
+          : invalidOption(
               `ssh refuses its settings: ${stderr.replace(/\s+/g, ' ').trim()}`,
-              {
-                hint: 'Check --bastion, --bastion-option and your ssh config.',
-              },
+              'Check --bastion, --bastion-option and your ssh config.',
             ),
       );
     }).stdin?.end();
@@ -65,18 +62,16 @@ function effectiveConfig(args: readonly string[]): Promise<string> {
 export async function sshCommand(bastion: string, options: readonly string[]): Promise<SshCommand> {
   const destination = destinationArguments(bastion.trim());
   if (!destination) {
-    throw new KdevproxyError('INVALID_OPTION', '--bastion is not of the form [user@]host[:port]', {
-      hint: 'Write it like me@jump.example:22, or name a Host from your ssh config.',
-    });
+    throw invalidOption(
+      '--bastion is not of the form [user@]host[:port]',
+      'Write it like me@jump.example:22, or name a Host from your ssh config.',
+    );
   }
   const malformed = options.find((option) => !/^[A-Za-z][A-Za-z0-9]*[= ]\P{Cc}+$/u.test(option));
   if (malformed !== undefined) {
-    throw new KdevproxyError(
-      'INVALID_OPTION',
+    throw invalidOption(
       `--bastion-option "${malformed}" is not of the form KEY=VALUE`,
-      {
-        hint: 'Write it like IdentityFile=~/.ssh/work.',
-      },
+      'Write it like IdentityFile=~/.ssh/work.',
     );
   }
   const args = [...asOptions([...FIXED, ...options, ...DEFAULTS]), ...destination];

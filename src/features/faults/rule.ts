@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import { parseDuration } from '../../options/duration.js';
 import { didYouMean } from '../../options/suggest.js';
 
@@ -121,8 +121,7 @@ export function checkRule(rule: FaultRule | string): CheckedRule {
   const parts = partsOf(rule);
   const spelled = ([key, value]: Part) => `${key}=${String(value)}`;
   const text = typeof rule === 'string' ? rule : parts.map(spelled).join(',');
-  const invalid = (reason: string, hint: string) =>
-    new KdevproxyError('INVALID_OPTION', `--fault '${text}': ${reason}`, { hint });
+  const invalid = (reason: string, hint: string) => invalidOption(`--fault '${text}': ${reason}`, hint);
 
   const keys = Object.keys(PARTS);
   const seen = new Set<string>();

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import type { Guard } from '../../cluster/cluster.js';
 import type { KubeClient } from '../../kube/client.js';
 import { chain } from '../../kube/handler.js';
@@ -17,12 +17,9 @@ type Options = GuardOptions & ChoiceOptions;
 export function checkGuardOptions({ writeNamespace }: GuardOptions): void {
   const wrong = listOf(writeNamespace).find((name) => !/^[a-z\d]([-a-z\d]{0,61}[a-z\d])?$/.test(name));
   if (wrong === undefined) return;
-  throw new KdevproxyError(
-    'INVALID_OPTION',
+  throw invalidOption(
     `--write-namespace ${JSON.stringify(wrong)} is not the name of a namespace`,
-    {
-      hint: 'Give one name, in lower case, and repeat the flag for more.',
-    },
+    'Give one name, in lower case, and repeat the flag for more.',
   );
 }
 

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import type { Impersonation } from '../../kubeconfig/remote.js';
 import { listOf } from '../../options/options.js';
 import type { IdentityOptions } from './options.js';
@@ -25,14 +25,13 @@ export function groupsOf({ namespace }: ServiceAccount): string[] {
   return ['system:serviceaccounts', `system:serviceaccounts:${namespace}`];
 }
 
-const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
-
 function accountFlag({ serviceAccount, as }: IdentityOptions): ServiceAccount | undefined {
   if (serviceAccount === undefined || serviceAccount === false) return undefined;
-  if (as !== undefined) throw invalid('--service-account and --as both name who to run as', 'Keep one.');
+  if (as !== undefined)
+    throw invalidOption('--service-account and --as both name who to run as', 'Keep one.');
   const account = accountOf(serviceAccount) ?? parseAccount(serviceAccount);
   if (account) return account;
-  throw invalid(
+  throw invalidOption(
     `--service-account ${JSON.stringify(serviceAccount)} is not NAMESPACE/NAME`,
     'Give both, in lower case, as in my-system/my-controller.',
   );
@@ -45,7 +44,7 @@ export function checkIdentityFlags(options: IdentityOptions): void {
     // An unset shell variable must not turn into a run with the developer's rights.
     const bad = listOf(values).find((value) => !value.trim() || /\p{Cc}/u.test(value));
     if (bad === undefined) continue;
-    throw invalid(
+    throw invalidOption(
       `${flag} ${JSON.stringify(bad)} is empty or has a control character`,
       'Give a name, or leave the flag out.',
     );
@@ -78,5 +77,5 @@ export function wantedIdentity(
     };
   }
   if (groups.length === 0 && options.asUid === undefined) return undefined;
-  throw invalid('--as-group and --as-uid need a user', 'Add --as or --service-account.');
+  throw invalidOption('--as-group and --as-uid need a user', 'Add --as or --service-account.');
 }

@@ -1,19 +1,11 @@
 import { execFile } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { promisify } from 'node:util';
+import { attempt } from '../../base/attempt.js';
 import type { ApiRequest } from '../../kube/handler.js';
 import { isRunning } from '../../processes/programs.js';
 
 const LSOF_TIMEOUT_MS = 2000;
-
-/** Processes and their files come and go while we look, and other users' are closed to us. */
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
 
 function socketName(fromPort: number, toPort: number): string | undefined {
   const ending = (port: number) => `:${port.toString(16).toUpperCase().padStart(4, '0')}`;
@@ -24,6 +16,7 @@ function socketName(fromPort: number, toPort: number): string | undefined {
   return row && `socket:[${row[9]}]`;
 }
 
+/** Processes and their files come and go while we look, and other users' are closed to us. */
 function onLinux(fromPort: number, toPort: number, likely: readonly number[]): number | undefined {
   const socket = socketName(fromPort, toPort);
   if (!socket) return undefined;

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption, KdevproxyError } from '../../base/errors.js';
 import type { KubeClient } from '../../kube/client.js';
 import { findResource, groupVersionPath } from '../../kube/discovery.js';
 
@@ -26,9 +26,10 @@ export interface Owner {
 export function parseOwnerFlag(text: string): OwnerSpelling {
   const [, resource, name] = /^([^/\s]+)\/([^/]+)$/.exec(text) ?? [];
   if (resource && name && !/^\.\.?$/.test(name)) return { resource, name };
-  throw new KdevproxyError('INVALID_OPTION', `--owner ${JSON.stringify(text)} is not RESOURCE/NAME`, {
-    hint: 'Write it as in configmap/trial, and choose its namespace with -n.',
-  });
+  throw invalidOption(
+    `--owner ${JSON.stringify(text)} is not RESOURCE/NAME`,
+    'Write it as in configmap/trial, and choose its namespace with -n.',
+  );
 }
 
 const Stored = v.object({ metadata: v.object({ uid: v.string() }) });

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption, type KdevproxyError } from '../../base/errors.js';
 import { isMapping } from '../../base/mapping.js';
 import type { Call, CallMatch } from '../../kube/call.js';
 
@@ -36,9 +36,10 @@ const FIELD_TYPES = new Map<string, string>(
 const VERB = /^(|get|list|watch|create|update|patch|delete|deletecollection|proxy|post|put|head|options)$/i;
 
 function badMatch(problem: string): KdevproxyError {
-  return new KdevproxyError('INVALID_OPTION', problem, {
-    hint: `Match by a function, or by the value of ${[...FIELD_TYPES.keys()].join(', ')}.`,
-  });
+  return invalidOption(
+    problem,
+    `Match by a function, or by the value of ${[...FIELD_TYPES.keys()].join(', ')}.`,
+  );
 }
 
 /** A misspelt field would match nothing, and a test that expects no such call would pass. */

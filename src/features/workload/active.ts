@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import { onceEach, shellQuoted } from '../../base/logger.js';
 import type { Active, Launch, Run } from '../feature.js';
 import { InPod } from './in-pod.js';
@@ -23,12 +23,9 @@ export function activate(settings: StandInSettings | undefined, run: Run): Activ
   return {
     async attach(cluster, clusters) {
       if (clusters.length > 1) {
-        throw new KdevproxyError(
-          'INVALID_OPTION',
+        throw invalidOption(
           `${settings ? '--deployment' : '--in-pod'} works on one cluster`,
-          {
-            hint: 'Choose one with --context.',
-          },
+          'Choose one with --context.',
         );
       }
       standIn = settings && (await planStandIn(cluster, settings, run));

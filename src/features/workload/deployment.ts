@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { Named } from './options.js';
@@ -46,9 +46,10 @@ export async function findDeployment(
   const otherwise = isSandbox
     ? 'Put it there with --apply, as in --apply config/default.'
     : '`kubectl get deployments -A` lists them; give NAMESPACE/NAME.';
-  throw new KdevproxyError('INVALID_OPTION', `there is no Deployment ${label} in ${context}`, {
-    hint: near.length > 0 ? `Did you mean ${near.map(nameOf).join(' or ')}?` : otherwise,
-  });
+  throw invalidOption(
+    `there is no Deployment ${label} in ${context}`,
+    near.length > 0 ? `Did you mean ${near.map(nameOf).join(' or ')}?` : otherwise,
+  );
 }
 
 export function chooseContainer(deployment: Deployment, given: string | undefined): Container {
@@ -62,9 +63,10 @@ export function chooseContainer(deployment: Deployment, given: string | undefine
   if (container) return container;
   const problem =
     given === undefined ? 'has several containers' : `has no container ${JSON.stringify(given)}`;
-  throw new KdevproxyError('INVALID_OPTION', `the Deployment ${nameOf(deployment)} ${problem}`, {
-    hint: `Give --container one of: ${spec.containers.map(({ name }) => name).join(', ')}.`,
-  });
+  throw invalidOption(
+    `the Deployment ${nameOf(deployment)} ${problem}`,
+    `Give --container one of: ${spec.containers.map(({ name }) => name).join(', ')}.`,
+  );
 }
 
 function selectorOf({ spec: { selector } }: Deployment): string {

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import { kebabCase } from '../../options/spec.js';
 import type { Active, Run } from '../feature.js';
 import { options, parseNamed, type WorkloadOptions } from './options.js';
@@ -11,13 +11,11 @@ export interface Options extends WorkloadOptions {
   readonly secure?: boolean | undefined;
 }
 
-const invalid = (message: string, hint: string) => new KdevproxyError('INVALID_OPTION', message, { hint });
-
 function settingsOf(given: Options): StandInSettings | undefined {
   const { deployment, container, lease, scaleDown = false, readOnly, dryRun } = given;
   if (deployment === undefined) {
     const needy = (['container', 'lease', 'scaleDown'] as const).find((name) => given[name]);
-    if (needy) throw invalid(`--${kebabCase(needy)} needs --deployment`, 'Add that, or leave it out.');
+    if (needy) throw invalidOption(`--${kebabCase(needy)} needs --deployment`, 'Add that, or leave it out.');
     return undefined;
   }
   return {
@@ -36,7 +34,7 @@ async function prepare(given: Options, run: Run): Promise<Active | undefined> {
   // A plain `serve` can still take the Deployment's place, for a client that needs none of its files.
   if (given.secure === false && (given.inPod || run.child !== 'none')) {
     const hint = run.child === 'none' ? 'Add --write-env FILE or --secure.' : 'Leave out --no-secure.';
-    throw invalid("a pod's in-cluster configuration needs HTTPS and a token", hint);
+    throw invalidOption("a pod's in-cluster configuration needs HTTPS and a token", hint);
   }
   return (await import('./active.js')).activate(settings, run);
 }

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import { type OptionsOf, text, toggle } from '../../options/spec.js';
 
 export const options = {
@@ -23,7 +23,8 @@ const NAMED = /^(?:([a-z\d](?:[-a-z\d]{0,61}[a-z\d])?)\/)?([a-z\d](?:[-.a-z\d]{0
 export function parseNamed(flag: string, given: string): Named {
   const [, namespace, name] = NAMED.exec(given) ?? [];
   if (name) return namespace ? { namespace, name } : { name };
-  throw new KdevproxyError('INVALID_OPTION', `${flag} ${JSON.stringify(given)} is not [NAMESPACE/]NAME`, {
-    hint: 'Give it in lower case, as in my-system/my-controller-manager.',
-  });
+  throw invalidOption(
+    `${flag} ${JSON.stringify(given)} is not [NAMESPACE/]NAME`,
+    'Give it in lower case, as in my-system/my-controller-manager.',
+  );
 }

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { chain, type Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
@@ -40,9 +40,7 @@ async function namedElection({ client }: Cluster, deployment: Deployment, given:
   const { namespace = deployment.metadata.namespace, name } = given;
   const lease = await client.find(leasePath(namespace, name), Lease);
   if (lease) return { leases: [lease], others: [] };
-  throw new KdevproxyError('INVALID_OPTION', `there is no Lease ${namespace}/${name}`, {
-    hint: '`kubectl get leases -A` lists them.',
-  });
+  throw invalidOption(`there is no Lease ${namespace}/${name}`, '`kubectl get leases -A` lists them.');
 }
 
 async function findCopy(cluster: Cluster, deployment: Deployment, { lease }: StandInSettings): Promise<Copy> {

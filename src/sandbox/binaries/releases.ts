@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption, type KdevproxyError } from '../../base/errors.js';
 import { ENVTEST_SUMS } from './envtest-sums.js';
 import { isOlder, isRelease, minorOf } from './version.js';
 
@@ -25,9 +25,10 @@ const ON_OFFER = [...new Set([...ON_CONDA, ...Object.keys(ENVTEST_SUMS)])].toSor
 
 function unknownRelease(text: string): KdevproxyError {
   const minors = [...new Set(ON_OFFER.map(minorOf))];
-  return new KdevproxyError('INVALID_OPTION', `Kubernetes ${JSON.stringify(text)} is not on offer`, {
-    hint: `Give --kubernetes-version one of ${minors.join(', ')}, or in full one of ${ON_OFFER.join(', ')}.`,
-  });
+  return invalidOption(
+    `Kubernetes ${JSON.stringify(text)} is not on offer`,
+    `Give --kubernetes-version one of ${minors.join(', ')}, or in full one of ${ON_OFFER.join(', ')}.`,
+  );
 }
 
 /** A minor or a full version, without the `v`. One that we cannot install may still be on this machine. */

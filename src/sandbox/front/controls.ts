@@ -1,4 +1,4 @@
-import { explain, KdevproxyError } from '../../base/errors.js';
+import { explain, invalidOption, KdevproxyError } from '../../base/errors.js';
 import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
 import type { Front } from './front.js';
 import { type FrontCluster, type FrontModel, mintToken } from './model.js';
@@ -31,7 +31,7 @@ function downstreamCluster({ clusters }: FrontModel, id: string): FrontCluster {
     ? 'the management cluster has no agent'
     : `the sandbox has no cluster ${JSON.stringify(id)}`;
   const ids = [...clusters.keys()].filter((each) => each !== MANAGEMENT_ID);
-  throw new KdevproxyError('INVALID_OPTION', message, { hint: `Name one of these: ${ids.join(', ')}.` });
+  throw invalidOption(message, `Name one of these: ${ids.join(', ')}.`);
 }
 
 /** Close it before the front, which a restart would otherwise open again. */
