@@ -1,20 +1,26 @@
 /** Name, value, name, value: order, case and repeats survive. Values are latin1, as on the wire. */
 export type RawHeaders = readonly string[];
 
+function indexOfHeader(headers: RawHeaders, name: string, from: number): number {
+  for (let index = from; index < headers.length; index += 2) {
+    const candidate = headers[index]!;
+    if (candidate.length === name.length && candidate.toLowerCase() === name) return index;
+  }
+  return -1;
+}
+
 /** Every value of a header. `name` is in lower case, here and below. */
 export function headerValues(headers: RawHeaders, name: string): string[] {
   const values: string[] = [];
-  for (let index = 0; index < headers.length; index += 2) {
-    const candidate = headers[index]!;
-    if (candidate.length === name.length && candidate.toLowerCase() === name)
-      values.push(headers[index + 1]!);
-  }
+  for (let at = indexOfHeader(headers, name, 0); at >= 0; at = indexOfHeader(headers, name, at + 2))
+    values.push(headers[at + 1]!);
   return values;
 }
 
 /** The first value, which is the one that Go servers read. */
 export function headerValue(headers: RawHeaders, name: string): string | undefined {
-  return headerValues(headers, name)[0];
+  const at = indexOfHeader(headers, name, 0);
+  return at < 0 ? undefined : headers[at + 1];
 }
 
 export function withoutHeaders(headers: RawHeaders, isUnwanted: (name: string) => boolean): string[] {
@@ -46,10 +52,18 @@ const HOP_BY_HOP = new Set([
   'upgrade',
 ]);
 
+/** The words of `Connection`, in lower case. */
+export function connectionOptions(headers: RawHeaders): string[] {
+  const values = headerValues(headers, 'connection');
+  const isUsual = values.length === 0 || (values.length === 1 && values[0] === 'keep-alive');
+  if (isUsual) return values;
+  return values.flatMap((value) => value.split(',')).map((word) => word.trim().toLowerCase());
+}
+
 /** Drops the headers that describe one connection, and those in `alsoDrop`. */
 export function endToEndHeaders(headers: RawHeaders, alsoDrop?: ReadonlySet<string>): string[] {
-  const connection = headerValues(headers, 'connection').join(',').toLowerCase();
-  const named = connection === 'keep-alive' || !connection ? undefined : new Set(connection.split(/\s*,\s*/));
+  const options = connectionOptions(headers);
+  const named = options.every((name) => HOP_BY_HOP.has(name)) ? undefined : new Set(options);
   return withoutHeaders(
     headers,
     (name) => HOP_BY_HOP.has(name) || !!alsoDrop?.has(name) || !!named?.has(name),

@@ -1,3 +1,5 @@
+import { explain } from '../base/errors.js';
+import { discard } from '../kube/body.js';
 import type { ApiRequest, ApiResponse, Handler } from '../kube/handler.js';
 import { endToEndHeaders, headerValue, type RawHeaders } from '../kube/headers.js';
 import { parseRequestInfo } from '../kube/request-info.js';
@@ -13,14 +15,14 @@ export interface Service {
   readonly admission: Admission;
 }
 
-export const noForwardProxy = (): ApiResponse =>
-  statusResponse(405, 'this is no forward proxy. Use its URL as the server in your kubeconfig.');
-
 export function refusalOf(
   { admission }: Service,
+  method: string,
   target: string,
   headers: RawHeaders,
 ): ApiResponse | undefined {
+  if (method === 'CONNECT')
+    return statusResponse(405, 'this is no forward proxy. Use its URL as the server in your kubeconfig.');
   const unsafe = whyUnsafe(target);
   return admission(headers) ?? (unsafe ? unsafeTargetResponse(unsafe) : undefined);
 }
@@ -47,4 +49,13 @@ export async function ask(
   } catch (error) {
     return hangup.happened ? undefined : failureResponse(error);
   }
+}
+
+/** Stands in for an answer whose head cannot be written. */
+export function unsendable({ body }: ApiResponse, error: unknown): ApiResponse {
+  discard(body);
+  return statusResponse(
+    502,
+    `the server's answer is not valid HTTP: ${explain(error)}. Check what stands in front of the cluster.`,
+  );
 }

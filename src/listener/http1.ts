@@ -1,124 +1,156 @@
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { type Duplex, PassThrough, type Readable } from 'node:stream';
-import { codeOf } from '../base/errors.js';
+import type { Socket } from 'node:net';
+import { Readable } from 'node:stream';
+import { explain } from '../base/errors.js';
+import type { ApiResponse } from '../kube/handler.js';
 import { Hangup } from '../kube/hangup.js';
-import { MAX_HEAD_BYTES, withoutHeaders } from '../kube/headers.js';
+import { headerValue } from '../kube/headers.js';
+import { HeadTooLarge } from '../kube/http1-parser.js';
 import { statusResponse } from '../kube/status.js';
 import { endOfTurn } from '../kube/turn.js';
-import { ask, noForwardProxy, refusalOf, type Service } from './call.js';
-import { respond } from './respond.js';
-import type { StaticFiles } from './static-files.js';
-import { answerRaw, rawHead, serveUpgrade } from './tunnel.js';
+import { ask, refusalOf, type Service } from './call.js';
+import { answerOnSocket, headOf } from './http1-answer.js';
+import { type RequestHead, type RequestListener, RequestParser } from './request-parser.js';
+import { splice } from './tunnel.js';
+
+/** With more unanswered calls than this, a caller who pipelines has to wait. */
+const MAX_PIPELINED = 64;
+const UNREADABLE_REQUEST = { method: '', isHttp10: false, isLast: true };
+
+interface Call {
+  readonly head: RequestHead;
+  readonly body: Readable | undefined;
+  readonly hangup: Hangup;
+  hasMalformedBody: boolean;
+}
 
 const ignore = (): void => {};
 
-/** The unfinished calls of each connection. There are several when a caller pipelines. */
-const callsByConnection = new WeakMap<Duplex, Map<ServerResponse, () => void>>();
+function complaintOf(error: unknown): ApiResponse {
+  return error instanceof HeadTooLarge
+    ? statusResponse(431, 'the request line and headers are larger than the limit of 1 MiB. Send less.')
+    : statusResponse(400, `${explain(error)}. Check the client and the URL's scheme.`);
+}
 
-/** A pipelined call that still waits for its turn hears nothing from Node when the connection closes. */
-function whenOver(socket: Duplex, outgoing: ServerResponse, listener: () => void): void {
-  const calls = callsByConnection.get(socket) ?? new Map<ServerResponse, () => void>();
-  if (!callsByConnection.has(socket)) {
-    callsByConnection.set(socket, calls);
-    socket.once('close', () => calls.forEach((end) => end()));
+/**
+ * One caller's connection. Pipelined calls run side by side and are answered in order. Nothing has a time-out:
+ * an operator at a breakpoint, or a long upload, must not lose its connection to us.
+ */
+export class Http1Caller implements RequestListener {
+  readonly #service: Service;
+  readonly #socket: Socket;
+  /** The oldest first. */
+  readonly #unanswered: Call[] = [];
+  #allAnswered = Promise.resolve();
+  #newest: Call | undefined;
+  /** Nothing after the last request. */
+  #parser: RequestParser | undefined = new RequestParser(this);
+  /** The body that is arriving. Once it is destroyed, the rest is read and dropped. */
+  #upload: Readable | undefined;
+  #isUploadFull = false;
+
+  constructor(service: Service, socket: Socket) {
+    this.#service = service;
+    this.#socket = socket;
   }
-  calls.set(outgoing, listener);
-  outgoing.on('close', () => calls.delete(outgoing) && listener());
-}
 
-function hasBody({ headers }: IncomingMessage): boolean {
-  return headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
-}
+  serve(): void {
+    this.#socket.allowHalfOpen = true;
+    this.#socket.on('error', ignore).on('end', this.#leave).on('close', this.#leave);
+    this.#socket.on('data', this.#read).on('drain', this.#adjustFlow);
+  }
 
-/** Destroying the message itself would close the connection before our answer is on it. */
-function detachBody(incoming: IncomingMessage): Readable {
-  const body = incoming.pipe(new PassThrough());
-  return body.on('error', ignore).on('close', () => incoming.unpipe(body).resume());
-}
+  onHead(head: RequestHead): void {
+    const body = (this.#upload = head.hasBody ? new Readable({ read: this.#wantUpload }) : undefined);
+    const call = (this.#newest = { head, body, hangup: new Hangup(), hasMalformedBody: false });
+    if (body) {
+      body.on('error', ignore).on('close', this.#wantUpload);
+      call.hangup.subscribe(() => body.destroy());
+    }
+    const earlier = this.#unanswered.push(call) > 1 ? this.#allAnswered : undefined;
+    this.#allAnswered = this.#serveCall(call, earlier);
+  }
 
-async function serveCall(
-  service: Service,
-  staticFiles: StaticFiles | undefined,
-  incoming: IncomingMessage,
-  outgoing: ServerResponse,
-): Promise<void> {
-  const { method = '', url: target = '', rawHeaders: headers, socket } = incoming;
-  await endOfTurn();
-  if (socket.destroyed) return;
-  const hangup = new Hangup();
-  let body: Readable | undefined;
-  whenOver(socket, outgoing, () => {
-    if (!outgoing.writableFinished) hangup.trigger();
-    body?.destroy();
-  });
-  const refusal = refusalOf(service, target, headers);
-  if (refusal) return respond(outgoing, refusal);
-  if (staticFiles?.(incoming, outgoing)) return;
+  onBody(chunk: Buffer): void {
+    this.#isUploadFull = this.#upload?.destroyed === false && !this.#upload.push(chunk);
+  }
 
-  if (hasBody(incoming)) body = detachBody(incoming);
-  const response = await ask(service, { method, target, headers, body, hangup, socket });
-  if (response) respond(outgoing, response);
-  else outgoing.destroy();
-}
-
-/** Java and curl offer h2c or TLS on ordinary calls. Those offers are declined, and any other that has a body. */
-const takesUpgrade = (incoming: IncomingMessage) =>
-  !/^(?:h2c$|TLS\/)/.test(incoming.headers.upgrade ?? '') && !hasBody(incoming);
-
-/** Node 20 hands over the bare socket for every offer, so the call is read once more, without it. */
-function declineUpgrade(server: Server, incoming: IncomingMessage, early: Buffer): void {
-  const { method, url, httpVersion, rawHeaders, socket } = incoming;
-  const headers = withoutHeaders(rawHeaders, (name) => name === 'upgrade');
-  socket.unshift(Buffer.concat([rawHead(`${method} ${url} HTTP/${httpVersion}`, headers), early]));
-  server.emit('connection', socket);
-}
-
-function answerBadRequest(error: Error, socket: Duplex): void {
-  // The parser goes on failing while the rest of a refused request drains.
-  if (socket.writableEnded) return;
-  const code = codeOf(error) ?? '';
-  const isAnswering = [...(callsByConnection.get(socket)?.keys() ?? [])].some(
-    ({ headersSent }) => headersSent,
-  );
-  if (!code.startsWith('HPE_') || code === 'HPE_INVALID_EOF_STATE' || isAnswering || !socket.writable)
-    return void socket.destroy();
-  answerRaw(
-    socket,
-    code === 'HPE_HEADER_OVERFLOW'
-      ? statusResponse(431, 'the request line and headers are larger than the limit of 1 MiB. Send less.')
-      : statusResponse(
-          400,
-          `the request is not valid HTTP/1.1 (${error.message}). Check the client and the URL's scheme.`,
-        ),
-  );
-}
-
-/** It does not listen. It is handed its connections. */
-export function http1Server(service: Service, staticFiles: StaticFiles | undefined): Server {
-  const options = {
-    maxHeaderSize: MAX_HEAD_BYTES,
-    requireHostHeader: false,
-    shouldUpgradeCallback: takesUpgrade,
-    // An operator at a breakpoint, or a long upload, must not lose its connection to us.
-    requestTimeout: 0,
-    headersTimeout: 0,
-    keepAliveTimeout: 0,
+  readonly #read = (chunk: Buffer) => {
+    let rest: Buffer | undefined = chunk;
+    try {
+      while (rest?.length && this.#parser && this.#socket.writable) {
+        rest = this.#parser.read(rest);
+        if (rest) this.#endRequest(rest);
+      }
+    } catch (error) {
+      this.#complain(complaintOf(error));
+    }
+    this.#adjustFlow();
   };
-  const server = createServer(options, (incoming, outgoing) => {
-    serveCall(service, staticFiles, incoming, outgoing).catch(() => outgoing.destroy());
-  });
-  server.maxHeadersCount = 0;
-  return server
-    .on('upgrade', (incoming, socket, early) => {
-      if (takesUpgrade(incoming)) serveUpgrade(service, incoming, early).catch(() => socket.destroy());
-      else declineUpgrade(server, incoming, early);
-    })
-    .on('clientError', answerBadRequest)
-    .on('checkExpectation', (_, outgoing: ServerResponse) => {
-      respond(
-        outgoing,
-        statusResponse(417, 'only "Expect: 100-continue" is understood. Leave the header out.'),
-      );
-    })
-    .on('connect', (_, socket) => answerRaw(socket.on('error', ignore), noForwardProxy()));
+
+  #endRequest(rest: Buffer): void {
+    this.#upload?.push(null);
+    this.#upload = undefined;
+    this.#isUploadFull = false;
+    this.#parser = this.#newest?.head.isLast ? undefined : new RequestParser(this);
+    if (this.#newest?.head.upgrade) this.#socket.off('data', this.#read).pause().unshift(rest);
+  }
+
+  #complain(response: ApiResponse): void {
+    this.#parser = undefined;
+    if (this.#upload && this.#newest) {
+      this.#newest.hasMalformedBody = true;
+      this.#newest.hangup.trigger();
+    }
+    void this.#allAnswered.then(() => answerOnSocket(this.#socket, UNREADABLE_REQUEST, response));
+  }
+
+  readonly #wantUpload = () => {
+    this.#isUploadFull = false;
+    this.#adjustFlow();
+  };
+
+  readonly #adjustFlow = () => {
+    if (this.#newest?.head.upgrade) return;
+    // Some clients take no answer until they have sent the whole upload.
+    const isBehind = this.#upload ? this.#isUploadFull : this.#socket.writableNeedDrain;
+    if (isBehind || this.#unanswered.length > MAX_PIPELINED) this.#socket.pause();
+    else this.#socket.resume();
+  };
+
+  /** As with Go's server, a caller who has closed its side has left. */
+  readonly #leave = () => {
+    for (const { hangup } of this.#unanswered) hangup.trigger();
+    this.#socket.end();
+  };
+
+  async #serveCall(call: Call, earlier: Promise<void> | undefined): Promise<void> {
+    try {
+      await endOfTurn();
+      const response = call.hangup.happened ? undefined : await this.#ask(call, !earlier);
+      if (earlier) await earlier;
+      if (response?.tunnel && this.#socket.writable) {
+        this.#socket.off('end', this.#leave).off('close', this.#leave).write(headOf(response));
+        splice(this.#socket, response.tunnel);
+      } else if (response) await answerOnSocket(this.#socket, call.head, response);
+      else if (!call.hasMalformedBody) this.#socket.destroy();
+    } catch {
+      this.#socket.destroy();
+    }
+    call.body?.destroy();
+    this.#unanswered.shift();
+    this.#adjustFlow();
+  }
+
+  #ask({ head, body, hangup }: Call, mayWrite: boolean): ApiResponse | Promise<ApiResponse | undefined> {
+    const { method, target, headers, upgrade } = head;
+    const socket = this.#socket;
+    const expected = head.isHttp10 ? undefined : headerValue(headers, 'expect')?.toLowerCase();
+    if (expected !== undefined && expected !== '100-continue')
+      return statusResponse(417, 'only "Expect: 100-continue" is understood. Leave the header out.');
+    if (expected && mayWrite) socket.write('HTTP/1.1 100 Continue\r\n\r\n');
+    return (
+      refusalOf(this.#service, method, target, headers) ??
+      ask(this.#service, { method, target, headers, body, upgrade, hangup, socket })
+    );
+  }
 }

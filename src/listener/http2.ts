@@ -4,8 +4,8 @@ import type { ApiRequest } from '../kube/handler.js';
 import { Hangup } from '../kube/hangup.js';
 import { HTTP2_LIMITS, fromHttp2Headers } from '../kube/http2.js';
 import { endOfTurn } from '../kube/turn.js';
-import { ask, noForwardProxy, refusalOf, type Service } from './call.js';
-import { cutStream, respondOnStream } from './respond.js';
+import { ask, refusalOf, type Service } from './call.js';
+import { answerOnStream, cutStream } from './http2-answer.js';
 
 const MAX_STREAMS = 100_000;
 /** Node would close the whole connection over a larger header. Told of the limit, client-go fails only that call. */
@@ -34,8 +34,8 @@ async function serveStream(
   const { ':method': method = '', ':path': target = '', ':authority': authority } = head;
   const headers = [...fromHttp2Headers(rawHeaders)];
   if (authority !== undefined && authority !== head.host) headers.push('host', authority);
-  const refusal = method === 'CONNECT' ? noForwardProxy() : refusalOf(service, target, headers);
-  if (refusal) return respondOnStream(stream.resume(), refusal);
+  const refusal = refusalOf(service, method, target, headers);
+  if (refusal) return answerOnStream(stream.resume(), refusal);
 
   const hangup = new Hangup();
   stream.on('aborted', () => hangup.trigger()).on('close', () => stream.headersSent || hangup.trigger());
@@ -43,7 +43,7 @@ async function serveStream(
   const isEmpty = stream.endAfterHeaders || stream.readableEnded || head['content-length'] === '0';
   const body = isEmpty ? undefined : detachBody(stream);
   const response = await ask(service, { method, target, headers, body, hangup, socket });
-  if (response) respondOnStream(stream, response);
+  if (response) answerOnStream(stream, response);
   else cutStream(stream);
 }
 

@@ -77,22 +77,22 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
   // Other machines know us by names that we cannot know, and the token keeps strangers out.
   const anyHost = secure && !isLoopback(address) && options.acceptHosts === undefined;
   const acceptsHost = anyHost ? () => true : hostFilter(options, names);
-  const layers = [underApiPrefix(apiPrefix), requestFilter(options, secure)];
+  const staticFiles = www
+    ? (await import('./static-files.js')).staticFiles(www, wwwPrefix, apiPrefix)
+    : undefined;
+  const layers = [staticFiles, underApiPrefix(apiPrefix), requestFilter(options, secure)];
   if (options.disableFilter && !secure && !unixSocket) {
     logger.warn('--disable-filter lets any web page that you open use this proxy');
   }
 
   const { access, tls } = secure ? await createAccess(names) : {};
   const admission = createAdmission({ acceptsHost, token: access?.token });
-  const staticFiles = www
-    ? (await import('./static-files.js')).staticFiles(www, wwwPrefix, apiPrefix)
-    : undefined;
 
   async function serve(handler: Handler, index: number): Promise<Listener> {
     if (unixSocket && index > 0) {
       throw invalidOption('a --unix-socket serves one cluster', 'Use ports for several.');
     }
-    const server = createLocalServer({ handler: chain(layers, handler), admission }, tls, staticFiles);
+    const server = createLocalServer({ handler: chain(layers, handler), admission }, tls);
     const where = unixSocket ? { path: unixSocket } : { host: address, port: port && port + index };
     const listening = await listen(server, where, logger);
     const authority = isWildcard(address)

@@ -1,29 +1,54 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, request as httpRequest, type Server } from 'node:http';
+import { duplexPair } from 'node:stream';
 import send from 'send';
+import type { ApiRequest, ApiResponse, Layer } from '../kube/handler.js';
+import { endToEndHeaders, MAX_HEAD_BYTES } from '../kube/headers.js';
 import { splitTarget } from '../kube/request-target.js';
 import { statusResponse } from '../kube/status.js';
 import { asFolderPath } from './filter.js';
-import { respond } from './respond.js';
 
-/** Answers a request and returns true, or returns false for one that is not for it. */
-export type StaticFiles = (incoming: IncomingMessage, outgoing: ServerResponse) => boolean;
+/** `send` needs Node's own request and response, so it is called over a connection in memory. */
+function callInMemory(server: Server, { method, headers, hangup }: ApiRequest, path: string) {
+  const [near, far] = duplexPair();
+  server.emit('connection', far);
+  far.on('close', () => near.push(null));
+  near.on('close', () => far.destroy());
+  hangup.subscribe(() => near.destroy());
+  return new Promise<IncomingMessage>((resolve, reject) =>
+    httpRequest(
+      { createConnection: () => near, method, path, headers: [...headers, 'Connection', 'close'] },
+      resolve,
+    )
+      .on('error', reject)
+      .end(),
+  );
+}
 
 /** `--www`. Where both prefixes match, the longer one wins, as with kubectl. */
-export function staticFiles(root: string, wwwPrefix = '/static/', apiPrefix = '/'): StaticFiles {
+export function staticFiles(root: string, wwwPrefix = '/static/', apiPrefix = '/'): Layer {
   const folder = asFolderPath(wwwPrefix);
   const apiFolder = asFolderPath(apiPrefix);
-
-  return (incoming, outgoing) => {
-    const { path } = splitTarget(incoming.url ?? '');
-    const isUnder = (prefix: string) => `${path}/`.startsWith(prefix);
-    if (!isUnder(folder) || (isUnder(apiFolder) && apiFolder.length >= folder.length)) return false;
-
-    const missing = () =>
-      respond(outgoing, statusResponse(404, 'there is no such file in the --www folder. Check the path.'));
+  const options = { requireHostHeader: false, maxHeaderSize: MAX_HEAD_BYTES };
+  const server = createServer(options, (incoming, outgoing) => {
+    const path = incoming.url ?? '';
     send(incoming, path.slice(folder.length - 1), { root })
       .on('directory', () => outgoing.writeHead(301, { Location: `${path.replace(/^[/\\]+/, '/')}/` }).end())
-      .on('error', () => (outgoing.headersSent ? outgoing.destroy() : missing()))
+      .on('error', () => (outgoing.headersSent ? outgoing.destroy() : outgoing.writeHead(404).end()))
       .pipe(outgoing);
-    return true;
+  });
+
+  async function serve(request: ApiRequest, path: string): Promise<ApiResponse> {
+    const answer = await callInMemory(server, request, path);
+    const { statusCode: status = 404, rawHeaders } = answer;
+    if (status !== 404) return { status, headers: endToEndHeaders(rawHeaders), body: answer };
+    answer.destroy();
+    return statusResponse(404, 'there is no such file in the --www folder. Check the path.');
+  }
+
+  return (next) => (request) => {
+    const { path } = splitTarget(request.target);
+    const isUnder = (prefix: string) => `${path}/`.startsWith(prefix);
+    const isForApi = !isUnder(folder) || (isUnder(apiFolder) && apiFolder.length >= folder.length);
+    return isForApi ? next(request) : serve(request, path);
   };
 }

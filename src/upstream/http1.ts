@@ -2,10 +2,11 @@ import type { Duplex } from 'node:stream';
 import { explain } from '../base/errors.js';
 import { EMPTY_BODY } from '../kube/body.js';
 import type { ApiRequest, ApiResponse } from '../kube/handler.js';
-import { endToEndHeaders, headerValue, headerValues } from '../kube/headers.js';
+import { connectionOptions, endToEndHeaders, headerValue } from '../kube/headers.js';
+import { asChunk, headerLines, LAST_CHUNK } from '../kube/http1.js';
+import { type AnswerListener, AnswerParser } from './answer-parser.js';
 import { type Connection, ConnectionLost } from './connection.js';
 import { type Carrier, Exchange } from './exchange.js';
-import { type AnswerListener, AnswerParser } from './http1-parser.js';
 
 /** Below the 60 s after which common load balancers drop an idle connection. */
 const IDLE_MS = 30_000;
@@ -13,16 +14,14 @@ const IDLE_MS = 30_000;
 const ignore = (): void => {};
 
 function headOf({ method, target, headers, upgrade }: ApiRequest, host: string, isChunked: boolean): string {
-  let head = `${method} ${target} HTTP/1.1\r\nhost: ${host}\r\n`;
-  for (let index = 0; index < headers.length; index += 2)
-    head += `${headers[index]}: ${headers[index + 1]}\r\n`;
+  let head = `${method} ${target} HTTP/1.1\r\nhost: ${host}\r\n${headerLines(headers)}`;
   if (upgrade) head += `connection: upgrade\r\nupgrade: ${upgrade}\r\n`;
   return isChunked ? `${head}transfer-encoding: chunked\r\n\r\n` : `${head}\r\n`;
 }
 
 /** How long the connection may lie idle after this answer. We close it before the server would. */
 function idleMsAfter(headers: string[]): number {
-  if (/\bclose\b/i.test(headerValues(headers, 'connection').join())) return 0;
+  if (connectionOptions(headers).includes('close')) return 0;
   const seconds = /timeout=(\d+)/.exec(headerValue(headers, 'keep-alive') ?? '')?.[1];
   return seconds ? Math.min(IDLE_MS, (Number(seconds) - 1) * 1000) : IDLE_MS;
 }
@@ -62,7 +61,7 @@ export class Http1Connection implements Connection, Carrier, AnswerListener {
     process.nextTick(() => socket.uncork());
     socket.write(headOf(request, this.#host, isChunked), 'latin1');
     if (Buffer.isBuffer(body)) socket.write(body);
-    else if (isChunked) exchange.upload(body, socket, this.#writeChunk, () => socket.write('0\r\n\r\n'));
+    else if (isChunked) exchange.upload(body, socket, this.#writeChunk, () => socket.write(LAST_CHUNK));
     else if (body) exchange.upload(body, socket, (chunk) => socket.write(chunk), ignore);
     return exchange.response;
   }
@@ -92,11 +91,7 @@ export class Http1Connection implements Connection, Carrier, AnswerListener {
     if (!this.#call?.exchange.addBody(chunk)) this.#socket.pause();
   }
 
-  readonly #writeChunk = (chunk: Buffer) =>
-    chunk.length === 0 ||
-    this.#socket.write(
-      Buffer.concat([Buffer.from(`${chunk.length.toString(16)}\r\n`), chunk, Buffer.from('\r\n')]),
-    );
+  readonly #writeChunk = (chunk: Buffer) => this.#socket.write(Buffer.concat(asChunk([chunk])));
 
   readonly #read = (chunk: Buffer) => {
     if (!this.#call) return this.cancel();

@@ -1,7 +1,7 @@
-import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { explain, KdevproxyError } from '../base/errors.js';
 import type { ApiRequest, ApiResponse, Handler } from '../kube/handler.js';
 import { headerValue, withHeader } from '../kube/headers.js';
+import { checkHeaders } from '../kube/http1.js';
 import { whyUnsafe } from '../kube/request-target.js';
 import { unsafeTargetResponse } from '../kube/status.js';
 import { serverOf, type ServerUrl } from '../kubeconfig/remote.js';
@@ -39,10 +39,7 @@ function addressedTo({ origin, basePath }: ServerUrl, request: ApiRequest): ApiR
   if (headerValue(headers, 'origin') !== undefined) headers = withHeader(headers, 'origin', origin);
   const length = lengthOf(request);
   if (length !== undefined) headers = withHeader(headers, 'content-length', String(length));
-  for (let index = 0; index < headers.length; index += 2) {
-    validateHeaderName(headers[index]!);
-    validateHeaderValue(headers[index]!, headers[index + 1]!);
-  }
+  checkHeaders(headers);
   // Raw strings are joined: a URL parser would drop the prefix or respell the path.
   return { ...request, target: basePath + request.target, headers };
 }

@@ -7,7 +7,7 @@ import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { readBody } from '../../src/kube/body.js';
 import type { ApiRequest } from '../../src/kube/handler.js';
-import { AnswerParser } from '../../src/upstream/http1-parser.js';
+import { AnswerParser } from '../../src/upstream/answer-parser.js';
 import { createTransport } from '../../src/upstream/transport.js';
 import { closeAfterTest } from '../support/cleanup.js';
 import { failureOf, listenForTest, send } from '../support/far-end.js';
