@@ -3,6 +3,7 @@ import { headerValues, MAX_HEAD_BYTES, type RawHeaders } from './headers.js';
 const HEADER_LINE = /[\w!#$%&'*+.^`|~-]+:[\t -~\x80-\xff]*(?:\r\n|$)/y;
 const SPACE = 0x20;
 const CHUNK_SIZE_LINE = /^([\da-f]{1,12})[ \t]*(?:;[^\r\n]*)?$/i;
+const BARE_LINE_FEED = /[^\r]\n/;
 
 const END_OF_HEAD = Buffer.from('\r\n\r\n');
 const END_OF_LINE = Buffer.from('\r\n');
@@ -87,7 +88,9 @@ export abstract class MessageParser {
     if ((to < 0 ? bytes.length : to) - from > MAX_HEAD_BYTES)
       throw isHead ? new HeadTooLarge('its head is larger than 1 MiB') : this.malformed('body');
     if (to < 0) {
-      if (isHead && !this.mayBegin(bytes.toString('latin1', from))) throw this.malformed('start');
+      const begun = bytes.toString('latin1', from);
+      if (isHead && !this.mayBegin(begun)) throw this.malformed('start');
+      if (BARE_LINE_FEED.test(begun)) throw this.malformed('end of a line');
       this.#unfinishedText = bytes.subarray(from);
       return bytes.length;
     }

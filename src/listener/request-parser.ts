@@ -3,9 +3,8 @@ import { connectionOptions, headerValue, type RawHeaders } from '../kube/headers
 import { type Framing, MessageParser } from '../kube/http1-parser.js';
 
 /** Some clients send a line break after a body. */
-const REQUEST_LINE = /^(?:\r\n)?([A-Z_-]+) ([!-\xff]+) HTTP\/1\.([01])(?:\r\n|$)/;
+const REQUEST_LINE = /^[\r\n]*([A-Z_-]+) +([!-~]+) +HTTP\/1\.([01])(?:\r\n|$)/;
 const START_OF_REQUEST = /^[\r\n]*[A-Z_-]*(?: |$)/;
-const BARE_LINE_FEED = /(?<!\r)\n/;
 const KNOWN_METHODS = new Set(METHODS);
 
 /** Java and curl offer these on ordinary calls. */
@@ -58,7 +57,7 @@ export class RequestParser extends MessageParser {
   }
 
   protected mayBegin(text: string): boolean {
-    return START_OF_REQUEST.test(text) && !BARE_LINE_FEED.test(text);
+    return START_OF_REQUEST.test(text);
   }
 
   protected malformed(part: string): Error {

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { statSync } from 'node:fs';
 import { join, relative } from 'node:path';
@@ -6,6 +7,7 @@ import { expect } from 'chai';
 import { startProxy } from '../../src/index.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { eventually, failureOf } from '../support/far-end.js';
+import { http2Client } from '../support/http2.js';
 import { clientOf, plainClient, PREFIX, scripted, scriptedCluster } from '../support/proxied.js';
 
 const EXEC = '/api/v1/namespaces/default/pods/web/exec';
@@ -164,6 +166,19 @@ describe('the local side', () => {
       expect((await send('/static/%2e%2e/secret')).status).to.equal(400);
       expectStatus((await send('/static/none')).json(), 404, '--www');
       expect(seen).to.have.length(0);
+    });
+
+    it('serves them in parts, by their ETag, and over HTTP/2', async () => {
+      const large = randomBytes(5_000_000).toString('hex');
+      const { kubeconfig } = await scriptedCluster();
+      const proxy = closeAfterTest(await startProxy({ kubeconfig, www: tempFolder({ large }) }));
+      const { send } = http2Client(proxy.kubeconfigPath);
+      const { body, raw } = await send('/static/large');
+      expect(String(body) === large).to.equal(true);
+      expect(String((await send('/static/large', { range: 'bytes=2-5' })).body)).to.equal(large.slice(2, 6));
+      const etag = raw[raw.indexOf('etag') + 1];
+      expect((await send('/static/large', { 'if-none-match': etag })).status).to.equal(304);
+      expect((await send('/static/large', { authorization: 'Bearer wrong' })).status).to.equal(401);
     });
 
     it('listens on a private Unix socket, which a second start does not steal', async () => {

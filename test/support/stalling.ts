@@ -8,8 +8,11 @@ const QUIET_CALLS = 20;
  * Writes until the far side has stopped taking bytes, and gives how many went out. Time would take a busy
  * machine for a stall, so the measure is other calls, which `call` sends along the same way meanwhile.
  */
-export async function writeUntilStalled(stream: Writable, call: () => Promise<unknown>): Promise<number> {
-  const chunk = Buffer.alloc(2 ** 20);
+export async function writeUntilStalled(
+  stream: Writable,
+  call: () => Promise<unknown>,
+  chunk = Buffer.alloc(2 ** 20),
+): Promise<number> {
   let [written, taken] = [0, 0];
   while (written < FLOOD_BYTES) {
     written += chunk.length;
