@@ -123,10 +123,16 @@ export class Http1Caller implements RequestListener {
     this.#socket.end();
   };
 
+  readonly #inviteBody = () => {
+    if (this.#socket.writable) this.#socket.write('HTTP/1.1 100 Continue\r\n\r\n');
+  };
+
   async #serveCall(call: Call, earlier: Promise<void> | undefined): Promise<void> {
     try {
       await endOfTurn();
-      const response = call.hangup.happened ? undefined : await this.#ask(call, !earlier);
+      const response = call.hangup.happened ? undefined : await this.#ask(call, earlier);
+      // With no tunnel to take them, unread bytes would hide that the caller has left.
+      if (call.head.upgrade && !response?.tunnel) this.#socket.resume();
       if (earlier) await earlier;
       if (response?.tunnel && this.#socket.writable) {
         this.#socket.off('end', this.#leave).off('close', this.#leave).write(headOf(response));
@@ -141,13 +147,15 @@ export class Http1Caller implements RequestListener {
     this.#adjustFlow();
   }
 
-  #ask({ head, body, hangup }: Call, mayWrite: boolean): ApiResponse | Promise<ApiResponse | undefined> {
+  #ask(call: Call, earlier: Promise<void> | undefined): ApiResponse | Promise<ApiResponse | undefined> {
+    const { head, body, hangup } = call;
     const { method, target, headers, upgrade } = head;
     const socket = this.#socket;
     const expected = head.isHttp10 ? undefined : headerValue(headers, 'expect')?.toLowerCase();
     if (expected !== undefined && expected !== '100-continue')
       return statusResponse(417, 'only "Expect: 100-continue" is understood. Leave the header out.');
-    if (expected && mayWrite) socket.write('HTTP/1.1 100 Continue\r\n\r\n');
+    if (expected && earlier) void earlier.then(this.#inviteBody);
+    else if (expected) this.#inviteBody();
     return (
       refusalOf(this.#service, method, target, headers) ??
       ask(this.#service, { method, target, headers, body, upgrade, hangup, socket })

@@ -87,6 +87,30 @@ describe("a caller's HTTP/1.1 connection", () => {
     expect(Date.parse(answer.headers.date)).to.be.above(0);
   });
 
+  it('tells it so after the answer before, if that is still under way', async () => {
+    const first = new PassThrough();
+    const { raw, seen } = await serving((call) => (call.target === '/a' ? ok(first) : echo(call)));
+    const caller = raw(
+      head('GET /a') + head('PUT /b', `Expect: 100-continue\r\nContent-Length: 1\r\n${CLOSE}`),
+    );
+    await eventually(() => seen.length === 2);
+    first.end('late');
+    let answers = '';
+    for await (const chunk of caller) {
+      answers += chunk;
+      if (answers.endsWith('100 Continue\r\n\r\n')) caller.write('!');
+    }
+    expect(bodiesIn(answers)).to.deep.equal(['4\r\nlate\r\n0\r\n\r\n', '', '/b!']);
+  });
+
+  it('sees a caller leave whose upgrade was answered with a plain stream', async () => {
+    const { raw, seen } = await serving(() => ok(new PassThrough()));
+    const caller = raw(`${head('GET /a', 'Connection: Upgrade\r\nUpgrade: websocket\r\n')}early`);
+    await once(caller, 'data');
+    caller.end();
+    await eventually(() => seen[0]!.hangup.happened);
+  });
+
   for (const [fault, bytes] of [
     ['the start of TLS', '\x16\x03\x01\x02\x00\x01'],
     ['the start of HTTP/2', 'PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'],
