@@ -1,9 +1,9 @@
 import { createServer } from 'node:http';
 import { Duplex } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { RequestParser } from '../../src/listener/request-parser.js';
+import { anyBody, anyHeaderLines, itReadsAsNodeDoes } from '../support/beside-node.js';
 
 function readByUs(pieces: Buffer[]) {
   let head = {};
@@ -40,19 +40,11 @@ function readByNode(bytes: Buffer) {
 }
 
 describe("the parser of requests, beside Node's", () => {
-  const value = fc.string({
-    unit: fc.constantFrom('a', ' ', '\t', ':', ',', '"', '\xc3', '\xa0', '\x85', '\xff'),
-  });
-  const data = fc.string({
-    unit: fc.constantFrom('x', '0', '\r', '\n', '\xe9'),
-    minLength: 1,
-    maxLength: 40,
-  });
   const framed = fc.oneof(
     fc.constant('\r\n'),
-    data.map((text) => `content-LENGTH: ${text.length}\r\n\r\n${text}`),
+    anyBody.map((text) => `content-LENGTH: ${text.length}\r\n\r\n${text}`),
     fc
-      .array(data.map((text) => `${text.length.toString(16)};x=y\r\n${text}\r\n`))
+      .array(anyBody.map((text) => `${text.length.toString(16)};x=y\r\n${text}\r\n`))
       .map((chunks) => `Transfer-Encoding: chunked\r\n\r\n${chunks.join('')}0\r\nLast: 1\r\n\r\n`),
   );
   const request = fc
@@ -61,34 +53,10 @@ describe("the parser of requests, beside Node's", () => {
       fc.constantFrom('GET ', 'PATCH ', 'DELETE  ', 'M-SEARCH '),
       fc.constantFrom('/', '/api//v1?a=%zz&b={"c"}', 'http://localhost/a'),
       fc.constantFrom(' HTTP/1.1\r\n', ' HTTP/1.0\r\n'),
-      fc.array(value.map((text) => `X-Name:${text}\r\n`)).map((lines) => lines.join('')),
+      anyHeaderLines,
       framed,
     )
     .map((parts) => Buffer.from(parts.join(''), 'latin1'));
 
-  it('reads the same, however the bytes are split', async () => {
-    const property = fc.asyncProperty(request, fc.array(fc.nat()), async (bytes, cuts) => {
-      const starts = [0, ...cuts.map((cut) => cut % bytes.length).toSorted((a, b) => a - b)];
-      const expected = await readByNode(bytes);
-      expect(expected).to.have.property('method');
-      expect(readByUs(starts.map((from, index) => bytes.subarray(from, starts[index + 1])))).to.deep.equal(
-        expected,
-      );
-    });
-    await fc.assert(property, { seed: 5, numRuns: 300 });
-  });
-
-  it('frames no damaged request in another way', async () => {
-    const damage = fc.constantFrom(...Buffer.from('\r\n\0 :;1f-'));
-    let compared = 0;
-    const property = fc.asyncProperty(request, fc.nat(), damage, async (bytes, at, byte) => {
-      bytes[at % bytes.length] = byte;
-      const [ours, nodes] = [readByUs([bytes]), await readByNode(bytes)];
-      if (!ours || !nodes) return;
-      compared++;
-      expect(ours).to.deep.equal(nodes);
-    });
-    await fc.assert(property, { seed: 5, numRuns: 600 });
-    expect(compared).to.be.within(100, 500);
-  });
+  itReadsAsNodeDoes({ messages: request, readByUs, readByNode, headField: 'method' });
 });

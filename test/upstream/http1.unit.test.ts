@@ -9,6 +9,7 @@ import { readBody } from '../../src/kube/body.js';
 import type { ApiRequest } from '../../src/kube/handler.js';
 import { AnswerParser } from '../../src/upstream/answer-parser.js';
 import { createTransport } from '../../src/upstream/transport.js';
+import { anyBody, anyHeaderLines, itReadsAsNodeDoes } from '../support/beside-node.js';
 import { closeAfterTest } from '../support/cleanup.js';
 import { failureOf, listenForTest, send } from '../support/far-end.js';
 
@@ -138,53 +139,21 @@ async function readByNode(bytes: Buffer) {
 }
 
 describe("the parser of answers, beside Node's", () => {
-  const value = fc.string({
-    unit: fc.constantFrom('a', ' ', '\t', ':', ',', '"', '\xc3', '\xa0', '\x85', '\xff'),
-  });
-  const data = fc.string({
-    unit: fc.constantFrom('x', '0', '\r', '\n', '\xe9'),
-    minLength: 1,
-    maxLength: 40,
-  });
   const framed = fc.oneof(
-    data.map((text) => `content-LENGTH: ${text.length}\r\n\r\n${text}`),
-    data.map((text) => `\r\n${text}`),
+    anyBody.map((text) => `content-LENGTH: ${text.length}\r\n\r\n${text}`),
+    anyBody.map((text) => `\r\n${text}`),
     fc
-      .array(data.map((text) => `${text.length.toString(16)}\r\n${text}\r\n`))
+      .array(anyBody.map((text) => `${text.length.toString(16)}\r\n${text}\r\n`))
       .map((chunks) => `Transfer-Encoding: chunked\r\n\r\n${chunks.join('')}0\r\nLast: 1\r\n\r\n`),
   );
   const answer = fc
     .tuple(
       fc.constantFrom('', 'HTTP/1.1 100 Continue\r\n\r\n'),
       fc.constantFrom(OK, 'HTTP/1.0 404 Not Found\r\n', 'HTTP/1.1 503\r\n'),
-      fc.array(value.map((text) => `X-Name:${text}\r\n`)).map((lines) => lines.join('')),
+      anyHeaderLines,
       framed,
     )
     .map((parts) => Buffer.from(parts.join(''), 'latin1'));
 
-  it('reads the same, however the bytes are split', async () => {
-    const property = fc.asyncProperty(answer, fc.array(fc.nat()), async (bytes, cuts) => {
-      const starts = [0, ...cuts.map((cut) => cut % bytes.length).toSorted((a, b) => a - b)];
-      const expected = await readByNode(bytes);
-      expect(expected).to.have.property('status');
-      expect(readByUs(starts.map((from, index) => bytes.subarray(from, starts[index + 1])))).to.deep.equal(
-        expected,
-      );
-    });
-    await fc.assert(property, { seed: 5, numRuns: 300 });
-  });
-
-  it('frames no damaged answer in another way', async () => {
-    const damage = fc.constantFrom(...Buffer.from('\r\n\0 :;1f-'));
-    let compared = 0;
-    const property = fc.asyncProperty(answer, fc.nat(), damage, async (bytes, at, byte) => {
-      bytes[at % bytes.length] = byte;
-      const [ours, nodes] = [readByUs([bytes]), await readByNode(bytes)];
-      if (!ours || !nodes) return;
-      compared++;
-      expect(ours).to.deep.equal(nodes);
-    });
-    await fc.assert(property, { seed: 5, numRuns: 600 });
-    expect(compared).to.be.within(100, 500);
-  });
+  itReadsAsNodeDoes({ messages: answer, readByUs, readByNode, headField: 'status' });
 });
