@@ -1,4 +1,5 @@
 import { headerValues, MAX_HEAD_BYTES, type RawHeaders } from './headers.js';
+import { END_OF_LINE } from './http1.js';
 
 const HEADER_LINE = /[\w!#$%&'*+.^`|~-]+:[\t -~\x80-\xff]*(?:\r\n|$)/y;
 const SPACE = 0x20;
@@ -6,7 +7,6 @@ const CHUNK_SIZE_LINE = /^([\da-f]{1,12})[ \t]*(?:;[^\r\n]*)?$/i;
 const BARE_LINE_FEED = /[^\r]\n/;
 
 const END_OF_HEAD = Buffer.from('\r\n\r\n');
-const END_OF_LINE = Buffer.from('\r\n');
 
 /** What the next text is. Before it come `#bodyBytesLeft` bytes of the body. */
 type Expected = 'head' | 'chunk size' | 'end of chunk' | 'trailer' | 'nothing';

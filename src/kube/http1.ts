@@ -1,7 +1,7 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { RawHeaders } from './headers.js';
 
-const END_OF_LINE = Buffer.from('\r\n');
+export const END_OF_LINE = Buffer.from('\r\n');
 export const LAST_CHUNK = '0\r\n\r\n';
 
 export const answerHasBody = (method: string, status: number): boolean =>
