@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { chmod, mkdir, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { codeOf, KdevproxyError } from '../base/errors.js';
 import { systemReason } from './text.js';
@@ -48,6 +48,8 @@ export async function writeFileAtomically(path: string, content: string, mode?: 
     if (existing && !existing.isFile()) return await writeFile(path, content);
     await makeFolder(dirname(destination));
     await writeFile(draft, content, { mode: mode ?? existing?.mode, flag: 'wx' });
+    // The umask has narrowed the mode, which would lock others out of a shared file.
+    if (existing && mode === undefined) await chmod(draft, existing.mode);
     await rename(draft, destination);
   } catch (cause) {
     await rm(draft, { force: true }).catch(() => {});

@@ -67,4 +67,14 @@ describe('writing a file atomically', () => {
     ]);
     expect(statSync(file).ino).not.to.equal(before.ino);
   });
+
+  it('keeps the permissions of a shared file, whatever the umask', async () => {
+    const file = join(tempFolder({ file: 'old' }), 'file');
+    chmodSync(file, 0o664);
+    const umask = process.umask(0o077);
+    await writeFileAtomically(file, 'new').finally(() => process.umask(umask));
+    expect(statSync(file).mode & 0o777).to.equal(0o664);
+    await writeFileAtomically(file, 'secret', 0o600);
+    expect(statSync(file).mode & 0o777).to.equal(0o600);
+  });
 });
