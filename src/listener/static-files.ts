@@ -7,6 +7,9 @@ import { splitTarget } from '../kube/request-target.js';
 import { statusResponse } from '../kube/status.js';
 import { asFolderPath } from './filter.js';
 
+/** The file is there, but not in the version or range that was asked for. Any other refusal reads as 404. */
+const UNMET_CONDITIONS = new Set([412, 416]);
+
 /** `send` needs Node's own request and response, so it is called over a connection in memory. */
 function callInMemory(server: Server, { method, headers, hangup }: ApiRequest, path: string) {
   const [near, far] = duplexPair();
@@ -33,7 +36,10 @@ export function staticFiles(root: string, wwwPrefix = '/static/', apiPrefix = '/
     const path = incoming.url ?? '';
     send(incoming, path.slice(folder.length - 1), { root })
       .on('directory', () => outgoing.writeHead(301, { Location: `${path.replace(/^[/\\]+/, '/')}/` }).end())
-      .on('error', () => (outgoing.headersSent ? outgoing.destroy() : outgoing.writeHead(404).end()))
+      .on('error', ({ status }: { status: number }) => {
+        if (outgoing.headersSent) outgoing.destroy();
+        else outgoing.writeHead(UNMET_CONDITIONS.has(status) ? status : 404).end();
+      })
       .pipe(outgoing);
   });
 

@@ -181,6 +181,13 @@ describe('the local side', () => {
       expect((await send('/static/large', { authorization: 'Bearer wrong' })).status).to.equal(401);
     });
 
+    it('does not call a file missing when a range or a condition cannot be met', async () => {
+      const { send } = await scripted(undefined, { www: tempFolder({ file: 'whole' }) });
+      const resumed = await send('/static/file', { headers: { range: 'bytes=5-' } });
+      expect([resumed.status, resumed.headers['content-range']]).to.deep.equal([416, 'bytes */5']);
+      expect((await send('/static/file', { headers: { 'if-match': '"other"' } })).status).to.equal(412);
+    });
+
     it('listens on a private Unix socket, which a second start does not steal', async () => {
       const unixSocket = join(tempFolder(), 's');
       const options = { kubeconfig: (await scriptedCluster()).kubeconfig, secure: false, unixSocket };
