@@ -13,3 +13,14 @@ export function endOfTurn(): Promise<void> {
     }),
   ));
 }
+
+/** Gives a gate that lets `perTurn` calls pass, in order, and then the event loop serve its sockets. */
+export function pacer(perTurn: number): () => Promise<void> {
+  let open = Promise.resolve();
+  let passed = 0;
+  return () => {
+    if (passed === perTurn) [open, passed] = [open.then(endOfTurn), 0];
+    passed++;
+    return open;
+  };
+}

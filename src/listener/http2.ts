@@ -3,13 +3,16 @@ import { PassThrough, type Readable } from 'node:stream';
 import type { ApiRequest } from '../kube/handler.js';
 import { Hangup } from '../kube/hangup.js';
 import { HTTP2_LIMITS, fromHttp2Headers } from '../kube/http2.js';
-import { endOfTurn } from '../kube/turn.js';
+import { endOfTurn, pacer } from '../kube/turn.js';
 import { ask, refusalOf, type Service } from './call.js';
 import { answerOnStream, cutStream } from './http2-answer.js';
 
 const MAX_STREAMS = 100_000;
 /** Node would close the whole connection over a larger header. Told of the limit, client-go fails only that call. */
 const MAX_HEAD_BYTES = 65_535;
+
+/** In a burst, the server then works on the first watches while we prepare the rest, and other calls can pass. */
+const paceWatches = pacer(8);
 
 /** Node also ends a stream that the caller has reset, and half an upload must not pass for a whole one. */
 function detachBody(stream: ServerHttp2Stream): Readable {
@@ -29,9 +32,10 @@ async function serveStream(
   stream: ServerHttp2Stream,
   { head, rawHeaders, socket }: Arrival,
 ): Promise<void> {
-  await endOfTurn();
-  if (stream.closed || stream.destroyed) return;
   const { ':method': method = '', ':path': target = '', ':authority': authority } = head;
+  await endOfTurn();
+  if (target.includes('watch=')) await paceWatches();
+  if (stream.closed || stream.destroyed) return;
   const headers = [...fromHttp2Headers(rawHeaders)];
   if (authority !== undefined && authority !== head.host) headers.push('host', authority);
   const refusal = refusalOf(service, method, target, headers);
