@@ -13,7 +13,7 @@ import { clientOf, firstAnswer, kubeconfigFor } from './programs.js';
 import { startSlowLink } from './slow-link.js';
 
 const WATCHES = 100;
-const ROUNDS = 11;
+const ROUNDS = 25;
 const NAMES = [PEER, 'serve', "run's path, HTTP/2"];
 const TIMES = ['in a new proxy', 'again, as after a save'];
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';

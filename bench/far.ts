@@ -26,7 +26,8 @@ const OBJECTS = 2000;
 const OBJECT_BYTES = 20_000;
 /** How many of them someone else changes while the operator is down. */
 const CHANGES = 10;
-const NEAR_ROUNDS = 11;
+/** One start's time varies by more than the limit, so it takes many. Only some rounds go on to save. */
+const NEAR_ROUNDS = { all: 51, saving: 11 };
 const MAX_SLOWDOWN = 1.1;
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 const SYNCED = /caches are synced.*(crt|root)/i;
@@ -222,9 +223,10 @@ try {
   };
   const turns = { warm: [] as Result[], cold: [] as Result[] };
   // In turns, so that a change in the machine's load hits both.
-  for (let round = 0; round < NEAR_ROUNDS; round++) {
-    turns.warm.push(await measure(warm, frontPort, 2));
-    turns.cold.push(await measure(cold, frontPort, 2));
+  for (let round = 0; round < NEAR_ROUNDS.all; round++) {
+    const saves = round < NEAR_ROUNDS.saving ? 2 : 0;
+    turns.warm.push(await measure(warm, frontPort, saves));
+    turns.cold.push(await measure(cold, frontPort, saves));
   }
   const near = { warm: summary(turns.warm), cold: summary(turns.cold) };
 

@@ -18,68 +18,40 @@ export function spread(values: number[], digits: number): string {
   return `${median} (${low} to ${high})`;
 }
 
-const REPORT = join(
-  tempFolder({
-    'report.lua': `function done(summary, latency)
-      local errors = summary.errors
-      print(summary.requests, summary.bytes, summary.duration, latency:percentile(50), latency:percentile(99),
-        errors.connect + errors.read + errors.write + errors.status)
-    end`,
-  }),
-  'report.lua',
-);
-
-async function wrk({ url, token }: Endpoint, path: string, connections: number, seconds: number) {
-  const login = token ? ['-H', `Authorization: Bearer ${token}`] : [];
-  const text = await output('wrk', [
-    '-t1',
-    '--timeout=30s',
-    `-c${connections}`,
-    `-d${seconds}s`,
-    '-s',
-    REPORT,
-    ...login,
-    url + path,
-  ]);
-  const [requests, bytes, microseconds, p50, p99, errors] = text
-    .trim()
-    .split('\n')
-    .at(-1)!
-    .split('\t')
-    .map(Number);
-  if (errors !== 0) throw new Error(`${errors} calls to ${url} failed:\n${text}`);
-  return {
-    perSecond: (requests! / microseconds!) * 1e6,
-    megabytes: bytes! / microseconds!,
-    p50: p50!,
-    p99: p99!,
-  };
+export interface Load {
+  readonly path: string;
+  /** How many calls are under way: each on a connection of its own, or all on one of HTTP/2. */
+  readonly width: number;
+  readonly ms: number;
 }
 
-/** The same number of calls at a time, but on one connection. */
-async function h2load({ url, token }: Endpoint, path: string, streams: number, seconds: number) {
-  const log = join(tempFolder(), 'calls');
-  const login = ['-H', `Authorization: Bearer ${token}`];
+/** Not counted. The caller opens its connections in this time, and the proxy its own. */
+const RUN_UP_MS = 600;
+
+async function h2load({ url, token, http2 }: Endpoint, { path, width, ms }: Load, ...flags: string[]) {
   const text = await output('h2load', [
-    `-m${streams}`,
-    `-D${seconds}`,
-    `--log-file=${log}`,
-    ...login,
+    ...(http2 ? [`-m${width}`] : ['--h1', `-c${width}`]),
+    `--warm-up-time=${RUN_UP_MS}ms`,
+    `--duration=${ms}ms`,
+    ...(token ? ['-H', `Authorization: Bearer ${token}`] : []),
+    ...flags,
     url + path,
   ]);
   if (!/ 0 failed, 0 errored[^]* 0 4xx, 0 5xx/.test(text))
     throw new Error(`calls to ${url} failed:\n${text}`);
-  const lines = readFileSync(log, 'utf8').trim().split('\n');
-  const microseconds = lines.map((line) => Number(line.split('\t')[2]));
-  rmSync(log);
-  return {
-    perSecond: lines.length / seconds,
-    megabytes: Number(/traffic: \S+ \((\d+)\)/.exec(text)![1]) / seconds / 1e6,
-    p50: percentile(microseconds, 0.5),
-    p99: percentile(microseconds, 0.99),
-  };
+  return text;
 }
 
-/** Keeps `width` calls under way for `seconds`. */
-export const load = (endpoint: Endpoint, path: string, width: number, seconds: number) =>
-  (endpoint.http2 ? h2load : wrk)(endpoint, path, width, seconds);
+export async function rate(endpoint: Endpoint, load: Load) {
+  const text = await h2load(endpoint, load);
+  const perSecond = (count: RegExp) => (Number(count.exec(text)![1]) / load.ms) * 1000;
+  return { calls: perSecond(/(\d+) succeeded/), megabytes: perSecond(/traffic: \S+ \((\d+)\)/) / 1e6 };
+}
+
+export async function microsecondsOfCalls(endpoint: Endpoint, load: Load): Promise<number[]> {
+  const log = join(tempFolder(), 'calls');
+  await h2load(endpoint, load, `--log-file=${log}`);
+  const lines = readFileSync(log, 'utf8').trim().split('\n');
+  rmSync(log);
+  return lines.map((line) => Number(line.split('\t')[2]));
+}

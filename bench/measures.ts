@@ -4,15 +4,20 @@ import { setTimeout } from 'node:timers/promises';
 import { freePort } from '../src/sandbox/loopback.js';
 import type { Contender } from './contenders.js';
 import { type Front, LARGE, SMALL, WATCH } from './front.js';
-import { load, output, percentile } from './load.js';
+import { microsecondsOfCalls, output, percentile, rate } from './load.js';
 import { clientOf, type Endpoint, firstAnswer } from './programs.js';
 import { startSlowLink } from './slow-link.js';
 
 export type Figures = Record<string, number>;
 
+const SMALL_CALLS = { path: SMALL, width: 32, ms: 600 };
+const LARGE_LISTS = { path: LARGE, width: 4, ms: 600 };
+/** kdevproxy is slower until V8 has optimised it. */
+const WARM_UP_MS = 3000;
+
 /** In microseconds, with nothing else going on. */
 export async function latencies(front: Front, endpoint: Endpoint): Promise<Figures> {
-  const call = await load(endpoint, SMALL, 1, 1);
+  const calls = await microsecondsOfCalls(endpoint, { path: SMALL, width: 1, ms: 1000 });
   const client = clientOf(endpoint);
   const watch = await client.open(WATCH);
   const signal = AbortSignal.timeout(120_000);
@@ -26,8 +31,8 @@ export async function latencies(front: Front, endpoint: Endpoint): Promise<Figur
   }
   client.close();
   return {
-    callP50: call.p50,
-    callP99: call.p99,
+    callP50: percentile(calls, 0.5),
+    callP99: percentile(calls, 0.99),
     eventP50: percentile(events, 0.5),
     eventP99: percentile(events, 0.99),
   };
@@ -49,13 +54,6 @@ async function memoryWithWatches(front: Front, endpoint: Endpoint, pid: number):
   return { memory, opening };
 }
 
-async function throughput(front: Front, endpoint: Endpoint, isQuick: boolean): Promise<Figures> {
-  const { megabytes: large } = await load(endpoint, LARGE, 4, isQuick ? 2 : 3);
-  await load(endpoint, SMALL, 32, 3);
-  const { perSecond: small } = await load(endpoint, SMALL, 32, isQuick ? 2 : 5);
-  return { small, large, ...(await latencies(front, endpoint)) };
-}
-
 /** The link is fast, so that a window that is too small shows. */
 async function far(endpoint: Endpoint, countConnections: () => number): Promise<Figures> {
   const { client, opening: farOpening } = await openWatches(endpoint, 100);
@@ -66,25 +64,46 @@ async function far(endpoint: Endpoint, countConnections: () => number): Promise<
   return { farOpening, farConnections, farList };
 }
 
-/** Memory is read from a new process, so that it shows the watches and not the load before them. */
-export async function measure(front: Front, contender: Contender, isQuick: boolean): Promise<Figures> {
-  async function inNewProcess(server: Front, work: (endpoint: Endpoint, pid: number) => Promise<Figures>) {
-    const port = await freePort();
-    const started = performance.now();
-    const program = contender(server, port);
-    const endpoint = await firstAnswer(() => program.endpoint());
-    return {
-      start: performance.now() - started,
-      ...(await work(endpoint, program.pid).finally(program.stop)),
-    };
-  }
+async function start(front: Front, contender: Contender) {
+  const [port, started] = [await freePort(), performance.now()];
+  const program = contender(front, port);
+  const endpoint = await firstAnswer(() => program.endpoint());
+  return { ...program, endpoint, startMs: performance.now() - started };
+}
+
+/** Each figure is from a new process, so that memory shows the watches and not a load before them. */
+export async function measureNew(front: Front, contender: Contender): Promise<Figures> {
   const link = await startSlowLink({ port: front.port, roundTripMs: 60, megabits: 1000 });
-  const countConnections = () => link.takeCounts().connections;
-  return {
-    ...(await inNewProcess(front.at(link.port), (endpoint) => far(endpoint, countConnections)).finally(() =>
-      link.close(),
-    )),
-    ...(await inNewProcess(front, (endpoint) => throughput(front, endpoint, isQuick))),
-    ...(await inNewProcess(front, (endpoint, pid) => memoryWithWatches(front, endpoint, pid))),
-  };
+  const distant = await start(front.at(link.port), contender);
+  const farFigures = await far(distant.endpoint, () => link.takeCounts().connections);
+  await distant.stop();
+  await link.close();
+
+  const { endpoint, pid, startMs, stop } = await start(front, contender);
+  return { ...farFigures, start: startMs, ...(await memoryWithWatches(front, endpoint, pid).finally(stop)) };
+}
+
+/** A shared machine's speed changes from second to second, and only short turns spread that evenly over all. */
+export async function measureInTurns(
+  front: Front,
+  contenders: Contender[],
+  turns: number,
+): Promise<Figures[]> {
+  const running = [];
+  for (const contender of contenders) {
+    const program = await start(front, contender);
+    await rate(program.endpoint, { ...SMALL_CALLS, ms: WARM_UP_MS });
+    running.push({
+      ...program,
+      figures: { small: 0, large: 0, ...(await latencies(front, program.endpoint)) },
+    });
+  }
+  for (let turn = 0; turn < turns; turn++)
+    for (const { endpoint, figures } of turn % 2 ? running.toReversed() : running)
+      figures.small += (await rate(endpoint, SMALL_CALLS)).calls / turns;
+  for (let turn = 0; turn < turns; turn++)
+    for (const { endpoint, figures } of turn % 2 ? running.toReversed() : running)
+      figures.large += (await rate(endpoint, LARGE_LISTS)).megabytes / turns;
+  await Promise.all(running.map(({ stop }) => stop()));
+  return running.map(({ figures }) => figures);
 }

@@ -1,5 +1,5 @@
-// npm run bench -- [--quick] [--rounds N] [--only NAME]... [--http1]
-// --quick takes about three minutes. With --http1 the far end offers no HTTP/2.
+// npm run bench -- [--quick] [--rounds N] [--turns N] [--only NAME]... [--http1]
+// --quick takes a few minutes. With --http1 the far end offers no HTTP/2.
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { formatTable } from '../src/cli/table.js';
@@ -8,7 +8,7 @@ import { findProgram } from '../test/support/programs.js';
 import { CONTENDERS, PEER } from './contenders.js';
 import { startFront } from './front.js';
 import { spread } from './load.js';
-import { type Figures, latencies, measure } from './measures.js';
+import { type Figures, latencies, measureInTurns, measureNew } from './measures.js';
 
 const ROWS = {
   small: '2 KB GETs, 32 at a time, per second',
@@ -29,6 +29,7 @@ const { values: flags } = parseArgs({
   options: {
     quick: { type: 'boolean', default: false },
     rounds: { type: 'string' },
+    turns: { type: 'string' },
     only: { type: 'string', multiple: true },
     http1: { type: 'boolean', default: false },
   },
@@ -59,7 +60,7 @@ if (only?.some((name) => !names.includes(name))) {
   process.exit(2);
 }
 
-const missing = ['kubectl', 'nginx', 'wrk', 'h2load'].filter((name) => !findProgram(name));
+const missing = ['kubectl', 'nginx', 'h2load'].filter((name) => !findProgram(name));
 if (missing.length > 0) {
   console.error(`Install ${missing.join(' and ')} first.`);
   process.exit(127);
@@ -72,11 +73,14 @@ try {
   const front = await startFront({ http2: !flags.http1 });
   const rounds: Record<string, Figures>[] = [];
   while (rounds.length < Number(flags.rounds ?? (flags.quick ? 3 : 5))) {
+    console.error(`round ${rounds.length + 1}`);
+    const order = rounds.length % 2 ? names.toReversed() : names;
     const direct = await latencies(front, front);
+    const contenders = order.map((name) => CONTENDERS[name]!);
+    const busy = await measureInTurns(front, contenders, Number(flags.turns ?? (flags.quick ? 2 : 6)));
     const round: Record<string, Figures> = {};
-    for (const name of rounds.length % 2 ? names.toReversed() : names) {
-      console.error(`round ${rounds.length + 1}: ${name}`);
-      const figures = (round[name] = await measure(front, CONTENDERS[name]!, flags.quick));
+    for (const [index, name] of order.entries()) {
+      const figures = (round[name] = { ...busy[index], ...(await measureNew(front, contenders[index]!)) });
       for (const key of Object.keys(direct)) figures[key]! -= direct[key]!;
     }
     rounds.push(round);
