@@ -8,7 +8,7 @@ import { openSandbox } from '../src/sandbox/open.js';
 import { afterRun, endRun, tempFolder } from '../test/support/cleanup.js';
 import { jsonClient } from '../test/support/sandbox.js';
 import { CONTENDERS, PEER } from './contenders.js';
-import { spread } from './load.js';
+import { orderIn, spread } from './load.js';
 import { clientOf, firstAnswer, kubeconfigFor } from './programs.js';
 import { startSlowLink } from './slow-link.js';
 
@@ -48,7 +48,7 @@ try {
   const rounds: Record<string, Awaited<ReturnType<typeof measure>>>[] = [];
   while (rounds.length < ROUNDS) {
     const round: (typeof rounds)[number] = {};
-    for (const name of rounds.length % 2 ? NAMES.toReversed() : NAMES) round[name] = await measure(name);
+    for (const name of orderIn(rounds.length, NAMES)) round[name] = await measure(name);
     rounds.push(round);
   }
   for (const [index, time] of TIMES.entries()) {

@@ -18,6 +18,9 @@ export function spread(values: number[], digits: number): string {
   return `${median} (${low} to ${high})`;
 }
 
+/** Every other turn goes backwards, so that no contender is always first. */
+export const orderIn = <Item>(turn: number, items: Item[]) => (turn % 2 ? items.toReversed() : items);
+
 export interface Load {
   readonly path: string;
   /** How many calls are under way: each on a connection of its own, or all on one of HTTP/2. */

@@ -4,7 +4,7 @@ import { setTimeout } from 'node:timers/promises';
 import { freePort } from '../src/sandbox/loopback.js';
 import type { Contender } from './contenders.js';
 import { type Front, LARGE, SMALL, WATCH } from './front.js';
-import { microsecondsOfCalls, output, percentile, rate } from './load.js';
+import { microsecondsOfCalls, orderIn, output, percentile, rate } from './load.js';
 import { clientOf, type Endpoint, firstAnswer } from './programs.js';
 import { startSlowLink } from './slow-link.js';
 
@@ -12,6 +12,10 @@ export type Figures = Record<string, number>;
 
 const SMALL_CALLS = { path: SMALL, width: 32, ms: 600 };
 const LARGE_LISTS = { path: LARGE, width: 4, ms: 600 };
+const RATES = [
+  { figure: 'small', load: SMALL_CALLS, unit: 'calls' },
+  { figure: 'large', load: LARGE_LISTS, unit: 'megabytes' },
+] as const;
 /** kdevproxy is slower until V8 has optimised it. */
 const WARM_UP_MS = 3000;
 
@@ -74,10 +78,9 @@ async function start(front: Front, contender: Contender) {
 /** Each figure is from a new process, so that memory shows the watches and not a load before them. */
 export async function measureNew(front: Front, contender: Contender): Promise<Figures> {
   const link = await startSlowLink({ port: front.port, roundTripMs: 60, megabits: 1000 });
-  const distant = await start(front.at(link.port), contender);
-  const farFigures = await far(distant.endpoint, () => link.takeCounts().connections);
-  await distant.stop();
-  await link.close();
+  const farFigures = await start(front.at(link.port), contender)
+    .then(({ endpoint, stop }) => far(endpoint, () => link.takeCounts().connections).finally(stop))
+    .finally(() => link.close());
 
   const { endpoint, pid, startMs, stop } = await start(front, contender);
   return { ...farFigures, start: startMs, ...(await memoryWithWatches(front, endpoint, pid).finally(stop)) };
@@ -98,12 +101,10 @@ export async function measureInTurns(
       figures: { small: 0, large: 0, ...(await latencies(front, program.endpoint)) },
     });
   }
-  for (let turn = 0; turn < turns; turn++)
-    for (const { endpoint, figures } of turn % 2 ? running.toReversed() : running)
-      figures.small += (await rate(endpoint, SMALL_CALLS)).calls / turns;
-  for (let turn = 0; turn < turns; turn++)
-    for (const { endpoint, figures } of turn % 2 ? running.toReversed() : running)
-      figures.large += (await rate(endpoint, LARGE_LISTS)).megabytes / turns;
+  for (const { figure, load, unit } of RATES)
+    for (let turn = 0; turn < turns; turn++)
+      for (const { endpoint, figures } of orderIn(turn, running))
+        figures[figure] += (await rate(endpoint, load))[unit] / turns;
   await Promise.all(running.map(({ stop }) => stop()));
   return running.map(({ figures }) => figures);
 }

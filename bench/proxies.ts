@@ -7,7 +7,7 @@ import { endRun } from '../test/support/cleanup.js';
 import { findProgram } from '../test/support/programs.js';
 import { CONTENDERS, PEER } from './contenders.js';
 import { startFront } from './front.js';
-import { spread } from './load.js';
+import { orderIn, spread } from './load.js';
 import { type Figures, latencies, measureInTurns, measureNew } from './measures.js';
 
 const ROWS = {
@@ -74,7 +74,7 @@ try {
   const rounds: Record<string, Figures>[] = [];
   while (rounds.length < Number(flags.rounds ?? (flags.quick ? 3 : 5))) {
     console.error(`round ${rounds.length + 1}`);
-    const order = rounds.length % 2 ? names.toReversed() : names;
+    const order = orderIn(rounds.length, names);
     const direct = await latencies(front, front);
     const contenders = order.map((name) => CONTENDERS[name]!);
     const busy = await measureInTurns(front, contenders, Number(flags.turns ?? (flags.quick ? 2 : 6)));
