@@ -6,7 +6,7 @@ import { get } from 'node:http';
 import { get as getSecure } from 'node:https';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createAuthority } from '../src/pki/authority.js';
+import { createAuthority } from '../src/base/pki/authority.js';
 import { freePort } from '../src/sandbox/loopback.js';
 import { openSandbox } from '../src/sandbox/open.js';
 import { clientOf, realBinaries, THING } from '../test/sandbox/support.js';

@@ -1,7 +1,7 @@
+import { toggle } from '../src/base/options/spec.js';
 // Prints the JSON Schema of kdevproxy.yaml. `npm run schema` stores it, and a test keeps the copy true.
 import { CONFIG_VERSION } from '../src/cli/config-file.js';
-import { toggle } from '../src/options/spec.js';
-import { OPTIONS } from '../src/proxy/options.js';
+import { OPTIONS } from '../src/session/options.js';
 
 const specs = [...OPTIONS].flatMap(([name, spec]) => {
   const negation = `no${name.charAt(0).toUpperCase()}${name.slice(1)}`;

@@ -1,19 +1,24 @@
-export { type Check, diagnose, type DiagnoseOptions, type Diagnosis } from './doctor/doctor.js';
+export { type Check, diagnose, type DiagnoseOptions, type Diagnosis } from './session/doctor/doctor.js';
 export { type ErrorCode, KdevproxyError } from './base/errors.js';
 export type { ActiveFault, FaultRule } from './features/faults/rule.js';
 export type { Pin } from './features/guards/options.js';
 export type { Call, CallMatch } from './kube/call.js';
 export type { LogFields, Logger } from './base/logger.js';
-export type { OneOrMany } from './options/options.js';
+export type { OneOrMany } from './base/options/options.js';
 export { type InitOptions, initProject } from './project/settings-file.js';
 export type { ProjectSettings } from './project/settings.js';
-export type { DirectClient, ObjectReference, ProxiedCluster, Proxy, ProxyOptions } from './proxy/api.js';
-export { startProxy } from './proxy/proxy.js';
-export { type ClusterIdentity, identifyClusters, listClusters, type QueryOptions } from './proxy/queries.js';
-export { type SandboxOptions, startSandbox } from './proxy/sandbox.js';
-export type { RancherCluster } from './rancher/clusters.js';
-export { runCommand, type RunningCommand } from './runner/command.js';
-export { type OperatorOptions, type RunningOperator, startOperator } from './runner/operator.js';
-export type { RunOptions } from './runner/session.js';
+export type { DirectClient, ObjectReference, ProxiedCluster, Proxy, ProxyOptions } from './session/api.js';
+export { startProxy } from './session/proxy.js';
+export {
+  type ClusterIdentity,
+  identifyClusters,
+  listClusters,
+  type QueryOptions,
+} from './session/queries.js';
+export { type SandboxOptions, startSandbox } from './session/sandbox.js';
+export type { RancherCluster } from './cluster/rancher/clusters.js';
+export { runCommand, type RunningCommand } from './session/command.js';
+export { type OperatorOptions, type RunningOperator, startOperator } from './session/operator.js';
+export type { RunOptions } from './session/session.js';
 export { joinSandbox } from './sandbox/remote-controls.js';
 export type { Sandbox, SandboxControls } from './sandbox/sandbox.js';

@@ -1,3 +1,5 @@
+import { ignore } from './ignore.js';
+
 /** Fields accompany the message in the JSON log; the text log shows the message alone. */
 export type LogFields = Readonly<Record<string, string | number | boolean | undefined>>;
 
@@ -10,8 +12,6 @@ export interface Logger {
   /** Lets hot paths skip building debug lines. Without it they are always built. */
   isDebugEnabled?(): boolean;
 }
-
-const ignore = (): void => {};
 
 export const silentLogger: Logger = {
   debug: ignore,

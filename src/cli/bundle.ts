@@ -1,4 +1,4 @@
-import { parseYaml } from '../files/yaml.js';
+import { parseYaml } from '../base/files/yaml.js';
 import { CONFIG_FILE } from './config-file.js';
 import { createLogger } from './log.js';
 import { parseCommandLine } from './parse.js';

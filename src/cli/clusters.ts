@@ -1,5 +1,5 @@
 import { printable } from '../base/logger.js';
-import { askForClusters } from '../proxy/queries.js';
+import { askForClusters } from '../session/queries.js';
 import type { Invocation } from './command.js';
 import { joinWhatRuns } from './join.js';
 import { stopSignal } from './signals.js';

@@ -1,5 +1,5 @@
 import type { Logger } from '../base/logger.js';
-import type { OptionTable } from '../options/spec.js';
+import type { OptionTable } from '../base/options/spec.js';
 import type { Settings } from './settings.js';
 import type { UserTerminal } from './terminal.js';
 import type { Values } from './values.js';

@@ -1,6 +1,6 @@
-import { type OptionTable, path, texts, toggle } from '../options/spec.js';
-import { GROUPS } from '../proxy/options.js';
-import { SANDBOX_GROUPS } from '../proxy/sandbox.js';
+import { type OptionTable, path, texts, toggle } from '../base/options/spec.js';
+import { GROUPS } from '../session/options.js';
+import { SANDBOX_GROUPS } from '../session/sandbox.js';
 import type { Command } from './command.js';
 
 const allBut = (...groups: readonly string[]) => GROUPS.filter((group) => !groups.includes(group));

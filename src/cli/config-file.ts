@@ -3,13 +3,13 @@ import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import { type Document, isPair, visit } from 'yaml';
 import { invalidOption, KdevproxyError } from '../base/errors.js';
+import { MIB, readTextFile } from '../base/files/text.js';
+import { parseYamlDocuments, valuesOf } from '../base/files/yaml-documents.js';
+import type { YamlFileKind } from '../base/files/yaml.js';
 import { isMapping } from '../base/mapping.js';
-import { MIB, readTextFile } from '../files/text.js';
-import { parseYamlDocuments, valuesOf } from '../files/yaml-documents.js';
-import type { YamlFileKind } from '../files/yaml.js';
-import { checkValue } from '../options/check.js';
-import { didYouMean } from '../options/suggest.js';
-import { OPTIONS } from '../proxy/options.js';
+import { checkValue } from '../base/options/check.js';
+import { didYouMean } from '../base/options/suggest.js';
+import { OPTIONS } from '../session/options.js';
 import { fromText, parseSwitch, type Values } from './values.js';
 
 export const CONFIG_FILE: YamlFileKind = {

@@ -1,5 +1,5 @@
 import { printable } from '../base/logger.js';
-import { type Check, runChecks } from '../doctor/doctor.js';
+import { type Check, runChecks } from '../session/doctor/doctor.js';
 import type { Invocation } from './command.js';
 import { joinWhatRuns } from './join.js';
 import { stopSignal } from './signals.js';

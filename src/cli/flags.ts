@@ -1,7 +1,7 @@
 import type { Argv } from 'yargs';
 import { invalidOption } from '../base/errors.js';
-import { checkValue } from '../options/check.js';
-import { isList, kebabCase, type OptionTable } from '../options/spec.js';
+import { checkValue } from '../base/options/check.js';
+import { isList, kebabCase, type OptionTable } from '../base/options/spec.js';
 import { fromText, parseSwitch, type Values } from './values.js';
 
 /** Everything but a switch is read as text: yargs would turn `1.10` into 1.1, and `abc` into NaN. */

@@ -1,9 +1,9 @@
 import { shellQuoted } from '../base/logger.js';
+import { listOf } from '../base/options/options.js';
+import { liveWriterOf } from '../cluster/kubeconfig/local.js';
 import { rbac } from '../features/rbac/feature.js';
-import { workload } from '../features/workload/feature.js';
-import { liveWriterOf } from '../kubeconfig/local.js';
-import { listOf } from '../options/options.js';
-import { OPTIONS, optionsIn } from '../proxy/options.js';
+import { workload } from '../features/stand-in/feature.js';
+import { OPTIONS, optionsIn } from '../session/options.js';
 import type { Invocation } from './command.js';
 import { runningSandbox } from './running-sandbox.js';
 

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { isMap, isScalar } from 'yaml';
 import { invalidOption } from '../base/errors.js';
+import { writeFileAtomically } from '../base/files/atomic.js';
+import { readTextFile } from '../base/files/text.js';
+import { parseYamlDocuments } from '../base/files/yaml-documents.js';
 import { printable } from '../base/logger.js';
-import { writeFileAtomically } from '../files/atomic.js';
-import { readTextFile } from '../files/text.js';
-import { parseYamlDocuments } from '../files/yaml-documents.js';
-import { askForIdentities, type ClusterIdentity } from '../proxy/queries.js';
+import { askForIdentities, type ClusterIdentity } from '../session/queries.js';
 import type { Invocation } from './command.js';
 import { CONFIG_FILE, configPath } from './config-file.js';
 import { stopSignal } from './signals.js';

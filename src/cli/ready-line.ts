@@ -1,6 +1,6 @@
 import { shellQuoted } from '../base/logger.js';
-import type { Proxy } from '../proxy/api.js';
-import type { OpenProxy } from '../proxy/open.js';
+import type { Proxy } from '../session/api.js';
+import type { OpenProxy } from '../session/open.js';
 import type { Invocation } from './command.js';
 
 /** What `--json` prints when the proxy is ready. */

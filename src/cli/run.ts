@@ -1,12 +1,12 @@
 import { isatty } from 'node:tty';
 import { CleanupStack } from '../base/cleanup.js';
 import { explain, invalidOption } from '../base/errors.js';
-import { GroupSignals } from '../processes/group-signals.js';
-import { NotExecutableError } from '../processes/programs.js';
-import type { Proxy } from '../proxy/api.js';
-import type { RunningCommand } from '../runner/command.js';
-import type { RunningOperator } from '../runner/operator.js';
-import type { RunHooks } from '../runner/session.js';
+import { GroupSignals } from '../base/processes/group-signals.js';
+import { NotExecutableError } from '../base/processes/programs.js';
+import type { Proxy } from '../session/api.js';
+import type { RunningCommand } from '../session/command.js';
+import type { RunningOperator } from '../session/operator.js';
+import type { RunHooks } from '../session/session.js';
 import type { Invocation } from './command.js';
 import { HeldLog } from './held-log.js';
 import { joinWhatRuns, withoutFilesDeployment } from './join.js';
@@ -51,7 +51,7 @@ function onSignals(
 
 async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<number> {
   const { settings, rest, terminal } = invocation;
-  const { launchCommand } = await import('../runner/command.js');
+  const { launchCommand } = await import('../session/command.js');
   const starting = new AbortController();
   let command: RunningCommand | undefined;
   onSignals([...STOP_SIGNALS, 'SIGQUIT'], signals, (name, groupHasIt) => {
@@ -82,7 +82,7 @@ async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<n
 
 async function runRestarting(invocation: Invocation, signals: GroupSignals): Promise<number> {
   const { settings, operator: path, rest } = invocation;
-  const { launchOperator } = await import('../runner/operator.js');
+  const { launchOperator } = await import('../session/operator.js');
   const stopping = new AbortController();
   let operator: RunningOperator | undefined;
   let hurriedStatus: number | undefined;

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { mkdir, readFile, readlink, realpath, rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
-import { isListening } from '../kubeconfig/listening.js';
+import { isListening } from '../cluster/kubeconfig/listening.js';
 import type { Invocation } from './command.js';
 
 type Place = Pick<Invocation, 'config'>;

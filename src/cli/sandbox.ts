@@ -7,8 +7,8 @@ import {
   NamedEntries,
   removeKubeconfig,
   writeKubeconfig,
-} from '../kubeconfig/local.js';
-import { launchSandbox } from '../proxy/sandbox.js';
+} from '../cluster/kubeconfig/local.js';
+import { launchSandbox } from '../session/sandbox.js';
 import type { Invocation } from './command.js';
 import { exportLine } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';

@@ -1,5 +1,5 @@
 import { invalidOption } from '../base/errors.js';
-import { openStandalone } from '../proxy/proxy.js';
+import { openStandalone } from '../session/proxy.js';
 import type { Invocation } from './command.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';

@@ -1,10 +1,9 @@
 import { isatty } from 'node:tty';
+import { ignore } from '../base/ignore.js';
 import type { Terminal } from '../base/terminal.js';
 
 /** A child can leave the terminal in line mode as it exits, as Node does. So does a shell that suspends us. */
 const MODE_SIGNALS = ['SIGCHLD', 'SIGCONT'] as const;
-
-const ignore = (): void => {};
 
 /** Shares the terminal between our own keys, login prompts and a one-off command. */
 export class UserTerminal implements Terminal {

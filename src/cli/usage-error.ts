@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { invalidOption, type KdevproxyError } from '../base/errors.js';
 import { shellWord } from '../base/logger.js';
-import { didYouMean } from '../options/suggest.js';
+import { didYouMean } from '../base/options/suggest.js';
 
 /** Each command's flags as they are typed, with their dashes. */
 export type FlagsByCommand = ReadonlyMap<string, readonly string[]>;

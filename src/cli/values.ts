@@ -1,4 +1,4 @@
-import { isList, type OptionSpec } from '../options/spec.js';
+import { isList, type OptionSpec } from '../base/options/spec.js';
 
 /** Options by their camelCase names, checked against the table. */
 export type Values = Record<string, unknown>;

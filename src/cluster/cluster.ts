@@ -1,7 +1,7 @@
 import { KubeClient } from '../kube/client.js';
 import { chain, type Handler, type Layer } from '../kube/handler.js';
 import { ResourceNames } from '../kube/resource-names.js';
-import { serverOf } from '../kubeconfig/remote.js';
+import { serverOf } from '../kube/server-url.js';
 import type { RemoteAccess } from './access.js';
 
 /** A limit on every call to a cluster, our own included. */

@@ -1,8 +1,8 @@
 import { CleanupStack } from '../base/cleanup.js';
 import { KdevproxyError } from '../base/errors.js';
 import { silentLogger } from '../base/logger.js';
-import type { Remote } from '../kubeconfig/remote.js';
 import { connect, type ConnectOptions } from './access.js';
+import type { Remote } from './kubeconfig/remote.js';
 
 const REDIRECTS = [301, 302, 307, 308];
 

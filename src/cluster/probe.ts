@@ -1,10 +1,10 @@
 import { KdevproxyError } from '../base/errors.js';
 import { type Answer, apiError } from '../kube/client.js';
-import { noLoginError } from '../kubeconfig/no-login.js';
-import { serverOf } from '../kubeconfig/remote.js';
-import { explainRancherAnswer, isExpiredToken } from '../rancher/answers.js';
-import { loginAdvice } from '../rancher/login-advice.js';
+import { serverOf } from '../kube/server-url.js';
 import type { RemoteAccess } from './access.js';
+import { noLoginError } from './kubeconfig/no-login.js';
+import { explainRancherAnswer, isExpiredToken } from './rancher/answers.js';
+import { loginAdvice } from './rancher/login-advice.js';
 
 /** Asks for `/version`, and fails unless that shows a cluster that takes our login. */
 export async function probe({ unguardedClient: client, remote }: RemoteAccess): Promise<Answer> {

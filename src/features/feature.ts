@@ -1,16 +1,16 @@
 import type { CleanupStack } from '../base/cleanup.js';
 import type { LaunchCause } from '../base/launch-cause.js';
 import type { Logger } from '../base/logger.js';
+import type { OptionTable } from '../base/options/spec.js';
+import type { Environment } from '../base/processes/programs.js';
+import type { Workspace } from '../base/processes/workspace.js';
 import type { RemoteAccess } from '../cluster/access.js';
 import type { Cluster, Guard } from '../cluster/cluster.js';
+import type { LocalAccess } from '../http/listener/local-side.js';
 import type { Layer } from '../kube/handler.js';
 import type { UsedPermission } from '../kube/permission.js';
 import type { RequestInfo } from '../kube/request-info.js';
-import type { LocalAccess } from '../listener/local-side.js';
-import type { OptionTable } from '../options/spec.js';
-import type { Environment } from '../processes/programs.js';
-import type { Workspace } from '../processes/workspace.js';
-import type { WatchRoot } from '../watch/ignore-rules.js';
+import type { WatchRoot } from '../runner/watcher/ignore-rules.js';
 
 export interface Feature<Options = never> {
   /** The heading of its flags in the help. Features may share one. */

@@ -1,4 +1,4 @@
-import type { OptionsOf } from '../options/spec.js';
+import type { OptionsOf } from '../base/options/spec.js';
 import { cache } from './cache/feature.js';
 import { faults } from './faults/feature.js';
 import type { Feature } from './feature.js';
@@ -9,7 +9,7 @@ import { manifests } from './manifests/feature.js';
 import { owner } from './owner/feature.js';
 import { rbac } from './rbac/feature.js';
 import { record } from './record/feature.js';
-import { workload } from './workload/feature.js';
+import { workload } from './stand-in/feature.js';
 
 /** In the order in which a call meets them, and in which their hooks run. */
 export const FEATURES = [

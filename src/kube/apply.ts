@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
+import type { KubeObject } from '../base/files/manifests.js';
 import { isMapping } from '../base/mapping.js';
-import type { KubeObject } from '../files/manifests.js';
 import { type Answer, apiError, type KubeClient } from './client.js';
 import { CRD_KIND, untilServed } from './crd.js';
 import { type ApiResource, groupVersionPath, listResources } from './discovery.js';

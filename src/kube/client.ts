@@ -2,10 +2,9 @@ import { Readable } from 'node:stream';
 import * as v from 'valibot';
 import { onAbort } from '../base/abort.js';
 import { abortedError, KdevproxyError } from '../base/errors.js';
-import { yamlSafeJson } from '../files/yaml-json.js';
+import { yamlSafeJson } from '../base/files/yaml-json.js';
 import { discard, readBody } from './body.js';
 import type { ApiResponse, Handler } from './handler.js';
-import { Hangup } from './hangup.js';
 import { parseRequestInfo } from './request-info.js';
 
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
@@ -77,19 +76,19 @@ export class KubeClient {
     await login?.();
     if (signal?.aborted) throw abortedError(signal);
 
-    const hangup = new Hangup();
+    const hangup = new AbortController();
     const left = new Promise<never>((_, reject) => {
       const late = `${method} ${target} got no answer within ${timeoutMs / 1000} s`;
       const hint = 'Check your network or VPN, or run `kdevproxy doctor`.';
-      hangup.subscribe(() =>
+      onAbort(hangup.signal, () =>
         reject(signal?.aborted ? abortedError(signal) : new KdevproxyError('UNREACHABLE', late, { hint })),
       );
     });
-    const leave = () => hangup.trigger();
+    const leave = () => hangup.abort();
     const timer = setTimeout(leave, timeoutMs);
     const stopListening = onAbort(signal, leave);
     try {
-      return await Promise.race([left, this.#exchange(method, target, options, hangup)]);
+      return await Promise.race([left, this.#exchange(method, target, options, hangup.signal)]);
     } finally {
       clearTimeout(timer);
       stopListening();
@@ -126,13 +125,13 @@ export class KubeClient {
   /** The JSON events of a watch, until the server ends it. Any status but 200 is an `API_ERROR`. */
   async *watch(target: string, signal: AbortSignal): AsyncGenerator<unknown, void> {
     await this.#options.login?.();
-    const hangup = new Hangup();
-    const stopListening = onAbort(signal, () => hangup.trigger());
+    const hangup = new AbortController();
+    const stopListening = onAbort(signal, () => hangup.abort());
     try {
-      const response = await this.#open('GET', target, {}, hangup);
+      const response = await this.#open('GET', target, {}, hangup.signal);
       const { status, body } = response;
       if (status !== 200) throw apiError(`GET ${target}`, { ...response, body: await readBody(body) });
-      hangup.subscribe(() => discard(body));
+      onAbort(hangup.signal, () => discard(body));
       const stream = Buffer.isBuffer(body) ? Readable.from([body], { objectMode: false }) : body;
       let pending = '';
       for await (const text of stream.setEncoding('utf8')) {
@@ -142,20 +141,25 @@ export class KubeClient {
       }
     } finally {
       stopListening();
-      hangup.trigger();
+      hangup.abort();
     }
   }
 
-  async #exchange(method: string, target: string, options: CallOptions, hangup: Hangup): Promise<Answer> {
-    const response = await this.#open(method, target, options, hangup);
+  async #exchange(
+    method: string,
+    target: string,
+    options: CallOptions,
+    signal: AbortSignal,
+  ): Promise<Answer> {
+    const response = await this.#open(method, target, options, signal);
     return { ...response, body: await readBody(response.body, MAX_ANSWER_BYTES) };
   }
 
-  #open(method: string, target: string, options: CallOptions, hangup: Hangup): Promise<ApiResponse> {
+  #open(method: string, target: string, options: CallOptions, signal: AbortSignal): Promise<ApiResponse> {
     const headers = ['Accept', options.accept ?? 'application/json', 'User-Agent', 'kdevproxy'];
     const body = options.body === undefined ? undefined : Buffer.from(yamlSafeJson(options.body));
     if (body) headers.push('Content-Type', options.contentType ?? 'application/json');
     const info = parseRequestInfo(method, target);
-    return this.#handler({ method, target, headers, body, info, hangup });
+    return this.#handler({ method, target, headers, body, info, signal });
   }
 }

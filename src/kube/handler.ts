@@ -1,6 +1,5 @@
 import type { Socket } from 'node:net';
 import type { Duplex, Readable } from 'node:stream';
-import type { Hangup } from './hangup.js';
 import type { RawHeaders } from './headers.js';
 import type { RequestInfo } from './request-info.js';
 
@@ -19,7 +18,8 @@ export interface ApiRequest {
   /** The protocol that the caller wants to switch to. */
   readonly upgrade?: string | undefined;
   readonly info: RequestInfo;
-  readonly hangup: Hangup;
+  /** Aborted when the caller leaves before its answer is complete. */
+  readonly signal: AbortSignal;
   /** The connection that the call came on. Our own calls have none. */
   readonly socket?: Pick<Socket, 'localPort' | 'remotePort'> | undefined;
 }
@@ -38,6 +38,13 @@ export interface ApiResponse {
 
 /** Resolves when the response head is known. Rejects when there is no answer to give. */
 export type Handler = (request: ApiRequest) => Promise<ApiResponse>;
+
+/** A handler throws this to leave a call without an answer, as a lost connection would. */
+export class DroppedCall extends Error {}
+
+/** Whether the caller hears nothing of this failure. */
+export const goesUnanswered = ({ signal }: Pick<ApiRequest, 'signal'>, error: unknown): boolean =>
+  signal.aborted || error instanceof DroppedCall;
 
 export type Layer = (next: Handler) => Handler;
 

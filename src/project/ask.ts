@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import type { Command, Environment } from '../processes/programs.js';
+import type { Command, Environment } from '../base/processes/programs.js';
 
 const TIMEOUT_MS = 30_000;
 

@@ -1,10 +1,11 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { KdevproxyError } from '../base/errors.js';
-import { INSPECT_FLAGS } from '../environment/environment.js';
-import { systemReason } from '../files/text.js';
+import { systemReason } from '../base/files/text.js';
+import { INSPECT_FLAGS } from '../runner/environment/environment.js';
+import type { Plan } from '../runner/plan.js';
+import type { Circumstances } from './circumstances.js';
 import { noDebugger, PAUSED_GRACE_MS } from './debuggers.js';
-import type { Circumstances, Plan } from './plan.js';
 
 export const wantsDebugger = ({ debug, debugPort }: Circumstances): boolean =>
   debug ?? debugPort !== undefined;

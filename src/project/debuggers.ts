@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { invalidOption, KdevproxyError } from '../base/errors.js';
-import { type Command, type Environment, findProgram, requireProgram } from '../processes/programs.js';
+import { type Command, type Environment, findProgram, requireProgram } from '../base/processes/programs.js';
+import type { Debugger } from '../runner/plan.js';
 import { ask, pythonHas } from './ask.js';
-import type { Debugger } from './plan.js';
 
 /** A paused program cannot act on SIGTERM, and Node does not even exit while a client is attached. */
 export const PAUSED_GRACE_MS = 500;

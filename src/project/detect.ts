@@ -1,13 +1,14 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { invalidOption } from '../base/errors.js';
-import { isFolder } from '../processes/programs.js';
+import { isFolder } from '../base/processes/programs.js';
+import type { Plan } from '../runner/plan.js';
+import type { Circumstances } from './circumstances.js';
 import { withDebugger } from './debug.js';
 import { commandPlan, filePlan } from './file.js';
 import { goPlan } from './go.js';
 import { javaPlan } from './java.js';
 import { nodePlan } from './node.js';
-import type { Circumstances, Plan } from './plan.js';
 import { pythonPlan } from './python.js';
 import { rustPlan } from './rust.js';
 import { watchesPlan } from './watches.js';

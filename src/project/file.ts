@@ -1,18 +1,19 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { invalidOption, KdevproxyError } from '../base/errors.js';
-import { withoutHttpsProxy, withPythonProxyNames } from '../environment/environment.js';
 import {
   type Command,
   type Environment,
   findProgram,
   isExecutable,
   requireProgram,
-} from '../processes/programs.js';
-import { IgnoreRules, type WatchRoot } from '../watch/ignore-rules.js';
+} from '../base/processes/programs.js';
+import { withoutHttpsProxy, withPythonProxyNames } from '../runner/environment/environment.js';
+import type { Plan } from '../runner/plan.js';
+import { IgnoreRules, type WatchRoot } from '../runner/watcher/ignore-rules.js';
+import type { Circumstances } from './circumstances.js';
 import { DEBUGPY, debuggerOfProgram, NODE_INSPECTOR } from './debuggers.js';
 import { JAVASCRIPT, NODE_SOURCES, NODE_TESTS, nodeCommand, TYPESCRIPT } from './node.js';
-import type { Circumstances, Plan } from './plan.js';
 import { pythonFileCommand } from './python-command.js';
 import { PYTHON_TESTS } from './python.js';
 import { shebangOf } from './sources.js';

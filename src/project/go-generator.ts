@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { codeOf, explain } from '../base/errors.js';
-import { type Command, type Environment, requireProgram } from '../processes/programs.js';
+import { type Command, type Environment, requireProgram } from '../base/processes/programs.js';
+import type { BuildTools } from '../runner/plan.js';
 import { makeTargets } from './makefile.js';
-import type { BuildTools } from './plan.js';
 import { sourcesIn, textOf } from './sources.js';
 
 const TARGETS = ['generate', 'manifests'];

@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
-import { type Environment, findUp, isFolder } from '../processes/programs.js';
+import { type Environment, findUp, isFolder } from '../base/processes/programs.js';
 import { ask } from './ask.js';
 
 const listOf = <Item>(item: v.GenericSchema<Item>) => v.nullish(v.array(item), []);

@@ -1,12 +1,13 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { type Environment, findUp, isFolder, requireProgram } from '../processes/programs.js';
-import type { WatchRoot } from '../watch/ignore-rules.js';
+import { type Environment, findUp, isFolder, requireProgram } from '../base/processes/programs.js';
+import type { Plan } from '../runner/plan.js';
+import type { WatchRoot } from '../runner/watcher/ignore-rules.js';
+import type { Circumstances } from './circumstances.js';
 import { wantsDebugger } from './debug.js';
 import { DELVE } from './debuggers.js';
 import { generatorFolder, goGenerator } from './go-generator.js';
 import { foldersNamedIn, neighboursOf } from './go-modules.js';
-import type { Circumstances, Plan } from './plan.js';
 import { textOf, theOnly } from './sources.js';
 
 const NOT_BUILT = [

@@ -1,7 +1,13 @@
 import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join, relative } from 'node:path';
-import { type Environment, findProgram, findUp, isFolder, requireProgram } from '../processes/programs.js';
-import type { BuildTools } from './plan.js';
+import {
+  type Environment,
+  findProgram,
+  findUp,
+  isFolder,
+  requireProgram,
+} from '../base/processes/programs.js';
+import type { BuildTools } from '../runner/plan.js';
 import { sourcesIn, textOf } from './sources.js';
 
 /** What Maven and Gradle each do in their own way. */

@@ -1,9 +1,10 @@
 import { basename, join } from 'node:path';
 import { invalidOption } from '../base/errors.js';
-import { findProgram, requireProgram } from '../processes/programs.js';
+import { findProgram, requireProgram } from '../base/processes/programs.js';
+import type { BuildTools, Plan } from '../runner/plan.js';
+import type { Circumstances } from './circumstances.js';
 import { JDWP } from './debuggers.js';
 import { gradleBuild, javaModulesIn, mavenBuild } from './java-builds.js';
-import type { BuildTools, Circumstances, Plan } from './plan.js';
 import { sourcesIn, textOf, theOnly } from './sources.js';
 
 const NOT_BUILT = ['**/src/test/', '.gradle/', '.kotlin/', '.settings/', '.classpath', '.project', '/bin/'];

@@ -4,11 +4,12 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as v from 'valibot';
 import { invalidOption, KdevproxyError } from '../base/errors.js';
-import { readYamlFile } from '../files/yaml.js';
-import { type Command, type Environment, findUp, isFolder } from '../processes/programs.js';
-import type { WatchRoot } from '../watch/ignore-rules.js';
+import { readYamlFile } from '../base/files/yaml.js';
+import { type Command, type Environment, findUp, isFolder } from '../base/processes/programs.js';
+import type { Plan } from '../runner/plan.js';
+import type { WatchRoot } from '../runner/watcher/ignore-rules.js';
+import type { Circumstances } from './circumstances.js';
 import { NODE_INSPECTOR } from './debuggers.js';
-import type { Circumstances, Plan } from './plan.js';
 import { projectFile } from './sources.js';
 
 export const JAVASCRIPT = /\.[cm]?js$/;

@@ -1,4 +1,4 @@
-import { amount, type OptionsOf, port, text, toggle } from '../options/spec.js';
+import { amount, type OptionsOf, port, text, toggle } from '../base/options/spec.js';
 
 /** How the operator is built, started and stopped, and what is taken from its folder. */
 export const PROJECT_OPTIONS = {

@@ -1,17 +1,17 @@
 import { existsSync } from 'node:fs';
 import { basename, delimiter, dirname, join, relative } from 'node:path';
 import { KdevproxyError } from '../base/errors.js';
-import { withPythonProxyNames } from '../environment/environment.js';
 import {
   type Command,
   type Environment,
   findProgram,
   isExecutable,
   requireProgram,
-} from '../processes/programs.js';
+} from '../base/processes/programs.js';
+import { withPythonProxyNames } from '../runner/environment/environment.js';
 import { pythonHas } from './ask.js';
+import type { Circumstances } from './circumstances.js';
 import { wantsDebugger } from './debug.js';
-import type { Circumstances } from './plan.js';
 import { shebangOf, textOf } from './sources.js';
 
 export const KOPF_HANDLER = /^\s*@kopf\.(on\.|timer|daemon|index)|^from kopf import .*\bon\b/m;

@@ -2,9 +2,10 @@ import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import * as v from 'valibot';
 import { invalidOption } from '../base/errors.js';
-import { withoutHttpsProxy } from '../environment/environment.js';
-import { findUp, isFolder, requireProgram } from '../processes/programs.js';
-import type { Circumstances, Plan } from './plan.js';
+import { findUp, isFolder, requireProgram } from '../base/processes/programs.js';
+import { withoutHttpsProxy } from '../runner/environment/environment.js';
+import type { Plan } from '../runner/plan.js';
+import type { Circumstances } from './circumstances.js';
 import { readToml } from './toml.js';
 
 const NOT_BUILT = ['/tests/', '/benches/', '/examples/'];

@@ -2,9 +2,9 @@ import { lstatSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { dirname, relative, resolve } from 'node:path';
 import { codeOf, KdevproxyError } from '../base/errors.js';
-import { systemReason } from '../files/text.js';
-import { checkOptionNames } from '../options/check.js';
-import { isFolder } from '../processes/programs.js';
+import { systemReason } from '../base/files/text.js';
+import { checkOptionNames } from '../base/options/check.js';
+import { isFolder } from '../base/processes/programs.js';
 import { type ProjectSettings, projectSettings } from './settings.js';
 
 export interface InitOptions {

@@ -2,9 +2,9 @@ import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import * as v from 'valibot';
-import { MANIFEST, manifestsIn } from '../files/manifests.js';
-import { readTextFile } from '../files/text.js';
-import { CHART_NAME, kustomizationIn, PROJECT_FILES } from './render-inputs.js';
+import { MANIFEST, manifestsIn } from '../base/files/manifests.js';
+import { readTextFile } from '../base/files/text.js';
+import { CHART_NAME, kustomizationIn, PROJECT_FILES } from './rendering/inputs.js';
 
 const MAX_DEPTH = 4;
 /** A search must not hold up the start in a huge tree. */

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import type { Logger } from '../base/logger.js';
-import { listOf, type OneOrMany } from '../options/options.js';
-import { findUp, isFolder } from '../processes/programs.js';
+import { listOf, type OneOrMany } from '../base/options/options.js';
+import { findUp, isFolder } from '../base/processes/programs.js';
 import { javaModulesIn } from './java-builds.js';
 import type { ProjectOptions } from './options.js';
-import { kustomizationIn } from './render-inputs.js';
+import { kustomizationIn } from './rendering/inputs.js';
 import { searchCrds } from './settings-search.js';
 import { textOf } from './sources.js';
 

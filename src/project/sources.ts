@@ -2,8 +2,8 @@ import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:f
 import { join, relative } from 'node:path';
 import { attempt } from '../base/attempt.js';
 import { invalidOption } from '../base/errors.js';
-import { MIB } from '../files/text.js';
-import { isExecutable } from '../processes/programs.js';
+import { MIB } from '../base/files/text.js';
+import { isExecutable } from '../base/processes/programs.js';
 
 /** Far more than a project has. It ends the search of a home folder that was named by mistake. */
 const MAX_FOLDERS = 5000;

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { parse, TomlError } from 'smol-toml';
 import { KdevproxyError } from '../base/errors.js';
-import { MIB, readTextFile } from '../files/text.js';
+import { MIB, readTextFile } from '../base/files/text.js';
 
 /** A file that is not there is empty. */
 export async function readToml(path: string): Promise<unknown> {

@@ -3,12 +3,13 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import * as v from 'valibot';
 import { codeOf } from '../base/errors.js';
-import { withPythonProxyNames } from '../environment/environment.js';
-import { readYamlFile } from '../files/yaml.js';
-import { type Environment, findProgram, requireProgram } from '../processes/programs.js';
+import { readYamlFile } from '../base/files/yaml.js';
+import { type Environment, findProgram, requireProgram } from '../base/processes/programs.js';
+import { withPythonProxyNames } from '../runner/environment/environment.js';
+import type { BuildTools, Plan } from '../runner/plan.js';
 import { ask } from './ask.js';
+import type { Circumstances } from './circumstances.js';
 import { makeTargets } from './makefile.js';
-import type { BuildTools, Circumstances, Plan } from './plan.js';
 import { virtualBin } from './python-command.js';
 import { projectFile } from './sources.js';
 

@@ -1,10 +1,10 @@
 import { text } from 'node:stream/consumers';
 import { abortedError, KdevproxyError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
-import { withoutDebuggers } from '../environment/environment.js';
-import { type Group, type GroupOptions, startGroup } from '../processes/group.js';
-import type { Command } from '../processes/programs.js';
-import type { BuildTools, Plan } from '../project/plan.js';
+import { type Group, type GroupOptions, startGroup } from '../base/processes/group.js';
+import type { Command } from '../base/processes/programs.js';
+import { withoutDebuggers } from './environment/environment.js';
+import type { BuildTools, Plan } from './plan.js';
 
 const STDERR = 2;
 

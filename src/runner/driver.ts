@@ -1,16 +1,16 @@
 import { relative } from 'node:path';
 import { abortedError, explain, KdevproxyError } from '../base/errors.js';
 import type { LaunchCause } from '../base/launch-cause.js';
-import type { Exit, ProcessExit } from '../processes/child.js';
-import { type Group, startGroup } from '../processes/group.js';
-import { type OutputListener, tapOutput } from '../processes/output.js';
-import type { Watcher } from '../watch/watcher.js';
+import type { Exit, ProcessExit } from '../base/processes/child.js';
+import { type Group, startGroup } from '../base/processes/group.js';
+import { type OutputListener, tapOutput } from '../base/processes/output.js';
+import type { Launcher, Prepared } from './launcher.js';
 import { type Effect, type Event, INITIAL_STATE, step } from './machine.js';
 import { LoopWarner } from './restart-loops.js';
-import type { Prepared, Session } from './session.js';
+import type { Watcher } from './watcher/watcher.js';
 
 export interface DriverOptions {
-  readonly session: Session;
+  readonly launcher: Launcher;
   /** Without a watcher, an exit ends the loop. */
   readonly watcher: Watcher | undefined;
   /** Called for each exit that we did not ask for, after the last of its output. */
@@ -53,13 +53,13 @@ export class Driver {
 
   constructor(options: DriverOptions) {
     this.#options = options;
-    this.#loops = new LoopWarner(options.session.logger);
+    this.#loops = new LoopWarner(options.launcher.logger);
   }
 
   /** Builds and restarts. No paths means that the user asked for it. */
   change(paths: readonly string[] = []): Promise<Outcome> {
     if (this.#isClosing) return Promise.resolve(closedEarly());
-    if (paths.length > 0) this.#options.session.logger.info(describeChange(paths));
+    if (paths.length > 0) this.#options.launcher.logger.info(describeChange(paths));
     this.#loops.changed(paths);
     for (const path of paths) this.#unbuilt.add(path);
     const outcome = new Promise<Outcome>((resolve) => this.#queued.push(resolve));
@@ -73,7 +73,7 @@ export class Driver {
 
   kill(): void {
     this.close();
-    this.#options.session.builder.cancel('kill');
+    this.#options.launcher.builder.cancel('kill');
     this.#withGroup((group) => group.kill());
   }
 
@@ -96,17 +96,17 @@ export class Driver {
       case 'build':
         return void this.#build();
       case 'cancelBuild':
-        return this.#options.session.cancel();
+        return this.#options.launcher.cancel();
       case 'start':
         return void this.#operate();
       case 'stop':
         return this.#withGroup((group) => group.stop());
       case 'wait':
-        this.#options.session.logger.info(`restarting in ${effect.ms / 1000} s, or at the next save`);
+        this.#options.launcher.logger.info(`restarting in ${effect.ms / 1000} s, or at the next save`);
         this.#timer = setTimeout(() => this.#send({ type: 'waited' }), effect.ms);
         return;
       case 'awaitGoodBuild':
-        return this.#options.session.logger.info(
+        return this.#options.launcher.logger.info(
           'not restarting, because the last build failed; waiting for a good build',
         );
       case 'cancelWait':
@@ -132,18 +132,18 @@ export class Driver {
   }
 
   async #build(): Promise<void> {
-    const { session, watcher } = this.#options;
+    const { launcher, watcher } = this.#options;
     const changed = [...this.#unbuilt];
     this.#unbuilt = new Set();
     this.#waiting.push(...this.#queued.splice(0));
     watcher?.hold();
     let failure: { error: unknown } | undefined;
     try {
-      this.#launch = await session.prepare(this.#causeOf(changed));
+      this.#launch = await launcher.prepare(this.#causeOf(changed));
     } catch (error) {
       failure = { error };
     }
-    if (!this.#isClosing) await watcher?.release(session.builder.ranSteps);
+    if (!this.#isClosing) await watcher?.release(launcher.builder.ranSteps);
     this.#loops.built(changed, this.#unbuilt);
     if (failure) {
       // The next build must also cover these, or it would skip the generators.
@@ -154,9 +154,9 @@ export class Driver {
   }
 
   async #operate(): Promise<void> {
-    const { session, onOutput } = this.#options;
+    const { launcher, onOutput } = this.#options;
     const output = onOutput ? 'pipe' : 'inherit';
-    const { logger, graceMs, watchdog } = session;
+    const { logger, graceMs, watchdog } = launcher;
     const { command, env } = this.#launch!;
     const onOverdue = () =>
       logger.warn(`the operator did not stop within ${graceMs / 1000} s (--grace), so it is killed`);
@@ -177,7 +177,7 @@ export class Driver {
     const drain = onOutput && tapOutput(group.process, onOutput);
     const startedAt = performance.now();
     logger.info(`started the operator (pid ${group.process.pid})`, { pid: group.process.pid });
-    session.mark(this.#isFirstAttempt ? 'start' : 'restart');
+    launcher.mark(this.#isFirstAttempt ? 'start' : 'restart');
     this.#isFirstAttempt = false;
     this.#loops.started();
     this.#report({ started: true });
@@ -188,19 +188,19 @@ export class Driver {
     const wasAskedFor = this.#state.phase === 'stopping' || this.#isClosing;
     await drain?.();
     if (!wasAskedFor) this.#noteExit(exit);
-    await session.launches.afterExit();
+    await launcher.afterExit();
     this.#send({ type: 'exited', ok: exit.status === 0, ranMs });
   }
 
   /** For an exit that we did not ask for. */
   #noteExit({ code, signal, status, description }: Exit): void {
-    const { session, watcher, onExit } = this.#options;
+    const { launcher, watcher, onExit } = this.#options;
     this.exits.push({ code, signal });
     onExit?.({ code, signal });
     const message = `the operator ${description}`;
-    session.mark(message);
-    if (status !== 0) session.logger.warn(message);
-    else session.logger.info(watcher ? `${message}; waiting for a change` : message);
+    launcher.mark(message);
+    if (status !== 0) launcher.logger.warn(message);
+    else launcher.logger.info(watcher ? `${message}; waiting for a change` : message);
     if (watcher) return;
     this.#status = status;
     this.close();
@@ -209,7 +209,7 @@ export class Driver {
   /** Before the first start, all but a failed build ends the loop, and so is the caller's to report. */
   #fail(error: unknown): void {
     if (this.#isClosing) return;
-    const { session, watcher } = this.#options;
+    const { launcher, watcher } = this.#options;
     const isBuildFailure = error instanceof KdevproxyError && error.code === 'COMMAND_FAILED';
     const isFatal = this.#isFirstAttempt && !(isBuildFailure && watcher);
     this.#isFirstAttempt = false;
@@ -220,8 +220,8 @@ export class Driver {
       this.close();
     }
     if (isFatal) return;
-    session.logger.error(explain(error));
-    if (isOperatorUp) session.logger.info('the previous operator keeps running');
-    else if (this.#state.phase === 'building') session.logger.info('waiting for a change and a good build');
+    launcher.logger.error(explain(error));
+    if (isOperatorUp) launcher.logger.info('the previous operator keeps running');
+    else if (this.#state.phase === 'building') launcher.logger.info('waiting for a change and a good build');
   }
 }

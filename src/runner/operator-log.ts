@@ -1,4 +1,4 @@
-import type { ProcessExit } from '../processes/child.js';
+import type { ProcessExit } from '../base/processes/child.js';
 
 const KEPT_CHARACTERS = 1024 * 1024;
 

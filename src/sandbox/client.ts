@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { Agent, request } from 'node:https';
+import { onAbort } from '../base/abort.js';
 import { KubeClient } from '../kube/client.js';
 import type { Handler } from '../kube/handler.js';
 import type { Credentials } from './credentials.js';
@@ -22,11 +23,11 @@ export function adminClient(
   // Our own CA also tells this server from a stranger that took its port.
   const agent = new Agent({ ca, keepAlive: true, timeout: IDLE_LIMIT_MS });
   const own = ['Host', new URL(url).host, 'Authorization', `Bearer ${adminToken}`];
-  const handler: Handler = ({ method, target, headers, body, hangup }) =>
+  const handler: Handler = ({ method, target, headers, body, signal }) =>
     new Promise((resolve, reject) => {
       const length = Buffer.isBuffer(body) ? ['Content-Length', String(body.length)] : [];
       const call = request(url + target, { method, agent, headers: [...own, ...length, ...headers] });
-      hangup.subscribe(() => call.destroy());
+      onAbort(signal, () => call.destroy());
       call.on('error', reject).end(body);
       call.on('response', (answer) =>
         resolve({ status: answer.statusCode ?? 0, headers: answer.rawHeaders, body: answer }),

@@ -1,5 +1,5 @@
 import { invalidOption } from '../base/errors.js';
-import { isClusterId, MANAGEMENT_ID } from '../rancher/cluster-id.js';
+import { isClusterId, MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
 
 const DEFAULT_ID = 'c-m-sandbox';
 const MAX_CLUSTERS = 32;

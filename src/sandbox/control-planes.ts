@@ -1,7 +1,7 @@
 import type { CleanupStack } from '../base/cleanup.js';
 import type { Logger } from '../base/logger.js';
-import type { Watchdog } from '../processes/watchdog.js';
-import { MANAGEMENT_ID } from '../rancher/cluster-id.js';
+import type { Watchdog } from '../base/processes/watchdog.js';
+import { MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
 import { startApiServer } from './api-server.js';
 import type { Binaries } from './binaries/binaries.js';
 import { startControllers } from './controllers/controllers.js';

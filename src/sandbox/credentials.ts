@@ -2,9 +2,9 @@ import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { writeFileAtomically } from '../files/atomic.js';
-import type { KeyPair } from '../pki/authority.js';
-import { MANAGEMENT_ID } from '../rancher/cluster-id.js';
+import { writeFileAtomically } from '../base/files/atomic.js';
+import type { KeyPair } from '../base/pki/authority.js';
+import { MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
 import type { Sandbox } from './sandbox.js';
 
 /** What the front and the API servers of one sandbox share. */
@@ -57,7 +57,7 @@ export function renderKubeconfig(clusters: Sandbox['clusters'], ca: string, toke
 }
 
 export async function createCredentials(folder: string, stateFolder = folder): Promise<Credentials> {
-  const { createAuthority } = await import('../pki/authority.js');
+  const { createAuthority } = await import('../base/pki/authority.js');
   const authority = await createAuthority('kdevproxy sandbox');
   const serving = await authority.issueServer(['127.0.0.1', 'localhost']);
   const [adminToken, controllerToken] = [newToken(), newToken()];

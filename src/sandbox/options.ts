@@ -1,4 +1,4 @@
-import { type OptionsOf, path, text, toggle } from '../options/spec.js';
+import { type OptionsOf, path, text, toggle } from '../base/options/spec.js';
 
 const sandboxOnly = true;
 

@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { abortedError, KdevproxyError } from '../base/errors.js';
-import { systemReason } from '../files/text.js';
-import type { Watchdog } from '../processes/watchdog.js';
+import { systemReason } from '../base/files/text.js';
+import type { Watchdog } from '../base/processes/watchdog.js';
 
 const KEPT_CHARACTERS = 8192;
 const QUOTED_LINES = 5;

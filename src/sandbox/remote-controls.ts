@@ -6,7 +6,7 @@ import { json } from 'node:stream/consumers';
 import * as v from 'valibot';
 import { codeOf, explain, KdevproxyError } from '../base/errors.js';
 import { silentLogger } from '../base/logger.js';
-import { type Listening, listen } from '../listener/listen.js';
+import { type Listening, listen } from '../http/listener/listen.js';
 import type { SandboxControls } from './sandbox.js';
 
 const Outcome = v.nullable(

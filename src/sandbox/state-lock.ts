@@ -3,7 +3,7 @@ import { link, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import * as v from 'valibot';
 import { codeOf, KdevproxyError } from '../base/errors.js';
-import { isRunning } from '../processes/programs.js';
+import { isRunning } from '../base/processes/programs.js';
 
 const Holder = v.pipe(v.string(), v.parseJson(), v.object({ pid: v.number(), folder: v.string() }));
 

@@ -7,7 +7,7 @@ import { parse, stringify } from 'yaml';
 import { explain, KdevproxyError } from '../../src/base/errors.js';
 import { readConfigFile } from '../../src/cli/config-file.js';
 import { mergeSettings } from '../../src/cli/settings.js';
-import { OPTIONS } from '../../src/proxy/options.js';
+import { OPTIONS } from '../../src/session/options.js';
 import { tempFolder } from '../support/cleanup.js';
 import { failureOf, save } from '../support/far-end.js';
 import { ROOT, run } from '../support/processes.js';

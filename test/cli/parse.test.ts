@@ -3,9 +3,9 @@ import { pathToFileURL } from 'node:url';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { explain, KdevproxyError } from '../../src/base/errors.js';
+import { kebabCase } from '../../src/base/options/spec.js';
 import { parseCommandLine } from '../../src/cli/parse.js';
-import { kebabCase } from '../../src/options/spec.js';
-import { OPTIONS } from '../../src/proxy/options.js';
+import { OPTIONS } from '../../src/session/options.js';
 import { failureOf } from '../support/far-end.js';
 import { ROOT, run, runCli } from '../support/processes.js';
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { leasePath } from '../../src/kube/lease.js';
 import { accountUser, east, grant, role, rule } from '../features/rbac/support.js';
-import { newDeployment, POD } from '../features/workload/support.js';
+import { newDeployment, POD } from '../features/stand-in/support.js';
 import { finishRun, startRun } from '../runner/support.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';

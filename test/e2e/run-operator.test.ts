@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { existsSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { startOperator } from '../../src/runner/operator.js';
+import { startOperator } from '../../src/session/operator.js';
 import { finishRun, newGroup, runArgs, startRun, widgetCrd } from '../runner/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';

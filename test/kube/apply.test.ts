@@ -1,8 +1,8 @@
 import { expect } from 'chai';
-import { parseManifests } from '../../src/files/manifests.js';
+import { parseManifests } from '../../src/base/files/manifests.js';
 import { applyObjects } from '../../src/kube/apply.js';
 import { KubeClient } from '../../src/kube/client.js';
-import { openStandalone } from '../../src/proxy/proxy.js';
+import { openStandalone } from '../../src/session/proxy.js';
 import { newGroup, widgetCrd } from '../runner/support.js';
 import { afterTest } from '../support/cleanup.js';
 import { CRDS } from '../support/operator.js';

@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { silentLogger } from '../../src/base/logger.js';
-import { startWatchdog } from '../../src/processes/watchdog.js';
+import { startWatchdog } from '../../src/base/processes/watchdog.js';
 import { detect } from '../../src/project/detect.js';
 import { commandPlan } from '../../src/project/file.js';
 import { Builder } from '../../src/runner/builder.js';

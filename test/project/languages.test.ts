@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import { expect } from 'chai';
-import { withoutDebuggers, withPythonProxyNames } from '../../src/environment/environment.js';
 import { detect } from '../../src/project/detect.js';
+import { withoutDebuggers, withPythonProxyNames } from '../../src/runner/environment/environment.js';
 import { tempFolder } from '../support/cleanup.js';
 import { run } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect } from 'chai';
-import { ManifestPath, type RenderContext } from '../../src/project/render.js';
+import { ManifestPath, type RenderContext } from '../../src/project/rendering/render.js';
 import { widgetCrd } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually, failureOf } from '../support/far-end.js';

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { KdevproxyError } from '../../src/base/errors.js';
 import type { LaunchCause } from '../../src/base/launch-cause.js';
-import type { Command } from '../../src/processes/programs.js';
+import type { Command } from '../../src/base/processes/programs.js';
+import type { Circumstances } from '../../src/project/circumstances.js';
 import { detect } from '../../src/project/detect.js';
-import type { Circumstances } from '../../src/project/plan.js';
-import { IgnoreRules } from '../../src/watch/ignore-rules.js';
+import { IgnoreRules } from '../../src/runner/watcher/ignore-rules.js';
 import { tempFolder } from '../support/cleanup.js';
 import { keptLog } from '../support/log.js';
 

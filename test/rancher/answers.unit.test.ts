@@ -1,10 +1,10 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
+import type { Remote } from '../../src/cluster/kubeconfig/remote.js';
+import { resolveRemotes } from '../../src/cluster/kubeconfig/resolve.js';
+import { explainRancherAnswer, isExpiredToken } from '../../src/cluster/rancher/answers.js';
 import { readBody } from '../../src/kube/body.js';
 import { apiError, KubeClient } from '../../src/kube/client.js';
-import type { Remote } from '../../src/kubeconfig/remote.js';
-import { explainRancherAnswer, isExpiredToken } from '../../src/rancher/answers.js';
-import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
 import { configFor, connectTo, save, send, startFarEnd } from '../support/far-end.js';
 
 const routerError = (Code: string, Message: string) => JSON.stringify({ Code: { Code }, Message });

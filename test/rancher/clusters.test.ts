@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
+import { clusterPath, isClusterId, rancherRootOf } from '../../src/cluster/rancher/cluster-id.js';
+import { listRancherClusters, type Rancher } from '../../src/cluster/rancher/clusters.js';
+import { clusterFinder } from '../../src/cluster/rancher/find-cluster.js';
 import { KubeClient } from '../../src/kube/client.js';
-import { clusterPath, isClusterId, rancherRootOf } from '../../src/rancher/cluster-id.js';
-import { listRancherClusters, type Rancher } from '../../src/rancher/clusters.js';
-import { clusterFinder } from '../../src/rancher/find-cluster.js';
 import type { Backend } from '../../src/sandbox/front/model.js';
 import { failureOf } from '../support/far-end.js';
 import { jsonClient, sharedSandbox } from '../support/sandbox.js';

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { expect } from 'chai';
-import { readSavedLogin } from '../../src/credentials/saved-login.js';
+import { readSavedLogin } from '../../src/cluster/credentials/saved-login.js';
+import { resolveRemotes } from '../../src/cluster/kubeconfig/resolve.js';
+import { rancherRootOf } from '../../src/cluster/rancher/cluster-id.js';
 import { type ProxyOptions, startProxy } from '../../src/index.js';
-import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
-import { rancherRootOf } from '../../src/rancher/cluster-id.js';
 import { afterTest, closeAfterTest } from '../support/cleanup.js';
 import { configFor, save } from '../support/far-end.js';
 import { keptLog } from '../support/log.js';

@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { KdevproxyError } from '../../src/base/errors.js';
-import { foreignKubeconfig } from '../../src/environment/environment.js';
 import { crdsAmong, differ } from '../../src/features/manifests/crd-files.js';
 import { webhooksAmong } from '../../src/features/manifests/webhooks.js';
+import { foreignKubeconfig } from '../../src/runner/environment/environment.js';
 import { damaged, seeded } from '../support/arbitraries.js';
 import { widgetCrd } from './support.js';
 

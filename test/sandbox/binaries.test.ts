@@ -9,7 +9,7 @@ import { pipeline } from 'node:stream';
 import { expect } from 'chai';
 import { create } from 'tar';
 import { explain } from '../../src/base/errors.js';
-import { startWatchdog } from '../../src/processes/watchdog.js';
+import { startWatchdog } from '../../src/base/processes/watchdog.js';
 import { findBinaries } from '../../src/sandbox/binaries/binaries.js';
 import { findControllerManager } from '../../src/sandbox/binaries/controller-manager.js';
 import { type Archive, envtestArchive, parseRelease } from '../../src/sandbox/binaries/releases.js';

@@ -11,9 +11,9 @@ import * as fc from 'fast-check';
 import { WebSocket } from 'ws';
 import { route } from '../../src/sandbox/front/routes.js';
 import { listenOnLoopback } from '../../src/sandbox/loopback.js';
-import { eventually } from '../support/far-end.js';
 import { afterTest } from '../support/cleanup.js';
 import { refuseUploads, statusesIn, uploadThenRead } from '../support/early-answer.js';
+import { eventually } from '../support/far-end.js';
 import { direct, jsonClient, newNamespace, type SharedSandbox, sharedSandbox } from '../support/sandbox.js';
 
 const EAST = '/k8s/clusters/c-m-east';
@@ -31,7 +31,7 @@ describe("the sandbox's front", () => {
 
   /** An HTTPS server on loopback, for what a real API server cannot be made to do. */
   async function scriptedServer() {
-    const { createAuthority } = await import('../../src/pki/authority.js');
+    const { createAuthority } = await import('../../src/base/pki/authority.js');
     const authority = await createAuthority('scripted');
     const server = createServer({ ...(await authority.issueServer(['127.0.0.1'])), maxHeaderSize: 2 ** 21 });
     const url = `https://127.0.0.1:${await listenOnLoopback(server)}`;

@@ -4,7 +4,7 @@ import { existsSync, readdirSync, readFileSync, statSync, watch } from 'node:fs'
 import { expect } from 'chai';
 import type { KdevproxyError } from '../../src/base/errors.js';
 import { silentLogger } from '../../src/base/logger.js';
-import { type SandboxOptions, startSandbox } from '../../src/proxy/sandbox.js';
+import { type SandboxOptions, startSandbox } from '../../src/session/sandbox.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { setEnv } from '../support/far-end.js';
 import { isRunning, ROOT, run, start } from '../support/processes.js';
@@ -54,7 +54,7 @@ describe('startSandbox', function () {
 
   function startHost(env: Record<string, string>, afterStart: string) {
     const script = `
-      import { startSandbox } from './src/proxy/sandbox.js';
+      import { startSandbox } from './src/session/sandbox.js';
       const sandbox = await startSandbox();
       console.log('ready');
       ${afterStart}`;

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
-import { startSandbox } from '../../src/proxy/sandbox.js';
 import { openSandbox } from '../../src/sandbox/open.js';
 import { openState } from '../../src/sandbox/state.js';
+import { startSandbox } from '../../src/session/sandbox.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';

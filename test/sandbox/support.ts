@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { silentLogger } from '../../src/base/logger.js';
-import { startWatchdog } from '../../src/processes/watchdog.js';
+import { startWatchdog } from '../../src/base/processes/watchdog.js';
 import { findBinaries } from '../../src/sandbox/binaries/binaries.js';
 import type { OpenSandbox } from '../../src/sandbox/open.js';
 import { jsonClient } from '../support/sandbox.js';

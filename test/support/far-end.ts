@@ -9,13 +9,12 @@ import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import { KdevproxyError } from '../../src/base/errors.js';
+import { type CertificateAuthority, createAuthority, type KeyPair } from '../../src/base/pki/authority.js';
 import { connect, type ConnectOptions } from '../../src/cluster/access.js';
+import type { KubeconfigOptions } from '../../src/cluster/kubeconfig/options.js';
+import { resolveRemotes } from '../../src/cluster/kubeconfig/resolve.js';
 import type { ApiRequest, Handler } from '../../src/kube/handler.js';
-import { Hangup } from '../../src/kube/hangup.js';
 import { parseRequestInfo } from '../../src/kube/request-info.js';
-import type { KubeconfigOptions } from '../../src/kubeconfig/options.js';
-import { resolveRemotes } from '../../src/kubeconfig/resolve.js';
-import { type CertificateAuthority, createAuthority, type KeyPair } from '../../src/pki/authority.js';
 import { afterTest, closeAfterTest, tempFolder } from './cleanup.js';
 import { keptLog } from './log.js';
 import { ROOT } from './processes.js';
@@ -153,7 +152,7 @@ export function send(handler: Handler, method: string, target: string, rest: Par
     target,
     headers: [],
     info: parseRequestInfo(method, target),
-    hangup: new Hangup(),
+    signal: new AbortController().signal,
     ...rest,
   });
 }

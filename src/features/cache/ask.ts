@@ -22,7 +22,7 @@ export const unzip = (bytes: Buffer, maxBytes: number): Promise<Buffer> =>
     chunkSize: 256 * 1024,
   });
 
-type Model = Pick<ApiRequest, 'headers' | 'hangup' | 'upgrade'>;
+type Model = Pick<ApiRequest, 'headers' | 'signal' | 'upgrade'>;
 
 /** Makes GETs with another call's headers, and so as its user. Any status but success throws. */
 export class Asker {
@@ -61,8 +61,8 @@ export class Asker {
     const given = [...withoutHeaders(this.#like.headers, isUnwanted), ...extra];
     const headers = accept ? withHeader(given, 'accept', accept) : given;
     const info = parseRequestInfo('GET', target);
-    const { hangup } = this.#like;
-    const response = await this.#send({ method: 'GET', target, headers, info, hangup, upgrade });
+    const { signal } = this.#like;
+    const response = await this.#send({ method: 'GET', target, headers, info, signal, upgrade });
     if (response.status === (upgrade ? 101 : 200)) return response;
     discard(response.body);
     throw new Error(`the server answered ${response.status} for ${info.path}`);

@@ -1,6 +1,5 @@
 import * as v from 'valibot';
 import type { Handler } from '../../kube/handler.js';
-import { Hangup } from '../../kube/hangup.js';
 import { headerValue } from '../../kube/headers.js';
 import type { RequestInfo } from '../../kube/request-info.js';
 import { acceptAs, Asker } from './ask.js';
@@ -67,7 +66,10 @@ export class Definitions {
   }
 
   get #asker(): Asker {
-    return new Asker(this.#handler, { headers: ['User-Agent', 'kdevproxy'], hangup: new Hangup() });
+    return new Asker(this.#handler, {
+      headers: ['User-Agent', 'kdevproxy'],
+      signal: new AbortController().signal,
+    });
   }
 
   #serverVersion(): Promise<Definition> {

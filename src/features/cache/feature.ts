@@ -1,6 +1,6 @@
 import * as v from 'valibot';
+import { formOf, type OptionsOf, text, toggle } from '../../base/options/spec.js';
 import { parseQuantity } from '../../kube/quantity.js';
-import { formOf, type OptionsOf, text, toggle } from '../../options/spec.js';
 import type { Active, Run } from '../feature.js';
 
 const DEFAULT_SIZE = '512Mi';

@@ -66,7 +66,7 @@ export class ListCache {
       else place?.learner.fromWatch(response, startOf(query));
       return response;
     } catch (error) {
-      if (!request.hangup.happened) this.forget();
+      if (!request.signal.aborted) this.forget();
       throw error;
     }
   }

@@ -1,12 +1,18 @@
+import { onAbort } from '../../base/abort.js';
 import { abortedError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
+import type { OneOrMany } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { bufferIfSmall, MAX_OBJECT_BYTES } from '../../kube/body.js';
-import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
-import type { Hangup } from '../../kube/hangup.js';
+import {
+  type ApiRequest,
+  type ApiResponse,
+  DroppedCall,
+  type Handler,
+  type Layer,
+} from '../../kube/handler.js';
 import { objectName } from '../../kube/object-name.js';
 import { describeObject, sendsInitialEvents } from '../../kube/request-info.js';
-import type { OneOrMany } from '../../options/options.js';
 import { injectedAnswer } from './answers.js';
 import { type Candidate, Fault } from './fault.js';
 import { type ActiveFault, checkRule, type FaultRule } from './rule.js';
@@ -16,10 +22,10 @@ interface OpenWatch extends Candidate {
   readonly answer: Promise<ApiResponse>;
 }
 
-function pause(milliseconds: number, hangup: Hangup): Promise<void> {
+function pause(milliseconds: number, signal: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(resolve, milliseconds);
-    hangup.subscribe(() => {
+    onAbort(signal, () => {
       clearTimeout(timer);
       reject(abortedError());
     });
@@ -106,11 +112,10 @@ export class Faults {
       cutAfter(rule.delay ?? 0, response);
       return response;
     }
-    if (rule.delay) await pause(rule.delay, request.hangup);
+    if (rule.delay) await pause(rule.delay, request.signal);
     if (rule.status) return injectedAnswer(request, rule.status, rule);
     if (!rule.drop) return forward();
-    request.hangup.trigger();
-    throw abortedError();
+    throw new DroppedCall();
   }
 
   #track(watch: OpenWatch): void {

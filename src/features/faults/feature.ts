@@ -1,6 +1,13 @@
 import * as v from 'valibot';
-import type { OneOrMany } from '../../options/options.js';
-import { formOf, JSON_TEXT, jsonMapping, jsonOneOrMany, type OptionsOf, texts } from '../../options/spec.js';
+import type { OneOrMany } from '../../base/options/options.js';
+import {
+  formOf,
+  JSON_TEXT,
+  jsonMapping,
+  jsonOneOrMany,
+  type OptionsOf,
+  texts,
+} from '../../base/options/spec.js';
 import type { Active, Run } from '../feature.js';
 import { Faults } from './faults.js';
 import type { ActiveFault, FaultRule } from './rule.js';

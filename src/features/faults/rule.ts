@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { invalidOption } from '../../base/errors.js';
-import { parseDuration } from '../../options/duration.js';
-import { didYouMean } from '../../options/suggest.js';
+import { parseDuration } from '../../base/options/duration.js';
+import { didYouMean } from '../../base/options/suggest.js';
 
 /** A failure to inject. As text, the same keys are written `status=409,verb=update,times=1`. */
 export interface FaultRule {

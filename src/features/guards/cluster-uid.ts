@@ -1,11 +1,12 @@
 import * as v from 'valibot';
 import { explain, KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
+import { listOf } from '../../base/options/options.js';
 import type { RemoteAccess } from '../../cluster/access.js';
+import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
+import type { Remote } from '../../cluster/kubeconfig/remote.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { ChoiceOptions } from '../../kubeconfig/options.js';
-import { type Remote, serverOf } from '../../kubeconfig/remote.js';
-import { listOf } from '../../options/options.js';
+import { serverOf } from '../../kube/server-url.js';
 import type { GuardOptions } from './options.js';
 
 export interface Expectation {

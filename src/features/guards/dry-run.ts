@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { explain } from '../../base/errors.js';
-import { parseYaml } from '../../files/yaml.js';
+import { parseYaml } from '../../base/files/yaml.js';
 import { MAX_OBJECT_BYTES, readBody } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import { DELETE_OPTIONS_DRY_RUN } from '../../kube/dry-run.js';

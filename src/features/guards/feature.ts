@@ -1,10 +1,10 @@
 import { invalidOption } from '../../base/errors.js';
+import { listOf } from '../../base/options/options.js';
 import type { Guard } from '../../cluster/cluster.js';
+import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
 import type { KubeClient } from '../../kube/client.js';
 import { chain } from '../../kube/handler.js';
 import { isWrite, parseRequestInfo } from '../../kube/request-info.js';
-import type { ChoiceOptions } from '../../kubeconfig/options.js';
-import { listOf } from '../../options/options.js';
 import type { Active, Run } from '../feature.js';
 import { expectationFor, holdToCluster } from './cluster-uid.js';
 import { dryRun } from './dry-run.js';

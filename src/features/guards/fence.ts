@@ -1,7 +1,7 @@
+import { listOf } from '../../base/options/options.js';
 import type { Layer } from '../../kube/handler.js';
 import { describeObject, type RequestInfo } from '../../kube/request-info.js';
 import { statusResponse } from '../../kube/status.js';
-import { listOf } from '../../options/options.js';
 import { effectOf, type GuardedCall } from './effect.js';
 import type { GuardOptions } from './options.js';
 

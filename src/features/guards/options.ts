@@ -8,7 +8,7 @@ import {
   text,
   texts,
   toggle,
-} from '../../options/spec.js';
+} from '../../base/options/spec.js';
 
 export interface Pin {
   readonly server?: string | undefined;

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
 import { explain, KdevproxyError } from '../../base/errors.js';
-import { bearer, type Credential } from '../../credentials/credential.js';
-import { CredentialKeeper } from '../../credentials/keeper.js';
+import { bearer, type Credential } from '../../cluster/credentials/credential.js';
+import { CredentialKeeper } from '../../cluster/credentials/keeper.js';
+import { judgeAnswer } from '../../cluster/rancher/answers.js';
 import { bufferIfSmall, discard, MAX_OBJECT_BYTES } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiRequest, Layer } from '../../kube/handler.js';
-import { judgeAnswer } from '../../rancher/answers.js';
 import type { ServiceAccount } from './wanted.js';
 
 const LIFETIME_SECONDS = 3600;

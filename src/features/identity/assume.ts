@@ -1,10 +1,10 @@
 import { KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { RemoteAccess } from '../../cluster/access.js';
+import type { Impersonation } from '../../cluster/kubeconfig/remote.js';
 import { probe } from '../../cluster/probe.js';
 import { KubeClient } from '../../kube/client.js';
 import type { Handler } from '../../kube/handler.js';
-import type { Impersonation } from '../../kubeconfig/remote.js';
 import { accountPath, accountToken } from './account-token.js';
 import { dropImpersonation, impersonate } from './impersonate.js';
 import { NO_SUCH_ACCOUNT, whyNotIdentity } from './review.js';

@@ -1,6 +1,6 @@
+import type { Impersonation } from '../../cluster/kubeconfig/remote.js';
 import type { Layer } from '../../kube/handler.js';
 import { withoutHeaders } from '../../kube/headers.js';
-import type { Impersonation } from '../../kubeconfig/remote.js';
 
 /** Header values travel as latin1, and Go reads their bytes as UTF-8. */
 const onWire = (value: string) => Buffer.from(value).toString('latin1');

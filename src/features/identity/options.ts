@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { formOf, JSON_TEXT, type OptionsOf, text, texts } from '../../options/spec.js';
+import { formOf, JSON_TEXT, type OptionsOf, text, texts } from '../../base/options/spec.js';
 
 export const options = {
   as: text('User to impersonate'),

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
+import type { Impersonation } from '../../cluster/kubeconfig/remote.js';
+import { namesMissingAccount } from '../../cluster/rancher/answers.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { Impersonation } from '../../kubeconfig/remote.js';
-import { namesMissingAccount } from '../../rancher/answers.js';
 import { accountOf, groupsOf } from './wanted.js';
 
 const Strings = v.nullish(v.array(v.string()), []);

@@ -1,6 +1,6 @@
 import { invalidOption } from '../../base/errors.js';
-import type { Impersonation } from '../../kubeconfig/remote.js';
-import { listOf } from '../../options/options.js';
+import { listOf } from '../../base/options/options.js';
+import type { Impersonation } from '../../cluster/kubeconfig/remote.js';
 import type { IdentityOptions } from './options.js';
 
 export interface ServiceAccount {

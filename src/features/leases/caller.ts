@@ -2,8 +2,8 @@ import { execFile } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { attempt } from '../../base/attempt.js';
+import { isRunning } from '../../base/processes/programs.js';
 import type { ApiRequest } from '../../kube/handler.js';
-import { isRunning } from '../../processes/programs.js';
 
 const LSOF_TIMEOUT_MS = 2000;
 

@@ -1,7 +1,7 @@
 import { onceEach } from '../../base/logger.js';
+import { type OptionsOf, toggle } from '../../base/options/spec.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { KubeClient } from '../../kube/client.js';
-import { type OptionsOf, toggle } from '../../options/spec.js';
 import type { Active, Run } from '../feature.js';
 import { Outsiders } from './outsiders.js';
 import { releaseLease } from './release.js';

@@ -1,7 +1,7 @@
+import { onAbort } from '../../base/abort.js';
 import { bufferIfSmall, decompressed } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
-import { Hangup } from '../../kube/hangup.js';
 import { mediaType } from '../../kube/headers.js';
 import { decodeLease, Lease, leasePath } from '../../kube/lease.js';
 import { isLease } from '../../kube/request-info.js';
@@ -92,10 +92,10 @@ export class LeaseTracker {
     const needsNoLook = verb === 'create' || this.#held.has(`${namespace}/${name}`);
     const before = needsNoLook ? undefined : await this.#lookUp(namespace, name);
     // A child that dies in this moment may still become the holder, and only the answer tells.
-    const hangup = new Hangup();
-    request.hangup.subscribe(() => setTimeout(() => hangup.trigger(), LEASE_TIMEOUT_MS).unref());
+    const hangup = new AbortController();
+    onAbort(request.signal, () => setTimeout(() => hangup.abort(), LEASE_TIMEOUT_MS).unref());
     const { response, lease } = await readLease(
-      await next({ ...request, body, streamLength: undefined, hangup }),
+      await next({ ...request, body, streamLength: undefined, signal: hangup.signal }),
     );
 
     // Labelling someone else's Lease is not holding it.

@@ -1,8 +1,8 @@
 import { dirname } from 'node:path';
 import * as v from 'valibot';
-import { readManifests } from '../../files/manifests.js';
+import { readManifests } from '../../base/files/manifests.js';
 import type { CrdSpec } from '../../kube/crd.js';
-import { patchFilesAround } from '../../project/render-inputs.js';
+import { patchFilesAround } from '../../project/rendering/inputs.js';
 import { type Conversion, type Crd, WebhookConversion } from './crd-files.js';
 import { nameOf } from './manifest.js';
 

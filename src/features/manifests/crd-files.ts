@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
-import type { Manifest } from '../../files/manifests.js';
+import type { Manifest } from '../../base/files/manifests.js';
 import { withoutServersFields } from '../../kube/apply.js';
 import { CRD_KIND, CrdSpec } from '../../kube/crd.js';
 import { invalidManifest, misspeltKind, nameOf } from './manifest.js';

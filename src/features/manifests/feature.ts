@@ -1,4 +1,4 @@
-import { listOf } from '../../options/options.js';
+import { listOf } from '../../base/options/options.js';
 import type { Active, Run } from '../feature.js';
 import { options } from './options.js';
 import type { SetupOptions } from './sources.js';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
-import type { Manifest } from '../../files/manifests.js';
+import type { Manifest } from '../../base/files/manifests.js';
 
 const Named = v.object({ metadata: v.object({ name: v.string() }) });
 

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { explain, KdevproxyError } from '../../base/errors.js';
+import type { KubeObject } from '../../base/files/manifests.js';
 import { type Logger, onceEach } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { KubeObject } from '../../files/manifests.js';
 import { Applier, checkAddress, groupOf, inDependencyOrder } from '../../kube/apply.js';
 import { inFile } from './manifest.js';
 import type { OtherObject } from './other-objects.js';

@@ -1,4 +1,4 @@
-import { type OptionsOf, path, paths, port, toggle } from '../../options/spec.js';
+import { type OptionsOf, path, paths, port, toggle } from '../../base/options/spec.js';
 
 export const options = {
   crds: paths('CRDs to apply first: a file, a folder, a kustomize folder or a chart'),

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import type { KubeObject, Manifest } from '../../files/manifests.js';
+import type { KubeObject, Manifest } from '../../base/files/manifests.js';
 import { checkAddress, groupOf, isBuiltIn } from '../../kube/apply.js';
 import { CRD_KIND } from '../../kube/crd.js';
 import { inFile } from './manifest.js';

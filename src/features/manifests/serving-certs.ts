@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Environment } from '../../processes/programs.js';
+import type { Environment } from '../../base/processes/programs.js';
 import type { Run } from '../feature.js';
 
 /** Where controller-runtime looks, under TMPDIR. */
@@ -26,7 +26,7 @@ export async function provideServingCerts(run: Run): Promise<ServingCerts> {
     logger.info(`using your webhook certificates in ${usual}`);
     return { env: {} };
   }
-  const { createAuthority } = await import('../../pki/authority.js');
+  const { createAuthority } = await import('../../base/pki/authority.js');
   const authority = await createAuthority('kdevproxy webhooks');
   const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
   const folder = workspace.folder('tmp');

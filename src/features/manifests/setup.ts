@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { onceEach } from '../../base/logger.js';
+import { listOf } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { isBuiltIn } from '../../kube/apply.js';
-import { listOf } from '../../options/options.js';
 import type { Run } from '../feature.js';
 import type { Crd } from './crd-files.js';
 import { applyCrds, describeGaps } from './crds.js';

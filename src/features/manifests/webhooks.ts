@@ -1,8 +1,8 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
+import type { Manifest } from '../../base/files/manifests.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { Manifest } from '../../files/manifests.js';
 import { Applier } from '../../kube/apply.js';
 import { inFile, invalidManifest, misspeltKind, nameOf } from './manifest.js';
 

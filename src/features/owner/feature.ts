@@ -1,4 +1,4 @@
-import { type OptionsOf, text } from '../../options/spec.js';
+import { type OptionsOf, text } from '../../base/options/spec.js';
 import type { Active, Run } from '../feature.js';
 import { parseOwnerFlag, resolveOwner } from './owner.js';
 

@@ -11,8 +11,8 @@ import {
   visit,
   YAMLMap,
 } from 'yaml';
-import { parseYamlDocuments } from '../../files/yaml-documents.js';
-import type { YamlFileKind } from '../../files/yaml.js';
+import { parseYamlDocuments } from '../../base/files/yaml-documents.js';
+import type { YamlFileKind } from '../../base/files/yaml.js';
 import { MAX_OBJECT_BYTES } from '../../kube/body.js';
 import { describeDraft, type Draft, fieldsOf } from './mark.js';
 import { writeYaml } from './yaml-writer.js';

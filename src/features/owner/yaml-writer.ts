@@ -1,5 +1,5 @@
 import { isMap, isNode, isScalar, isSeq, Scalar } from 'yaml';
-import { yamlSafeJson } from '../../files/yaml-json.js';
+import { yamlSafeJson } from '../../base/files/yaml-json.js';
 
 /** Covers every spelling of a number, a boolean and null, and the merge key. All else is text. */
 const MAY_BE_TYPED = /^(?:[-+]?[\w.][\w.+-]*|~|<<)$/;

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import type { Manifest } from '../../files/manifests.js';
+import type { Manifest } from '../../base/files/manifests.js';
 import { Metadata, parseRbacObject, Text } from './objects.js';
 
 /** What kubebuilder writes where kustomize later puts the real namespace. */

@@ -1,4 +1,4 @@
-import { listOf } from '../../options/options.js';
+import { listOf } from '../../base/options/options.js';
 import type { Active, Run } from '../feature.js';
 import { rbacLayer } from './layer.js';
 import { options, type RbacOptions } from './options.js';

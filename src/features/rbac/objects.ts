@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
-import type { Manifest } from '../../files/manifests.js';
+import type { Manifest } from '../../base/files/manifests.js';
 import { SERVERS_OWN } from '../../kube/apply.js';
 import { Labels, Selector } from './selector.js';
 

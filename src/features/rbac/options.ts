@@ -1,5 +1,5 @@
-import type { OneOrMany } from '../../options/options.js';
-import { type OptionsOf, path, paths } from '../../options/spec.js';
+import type { OneOrMany } from '../../base/options/options.js';
+import { type OptionsOf, path, paths } from '../../base/options/spec.js';
 
 export const options = {
   rbacOut: path('Write the roles that cover the calls to this file', { neverEmpty: true }),

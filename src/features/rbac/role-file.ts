@@ -1,9 +1,9 @@
 import { appendFile, readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { explain, KdevproxyError } from '../../base/errors.js';
+import { checkWritable, writeFileAtomically } from '../../base/files/atomic.js';
+import { type FileKind, MIB, readTextFile, systemReason } from '../../base/files/text.js';
 import type { Logger } from '../../base/logger.js';
-import { checkWritable, writeFileAtomically } from '../../files/atomic.js';
-import { type FileKind, MIB, readTextFile, systemReason } from '../../files/text.js';
 import type { UsedPermission } from '../../kube/permission.js';
 import { HEADING, renderMarkers, renderRoles } from './render.js';
 

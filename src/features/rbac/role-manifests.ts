@@ -1,5 +1,5 @@
 import { KdevproxyError } from '../../base/errors.js';
-import type { Manifest } from '../../files/manifests.js';
+import type { Manifest } from '../../base/files/manifests.js';
 import { type Account, bindingsAmong, describeAccount, operatorAccounts, reaches } from './bindings.js';
 import { boundRoles, caveats, type GivenRole, toGivenRole } from './given-role.js';
 import { parseRbacObject, RoleObject } from './objects.js';

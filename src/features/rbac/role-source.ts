@@ -1,8 +1,8 @@
+import type { Manifest } from '../../base/files/manifests.js';
 import { onceEach } from '../../base/logger.js';
-import type { Manifest } from '../../files/manifests.js';
-import { listOf } from '../../options/options.js';
-import { ManifestPath } from '../../project/render.js';
-import type { WatchRoot } from '../../watch/ignore-rules.js';
+import { listOf } from '../../base/options/options.js';
+import { ManifestPath } from '../../project/rendering/render.js';
+import type { WatchRoot } from '../../runner/watcher/ignore-rules.js';
 import type { Run } from '../feature.js';
 import { accountOfUser } from './bindings.js';
 import { RoleCheck } from './check.js';

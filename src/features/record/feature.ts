@@ -1,11 +1,11 @@
+import { listOf } from '../../base/options/options.js';
+import { type OptionsOf, path, port, toggle } from '../../base/options/spec.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { Inspector } from '../../inspector/server.js';
-import { listOf } from '../../options/options.js';
-import { type OptionsOf, path, port, toggle } from '../../options/spec.js';
+import { History } from '../../observe/history.js';
+import type { Inspector } from '../../observe/inspector/server.js';
+import { openRecordFile } from '../../observe/record-file.js';
+import { Recorder } from '../../observe/recorder.js';
 import type { Active, Run } from '../feature.js';
-import { History } from './history.js';
-import { openRecordFile } from './record-file.js';
-import { Recorder } from './recorder.js';
 
 const DEFAULT_KEPT_CALLS = 10_000;
 
@@ -28,7 +28,7 @@ export interface ActiveRecord extends Active {
 
 async function openPage(pagePort: number, all: readonly Cluster[], run: Run): Promise<Inspector> {
   const { board, logger, cleanup } = run;
-  const { startInspector } = await import('../../inspector/server.js');
+  const { startInspector } = await import('../../observe/inspector/server.js');
   const clusters = all.map(({ context, server, namespace }) => ({ context, server, namespace }));
   const setup = { clusters, guards: board.guards ?? [] };
   const permissions = () => board.permissions?.() ?? [];

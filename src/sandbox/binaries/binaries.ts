@@ -1,6 +1,6 @@
 import { join, resolve } from 'node:path';
 import { KdevproxyError } from '../../base/errors.js';
-import { findProgram } from '../../processes/programs.js';
+import { findProgram } from '../../base/processes/programs.js';
 import { cacheFolder, fillCache } from './cache.js';
 import { installFromConda } from './conda.js';
 import { checkOnOffer, condaVersion, DEFAULT_RELEASE, envtestArchive, isOnConda } from './releases.js';

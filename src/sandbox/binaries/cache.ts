@@ -2,8 +2,8 @@ import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { explain } from '../../base/errors.js';
-import { systemReason } from '../../files/text.js';
-import { isExecutable } from '../../processes/programs.js';
+import { systemReason } from '../../base/files/text.js';
+import { isExecutable } from '../../base/processes/programs.js';
 import type { Search } from './search.js';
 
 /** Works in an empty `draft` folder, and gives the folder within it that holds the programs. */

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { onAbort } from '../../base/abort.js';
-import { findProgram } from '../../processes/programs.js';
+import { findProgram } from '../../base/processes/programs.js';
 import { startProgram } from '../program.js';
 import type { Search } from './search.js';
 

@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { KdevproxyError } from '../../base/errors.js';
-import { findProgram, isExecutable } from '../../processes/programs.js';
+import { findProgram, isExecutable } from '../../base/processes/programs.js';
 import { cacheFolder, fillCache } from './cache.js';
 import { installFromConda } from './conda.js';
 import { condaVersion, controllerManagerUrl, DEFAULT_RELEASE } from './releases.js';

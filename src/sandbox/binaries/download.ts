@@ -6,12 +6,12 @@ import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { extract } from 'tar';
 import { explain } from '../../base/errors.js';
+import { MIB } from '../../base/files/text.js';
 import type { Logger } from '../../base/logger.js';
-import { connectTo } from '../../dial/fetch.js';
-import { MIB } from '../../files/text.js';
+import { listOf } from '../../base/options/options.js';
+import { readAuthorities } from '../../cluster/kubeconfig/pem.js';
+import { connectTo } from '../../cluster/routes/fetch.js';
 import { readBody } from '../../kube/body.js';
-import { readAuthorities } from '../../kubeconfig/pem.js';
-import { listOf } from '../../options/options.js';
 import type { Archive } from './releases.js';
 import type { Search } from './search.js';
 

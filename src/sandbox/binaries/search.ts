@@ -1,6 +1,6 @@
 import type { Logger } from '../../base/logger.js';
-import type { RouteOptions } from '../../dial/options.js';
-import type { Watchdog } from '../../processes/watchdog.js';
+import type { Watchdog } from '../../base/processes/watchdog.js';
+import type { RouteOptions } from '../../cluster/routes/options.js';
 
 /** What every source of the programs works with. */
 export interface Search extends Pick<RouteOptions, 'ignoreProxyEnv' | 'extraCa'> {

@@ -1,7 +1,7 @@
 import type { Logger } from '../../base/logger.js';
+import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
 import { parseRequestInfo } from '../../kube/request-info.js';
 import { queryValues, splitTarget } from '../../kube/request-target.js';
-import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
 
 const WORKLOADS = new Set([
   '/pods',

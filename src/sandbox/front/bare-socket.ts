@@ -1,7 +1,7 @@
 import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import { Writable } from 'node:stream';
+import { answerHasBody, asChunk, headerLines, LAST_CHUNK } from '../../http/http1.js';
 import { headerValue, type RawHeaders } from '../../kube/headers.js';
-import { answerHasBody, asChunk, headerLines, LAST_CHUNK } from '../../kube/http1.js';
 
 /** Node hands over a bare socket for an upgrade. Any status but 101 is an ordinary response on it, and the last. */
 export function respondOnSocket(request: IncomingMessage, status: number, headers: RawHeaders): Writable {

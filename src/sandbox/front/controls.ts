@@ -1,5 +1,5 @@
 import { explain, invalidOption, KdevproxyError } from '../../base/errors.js';
-import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
+import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
 import type { Front } from './front.js';
 import { type FrontCluster, type FrontModel, mintToken } from './model.js';
 

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import type { KeyPair } from '../../pki/authority.js';
+import type { KeyPair } from '../../base/pki/authority.js';
 import { listenOnLoopback } from '../loopback.js';
 import type { FrontModel } from './model.js';
 import { type Exchange, relay, sendReply } from './relay.js';

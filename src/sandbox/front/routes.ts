@@ -1,4 +1,4 @@
-import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
+import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
 import { acceptsToken, type FrontCluster, type FrontModel } from './model.js';
 import type { Relay } from './relay.js';
 import {

@@ -7,8 +7,8 @@ import {
 import { createServer as createHttp2, type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
 import type { Writable } from 'node:stream';
 import { createServer as createTls, type Server } from 'node:tls';
+import type { KeyPair } from '../../base/pki/authority.js';
 import { headerValue, type RawHeaders } from '../../kube/headers.js';
-import type { KeyPair } from '../../pki/authority.js';
 import { respondOnSocket } from './bare-socket.js';
 
 /** Above the API server's own 1 MiB, so that it is the one to refuse. */

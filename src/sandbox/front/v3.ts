@@ -1,6 +1,6 @@
 import * as v from 'valibot';
+import { clusterPath, MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
 import { readBody } from '../../kube/body.js';
-import { clusterPath, MANAGEMENT_ID } from '../../rancher/cluster-id.js';
 import { type FrontCluster, type FrontModel, mintToken } from './model.js';
 import { jsonReply, type Reply, v3Error } from './replies.js';
 import type { Call } from './server.js';

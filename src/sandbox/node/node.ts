@@ -2,7 +2,7 @@ import { createServer } from 'node:https';
 import * as v from 'valibot';
 import type { CleanupStack } from '../../base/cleanup.js';
 import { explain } from '../../base/errors.js';
-import type { KeyPair } from '../../pki/authority.js';
+import type { KeyPair } from '../../base/pki/authority.js';
 import { GO_ARCHITECTURE } from '../binaries/releases.js';
 import { listenOnLoopback } from '../loopback.js';
 import { NODE_ADDRESS } from './addresses.js';

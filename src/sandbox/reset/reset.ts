@@ -1,7 +1,7 @@
 import type { CleanupStack } from '../../base/cleanup.js';
 import { explain, KdevproxyError } from '../../base/errors.js';
+import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
 import { untilServed } from '../../kube/crd.js';
-import { MANAGEMENT_ID } from '../../rancher/cluster-id.js';
 import { adminClient } from '../client.js';
 import { etcdPrefixOf } from '../etcd.js';
 import type { OpenSandbox } from '../open.js';

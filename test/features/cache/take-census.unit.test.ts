@@ -7,7 +7,6 @@ import { RollCall } from '../../../src/features/cache/roll-call.js';
 import { Shelf } from '../../../src/features/cache/shelf.js';
 import { takeCensus } from '../../../src/features/cache/take-census.js';
 import type { Handler } from '../../../src/kube/handler.js';
-import { Hangup } from '../../../src/kube/hangup.js';
 import { parseRequestInfo } from '../../../src/kube/request-info.js';
 
 const COUNT = 2000;
@@ -33,7 +32,7 @@ async function waysFor(objectBytes: number, metadataBytes: number, link: 'near' 
   };
   const target = '/api/v1/configmaps?resourceVersion=0';
   const info = parseRequestInfo('GET', target);
-  const request = { method: 'GET', target, headers: [], info, hangup: new Hangup() };
+  const request = { method: 'GET', target, headers: [], info, signal: new AbortController().signal };
   const asker = new Asker(refuse, request);
   await takeCensus({ query: parseQuery(request)!, asker, shelf, learner, rollCall: new RollCall() }).catch(
     () => {},

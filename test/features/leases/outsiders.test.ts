@@ -10,7 +10,7 @@ import { start } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { sandboxProxy } from '../../support/proxied.js';
 import { direct, newNamespace, until } from '../../support/sandbox.js';
-import { leadingDeployment } from '../workload/support.js';
+import { leadingDeployment } from '../stand-in/support.js';
 
 const LEADING = /successfully acquired lease/i;
 

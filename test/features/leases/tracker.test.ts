@@ -1,10 +1,10 @@
 import { expect } from 'chai';
 import { connect } from '../../../src/cluster/access.js';
-import { leasePath } from '../../../src/kube/lease.js';
+import { resolveRemotes } from '../../../src/cluster/kubeconfig/resolve.js';
 import { releaseLease } from '../../../src/features/leases/release.js';
 import { LeaseTracker } from '../../../src/features/leases/tracker.js';
 import { KubeClient } from '../../../src/kube/client.js';
-import { resolveRemotes } from '../../../src/kubeconfig/resolve.js';
+import { leasePath } from '../../../src/kube/lease.js';
 import { closeAfterTest } from '../../support/cleanup.js';
 import { keptLog } from '../../support/log.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';

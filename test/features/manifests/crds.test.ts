@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { readManifests } from '../../../src/base/files/manifests.js';
 import { crdsAmong } from '../../../src/features/manifests/crd-files.js';
-import { readManifests } from '../../../src/files/manifests.js';
 import { newGroup, runScript, widgetCrd } from '../../runner/support.js';
 import { afterTest, tempFolder } from '../../support/cleanup.js';
 import { CRDS } from '../../support/operator.js';

@@ -5,7 +5,6 @@ import { silentLogger } from '../../../src/base/logger.js';
 import { openReports } from '../../../src/features/rbac/reports.js';
 import type { ProxyOptions } from '../../../src/index.js';
 import { KubeClient } from '../../../src/kube/client.js';
-import { Hangup } from '../../../src/kube/hangup.js';
 import { parseRequestInfo } from '../../../src/kube/request-info.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf } from '../../support/far-end.js';
@@ -202,7 +201,7 @@ describe('--rbac-out', () => {
       target: exec,
       headers: [],
       info: parseRequestInfo('GET', exec),
-      hangup: new Hangup(),
+      signal: new AbortController().signal,
     };
     reports.observer({ client, passesImpersonation: () => true })(request, { status: 101 });
     await reports.close();

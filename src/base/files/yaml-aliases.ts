@@ -1,0 +1,46 @@
+import { isMapping } from '../mapping.js';
+import { MERGE_KEY } from './yaml-schemas.js';
+
+export const MAX_DEPTH = 200;
+/** What aliases may add to a file, in values and characters. */
+const MAX_GROWTH = 4_000_000;
+/** What the library makes of a mapping that is used as a key, as in `{{ .Values.name }}`. */
+const MAPPING_AS_KEY = '[object Object]';
+
+/** What is wrong with a document that has no mistake of syntax. */
+export class ValueMistake extends Error {}
+
+/** Gives a function that copies what aliases share and carries out `<<`, for the documents of one text. */
+export function aliasExpander(textLength: number, isJsonOnly: boolean): (document: unknown) => unknown {
+  let budget = 2 * textLength + MAX_GROWTH;
+
+  function entriesOf(key: string, value: unknown): [string, unknown][] {
+    if (key === MAPPING_AS_KEY) throw new ValueMistake('a mapping is used as a key');
+    if (!key.startsWith(MERGE_KEY)) return [[key, value]];
+    // As in kubectl: a merge wins over the keys above it, and the first mapping of its list over the others.
+    return [value]
+      .flat()
+      .toReversed()
+      .flatMap((source) => {
+        if (isMapping(source)) return Object.entries(source);
+        throw new ValueMistake('<< is followed by something other than mappings');
+      });
+  }
+
+  function expand(value: unknown, depth: number): unknown {
+    budget -= typeof value === 'string' ? value.length + 1 : 1;
+    if (budget < 0 || depth > MAX_DEPTH) throw new ValueMistake('its aliases expand too far');
+    if (typeof value === 'string') return value.startsWith(MERGE_KEY) ? '<<' : value;
+    if (isJsonOnly && Number.isNaN(value)) throw new ValueMistake('.inf and .nan need quotes');
+    if (Array.isArray(value)) return value.map((item) => expand(item, depth + 1));
+    if (!isMapping(value)) return value;
+    const entries: [string, unknown][] = [];
+    for (const key of Object.keys(value)) {
+      budget -= key.length;
+      for (const entry of entriesOf(key, expand(value[key], depth + 1))) entries.push(entry);
+    }
+    return Object.fromEntries(entries);
+  }
+
+  return (document) => expand(document ?? null, 0);
+}

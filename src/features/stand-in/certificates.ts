@@ -1,0 +1,37 @@
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Draft, Substitute } from '../../pod/volumes.js';
+import type { Run } from '../feature.js';
+
+const CERTIFICATE = /cert|tls/i;
+
+async function filesIn(folder: string): Promise<Draft[]> {
+  const names = await readdir(folder);
+  return Promise.all(names.map(async (path) => ({ path, content: await readFile(join(folder, path)) })));
+}
+
+async function issue(): Promise<Draft[]> {
+  const { createAuthority } = await import('../../base/pki/authority.js');
+  const authority = await createAuthority('kdevproxy');
+  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
+  const pems = Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert });
+  return pems.map(([path, pem]) => ({ path, content: Buffer.from(pem) }));
+}
+
+/**
+ * A sandbox has no cert-manager to fill the Secrets of serving certificates. They get those that its
+ * webhooks were registered with, or else new ones.
+ */
+export function sandboxCertificates({ isSandbox, board, logger }: Run): Substitute {
+  let issued: Promise<Draft[]> | undefined;
+  const told = new Set<string>();
+  return async (name, mountPath, sources) => {
+    if (!isSandbox || !CERTIFICATE.test(name + mountPath)) return undefined;
+    const isForWebhooks = board.servingCerts !== undefined && /webhook/i.test(name + mountPath);
+    if (!isForWebhooks && (await sources.get('Secret', { name, optional: true }, mountPath)))
+      return undefined;
+    if (!told.has(name)) logger.info(`a certificate for this machine stands in for the Secret ${name}`);
+    told.add(name);
+    return board.servingCerts ? filesIn(board.servingCerts) : (issued ??= issue());
+  };
+}

@@ -1,0 +1,42 @@
+import { invalidOption } from '../../base/errors.js';
+import { kebabCase } from '../../base/options/spec.js';
+import type { Active, Run } from '../feature.js';
+import { options, parseNamed, type WorkloadOptions } from './options.js';
+import type { StandInSettings } from './stand-in.js';
+
+export interface Options extends WorkloadOptions {
+  readonly readOnly?: boolean | undefined;
+  readonly dryRun?: boolean | undefined;
+  readonly namespace?: string | undefined;
+  readonly secure?: boolean | undefined;
+}
+
+function settingsOf(given: Options): StandInSettings | undefined {
+  const { deployment, container, lease, scaleDown = false, readOnly, dryRun } = given;
+  if (deployment === undefined) {
+    const needy = (['container', 'lease', 'scaleDown'] as const).find((name) => given[name]);
+    if (needy) throw invalidOption(`--${kebabCase(needy)} needs --deployment`, 'Add that, or leave it out.');
+    return undefined;
+  }
+  return {
+    deployment: parseNamed('--deployment', deployment),
+    container,
+    lease: lease === undefined ? undefined : parseNamed('--lease', lease),
+    scaleDown,
+    hasOwnNamespace: Boolean(given.namespace),
+    besideFlag: readOnly ? '--read-only' : dryRun ? '--dry-run' : undefined,
+  };
+}
+
+async function prepare(given: Options, run: Run): Promise<Active | undefined> {
+  const settings = settingsOf(given);
+  if (!settings && !given.inPod) return undefined;
+  // A plain `serve` can still take the Deployment's place, for a client that needs none of its files.
+  if (given.secure === false && (given.inPod || run.child !== 'none')) {
+    const hint = run.child === 'none' ? 'Add --write-env FILE or --secure.' : 'Leave out --no-secure.';
+    throw invalidOption("a pod's in-cluster configuration needs HTTPS and a token", hint);
+  }
+  return (await import('./active.js')).activate(settings, run);
+}
+
+export const workload = { group: 'In place of a pod', options, prepare };

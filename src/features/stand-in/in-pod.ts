@@ -1,0 +1,72 @@
+import { homedir, tmpdir } from 'node:os';
+import { delimiter, dirname, resolve } from 'node:path';
+import { explain } from '../../base/errors.js';
+import type { LocalAccess } from '../../http/listener/local-side.js';
+import { Bubblewrap } from '../../pod/bubblewrap.js';
+import { planMounts } from '../../pod/mount-plan.js';
+import { accountMount, PodFiles } from '../../pod/pod-files.js';
+import type { Mount } from '../../pod/volumes.js';
+import type { Launch, Run } from '../feature.js';
+
+const CANNOT_GIVE =
+  "In-cluster configuration, controller-runtime's --leader-elect without a namespace of its own, and paths in arguments or variables will not find them.";
+
+/** What the local program cannot do without, and so no volume may hide. */
+function neededPaths(): string[] {
+  const programs = [dirname(process.execPath), ...(process.env['PATH'] ?? '').split(delimiter)];
+  // With systemd, resolv.conf is a link into /run, where many pods mount an empty volume.
+  const system = ['/tmp', '/bin/sh', '/etc/resolv.conf'];
+  return [process.cwd(), homedir(), tmpdir(), ...system, ...programs].map((path) => resolve(path));
+}
+
+/** Gives each child a pod's files, and the variables that lead in-cluster configuration to the proxy. */
+export class InPod {
+  readonly variables: Readonly<Record<string, string>>;
+  readonly #run: Run;
+  readonly #files: PodFiles;
+  #bubblewrap: Bubblewrap | undefined;
+  #hasWrapped = false;
+
+  constructor(url: string, { ca, token }: LocalAccess, run: Run) {
+    const { hostname, port } = new URL(url);
+    this.#run = run;
+    this.#files = new PodFiles(run.workspace.folder('pod'), { ca, token: token.reveal() });
+    this.variables = {
+      KUBERNETES_SERVICE_HOST: hostname.replace(/^\[|\]$/g, ''),
+      KUBERNETES_SERVICE_PORT: port || '443',
+      KUBERNETES_SERVICE_PORT_HTTPS: port || '443',
+      KDEVPROXY_ROOT: this.#files.root,
+    };
+    // Without a child there would be no watchdog to remove the Secrets after SIGKILL.
+    run.workspace.watchdog();
+    if (run.child === 'none') run.logger.info(this.#notMounted('kdevproxy does not start the operator'));
+    else this.#bubblewrap = run.cleanup.use(new Bubblewrap());
+  }
+
+  async addPodFiles(launch: Launch, namespace: string, volumes: readonly Mount[]): Promise<Launch> {
+    const mounts = [...volumes, accountMount(namespace)];
+    this.#files.write(mounts);
+    const wrapper = [...(await this.#wrapper(mounts)), ...launch.wrapper];
+    return { ...launch, wrapper, overrides: { ...launch.overrides, ...this.variables } };
+  }
+
+  async #wrapper(mounts: readonly Mount[]): Promise<readonly string[]> {
+    try {
+      const wrapper = await this.#bubblewrap?.wrapper(
+        planMounts(this.#files.root, mounts, [this.#files.root, ...neededPaths()]),
+      );
+      this.#hasWrapped = true;
+      return wrapper ?? [];
+    } catch (error) {
+      // Once it has worked, the operator relies on it.
+      if (this.#hasWrapped) throw error;
+      this.#bubblewrap = undefined;
+      this.#run.logger.warn(this.#notMounted(explain(error).trim().split('\n').at(-1)!));
+      return [];
+    }
+  }
+
+  #notMounted(reason: string): string {
+    return `the pod's files are only under $KDEVPROXY_ROOT, ${this.#files.root} (${reason}). ${CANNOT_GIVE}`;
+  }
+}

@@ -1,0 +1,30 @@
+import { invalidOption } from '../../base/errors.js';
+import { type OptionsOf, text, toggle } from '../../base/options/spec.js';
+
+export const options = {
+  /** `NAME` or `NAMESPACE/NAME` */
+  deployment: text('Take the inputs and the place of the Deployment [NAMESPACE/]NAME', { neverEmpty: true }),
+  container: text("The Deployment's container to stand in for, if it has several", { neverEmpty: true }),
+  /** `NAME` or `NAMESPACE/NAME` */
+  lease: text("The Deployment's Lease, if its holder is not named after a Pod", { neverEmpty: true }),
+  scaleDown: toggle('Scale the Deployment to zero for as long as kdevproxy runs'),
+  inPod: toggle("Give the child a pod's service account files and variables"),
+};
+
+export type WorkloadOptions = OptionsOf<typeof options>;
+
+export interface Named {
+  readonly namespace?: string;
+  readonly name: string;
+}
+
+const NAMED = /^(?:([a-z\d](?:[-a-z\d]{0,61}[a-z\d])?)\/)?([a-z\d](?:[-.a-z\d]{0,251}[a-z\d])?)$/;
+
+export function parseNamed(flag: string, given: string): Named {
+  const [, namespace, name] = NAMED.exec(given) ?? [];
+  if (name) return namespace ? { namespace, name } : { name };
+  throw invalidOption(
+    `${flag} ${JSON.stringify(given)} is not [NAMESPACE/]NAME`,
+    'Give it in lower case, as in my-system/my-controller-manager.',
+  );
+}

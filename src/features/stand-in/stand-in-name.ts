@@ -1,0 +1,48 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { readFileSync, readlinkSync, statSync } from 'node:fs';
+import { homedir, hostname, userInfo } from 'node:os';
+import { isRunning } from '../../base/processes/programs.js';
+
+const NAME = /^kdevproxy_(.*@.*)_(\d+)_(\w+)$/;
+
+const randomPart = () => randomBytes(4).toString('hex');
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run as a user who has no name.
+    return `uid-${process.getuid?.()}`;
+  }
+}
+
+/** The same wherever a process id means the same. A hostname is not enough: many machines are called `ubuntu`. */
+function machineMark(): string {
+  try {
+    const signs =
+      process.platform === 'linux'
+        ? [readFileSync('/proc/sys/kernel/random/boot_id', 'utf8'), readlinkSync('/proc/self/ns/pid')]
+        : [hostname(), statSync(homedir()).birthtimeMs];
+    return createHash('sha256').update(signs.join()).digest('hex').slice(0, 8);
+  } catch {
+    return randomPart();
+  }
+}
+
+/** What we write as a Lease's holder. */
+export const newStandInName = () =>
+  `kdevproxy_${userName()}@${hostname()}_${process.pid}_${machineMark()}${randomPart()}`;
+
+/** A Pod's name may begin as ours does, but has no `@`. */
+export const isStandIn = (holder: string) => holder.startsWith('kdevproxy') && holder.includes('@');
+
+export function describeStandIn(holder: string): string {
+  const [, who, pid] = NAME.exec(holder) ?? [];
+  return who ? `${who} (pid ${pid})` : holder;
+}
+
+/** Only of a run on this machine can we know. */
+export function hasCrashed(holder: string): boolean {
+  const [, , pid, tail = ''] = NAME.exec(holder) ?? [];
+  return tail.startsWith(machineMark()) && !isRunning(Number(pid));
+}

@@ -1,0 +1,130 @@
+import { KdevproxyError } from '../../base/errors.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import { KubeClient } from '../../kube/client.js';
+import type { Layer } from '../../kube/handler.js';
+import { Lease, leasePath } from '../../kube/lease.js';
+import { checkGuards, ifForbidden, placeTaken, RUN_BESIDE } from '../../pod/refusals.js';
+import type { Deployment, Pod } from '../../pod/spec.js';
+import type { Run } from '../feature.js';
+import { deploymentPath, nameOf } from './deployment.js';
+import { ageOf, type Election, markerName } from './find-leases.js';
+import { Leadership } from './leadership.js';
+import { LeaseHolder, missingLease, summarize } from './lease-holder.js';
+import { judge, type Terms } from './machine.js';
+import { notedCount, ScaleDown } from './scale-down.js';
+import { hasCrashed, isStandIn, newStandInName } from './stand-in-name.js';
+
+const ASK = `Ask for that right, ${RUN_BESIDE}.`;
+
+export interface Place {
+  readonly cluster: Cluster;
+  readonly deployment: Deployment;
+  readonly pods: readonly Pod[];
+  readonly election: Election;
+}
+
+export interface Takeover {
+  /** Refuses the child's writes while we do not lead. */
+  readonly layer: Layer;
+  /** The first change to the cluster. What it does is undone when the run ends. */
+  begin(): Promise<void>;
+  /** Resolves when the deployed copy can no longer be acting. */
+  untilLeading(signal: AbortSignal): Promise<void>;
+}
+
+/** Throws for a colleague who is there. */
+function abandonment(lease: Lease, { deployment, pods }: Place): Terms['abandoned'] {
+  const seen = summarize(lease);
+  const verdict = judge(seen, {
+    isStandIn: isStandIn(seen.holder),
+    hasCrashed: hasCrashed(seen.holder),
+    hasPods: pods.length > 0,
+    sinceRenewedMs: ageOf(lease),
+    // A marker has displaced nobody.
+    sinceAcquiredMs:
+      lease.metadata.name === markerName(deployment)
+        ? Infinity
+        : Date.now() - Date.parse(lease.spec.acquireTime ?? ''),
+  });
+  if (verdict === 'occupied') throw placeTaken(nameOf(deployment), seen);
+  return verdict;
+}
+
+function cannotHoldBack({ deployment, election }: Place): KdevproxyError {
+  const held = election.others.filter(({ spec }) => spec.holderIdentity).slice(0, 5);
+  const named = held
+    .map(({ metadata, spec }) => `${metadata.name} (held by ${spec.holderIdentity})`)
+    .join(', ');
+  const byName = named && ` If one of these is its Lease, give that to --lease: ${named}.`;
+  return new KdevproxyError(
+    'PLACE_TAKEN',
+    `the Deployment ${nameOf(deployment)} runs and its Pods hold no Lease, so it would act beside your operator`,
+    { hint: `Add --scale-down to stop it while kdevproxy runs, ${RUN_BESIDE}.${byName}` },
+  );
+}
+
+/** Makes every check that can be made before a change. Gives nothing if no copy has to be held back. */
+export async function planTakeover(place: Place, mayScale: boolean, run: Run): Promise<Takeover | undefined> {
+  const { cluster, deployment, pods, election } = place;
+  const { logger, cleanup } = run;
+  // The cluster's own client gives up with the run's signal, and what we take must be given back after that.
+  const client = new KubeClient(cluster.handler);
+  const [name, me] = [nameOf(deployment), newStandInName()];
+  const holders = new Map<string, LeaseHolder>();
+
+  function planToHold(lease: Lease, isTemporary: boolean): LeaseHolder {
+    const isNew = isTemporary && !lease.metadata.resourceVersion;
+    const abandoned = isNew ? { version: '', isQuiet: true } : abandonment(lease, place);
+    checkGuards(cluster, 'PUT', leasePath(lease.metadata.namespace, lease.metadata.name), name);
+    const terms = { me, isStandIn, abandoned };
+    const holder = cleanup.use(
+      new LeaseHolder({ lease, deployment: name, terms, client, logger, isTemporary }),
+    );
+    holders.set(nameOf(lease), holder);
+    return holder;
+  }
+
+  async function planScaleDown(): Promise<ScaleDown> {
+    const [{ namespace }, markerLease] = [deployment.metadata, markerName(deployment)];
+    const found = await client.find(leasePath(namespace, markerLease), Lease);
+    const marker = planToHold(found ?? missingLease(namespace, markerLease), true);
+    checkGuards(cluster, 'PATCH', deploymentPath(deployment.metadata), name);
+    const planned = new ScaleDown(client, deployment, logger);
+    await planned.rehearse().catch(ifForbidden(`scale ${name} down`, ASK));
+    cleanup.defer(() => planned.end(marker.isOurs));
+    return planned;
+  }
+
+  for (const lease of election.leases) planToHold(lease, false);
+  const scaleDown = mayScale || notedCount(deployment) !== undefined ? await planScaleDown() : undefined;
+  if (holders.size === 0) {
+    if (pods.length > 0) throw cannotHoldBack(place);
+    logger.info(`${name} has no Pods, so there is no deployed copy to hold back`);
+    return undefined;
+  }
+
+  for (const [lease, holder] of holders)
+    await holder.rehearse().catch(ifForbidden(`take the Lease ${lease}`, ASK));
+
+  function whyNotLeading(): string | undefined {
+    if (scaleDown?.arePodsGone === false) return `the Pods of ${name} have not gone yet`;
+    return [...holders.values()].map((holder) => holder.whyNotLeading()).find(Boolean);
+  }
+
+  const leadership = cleanup.use(new Leadership(whyNotLeading, logger));
+  return {
+    layer: leadership.layer,
+    async begin() {
+      for (const [lease, holder] of holders) {
+        const waitMs = await holder.take();
+        const wait = waitMs > 0 ? `; waiting ${waitMs / 1000} s, until its old holder has stepped down` : '';
+        logger.info(`took the Lease ${lease}${wait}`);
+      }
+      await scaleDown?.begin();
+    },
+    async untilLeading(signal) {
+      await scaleDown?.untilPodsAreGone(signal);
+      await leadership.reached(signal);
+    },
+  };
+}

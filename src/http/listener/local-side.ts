@@ -1,0 +1,108 @@
+import { randomBytes } from 'node:crypto';
+import { hostname, networkInterfaces } from 'node:os';
+import { resolve } from 'node:path';
+import { formatAddress } from '../../base/address.js';
+import { invalidOption } from '../../base/errors.js';
+import type { Logger } from '../../base/logger.js';
+import { Secret } from '../../base/secret.js';
+import { chain, type Handler } from '../../kube/handler.js';
+import { createAdmission } from './admission.js';
+import { hostFilter, isLoopback, requestFilter, strippedPrefix, underApiPrefix } from './filter.js';
+import { listen, type Listening } from './listen.js';
+import type { FilterOptions, ListenerOptions } from './options.js';
+import { createLocalServer } from './server.js';
+
+/** What a client needs to get in. It is made anew at each start. */
+export interface LocalAccess {
+  readonly ca: string;
+  readonly token: Secret;
+}
+
+export interface Listener extends Listening {
+  readonly url: string;
+}
+
+export interface LocalSide {
+  /** Nothing without `secure`. */
+  readonly access: LocalAccess | undefined;
+  /** Serves the cluster at `index` on a port of its own. */
+  serve(handler: Handler, index: number): Promise<Listener>;
+}
+
+type Options = ListenerOptions & FilterOptions;
+
+const isWildcard = (address: string) => address === '0.0.0.0' || address === '::';
+
+function namesOf(address: string): string[] {
+  const interfaces = isWildcard(address)
+    ? Object.values(networkInterfaces()).flatMap((list) => list ?? [])
+    : [];
+  const machine = isLoopback(address) ? [] : [hostname(), ...interfaces.map((entry) => entry.address)];
+  return [
+    ...new Set(['127.0.0.1', 'localhost', '::1', address, ...machine].map((name) => name.toLowerCase())),
+  ];
+}
+
+function checkCombination(options: Options, address: string, secure: boolean): void {
+  if (options.unixSocket && (secure || options.writeKubeconfig)) {
+    throw invalidOption(
+      'a kubeconfig cannot point at a --unix-socket',
+      'Use a port, or `serve` without --secure and --write-kubeconfig.',
+    );
+  }
+  if (options.unixSocket && options.port !== undefined) {
+    throw invalidOption('--unix-socket and --port cannot be set at the same time', 'Give one of them.');
+  }
+  if (!options.unixSocket && !isLoopback(address) && !secure && options.acceptHosts === undefined) {
+    throw invalidOption(
+      `--address ${address} would give your cluster login to anyone on the network`,
+      'Add --secure, or name the hosts that clients will use with --accept-hosts.',
+    );
+  }
+}
+
+async function createAccess(names: readonly string[]) {
+  const { createAuthority } = await import('../../base/pki/authority.js');
+  const authority = await createAuthority('kdevproxy');
+  const token = new Secret(randomBytes(32).toString('base64url'));
+  return { access: { ca: authority.cert, token }, tls: await authority.issueServer(names) };
+}
+
+/** Checks the listener's options and makes its certificate and token. No port is opened yet. */
+export async function prepareLocalSide(options: Options, logger: Logger): Promise<LocalSide> {
+  const { port = 0, secure = true, unixSocket, www, wwwPrefix, apiPrefix } = options;
+  const address = (options.address ?? '127.0.0.1').replace(/^\[(.*)\]$/, '$1') || '0.0.0.0';
+  checkCombination(options, address, secure);
+  const names = namesOf(address);
+  // Other machines know us by names that we cannot know, and the token keeps strangers out.
+  const anyHost = secure && !isLoopback(address) && options.acceptHosts === undefined;
+  const acceptsHost = anyHost ? () => true : hostFilter(options, names);
+  const staticFiles = www
+    ? (await import('./static-files.js')).staticFiles(www, wwwPrefix, apiPrefix)
+    : undefined;
+  const layers = [staticFiles, underApiPrefix(apiPrefix), requestFilter(options, secure)];
+  if (options.disableFilter && !secure && !unixSocket) {
+    logger.warn('--disable-filter lets any web page that you open use this proxy');
+  }
+
+  const { access, tls } = secure ? await createAccess(names) : {};
+  const admission = createAdmission({ acceptsHost, token: access?.token });
+
+  async function serve(handler: Handler, index: number): Promise<Listener> {
+    if (unixSocket && index > 0) {
+      throw invalidOption('a --unix-socket serves one cluster', 'Use ports for several.');
+    }
+    const server = createLocalServer({ handler: chain(layers, handler), admission }, tls);
+    const where = unixSocket ? { path: unixSocket } : { host: address, port: port && port + index };
+    const listening = await listen(server, where, logger);
+    const authority = isWildcard(address)
+      ? formatAddress({ host: '127.0.0.1', port: listening.port })
+      : listening.address;
+    const url = unixSocket
+      ? `unix://${resolve(unixSocket)}`
+      : `${secure ? 'https' : 'http'}://${authority}${strippedPrefix(apiPrefix)}`;
+    return { ...listening, url };
+  }
+
+  return { access, serve };
+}

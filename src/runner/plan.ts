@@ -1,0 +1,38 @@
+import type { LaunchCause } from '../base/launch-cause.js';
+import type { Logger } from '../base/logger.js';
+import type { Command, Environment } from '../base/processes/programs.js';
+import type { WatchRoot } from './watcher/ignore-rules.js';
+
+export interface BuildTools {
+  readonly cause: LaunchCause;
+  /** For build output. It is removed at the end of the run. */
+  readonly folder: string;
+  readonly logger: Logger;
+  /** Rejects if the step fails. `label` is how messages speak of it. */
+  readonly run: (label: string, command: Command) => Promise<void>;
+  /** Like `run`, but gives the step's stdout instead of showing it. */
+  readonly capture: (label: string, command: Command) => Promise<string>;
+}
+
+export interface Debugger {
+  readonly name: string;
+  readonly usualPort: number;
+  /** Gives the same start under the debugger, which listens at `address` and does not wait for a client. */
+  wrap(command: Command, address: string, env: Environment): Command | Promise<Command>;
+}
+
+/** How to build, start and watch one kind of operator. */
+export interface Plan {
+  /** As in "detected a Go project". */
+  readonly kind: string;
+  readonly watch: readonly WatchRoot[];
+  /** Files inside what is watched that the build writes. */
+  readonly outputs?: readonly string[];
+  /** Its build may write CRDs, which need not exist before. */
+  readonly generatesManifests?: boolean;
+  /** Its code turns leader election on, with no flag. */
+  readonly electsLeader?: boolean;
+  readonly debugger?: Debugger | undefined;
+  /** Builds what needs building, and gives the command that starts the result. */
+  build(tools: BuildTools): Promise<Command>;
+}

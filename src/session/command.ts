@@ -1,0 +1,70 @@
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError } from '../base/errors.js';
+import { startChild } from '../base/processes/child.js';
+import { commandPlan } from '../project/file.js';
+import { entryReader, userEnvironment } from '../runner/environment/entries.js';
+import type { Proxy } from './api.js';
+import { checkLibraryOptions, warnOfUnusedOptions } from './options.js';
+import { openSession, type RunHooks, type RunOptions } from './session.js';
+
+export interface RunningCommand {
+  /** Closed by the time that `done` resolves. */
+  readonly proxy: Proxy;
+  /** The command's exit status, or 128+n for a signal, once everything is cleaned up. */
+  readonly done: Promise<number>;
+  kill(signal?: NodeJS.Signals): void;
+}
+
+export interface CommandHooks extends RunHooks {
+  /** Called when the logins are done, just before the command gets the terminal. */
+  readonly beforeStart?: () => void;
+}
+
+export function launchCommand(
+  argv: readonly string[],
+  options: RunOptions,
+  hooks: CommandHooks,
+): Promise<RunningCommand> {
+  return CleanupStack.guard(async (cleanup) => {
+    checkLibraryOptions(options);
+    const readEntries = entryReader({ ...options, configEnv: hooks.configEnv });
+    const { signal } = options;
+    const plan = commandPlan(argv, {
+      env: await userEnvironment(readEntries),
+      hasBuild: !!options.build,
+      hasWatch: false,
+    });
+    const session = await openSession(
+      { plan, args: [], child: 'command', readEntries, options, hooks },
+      cleanup,
+    );
+    cleanup.defer(onAbort(signal, session.cancel));
+    const { command, env } = await session.prepare({ type: 'start' }).catch((error: unknown) => {
+      throw signal?.aborted ? abortedError(signal) : error;
+    });
+    if (signal?.aborted) throw abortedError(signal);
+
+    hooks.beforeStart?.();
+    // It stays in our process group, which is how it keeps the terminal.
+    const child = await startChild(command, env, { stdio: 'inherit' }, session.watchdog);
+    void child.exited.then(child.release);
+    cleanup.defer(session.launches.afterExit);
+    const kill = (name?: NodeJS.Signals) => void child.process.kill(name);
+    cleanup.defer(
+      onAbort(signal, () => {
+        kill('SIGTERM');
+        const timer = setTimeout(kill, session.graceMs, 'SIGKILL');
+        void child.exited.then(() => clearTimeout(timer));
+      }),
+    );
+    const done = child.exited.then(({ status }) => cleanup.close().then(() => status));
+    return { proxy: session.proxy, done, kill };
+  });
+}
+
+/** Starts a proxy and runs a command behind it, once, on this process's stdin, stdout and stderr. */
+export function runCommand(argv: readonly string[], options: RunOptions = {}): Promise<RunningCommand> {
+  warnOfUnusedOptions(options, 'args');
+  return launchCommand(argv, options, {});
+}

@@ -1,0 +1,140 @@
+import { once } from 'node:events';
+import * as v from 'valibot';
+import { KdevproxyError } from '../../base/errors.js';
+import { silentLogger } from '../../base/logger.js';
+import type { CommonOptions } from '../../base/options/options.js';
+import type { RemoteAccess } from '../../cluster/access.js';
+import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
+import { expectationFor, readClusterUid, verifyUid } from '../../features/guards/cluster-uid.js';
+import type { GuardOptions } from '../../features/guards/options.js';
+import { assumeIdentity } from '../../features/identity/assume.js';
+import type { IdentityOptions } from '../../features/identity/options.js';
+import { wantedIdentity } from '../../features/identity/wanted.js';
+import { discard, readBody } from '../../kube/body.js';
+import { apiError } from '../../kube/client.js';
+import { parseRequestInfo } from '../../kube/request-info.js';
+import { type Finding, ok, warning } from './step.js';
+
+const WATCH_PATIENCE_MS = 10_000;
+const BUFFERING = 'Something on the way buffers responses. For nginx, set proxy_buffering off.';
+
+const Review = v.object({
+  status: v.object({
+    userInfo: v.object({ username: v.string(), groups: v.nullish(v.array(v.string()), []) }),
+  }),
+});
+
+/** The cluster is well, but it does not offer this or does not let this user do it. */
+const isDeclined = (error: unknown): error is KdevproxyError =>
+  error instanceof KdevproxyError &&
+  error.code === 'API_ERROR' &&
+  error.status !== 401 &&
+  (error.status ?? 500) < 500;
+
+export async function checkIdentity(
+  access: RemoteAccess,
+  options: GuardOptions & ChoiceOptions,
+): Promise<Finding> {
+  const expectation = expectationFor(access.remote, options);
+  if (expectation) await verifyUid(access.remote, access.unguardedClient, expectation);
+  try {
+    const uid = await readClusterUid(access.unguardedClient);
+    return ok(`the cluster's UID is ${uid}${expectation ? ', as expected' : ''}`);
+  } catch (error) {
+    if (!isDeclined(error)) throw error;
+    const remedy = 'Only `kdevproxy pin` and --expect-uid need the right to get the namespace kube-system.';
+    return warning(`the cluster's UID cannot be read (status ${error.status})`, remedy);
+  }
+}
+
+async function whoAmI({ unguardedClient: client }: RemoteAccess): Promise<Finding> {
+  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
+  try {
+    const review = await client.json('POST', `/apis/${body.apiVersion}/selfsubjectreviews`, Review, { body });
+    const { username, groups } = review.status.userInfo;
+    return ok(`you are ${username}${groups.length > 0 ? `, in ${groups.join(', ')}` : ''}`);
+  } catch (error) {
+    if (!isDeclined(error)) throw error;
+    return error.message.includes('system:anonymous')
+      ? warning('the cluster takes you for system:anonymous', "Check the context's user in the kubeconfig.")
+      : warning(
+          `the cluster does not say who you are (status ${error.status})`,
+          'That needs Kubernetes 1.28 or later.',
+        );
+  }
+}
+
+export async function checkUser(
+  access: RemoteAccess,
+  options: IdentityOptions & CommonOptions,
+): Promise<Finding> {
+  const you = await whoAmI(access);
+  const wanted = wantedIdentity(options, access.remote.impersonation);
+  if (!wanted) return you;
+  await assumeIdentity(wanted, { access, signal: options.signal, logger: silentLogger });
+  return { ...you, detail: `${you.detail}; the child will be ${wanted.user}` };
+}
+
+/** Nothing if this user may not watch `collection`. With `hasObject`, an event has to arrive as well. */
+async function tryWatch(
+  { handler }: RemoteAccess,
+  collection: string,
+  hasObject: boolean,
+  patienceMs: number,
+): Promise<Finding | undefined> {
+  const target = `${collection}?watch=true&timeoutSeconds=60&fieldSelector=metadata.name%3Ddefault`;
+  const headers = ['Accept', 'application/json', 'User-Agent', 'kdevproxy'];
+  const hangup = new AbortController();
+  const timer = setTimeout(() => hangup.abort(), patienceMs);
+  try {
+    const response = await handler({
+      method: 'GET',
+      target,
+      headers,
+      signal: hangup.signal,
+      info: parseRequestInfo('GET', target),
+    });
+    const { status, body } = response;
+    if (status !== 200) {
+      const answer = { ...response, body: await readBody(body) };
+      if (status === 403) return undefined;
+      throw apiError(`watching ${collection}`, answer);
+    }
+    if (Buffer.isBuffer(body))
+      return warning('a watch ended at once', 'Check for a proxy that cuts long responses.');
+    if (hasObject) await once(body, 'readable');
+    discard(body);
+    return ok(
+      hasObject ? 'a watch stays open and delivers events at once' : `a watch on ${collection} opens`,
+    );
+  } catch (cause) {
+    if (!hangup.signal.aborted) throw cause;
+    const message = `a watch delivered nothing within ${patienceMs / 1000} s`;
+    throw new KdevproxyError('UNREACHABLE', message, { hint: BUFFERING });
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** A watch opens in any namespace, and so does not tell. A user who may not ask learns nothing. */
+async function checkNamespace({ unguardedClient, remote }: RemoteAccess, path: string): Promise<void> {
+  if ((await unguardedClient.send('GET', path)).status !== 404) return;
+  throw new KdevproxyError('API_ERROR', `the namespace ${remote.namespace} does not exist in this cluster`, {
+    hint: 'Create it, or name another with -n or in the context.',
+  });
+}
+
+export async function checkWatch(access: RemoteAccess, patienceMs = WATCH_PATIENCE_MS): Promise<Finding> {
+  const { namespace } = access.remote;
+  const within = `/api/v1/namespaces/${encodeURIComponent(namespace)}`;
+  await checkNamespace(access, within);
+  return (
+    (await tryWatch(access, '/api/v1/namespaces', true, patienceMs)) ??
+    (await tryWatch(access, `${within}/configmaps`, false, patienceMs)) ??
+    (await tryWatch(access, `${within}/pods`, false, patienceMs)) ??
+    warning(
+      `you may not watch namespaces, or ConfigMaps or Pods in ${namespace}`,
+      'Name a namespace of yours with -n.',
+    )
+  );
+}

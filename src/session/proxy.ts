@@ -1,0 +1,67 @@
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError, explain } from '../base/errors.js';
+import type { LaunchCause } from '../base/launch-cause.js';
+import type { Terminal } from '../base/terminal.js';
+import { type ConfigEnv, entryReader } from '../runner/environment/entries.js';
+import { DEFAULT_DEBOUNCE_MS } from '../runner/watcher/options.js';
+import { watchScopeOf } from '../runner/watcher/scope.js';
+import type { Proxy, ProxyOptions } from './api.js';
+import { type OpenProxy, openProxy } from './open.js';
+import { checkLibraryOptions, refuseRunnerOptions, warnOfUnusedOptions } from './options.js';
+
+/** What only the command passes. */
+export interface CommandExtras extends ConfigEnv {
+  readonly terminal?: Terminal | undefined;
+}
+
+/** Does for an operator that someone else starts what `run` does before each launch: now, and at each save. */
+async function keepReadyForOperator({ launches, run }: OpenProxy, cleanup: CleanupStack): Promise<void> {
+  const { logger } = run;
+  const closing = new AbortController();
+  const prepare = (cause: LaunchCause) => launches.prepare([], { cause, signal: closing.signal });
+  let preparing: Promise<unknown> = prepare({ type: 'start' });
+  cleanup.defer(() => preparing.catch(() => {}));
+  cleanup.defer(() => closing.abort());
+  cleanup.defer(onAbort(run.signal, () => closing.abort()));
+  await preparing;
+
+  const scope = watchScopeOf(launches.inputs, launches.outputs);
+  if (scope.roots.length === 0) return;
+  const onChange = (paths: readonly string[]) => {
+    preparing = preparing
+      .then(() => prepare({ type: 'saved', paths }))
+      .catch((error: unknown) => closing.signal.aborted || logger.error(explain(error)));
+  };
+  const { startWatcher } = await import('../runner/watcher/watcher.js');
+  cleanup.use(
+    await startWatcher({ ...scope, poll: false, debounceMs: DEFAULT_DEBOUNCE_MS, logger, onChange }),
+  );
+}
+
+/** A proxy with no child of its own. Its signal also closes it. */
+export async function openStandalone(options: ProxyOptions, extras: CommandExtras = {}): Promise<OpenProxy> {
+  checkLibraryOptions(options);
+  const { signal, writeEnv } = options;
+  // Without a file to write them to, the project's variables are of no use here.
+  const given = writeEnv ? options : { ...options, env: undefined, envFile: undefined };
+  const readEntries = entryReader(writeEnv ? { ...options, ...extras } : {});
+  await readEntries();
+  const opened = await openProxy(given, { child: 'none', terminal: extras.terminal, readEntries });
+  const { cleanup } = opened.run;
+  return CleanupStack.guard(async () => {
+    await keepReadyForOperator(opened, cleanup).catch((error: unknown) => {
+      throw signal?.aborted ? abortedError(signal) : error;
+    });
+    // A failure stays with the promise, for a caller who awaits `close()`.
+    cleanup.defer(onAbort(signal, () => void cleanup.close().catch(() => {})));
+    return opened;
+  }, cleanup);
+}
+
+/** Serves each cluster on a local port, with its whole URL kept. */
+export async function startProxy(options: ProxyOptions = {}): Promise<Proxy> {
+  refuseRunnerOptions(options);
+  warnOfUnusedOptions(options, 'args');
+  return (await openStandalone(options)).proxy;
+}

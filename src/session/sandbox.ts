@@ -1,0 +1,67 @@
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError } from '../base/errors.js';
+import { checkOptionNames } from '../base/options/check.js';
+import type { CommonOptions } from '../base/options/options.js';
+import type { ManifestOptions } from '../features/manifests/options.js';
+import type { EnvironmentOptions } from '../runner/environment/options.js';
+import { downstreamIds } from '../sandbox/cluster-ids.js';
+import type { OpenSandbox } from '../sandbox/open.js';
+import type { SandboxSettings } from '../sandbox/options.js';
+import { serveControls } from '../sandbox/remote-controls.js';
+import { withReset } from '../sandbox/reset/reset.js';
+import type { Sandbox } from '../sandbox/sandbox.js';
+import { checkLibraryOptions, optionsIn, refuseRunnerOptions } from './options.js';
+import { type CommandExtras, openStandalone } from './proxy.js';
+
+export interface SandboxOptions extends CommonOptions, SandboxSettings, ManifestOptions, EnvironmentOptions {
+  /** The ids of the downstream clusters. One, `c-m-sandbox`, by default. */
+  readonly clusters?: readonly string[] | undefined;
+}
+
+export const SANDBOX_GROUPS = ['Sandbox', 'Manifests', 'Environment'];
+
+async function open(
+  options: SandboxOptions,
+  extras: CommandExtras,
+  cleanup: CleanupStack,
+): Promise<OpenSandbox> {
+  checkOptionNames(options, ['clusters', 'logger', 'signal', ...Object.keys(optionsIn(...SANDBOX_GROUPS))]);
+  const { clusters, ...settings } = options;
+  const asProxy = { ...settings, sandbox: true, contexts: downstreamIds(clusters), keepCalls: 0 };
+  checkLibraryOptions(asProxy);
+
+  // Manifests and an IDE's operator are a proxy's work, so for them the sandbox gets one.
+  const needsProxy = [...Object.keys(optionsIn('Manifests')), 'writeEnv'].some((name) =>
+    Reflect.get(options, name),
+  );
+  if (needsProxy) {
+    const { sandbox, proxy } = await openStandalone(asProxy, extras);
+    cleanup.use(proxy);
+    return sandbox!;
+  }
+  const { openSandbox } = await import('../sandbox/open.js');
+  return cleanup.use(await openSandbox(options));
+}
+
+export function launchSandbox(options: SandboxOptions, extras: CommandExtras = {}): Promise<Sandbox> {
+  const { signal, controllers = false } = options;
+  return CleanupStack.guard(async (cleanup) => {
+    const sandbox = await open(options, extras, cleanup);
+    const { kubeconfigPath, clusters } = sandbox;
+    const controls = await withReset(sandbox, controllers, cleanup);
+    cleanup.use(await serveControls(controls, kubeconfigPath));
+    signal?.throwIfAborted();
+    const close = () => cleanup.close();
+    cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
+    return { kubeconfigPath, clusters, ...controls, close, [Symbol.asyncDispose]: close };
+  }).catch((error: unknown) => {
+    throw signal?.aborted ? abortedError(signal) : error;
+  });
+}
+
+/** Starts real API servers, one for each cluster, behind a front that has the shape of Rancher. */
+export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+  refuseRunnerOptions(options);
+  return launchSandbox(options);
+}

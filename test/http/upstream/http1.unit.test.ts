@@ -1,0 +1,159 @@
+import { once } from 'node:events';
+import { get, type IncomingMessage } from 'node:http';
+import { connect, createServer, type Socket } from 'node:net';
+import { Duplex } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { expect } from 'chai';
+import * as fc from 'fast-check';
+import { AnswerParser } from '../../../src/http/upstream/answer-parser.js';
+import { createTransport } from '../../../src/http/upstream/transport.js';
+import { readBody } from '../../../src/kube/body.js';
+import type { ApiRequest } from '../../../src/kube/handler.js';
+import { anyBody, anyHeaderLines, itReadsAsNodeDoes } from '../../support/beside-node.js';
+import { closeAfterTest } from '../../support/cleanup.js';
+import { failureOf, listenForTest, send } from '../../support/far-end.js';
+
+const OK = 'HTTP/1.1 200 OK\r\n';
+const HELLO = `${OK}Content-Length: 5\r\n\r\nhello`;
+const CHUNKED = `${OK}Transfer-Encoding: chunked\r\n\r\n2\r\nhe\r\n3;x=y\r\nllo\r\n0\r\nA-Trailer: 1\r\n\r\n`;
+
+/** `answer` gets the connection once for each request on it. */
+async function serving(answer: (socket: Socket) => unknown) {
+  const sockets: Socket[] = [];
+  const port = await listenForTest(
+    createServer({ noDelay: true }, (socket) => sockets.push(socket.on('data', () => answer(socket)))),
+  );
+  const open = async () => {
+    const socket = connect(port, '127.0.0.1');
+    return once(socket, 'connect').then(() => socket);
+  };
+  const { handler } = closeAfterTest(createTransport({ origin: 'http://server', basePath: '' }, open));
+  const call = (method = 'GET', rest: Partial<ApiRequest> = {}) => send(handler, method, '/', rest);
+  const outcome = (...what: Parameters<typeof call>) =>
+    call(...what)
+      .then(async ({ status, body }) => `${status} ${String(await readBody(body))}`)
+      .catch(() => 'failed');
+  return { call, outcome, sockets };
+}
+
+describe('an HTTP/1.1 connection', () => {
+  for (const [what, bytes, expected] of [
+    ['a body that ends with the connection', `${OK}\r\nhello`, '200 hello'],
+    ['early hints', `HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n${HELLO}`, '200 hello'],
+    ['an unasked 100 Continue', `HTTP/1.1 100 Continue\r\n\r\n${HELLO}`, '200 hello'],
+    ['no content', 'HTTP/1.1 204 No Content\r\n\r\n', '204 '],
+    ['a short body', HELLO.slice(0, -1), 'failed'],
+    ['chunks with no end', CHUNKED.slice(0, CHUNKED.indexOf('0\r\nA')), 'failed'],
+    ['two framings', CHUNKED.replace(OK, `${OK}Content-Length: 5\r\n`), 'failed'],
+    ['half a head', OK, 'failed'],
+    ['another protocol', 'SSH-2.0\r\n', 'failed'],
+    ['an unasked upgrade', 'HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n', 'failed'],
+    ['a head past the limit', `${OK}X: ${'x'.repeat(2 ** 21)}\r\n\r\n`, 'failed'],
+  ] as const) {
+    it(`gives "${expected}" for ${what}, to a read and to a write`, async () => {
+      const { outcome } = await serving((socket) =>
+        socket.end(bytes.replace(/^(HTTP.* 20\d .*\r\n)/m, '$1Connection: close\r\n')),
+      );
+      const write = { body: Buffer.from('{}') };
+      expect([await outcome(), await outcome('POST', write)]).to.deep.equal([expected, expected]);
+    });
+  }
+
+  it('is used again, unless the server is about to close it', async () => {
+    let head = OK;
+    const { outcome, sockets } = await serving((socket) => socket.write(CHUNKED.replace(OK, head)));
+    const opened: number[] = [];
+    for (head of [
+      OK,
+      `${OK}Keep-Alive: timeout=1\r\n`,
+      `${OK}Connection: Close\r\n`,
+      'HTTP/1.0 200 OK\r\n',
+      OK,
+    ]) {
+      expect(await outcome()).to.equal('200 hello');
+      opened.push(sockets.length);
+    }
+    expect(opened).to.deep.equal([1, 1, 2, 3, 4]);
+  });
+
+  it('is used again when the answer comes before the request is reported as written', async () => {
+    let opened = 0;
+    const open = async () => {
+      opened++;
+      return new Duplex({
+        read() {},
+        write(_chunk, _encoding, done) {
+          this.push(HELLO);
+          setImmediate(done);
+        },
+      }) as Socket;
+    };
+    const { handler } = closeAfterTest(createTransport({ origin: 'http://server', basePath: '' }, open));
+    for (let calls = 0; calls < 3; calls++) await send(handler, 'GET', '/');
+    expect(opened).to.equal(1);
+  });
+
+  it('never gives a surplus answer to the next caller', async () => {
+    const { outcome, sockets } = await serving((socket) =>
+      socket.write(`${HELLO}${HELLO.replace('hello', 'wrong')}`),
+    );
+    expect([await outcome(), await outcome(), sockets.length]).to.deep.equal(['200 hello', '200 hello', 2]);
+  });
+
+  it('sends no header with a line break in it, and does not quote it', async () => {
+    const { call, sockets } = await serving((socket) => socket.write(HELLO));
+    const { message } = await failureOf(call('GET', { headers: ['Authorization', 'secret\r\nX: y'] }));
+    expect(message)
+      .to.match(/authorization/i)
+      .and.not.include('secret');
+    expect(sockets).to.have.length(0);
+  });
+});
+
+function readByUs(pieces: Buffer[]) {
+  let head = {};
+  const body: Buffer[] = [];
+  const parser = new AnswerParser('GET', {
+    onHead: (status, headers) => (head = { status, headers }),
+    onBody: (chunk) => body.push(chunk),
+  });
+  try {
+    const isWhole = pieces.some((piece) => parser.read(piece)) || parser.endsWithConnection;
+    return isWhole ? { ...head, body: Buffer.concat(body) } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+async function readByNode(bytes: Buffer) {
+  const socket = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
+  const call = get({ createConnection: () => socket }).on('error', () => {});
+  socket.push(bytes);
+  socket.push(null);
+  try {
+    const answer: IncomingMessage = (await once(call, 'response'))[0];
+    return { status: answer.statusCode, headers: answer.rawHeaders, body: await buffer(answer) };
+  } catch {
+    return undefined;
+  }
+}
+
+describe("the parser of answers, beside Node's", () => {
+  const framed = fc.oneof(
+    anyBody.map((text) => `content-LENGTH: ${text.length}\r\n\r\n${text}`),
+    anyBody.map((text) => `\r\n${text}`),
+    fc
+      .array(anyBody.map((text) => `${text.length.toString(16)}\r\n${text}\r\n`))
+      .map((chunks) => `Transfer-Encoding: chunked\r\n\r\n${chunks.join('')}0\r\nLast: 1\r\n\r\n`),
+  );
+  const answer = fc
+    .tuple(
+      fc.constantFrom('', 'HTTP/1.1 100 Continue\r\n\r\n'),
+      fc.constantFrom(OK, 'HTTP/1.0 404 Not Found\r\n', 'HTTP/1.1 503\r\n'),
+      anyHeaderLines,
+      framed,
+    )
+    .map((parts) => Buffer.from(parts.join(''), 'latin1'));
+
+  itReadsAsNodeDoes({ messages: answer, readByUs, readByNode, headField: 'status' });
+});
