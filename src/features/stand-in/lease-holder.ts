@@ -3,7 +3,7 @@ import { explain } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { KubeClient } from '../../kube/client.js';
 import { FREE, Lease, LEASE_TYPE, leasePath, microTime } from '../../kube/lease.js';
-import { hasStatus, placeTaken } from '../../pod/refusals.js';
+import { hasStatus } from '../../pod/refusals.js';
 import { nameOf } from './deployment.js';
 import {
   type Action,
@@ -16,6 +16,7 @@ import {
   successor,
   type Terms,
 } from './machine.js';
+import { placeTaken } from './refusals.js';
 
 /** It stays on the Lease, so that the next run finds it while no Pod holds it. */
 export const DEPLOYMENT_NOTE = 'kdevproxy/deployment';

@@ -3,7 +3,7 @@ import type { Cluster } from '../../cluster/cluster.js';
 import { chain, type Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
 import { podFor } from '../../pod/fields.js';
-import { hasStatus, ifForbidden, RUN_BESIDE } from '../../pod/refusals.js';
+import { hasStatus, ifForbidden } from '../../pod/refusals.js';
 import type { Deployment } from '../../pod/spec.js';
 import type { Run } from '../feature.js';
 import { chooseContainer, findDeployment, livePods, nameOf } from './deployment.js';
@@ -11,6 +11,7 @@ import { type Election, findLeases, isHeldBy } from './find-leases.js';
 import { inputReader, type InputReader } from './inputs.js';
 import type { Named } from './options.js';
 import { OwnLeases } from './own-leases.js';
+import { RUN_BESIDE } from './refusals.js';
 import { type Place, planTakeover, type Takeover } from './takeover.js';
 
 export interface StandInSettings {

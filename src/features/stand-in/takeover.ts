@@ -3,7 +3,7 @@ import type { Cluster } from '../../cluster/cluster.js';
 import { KubeClient } from '../../kube/client.js';
 import type { Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
-import { checkGuards, ifForbidden, placeTaken, RUN_BESIDE } from '../../pod/refusals.js';
+import { ifForbidden } from '../../pod/refusals.js';
 import type { Deployment, Pod } from '../../pod/spec.js';
 import type { Run } from '../feature.js';
 import { deploymentPath, nameOf } from './deployment.js';
@@ -11,6 +11,7 @@ import { ageOf, type Election, markerName } from './find-leases.js';
 import { Leadership } from './leadership.js';
 import { LeaseHolder, missingLease, summarize } from './lease-holder.js';
 import { judge, type Terms } from './machine.js';
+import { checkGuards, placeTaken, RUN_BESIDE } from './refusals.js';
 import { notedCount, ScaleDown } from './scale-down.js';
 import { hasCrashed, isStandIn, newStandInName } from './stand-in-name.js';
 

@@ -1,0 +1,10 @@
+/** The workload in the project's own manifests that runs the operator. */
+export interface OwnDeployment {
+  /** The file, folder, kustomization or chart that holds it. */
+  readonly source: string;
+  readonly kind: 'Deployment' | 'StatefulSet' | 'DaemonSet';
+  /** Nothing if the manifests leave it to whoever installs them. */
+  readonly namespace: string | undefined;
+  readonly name: string;
+  readonly container: string;
+}
