@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { onAbort } from './abort.js';
 import { abortedError, KdevproxyError } from './errors.js';
+import { ignore } from './ignore.js';
 import { isMapping } from './mapping.js';
 
 export interface WaitOptions {
@@ -46,4 +48,28 @@ export function inWords(value: unknown): string {
 export function mayGoUnawaited<T>(waiting: Promise<T>): Promise<T> {
   waiting.catch(() => {});
   return waiting;
+}
+
+export interface PollOptions extends WaitOptions {
+  readonly pauseMs: number;
+  /** With this, each pause is twice the last, up to this length. */
+  readonly maxPauseMs?: number;
+}
+
+/**
+ * Calls `attempt` at once, and again after each pause, until it gives something truthy. Gives nothing when the
+ * time is up. Rejects when `attempt` throws, and with `ABORTED` when the signal aborts.
+ */
+export async function poll<T>(
+  attempt: (earlierTries: number) => T | false | undefined | Promise<T | false | undefined>,
+  { pauseMs, maxPauseMs = pauseMs, timeoutMs = Infinity, signal }: PollOptions,
+): Promise<T | undefined> {
+  const deadline = performance.now() + timeoutMs;
+  for (let tries = 0; !signal?.aborted; tries++) {
+    const result = await attempt(tries);
+    if (result) return result;
+    if (performance.now() >= deadline) return undefined;
+    await sleep(Math.min(pauseMs * 2 ** tries, maxPauseMs), undefined, { signal }).catch(ignore);
+  }
+  throw abortedError(signal);
 }
