@@ -65,11 +65,11 @@ export async function poll<T>(
   { pauseMs, maxPauseMs = pauseMs, timeoutMs = Infinity, signal }: PollOptions,
 ): Promise<T | undefined> {
   const deadline = performance.now() + timeoutMs;
-  for (let tries = 0; !signal?.aborted; tries++) {
+  for (let tries = 0; ; tries++) {
+    if (signal?.aborted) throw abortedError(signal);
     const result = await attempt(tries);
     if (result) return result;
     if (performance.now() >= deadline) return undefined;
     await sleep(Math.min(pauseMs * 2 ** tries, maxPauseMs), undefined, { signal }).catch(ignore);
   }
-  throw abortedError(signal);
 }

@@ -9,7 +9,7 @@ describe('poll', () => {
 
   it('tries once even with no time, and then gives nothing', async () => {
     let calls = 0;
-    expect(await poll(() => void calls++, { pauseMs: 1, timeoutMs: 0 })).to.equal(undefined);
+    expect(await poll(() => ++calls > 1, { pauseMs: 1, timeoutMs: 0 })).to.equal(undefined);
     expect(calls).to.equal(1);
   });
 
