@@ -1,5 +1,5 @@
 import { isMapping } from '../mapping.js';
-import { MERGE_KEY } from './yaml-schemas.js';
+import { MERGE_KEY, type SCHEMAS } from './yaml-schemas.js';
 
 export const MAX_DEPTH = 200;
 /** What aliases may add to a file, in values and characters. */
@@ -11,7 +11,7 @@ const MAPPING_AS_KEY = '[object Object]';
 export class ValueMistake extends Error {}
 
 /** Gives a function that copies what aliases share and carries out `<<`, for the documents of one text. */
-export function aliasExpander(textLength: number, isJsonOnly: boolean): (document: unknown) => unknown {
+export function aliasExpander(textLength: number, schema?: keyof typeof SCHEMAS): (document: unknown) => unknown {
   let budget = 2 * textLength + MAX_GROWTH;
 
   function entriesOf(key: string, value: unknown): [string, unknown][] {
@@ -31,7 +31,8 @@ export function aliasExpander(textLength: number, isJsonOnly: boolean): (documen
     budget -= typeof value === 'string' ? value.length + 1 : 1;
     if (budget < 0 || depth > MAX_DEPTH) throw new ValueMistake('its aliases expand too far');
     if (typeof value === 'string') return value.startsWith(MERGE_KEY) ? '<<' : value;
-    if (isJsonOnly && Number.isNaN(value)) throw new ValueMistake('.inf and .nan need quotes');
+    if (schema === 'failsafe' && value === null) return '';
+    if (schema === 'kubectl' && Number.isNaN(value)) throw new ValueMistake('.inf and .nan need quotes');
     if (Array.isArray(value)) return value.map((item) => expand(item, depth + 1));
     if (!isMapping(value)) return value;
     const entries: [string, unknown][] = [];

@@ -13,7 +13,7 @@ export interface YamlFileKind extends FileKind {
   readonly lenient?: boolean;
   /** For each document. A quote, a comma, a bracket and a line end each count as a word too. */
   readonly maxWords?: number;
-  /** How plain scalars are read. YAML 1.2's `core` by default. */
+  /** How plain scalars are read. YAML 1.2's `core` by default. With `failsafe` each is text, also an empty one. */
   readonly schema?: keyof typeof SCHEMAS;
 }
 
@@ -58,7 +58,7 @@ function* partsOf(text: string): Generator<readonly [start: number, end: number]
 /** One value for each document; an empty document is `null`. Errors give a position and never quote the text. */
 export function* yamlValues(source: string, path: string, kind: YamlFileKind): Generator<unknown, void> {
   const text = source.replace(/\r\n?/g, '\n');
-  const expand = aliasExpander(text.length, kind.schema === 'kubectl');
+  const expand = aliasExpander(text.length, kind.schema);
   const options: LoadOptions & { maxDepth: number } = {
     schema: SCHEMAS[kind.schema ?? 'core'],
     json: kind.allowDuplicateKeys ?? false,
@@ -92,6 +92,22 @@ export function* yamlValues(source: string, path: string, kind: YamlFileKind): G
 
 export function parseYaml(text: string, path: string, kind: YamlFileKind): unknown[] {
   return [...yamlValues(text, path, kind)];
+}
+
+const BODY: YamlFileKind = {
+  noun: 'request',
+  code: 'INVALID_FILE',
+  maxBytes: Infinity,
+  firstDocumentOnly: true,
+  schema: 'kubectl',
+};
+
+/** A request's YAML or JSON, as the API server reads it. Strict validation refuses a key that is there twice. */
+export function parseYamlBody(body: Buffer, isStrict = false): unknown {
+  // YAML 1.1 has more line breaks than the parser knows. U+0085 becomes a line feed; the others have no equal.
+  const text = new TextDecoder('utf-8', { fatal: true }).decode(body).replaceAll('\x85', '\n');
+  if (/[\u2028\u2029]/.test(text)) throw new Error('it has U+2028 or U+2029 without an escape');
+  return parseYaml(text, 'body', { ...BODY, allowDuplicateKeys: !isStrict })[0];
 }
 
 export async function readYamlFile(path: string, kind: YamlFileKind): Promise<unknown[]> {

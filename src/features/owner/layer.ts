@@ -1,17 +1,18 @@
 import { explain, KdevproxyError } from '../../base/errors.js';
+import { yamlSafeJson } from '../../base/files/yaml-json.js';
+import { parseYamlBody } from '../../base/files/yaml.js';
 import { readBody } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
 import { PROTOBUF } from '../../kube/protobuf.js';
 import { describeObject, isReview } from '../../kube/request-info.js';
-import { splitTarget } from '../../kube/request-target.js';
+import { queryValues, splitTarget } from '../../kube/request-target.js';
 import { statusResponse } from '../../kube/status.js';
 import { jsonDraft } from './json-draft.js';
 import { bears, type Draft, type Mark, markFor, Metadata } from './mark.js';
 import type { Owner } from './owner.js';
 import { protobufDraft } from './protobuf-draft.js';
-import { yamlDraft } from './yaml-draft.js';
 
 const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
 
@@ -21,10 +22,13 @@ function strictJsonDraft(body: Buffer): Draft {
   return draft;
 }
 
-/** client-go sends JSON under the YAML label. */
-const jsonOrYamlDraft = (body: Buffer) => jsonDraft(body) ?? yamlDraft(body);
+/** client-go sends JSON under the YAML label. Other YAML becomes the JSON that the server would make of it. */
+function jsonOrYamlDraft(body: Buffer, { target }: ApiRequest): Draft {
+  const isStrict = queryValues(splitTarget(target).query, 'fieldValidation').includes('Strict');
+  return jsonDraft(body) ?? strictJsonDraft(Buffer.from(yamlSafeJson(parseYamlBody(body, isStrict))));
+}
 
-const DECODERS = new Map([
+const DECODERS = new Map<string, (body: Buffer, request: ApiRequest) => Draft>([
   ['', strictJsonDraft],
   ['application/json', strictJsonDraft],
   ['application/yaml', jsonOrYamlDraft],
@@ -72,7 +76,7 @@ export function ownerLayer(owner: Owner, client: KubeClient): Layer {
     if (!decode) return refusal(request, 415, `its type is ${type}. Send JSON, YAML or protobuf.`);
     let draft: Draft;
     try {
-      draft = decode(body);
+      draft = decode(body, request);
     } catch (error) {
       const reason = error instanceof KdevproxyError ? error.message : explain(error);
       return refusal(request, 400, `cannot decode the body: ${reason}. Correct it or its Content-Type.`);

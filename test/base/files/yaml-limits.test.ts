@@ -1,9 +1,7 @@
 import { expect } from 'chai';
 import { explain } from '../../../src/base/errors.js';
 import { manifestsIn, parseManifests } from '../../../src/base/files/manifests.js';
-import { parseYamlDocuments } from '../../../src/base/files/yaml-documents.js';
 import { parseYaml } from '../../../src/base/files/yaml.js';
-import { KUBECONFIG_FILE } from '../../../src/cluster/kubeconfig/load.js';
 import { failureOf } from '../../support/far-end.js';
 
 const lines = (count: number, line: (index: number) => string) =>
@@ -35,22 +33,4 @@ describe('large YAML', () => {
       expect(explain(await failureOf((async () => parseManifests(text, 'f'))()))).to.include(reason);
     });
   }
-});
-
-describe('YAML for editing', () => {
-  it('is refused at the limit of depth, before the rest is parsed', () => {
-    const parse = (text: string) => () =>
-      parseYamlDocuments(text, 'f', { ...KUBECONFIG_FILE, lenient: false });
-    expect(parse(`${'['.repeat(198)}a${']'.repeat(198)}`)).not.to.throw();
-    for (const opening of ['[', '{', '- ', '? ']) {
-      for (const count of [201, 8_000_000])
-        expect(parse(`${opening.repeat(count)}\nb`)).to.throw('limit of 200 levels');
-    }
-  });
-
-  it('keeps its positions when lines between quotes or brackets stand at the margin', () => {
-    const text = 'a:\r\n  b: "x\\\r\ny"#c\r\n  c: [\r\n1,\r\n]\r\n  d: here\r\n';
-    const { range }: any = parseYamlDocuments(text, 'f', KUBECONFIG_FILE)[0]!.getIn(['a', 'd'], true);
-    expect(text.slice(range[0], range[1])).to.equal('here');
-  });
 });

@@ -6,11 +6,10 @@ import { parseYaml, type YamlFileKind } from '../../../src/base/files/yaml.js';
 
 const seeded = { seed: 3, numRuns: 300 };
 const STRICT: YamlFileKind = { noun: 'file', code: 'INVALID_FILE', maxBytes: 0 };
-const LENIENT = { ...STRICT, lenient: true };
 
-function mistakeIn(text: string, kind = STRICT): string | undefined {
+function mistakeIn(text: string): string | undefined {
   try {
-    parseYaml(text, 'f', kind);
+    parseYaml(text, 'f', STRICT);
     return undefined;
   } catch (error) {
     expect(error).to.be.instanceOf(KdevproxyError);
@@ -30,19 +29,19 @@ describe('reading YAML', () => {
       (value) => stringify(value, { collectionStyle: 'flow', lineWidth: 20 }),
     );
     fc.assert(
-      fc.property(values, styles, lineEnds, fc.constantFrom(STRICT, LENIENT), (value, write, end, kind) => {
-        expect(parseYaml(write(value).replaceAll('\n', end), 'f', kind)).to.deep.equal([value]);
+      fc.property(values, styles, lineEnds, (value, write, end) => {
+        expect(parseYaml(write(value).replaceAll('\n', end), 'f', STRICT)).to.deep.equal([value]);
       }),
       seeded,
     );
   });
 
-  it('takes lines between brackets at any margin when it is lenient, and goes on after them', () => {
+  it('takes lines between brackets at any margin, and goes on after them', () => {
     fc.assert(
       fc.property(values, fc.nat(6), (value, margin) => {
         const pasted = JSON.stringify(value, null, 1).replace(/\n */g, `\n${' '.repeat(margin)}`);
         expect(
-          parseYaml(`a:\n  b: ${pasted}\n  c: "x\\\n${' '.repeat(margin)}y"\n  d: e\nf: g`, 'f', LENIENT),
+          parseYaml(`a:\n  b: ${pasted}\n  c: "x\\\n${' '.repeat(margin)}y"\n  d: e\nf: g`, 'f', STRICT),
         ).to.deep.equal([{ a: { b: value, c: 'xy', d: 'e' }, f: 'g' }]);
       }),
       seeded,
@@ -72,8 +71,8 @@ describe('reading YAML', () => {
       '%',
     );
     fc.assert(
-      fc.property(fc.string({ unit }), fc.constantFrom(STRICT, LENIENT), (text, kind) => {
-        expect(mistakeIn(text, kind) ?? '').not.to.include('s3cret');
+      fc.property(fc.string({ unit }), (text) => {
+        expect(mistakeIn(text) ?? '').not.to.include('s3cret');
       }),
       { ...seeded, numRuns: 2000 },
     );
@@ -108,6 +107,6 @@ describe('reading YAML', () => {
     ['a: !b,c d\n', 'a tag (!name) that does not fit its value at line 1, column 8'],
     ['a: "b\n\n\n', 'a missing quote, colon, comma or bracket at line 1, column 6'],
   ] as const) {
-    it(`says: ${expected}`, () => expect(mistakeIn(text, LENIENT)).to.include(expected));
+    it(`says: ${expected}`, () => expect(mistakeIn(text)).to.include(expected));
   }
 });

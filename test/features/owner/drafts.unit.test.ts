@@ -1,10 +1,8 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
-import { parse, parseDocument, stringify } from 'yaml';
 import { jsonDraft } from '../../../src/features/owner/json-draft.js';
 import type { Mark } from '../../../src/features/owner/mark.js';
 import { protobufDraft } from '../../../src/features/owner/protobuf-draft.js';
-import { yamlDraft } from '../../../src/features/owner/yaml-draft.js';
 import { parseProtobufObject, WireMessage } from '../../../src/kube/protobuf.js';
 
 const RUNS = { seed: 61_225, numRuns: 200 };
@@ -55,22 +53,6 @@ describe('marking a body', () => {
     expect(marked.toString('latin1')).to.equal(
       `${head}"ownerReferences":[${JSON.stringify(reference)}],${tail}`,
     );
-  });
-
-  it('adds the mark to any YAML object and changes nothing else', () => {
-    const styles = fc.record({
-      collectionStyle: fc.constantFrom('block', 'flow' as const),
-      defaultStringType: fc.constantFrom('PLAIN', 'QUOTE_SINGLE', 'QUOTE_DOUBLE', 'BLOCK_LITERAL' as const),
-      defaultKeyType: fc.constant('PLAIN' as const),
-    });
-    const read = (text: string) => parse(text, { version: '1.1' });
-    const property = fc.property(objects, marks, styles, (object, mark, style) => {
-      const text = stringify(object, style);
-      // In flow style the library writes some texts that it cannot read.
-      fc.pre(parseDocument(text).errors.length === 0);
-      expect(read(yamlDraft(Buffer.from(text)).marked(mark).toString())).to.eql(withMark(read(text), mark));
-    });
-    fc.assert(property, RUNS);
   });
 
   it('keeps every protobuf field, known or not', () => {
