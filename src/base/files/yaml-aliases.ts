@@ -11,7 +11,10 @@ const MAPPING_AS_KEY = '[object Object]';
 export class ValueMistake extends Error {}
 
 /** Gives a function that copies what aliases share and carries out `<<`, for the documents of one text. */
-export function aliasExpander(textLength: number, schema?: keyof typeof SCHEMAS): (document: unknown) => unknown {
+export function aliasExpander(
+  textLength: number,
+  schema?: keyof typeof SCHEMAS,
+): (document: unknown) => unknown {
   let budget = 2 * textLength + MAX_GROWTH;
 
   function entriesOf(key: string, value: unknown): [string, unknown][] {

@@ -22,9 +22,14 @@ describe('editing YAML in place', () => {
     ['{}', 'a.b', '{"a":{"b":"v"}}'],
     ['a: {x: 1}', 'a.b', 'a: {"b":"v", x: 1}'],
     ['a: 1\na: 2\n', 'a', 'a: 1\na: "v"\n'],
-    ['a:\n  x: "p\\\nq"#c\n  y: [\n1,\n]\n  b: old\n', 'a.b', 'a:\n  x: "p\\\nq"#c\n  y: [\n1,\n]\n  b: "v"\n'],
+    [
+      'a:\n  x: "p\\\nq"#c\n  y: [\n1,\n]\n  b: old\n',
+      'a.b',
+      'a:\n  x: "p\\\nq"#c\n  y: [\n1,\n]\n  b: "v"\n',
+    ],
   ] as const) {
-    it(`sets ${path} in ${JSON.stringify(before)}`, () => expect(set(before, path.split('.'))).to.equal(after));
+    it(`sets ${path} in ${JSON.stringify(before)}`, () =>
+      expect(set(before, path.split('.'))).to.equal(after));
   }
 
   it('keeps every other value, in any style', () => {
