@@ -18,12 +18,16 @@ export interface Order {
   readonly sources: Readonly<Record<string, Install>>;
 }
 
-/** Where the programs of a minor or a full version are kept. */
-export function cacheFolder({ XDG_CACHE_HOME, HOME }: NodeJS.ProcessEnv, release: string): string {
+/** Holds all that kdevproxy can fetch or work out again. */
+export function cacheRoot({ XDG_CACHE_HOME, HOME }: NodeJS.ProcessEnv): string {
   const base =
     XDG_CACHE_HOME && isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(HOME || homedir(), '.cache');
-  return join(base, 'kdevproxy', `kubernetes-${release}`);
+  return join(base, 'kdevproxy');
 }
+
+/** Where the programs of a minor or a full version are kept. */
+export const cacheFolder = (env: NodeJS.ProcessEnv, release: string): string =>
+  join(cacheRoot(env), `kubernetes-${release}`);
 
 async function createDraft(parent: string): Promise<string> {
   try {

@@ -21,6 +21,8 @@ const MAX_REDIRECTS = 5;
 const SERVER = { name: 'the server', hint: 'Check your network and HTTPS_PROXY.' };
 const FOLDER_IN_ARCHIVE = 'controller-tools/envtest';
 
+type Reach = Pick<Search, 'ignoreProxyEnv' | 'extraCa' | 'signal'>;
+
 /** Passes bytes on, and logs a line for each tenth of `total`, or for every 5 MiB if that is unknown. */
 function withProgress(total: number, logger: Logger) {
   const step = total > 0 ? total / 10 : 5 * MIB;
@@ -42,7 +44,7 @@ function withProgress(total: number, logger: Logger) {
 }
 
 /** The body at `url`, after any redirects, reached by the same proxy rules as a cluster. */
-async function open(url: URL, search: Search, redirectsLeft = MAX_REDIRECTS): Promise<IncomingMessage> {
+async function open(url: URL, search: Reach, redirectsLeft = MAX_REDIRECTS): Promise<IncomingMessage> {
   const { ignoreProxyEnv, extraCa, signal = new AbortController().signal } = search;
   const extraAuthorities = (
     await Promise.all(listOf(extraCa).map((file) => readAuthorities({ file })))
@@ -63,9 +65,9 @@ async function open(url: URL, search: Search, redirectsLeft = MAX_REDIRECTS): Pr
   throw new Error(`the server answered with status ${answer.statusCode}`);
 }
 
-async function download<T>(
+export async function download<T>(
   url: string,
-  search: Search,
+  search: Reach,
   read: (body: IncomingMessage) => Promise<T>,
 ): Promise<T> {
   try {

@@ -44,7 +44,7 @@ function clusterPage({ clusters, pageSize }: FrontModel, url: URL): Reply {
 
 /** Like Rancher's, it is named after the cluster and breaks its CA over lines with backslashes. */
 async function generateKubeconfig(model: FrontModel, id: string, { name, backend }: FrontCluster, url: URL) {
-  const { stringify } = await import('yaml');
+  const { dump } = await import('js-yaml');
   const cluster = { server: url.origin + clusterPath(id), 'certificate-authority-data': btoa(backend.ca) };
   const kubeconfig = {
     apiVersion: 'v1',
@@ -54,7 +54,10 @@ async function generateKubeconfig(model: FrontModel, id: string, { name, backend
     contexts: [{ name, context: { user: name, cluster: name } }],
     'current-context': name,
   };
-  const config = stringify(kubeconfig, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN' });
+  const config = dump(kubeconfig, { forceQuotes: true, quotingType: '"' }).replace(
+    /[\w+/]{76}(?=[\w+/=])/g,
+    '$&\\\n      ',
+  );
   return jsonReply(200, { type: 'generateKubeconfigOutput', config });
 }
 
