@@ -1,9 +1,9 @@
 import type { StdioOptions } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { readdirSync } from 'node:fs';
 import { attempt } from '../attempt.js';
+import { poll } from '../waiting.js';
 import { type Child, type Exit, startChild } from './child.js';
-import type { Command, Environment } from './programs.js';
+import { type Command, type Environment, processStatus } from './programs.js';
 import type { Watchdog } from './watchdog.js';
 
 const POLL_MS = 20;
@@ -37,12 +37,8 @@ function hasLivingMember(groupId: number): boolean {
   if (!signalGroup(groupId, 0)) return false;
   if (process.platform !== 'linux') return true;
   return readdirSync('/proc').some((pid) => {
-    const stat = /^\d/.test(pid) && attempt(() => readFileSync(`/proc/${pid}/stat`, 'latin1'));
-    if (!stat) return false;
-    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-    const [state, , group] = fields;
-    const threads = Number(fields[17]);
-    return Number(group) === groupId && (state !== 'Z' || threads > 1);
+    const status = /^\d/.test(pid) ? processStatus(Number(pid)) : undefined;
+    return status?.group === groupId && !status.isDead;
   });
 }
 
@@ -72,9 +68,10 @@ export async function startGroup(command: Command, options: GroupOptions): Promi
   }
 
   const gone = child.exited.then(async (exit) => {
-    while (hasLivingMember(groupId) && performance.now() < giveUpAt) {
+    const isOver = () => !hasLivingMember(groupId) || performance.now() > giveUpAt;
+    if (!isOver()) {
       stop();
-      await sleep(POLL_MS);
+      await poll(isOver, { pauseMs: POLL_MS / 4, maxPauseMs: POLL_MS });
     }
     isGone = true;
     clearTimeout(graceTimer);

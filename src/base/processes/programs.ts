@@ -1,4 +1,4 @@
-import { accessSync, constants, existsSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { attempt } from '../attempt.js';
 import { codeOf, KdevproxyError } from '../errors.js';
@@ -67,4 +67,13 @@ export function isRunning(pid: number): boolean {
   } catch (error) {
     return codeOf(error) === 'EPERM';
   }
+}
+
+/** What Linux says of a process. Nothing on other systems, or if it is gone. */
+export function processStatus(pid: number) {
+  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, 'latin1'));
+  if (!stat) return undefined;
+  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+  const [state, group, threads, startedAt] = [fields[0], Number(fields[2]), Number(fields[17]), fields[19]];
+  return { isDead: state === 'Z' && threads <= 1, group, startedAt };
 }

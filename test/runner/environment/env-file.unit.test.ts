@@ -72,12 +72,29 @@ describe('an env file', () => {
     expect(() => valuesIn('DIR=C:\\\nB=two words')).to.throw(/line 1 .* ends in a backslash/);
   });
 
-  it('that --write-env wrote reads back whole, as it does in sh', async () => {
-    const values = fc.sample(textOf(...'an \t\r\n#=$`"\'\\{[é'.split(''), '\\n'), SEED);
+  it("that --write-env wrote reads back whole, as it does in sh and with Node's --env-file", async () => {
+    const usual = [`it's "so"\nW=1`, `{"a":"it's"}`, "it's $5\n", `-'"%s\\n\n`, '\'"`'.padStart(4, 'a')];
+    const values = [...usual, ...fc.sample(textOf(...'an \t\r\n#=$`"\'\\{[é'.split(''), '\\n'), SEED)];
     const envFile = join(tempFolder(), 'ide.env');
-    await writeEnvFile(envFile, Object.fromEntries(values.map((value, index) => [`V${index}`, value])));
-    expect([...(await entryReader({ envFile })()).values()]).to.eql(values);
-    expect(valuesBySh(`. '${envFile}'`, values.length)).to.eql(values);
+    const leftOut: string[] = [];
+    const all = values.map((value, index) => [`V${index}`, value] as const);
+    await writeEnvFile(envFile, Object.fromEntries(all), (message) => leftOut.push(message.split(' ')[0]!));
+    const kept = all.filter(([name]) => !leftOut.includes(name));
+    expect(kept.slice(0, usual.length)).to.eql(all.slice(0, usual.length));
+    for (const [name, value] of all)
+      if (leftOut.includes(name)) expect(value).to.include("'").and.include('`');
+
+    expect([...(await entryReader({ envFile })())]).to.eql(kept);
+    expect(valuesBySh(`. '${envFile}'`, values.length)).to.eql(
+      all.map(([name, value]) => (leftOut.includes(name) ? '' : value)),
+    );
+    const args = [`--env-file=${envFile}`, '-p', 'JSON.stringify(process.env)'];
+    const { __CF_USER_TEXT_ENCODING: _, ...byNode } = JSON.parse(
+      execFileSync(process.execPath, args, { env: {}, encoding: 'utf8' }),
+    );
+    expect(byNode).to.eql(
+      Object.fromEntries(kept.map(([name, value]) => [name, value.replaceAll('\r', '')])),
+    );
   });
 
   it('names a value that is too long for the system, and takes the longest that is not', async function () {
