@@ -1,7 +1,14 @@
 import type { LaunchCause } from '../base/launch-cause.js';
 import type { Logger } from '../base/logger.js';
 import type { Command, Environment } from '../base/processes/programs.js';
-import type { WatchRoot } from './watcher/ignore-rules.js';
+import type { Inputs, WatchRoot } from './watcher/ignore-rules.js';
+
+export interface StepOptions {
+  /** It writes no source, so a save may end it in favour of a new build. */
+  readonly isPure?: boolean;
+  /** Neither it nor its output is shown. */
+  readonly isQuiet?: boolean;
+}
 
 export interface BuildTools {
   readonly cause: LaunchCause;
@@ -9,9 +16,9 @@ export interface BuildTools {
   readonly folder: string;
   readonly logger: Logger;
   /** Rejects if the step fails. `label` is how messages speak of it. */
-  readonly run: (label: string, command: Command) => Promise<void>;
+  readonly run: (label: string, command: Command, options?: StepOptions) => Promise<void>;
   /** Like `run`, but gives the step's stdout instead of showing it. */
-  readonly capture: (label: string, command: Command) => Promise<string>;
+  readonly capture: (label: string, command: Command, options?: StepOptions) => Promise<string>;
 }
 
 export interface Debugger {
@@ -26,6 +33,8 @@ export interface Plan {
   /** As in "detected a Go project". */
   readonly kind: string;
   readonly watch: readonly WatchRoot[];
+  /** What the latest build has read, as far as its toolchain tells. It is watched too. */
+  readonly inputs?: () => Inputs;
   /** Files inside what is watched that the build writes. */
   readonly outputs?: readonly string[];
   /** Its build may write CRDs, which need not exist before. */

@@ -14,6 +14,8 @@ export interface Command {
   readonly cwd: string;
   /** Replaces `--grace`, and to outlast it is no cause for a warning: a debugger may hold the process. */
   readonly graceMs?: number | undefined;
+  /** Two commands with the same one run the same code on the same files, so one need not replace the other. */
+  readonly digest?: string | undefined;
   /** Changes the environment that every child gets. `args` are those of the start, with all that was added. */
   readonly adaptEnv?: ((env: Environment, args?: readonly string[]) => Environment) | undefined;
 }

@@ -1,15 +1,8 @@
-import { setImmediate } from 'node:timers/promises';
 import { EMPTY, fingerprint } from './fingerprint.js';
+import { inTurns } from './walk.js';
 
-const FILES_PER_TURN = 200;
-
-async function* fingerprints(paths: readonly string[]) {
-  for (const [index, path] of paths.entries()) {
-    // The proxy shares this thread.
-    if (index % FILES_PER_TURN === FILES_PER_TURN - 1) await setImmediate();
-    yield { path, now: await fingerprint(path) };
-  }
-}
+/** Equals no fingerprint, so any write to such a file is a change. */
+const UNREAD = 'unread';
 
 /** Remembers what files contain, so that a rewrite with the same content is no change. */
 export class Contents {
@@ -19,23 +12,39 @@ export class Contents {
   #wavered = new Set<string>();
   #waveredBefore = new Set<string>();
 
+  has(path: string): boolean {
+    return this.#known.has(path);
+  }
+
+  /** Notes that these files exist. */
+  unreadAmong(paths: readonly string[]): string[] {
+    for (const path of paths) if (!this.has(path)) this.#known.set(path, UNREAD);
+    return paths.filter((path) => this.#known.get(path) === UNREAD);
+  }
+
+  async learn(path: string): Promise<void> {
+    if (this.#known.get(path) === UNREAD) await this.changedAmong([path]);
+  }
+
   async changedAmong(paths: readonly string[]): Promise<string[]> {
     const changed: string[] = [];
-    for await (const { path, now } of fingerprints(paths)) {
+    await inTurns(paths, async (path) => {
+      const now = await fingerprint(path);
       if (now !== this.#known.get(path)) changed.push(path);
       if (now === undefined) this.#known.delete(path);
       else this.#known.set(path, now);
-    }
+    });
     return changed;
   }
 
   /** Generators remove or empty a file long before they write it, so the verdict waits for the end. */
   async noteDuringBuild(paths: readonly string[]): Promise<void> {
-    for await (const { path, now } of fingerprints(paths)) {
+    await inTurns(paths, async (path) => {
+      const now = await fingerprint(path);
       this.#touched.add(path);
       const before = this.#known.get(path);
       if (before && now && now !== EMPTY && now !== before) this.#wavered.add(path);
-    }
+    });
   }
 
   /**

@@ -1,7 +1,6 @@
-import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { attempt } from '../../base/attempt.js';
 import { findUp } from '../../base/processes/programs.js';
+import { walk } from './walk.js';
 
 const TOOL_FOLDERS = [
   '.git',
@@ -20,6 +19,7 @@ const TOOL_FOLDERS = [
 const EDITOR_FILES = ['.*.sw?', '*.sw[opx]', '*~', '.#*', '\\#*#', '4913', '*___jb_*___', '*.kate-swp'];
 /** What editors and their checkers put beside a file while it is open, and what a merge leaves. */
 const EDITOR_COPIES = [
+  'flymake_*',
   '*_flymake',
   '*_flymake.*',
   'flycheck_*',
@@ -44,18 +44,13 @@ const PROSE = [
 const SCRATCH_FILES = ['.DS_Store', '*.tmp', '*.bak', '*.log', 'nohup.out', '__debug_bin*'];
 const OUTPUT_FOLDERS = ['dist', 'build', 'out', 'target', 'coverage'];
 const CACHES = ['__pycache__/', '*.pyc', '.*_cache/', '.cache/', '.eslintcache', '*.tsbuildinfo'];
-const NEVER_SOURCE = [
-  ...TOOL_FOLDERS,
-  ...EDITOR_FILES,
-  ...EDITOR_COPIES,
-  ...PROSE,
-  ...SCRATCH_FILES,
-  ...CACHES,
-];
+/** Not inputs, even where a toolchain lists them. */
+export const EDITORS_OWN = [...EDITOR_FILES, ...EDITOR_COPIES];
+const NEVER_SOURCE = [...TOOL_FOLDERS, ...EDITORS_OWN, ...PROSE, ...SCRATCH_FILES, ...CACHES];
 
 function holdsGoSource(folder: string): boolean {
-  const names = attempt(() => readdirSync(folder, { recursive: true, encoding: 'utf8' })) ?? [];
-  return names.some((name) => name.endsWith('.go'));
+  for (const { path } of walk(folder, () => true)) if (path.endsWith('.go')) return true;
+  return false;
 }
 
 /** To Go, an output folder's name is a package's like any other. It passes over names that start with `_`. */

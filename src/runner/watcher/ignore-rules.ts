@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
-import { dirname, isAbsolute, join } from 'node:path';
+import { basename, dirname, extname, isAbsolute, join } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
 import { attempt } from '../../base/attempt.js';
 import { findUp } from '../../base/processes/programs.js';
-import { defaultIgnores } from './default-ignores.js';
+import { defaultIgnores, EDITORS_OWN } from './default-ignores.js';
 
 export interface WatchRoot {
   /** Absolute. It is watched even if a rule ignores it; the rules apply to what is inside. */
@@ -21,6 +21,16 @@ export interface WatchScope {
   /** Absolute paths that the build or we ourselves write. */
   readonly outputs: readonly string[];
 }
+
+/** What a toolchain says that a build reads. */
+export interface Inputs {
+  readonly roots?: readonly WatchRoot[];
+  /** Absolute. Only the user's patterns hide them. `FOLDER/*.ENDING` stands for files that may yet come. */
+  readonly files?: readonly string[];
+}
+
+/** As in `Inputs`: the files beside this one that have its ending. */
+export const filesLike = (path: string): string => `${dirname(path)}/*${extname(path)}`;
 
 const compile = (patterns: string | Ignore | readonly string[]) =>
   ignore({ ignorecase: false, allowRelativePaths: true }).add(patterns);
@@ -49,26 +59,56 @@ function anchored(pattern: string, cwd: string): string {
   return local === undefined ? pattern : `/${local}`;
 }
 
+const editorsOwn = compile(EDITORS_OWN);
+
 export class IgnoreRules {
   readonly #cwd = process.cwd();
   readonly #gitignores = new Map<string, Ignore | undefined>();
-  readonly #roots: readonly (WatchRoot & { rules: Ignore; top: string })[];
+  readonly #roots: (WatchRoot & { rules: Ignore; top: string })[] = [];
+  readonly #patterns: readonly string[];
   readonly #user: Ignore;
   readonly #outputs: ReadonlySet<string>;
+  readonly #inputs = new Set<string>();
+  /** The folders on the way to a root or an input. They tell us when it is replaced. */
+  readonly #ways = new Set<string>();
 
   constructor({ roots, ignore: patterns, outputs }: WatchScope) {
+    this.#patterns = patterns;
     this.#user = compile(patterns.map((pattern) => anchored(pattern, this.#cwd)));
     this.#outputs = new Set(outputs);
-    this.#roots = roots.map((root) => ({
-      ...root,
-      rules: compile([...defaultIgnores(root.path), ...(root.ignore ?? []), ...patterns]),
-      top: this.#topOf(root.path),
-    }));
+    this.include({ roots });
+  }
+
+  /** Gives whether that covers anything new. */
+  include({ roots = [], files = [] }: Inputs): boolean {
+    const fresh = roots.filter(
+      (root) => !this.#roots.some(({ path, only }) => path === root.path && (!only || only === root.only)),
+    );
+    for (const root of fresh) {
+      const rules = compile([...defaultIgnores(root.path), ...(root.ignore ?? []), ...this.#patterns]);
+      this.#roots.push({ ...root, rules, top: this.#topOf(root.path) });
+    }
+    const hidden = files.filter((path) => !this.#inputs.has(path) && this.ignores(path, false));
+    for (const path of files) this.#inputs.add(path);
+    const added = [...fresh.map(({ path }) => path), ...hidden];
+    for (const path of added) this.#addWayTo(path);
+    return added.length > 0;
+  }
+
+  /** Where a walk through all that is watched begins. */
+  get tops(): string[] {
+    return [...this.#ways].filter((path) => path === '/' || !this.enters(dirname(path)));
+  }
+
+  enters(folder: string): boolean {
+    return this.#ways.has(folder) || !this.ignores(folder, true);
   }
 
   ignores(path: string, isFolder: boolean): boolean {
     if (this.#outputs.has(path)) return true;
     const spelled = isFolder ? `${path}/` : path;
+    const isInput = !isFolder && (this.#inputs.has(path) || this.#inputs.has(filesLike(path)));
+    if (isInput && !editorsOwn.ignores(basename(path)) && !this.#userIgnores(path)) return false;
     return this.#roots.every((root) => {
       if (path === root.path) return false;
       const local = inside(root.path, spelled);
@@ -77,6 +117,19 @@ export class IgnoreRules {
       if (!isFolder && root.only && !root.only.test(path)) return true;
       return root.rules.ignores(local) || this.#gitIgnores(spelled, root.top);
     });
+  }
+
+  #userIgnores(path: string): boolean {
+    const folders = [this.#cwd, ...this.#roots.map((root) => root.path)];
+    return folders.some((folder) => verdict(this.#user, inside(folder, path)));
+  }
+
+  #addWayTo(path: string): void {
+    const folder = dirname(path);
+    if (this.#ways.has(folder)) return;
+    this.#ways.add(folder);
+    if ([this.#cwd, ...this.#roots.map((root) => root.path)].some((top) => inside(top, folder)))
+      this.#addWayTo(folder);
   }
 
   /** Call it when a `.gitignore` has changed. */

@@ -15,7 +15,7 @@ export const WATCH_OPTIONS = {
   ignore: texts('Do not restart for files that match this .gitignore pattern'),
   poll: toggle('Poll for changes, for mounted folders'),
   /** Milliseconds. */
-  debounce: amount(`Milliseconds of quiet before a restart (${DEFAULT_DEBOUNCE_MS})`),
+  debounce: amount(`Milliseconds of quiet before a restart (none for one save, else ${DEFAULT_DEBOUNCE_MS})`),
 };
 
 export type WatchOptions = OptionsOf<typeof WATCH_OPTIONS>;

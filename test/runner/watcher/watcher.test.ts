@@ -23,8 +23,9 @@ async function watching(folder: string, options: Partial<WatcherOptions> = {}) {
     debounceMs: 200,
     logger: silentLogger,
   };
-  closeAfterTest(await startWatcher({ ...defaults, onChange, ...options }));
+  const watcher = closeAfterTest(await startWatcher({ ...defaults, onChange, ...options }));
   return {
+    watcher,
     next: async (): Promise<string[]> => (await changes.next()).value[0],
     // Of another size than `old`, because a poll sees no more, and both can get the same time stamp.
     write: (name: string, content = 'changed') => {
@@ -131,6 +132,55 @@ describe('the watcher', () => {
     write('late');
     write('main.go');
     expect(await next()).to.eql(['main.go']);
+  });
+
+  it('watches a folder from the moment that .gitignore lets it go', async () => {
+    const folder = tempFolder({ '.gitignore': 'late/\n', 'late/a.go': 'old' });
+    const { next, write } = await watching(folder, { debounceMs: 20 });
+    write('.gitignore', '# nothing');
+    await next();
+    write('late/a.go', 'newer');
+    expect(await next()).to.eql(['late/a.go']);
+  });
+
+  for (const poll of [false, true]) {
+    it(`takes in what a toolchain lists, unless the user ignores it${poll ? ', by polling' : ''}`, async () => {
+      const names = ['op/notes.md', 'op/dist/deep/a.yaml', 'op/gen/a.go', 'op/mine.md', 'op/flymake_a.go'];
+      const folder = tempFolder({
+        'op/.gitignore': 'gen/',
+        'lib/a.go': 'old',
+        ...Object.fromEntries(names.map((name) => [name, 'old'])),
+      });
+      const roots = [{ path: join(folder, 'op') }];
+      const { watcher, next, write } = await watching(folder, {
+        roots,
+        poll,
+        ignore: ['mine.md'],
+        debounceMs: 500,
+      });
+      const files = [...names, 'op/dist/deep/*.yaml'].map((name) => join(folder, name));
+      await watcher.include({ files, roots: [{ path: join(folder, 'lib') }] }, Date.now() + 1000);
+      rmSync(join(folder, 'op/dist'), { recursive: true });
+      for (const name of [...names, 'op/dist/deep/b.yaml', 'op/dist/c.yaml', 'op/README.md', 'lib/a.go'])
+        write(name);
+      expect(await next()).to.eql([
+        'lib/a.go',
+        'op/dist/deep/a.yaml',
+        'op/dist/deep/b.yaml',
+        'op/gen/a.go',
+        'op/notes.md',
+      ]);
+    });
+  }
+
+  it('reports an input that was written after a build began, and before we knew of it', async () => {
+    const folder = tempFolder({ 'notes.md': 'old' });
+    const { watcher, next, write } = await watching(folder, { debounceMs: 20 });
+    const readAt = Date.now();
+    write('notes.md');
+    await watcher.release();
+    await watcher.include({ files: [join(folder, 'notes.md')] }, readAt);
+    expect(await next()).to.eql(['notes.md']);
   });
 
   it('sees through symbolic links, and survives a circle of them', async () => {

@@ -1,0 +1,61 @@
+import { type Dirent, lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { attempt } from '../../base/attempt.js';
+import { isFolder } from '../../base/processes/programs.js';
+
+const TURN_MS = 10;
+
+export interface Entry {
+  readonly path: string;
+  readonly isFolder: boolean;
+  readonly isLink: boolean;
+}
+
+/** A link back to a folder above it would give each file there a second name, which no rule ignores. */
+function leadsBack(link: string): boolean {
+  const real = realpathSync.native(link);
+  for (let above = dirname(link); ; above = dirname(above)) {
+    if (realpathSync.native(above) === real) return true;
+    if (above === dirname(above)) return false;
+  }
+}
+
+/** All that is at and below `path`, through links. A folder comes before it is read, and only if we `enter` it. */
+export function* walk(
+  path: string,
+  enters: (folder: string) => boolean,
+  kind: Dirent | Stats | undefined = attempt(() => lstatSync(path)),
+): Generator<Entry> {
+  if (!kind) return;
+  const isLink = kind.isSymbolicLink();
+  if (!(isLink ? isFolder(path) : kind.isDirectory())) {
+ yield { path, isFolder: false, isLink };
+ return;
+ }
+  if (!enters(path) || (isLink && attempt(() => leadsBack(path)))) return;
+  yield { path, isFolder: true, isLink };
+  for (const entry of attempt(() => readdirSync(path, { withFileTypes: true })) ?? [])
+    yield* walk(join(path, entry.name), enters, entry);
+}
+
+/** Blocking file calls are several times faster than the others, but the proxy shares this thread. */
+export async function inTurns<T>(items: Iterable<T>, work: (item: T) => Promise<void> | void): Promise<void> {
+  let turnEndsAt = performance.now() + TURN_MS;
+  for (const item of items) {
+    const working = work(item);
+    if (working) await working;
+    if (performance.now() < turnEndsAt) continue;
+    await setImmediate();
+    turnEndsAt = performance.now() + TURN_MS;
+  }
+}
+
+export const statsOf = (path: string): Stats | undefined =>
+  attempt(() => statSync(path, { throwIfNoEntry: false }));
+
+/** Changes with each write to the file. */
+export function signatureOf(path: string): string | undefined {
+  const stats = statsOf(path);
+  return stats && `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
+}
