@@ -30,9 +30,9 @@ export function* walk(
   if (!kind) return;
   const isLink = kind.isSymbolicLink();
   if (!(isLink ? isFolder(path) : kind.isDirectory())) {
- yield { path, isFolder: false, isLink };
- return;
- }
+    yield { path, isFolder: false, isLink };
+    return;
+  }
   if (!enters(path) || (isLink && attempt(() => leadsBack(path)))) return;
   yield { path, isFolder: true, isLink };
   for (const entry of attempt(() => readdirSync(path, { withFileTypes: true })) ?? [])
