@@ -7,7 +7,7 @@ export type { LogFields, Logger } from './base/logger.js';
 export type { OneOrMany } from './base/options/options.js';
 export { type InitOptions, initProject } from './project/settings-file.js';
 export type { ProjectSettings } from './project/settings.js';
-export type { DirectClient, ObjectReference, ProxiedCluster, Proxy, ProxyOptions } from './session/api.js';
+export type { DirectClient, ObjectReference, ProxiedCluster, Proxy } from './session/api.js';
 export { startProxy } from './session/proxy.js';
 export {
   type ClusterIdentity,
@@ -18,7 +18,8 @@ export {
 export { type SandboxOptions, startSandbox } from './session/sandbox.js';
 export type { RancherCluster } from './cluster/rancher/clusters.js';
 export { runCommand, type RunningCommand } from './session/command.js';
-export { type OperatorOptions, type RunningOperator, startOperator } from './session/operator.js';
-export type { RunOptions } from './session/session.js';
+export { type OperatorOptions, startOperator } from './session/operator.js';
+export type { RunningOperator } from './session/running-operator.js';
+export type { LibraryProxyOptions as ProxyOptions, LibraryRunOptions as RunOptions } from './session/lifetimes.js';
 export { joinSandbox } from './sandbox/remote-controls.js';
 export type { Sandbox, SandboxControls } from './sandbox/sandbox.js';

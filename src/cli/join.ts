@@ -2,18 +2,14 @@ import { shellQuoted } from '../base/logger.js';
 import { listOf } from '../base/options/options.js';
 import { liveWriterOf } from '../cluster/kubeconfig/local.js';
 import { rbac } from '../features/rbac/feature.js';
-import { workload } from '../features/stand-in/feature.js';
-import { OPTIONS, optionsIn } from '../session/options.js';
+import { PLACE_OPTIONS } from '../features/seat.js';
+import { OPTIONS, optionsIn, without } from '../session/options.js';
 import type { Invocation } from './command.js';
 import { runningSandbox } from './running-sandbox.js';
 
 type Settings = Invocation['settings'];
 
 const namesIn = (...groups: readonly string[]) => Object.keys(optionsIn(...groups));
-
-function without(settings: Settings, names: readonly string[]): Settings {
-  return { ...settings, ...Object.fromEntries(names.map((name) => [name, undefined])) };
-}
 
 /** The file's other options, such as its ports, reports and manifests, belong to the kdevproxy that runs. */
 function asGuest({ settings, flags }: Invocation): Settings {
@@ -45,7 +41,7 @@ const CLUSTER_TOOL = /(?:^|\/)(?:kubectl|oc|helm|k9s)$/;
 /** The file's `deployment` is for the operator: a look at the cluster must not stop the deployed copy. */
 export function withoutFilesDeployment(invocation: Invocation): Invocation {
   const { settings, flags, rest } = invocation;
-  const names = Object.keys(workload.options);
+  const names = PLACE_OPTIONS;
   if (!CLUSTER_TOOL.test(rest[0] ?? '') || names.some((name) => name in flags)) return invocation;
   return { ...invocation, settings: without(settings, names) };
 }

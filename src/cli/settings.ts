@@ -1,6 +1,6 @@
 import type { ConfigEnv } from '../runner/environment/entries.js';
 import { OPTIONS } from '../session/options.js';
-import type { RunOptions } from '../session/session.js';
+import type { RunOptions } from '../session/run-options.js';
 import type { Values } from './values.js';
 
 /** The file and the flags, merged, in the shape that the library takes. */

@@ -25,12 +25,9 @@ export interface Cluster extends Pick<Guard, 'whyBlocked'> {
   readonly access: RemoteAccess;
 }
 
-export function guardedCluster(access: RemoteAccess, guards: readonly Guard[]): Cluster {
+export function guardedCluster(access: RemoteAccess, guard: Guard | undefined): Cluster {
   const { context, namespace } = access.remote;
-  const handler = chain(
-    guards.map(({ layer }) => layer),
-    access.handler,
-  );
+  const handler = chain([guard?.layer], access.handler);
   const client = new KubeClient(handler, { login: () => access.login() });
   return {
     context,
@@ -40,6 +37,6 @@ export function guardedCluster(access: RemoteAccess, guards: readonly Guard[]): 
     handler,
     names: new ResourceNames(client),
     access,
-    whyBlocked: (method, target) => guards.map((guard) => guard.whyBlocked(method, target)).find(Boolean),
+    whyBlocked: (method, target) => guard?.whyBlocked(method, target),
   };
 }

@@ -1,35 +1,33 @@
 import type { CleanupStack } from '../base/cleanup.js';
-import type { LaunchCause } from '../base/launch-cause.js';
+import type { Occasion } from '../runner/launcher.js';
 import type { Logger } from '../base/logger.js';
 import type { OptionTable } from '../base/options/spec.js';
 import type { Environment } from '../base/processes/programs.js';
 import type { Workspace } from '../base/processes/workspace.js';
-import type { RemoteAccess } from '../cluster/access.js';
-import type { Cluster, Guard } from '../cluster/cluster.js';
+import type { Cluster } from '../cluster/cluster.js';
 import type { LocalAccess } from '../http/listener/local-side.js';
 import type { Layer } from '../kube/handler.js';
-import type { UsedPermission } from '../kube/permission.js';
-import type { RequestInfo } from '../kube/request-info.js';
+import type { RunEvents } from '../runner/events.js';
 import type { WatchRoot } from '../runner/watcher/ignore-rules.js';
 
-export interface Feature<Options = never> {
+/** What the help, the schema and the library's types know of a feature. */
+export interface Feature {
   /** The heading of its flags in the help. Features may share one. */
   readonly group: string;
   readonly options: OptionTable;
-  /** Checks options and reads files, but opens no socket. A feature that is off gives nothing. */
-  readonly prepare: (options: Options, run: Run) => Promise<Active | undefined>;
+  /**
+   * Takes the options, the `Run` and what it needs of other features. It checks options and reads files, but
+   * opens no socket. A feature that is off gives nothing.
+   */
+  readonly prepare: (...given: never) => Promise<Hooks | undefined>;
 }
 
 /** A feature that is on. Its hooks are called in the order in which they stand here. */
-export interface Active {
+export interface Hooks {
   /** Files whose change calls for `beforeLaunch` again. */
   readonly inputs?: readonly WatchRoot[];
   /** Files that it writes, which must not set off a restart. */
   readonly outputs?: readonly string[];
-  /** Limits all calls to a cluster, before any feature gets to use it. */
-  guard?(access: RemoteAccess): Promise<Guard | undefined>;
-  /** Once for each of the `clusters`. The layer sees the child's calls, and none of our own. */
-  attach?(cluster: Cluster, clusters: readonly Cluster[]): Promise<Layer | undefined>;
   /** The proxy listens, and the start has succeeded unless this fails. */
   onServing?(serving: Serving): Promise<void>;
   /** After each good build, while the previous operator still runs. Without a child, at the start and at saves. */
@@ -40,7 +38,13 @@ export interface Active {
   finish?(): Promise<void>;
 }
 
-/** What all features of one proxy share. */
+/** A feature that needs nothing but the cluster. */
+export interface Active extends Hooks {
+  /** Once for each of the `clusters`. The layer sees the child's calls, and none of our own. */
+  attach(cluster: Cluster, clusters: readonly Cluster[]): Promise<Layer | undefined>;
+}
+
+/** What all features of one proxy share. A further seat has its own `child`, `cleanup`, `workspace` and variables. */
 export interface Run {
   /** With `none`, whatever calls the proxy was started by someone else, such as an IDE. */
   readonly child: 'operator' | 'command' | 'none';
@@ -49,46 +53,21 @@ export interface Run {
   /** The user gave the child's whole command line, so no feature may add arguments. */
   readonly isWholeCommand: boolean;
   readonly isSandbox: boolean;
+  /** The sandbox was there before this proxy, and goes on after it. */
+  readonly isSandboxShared: boolean;
   /** The options that the project's folder gave, and not the user. */
   readonly workedOut: ReadonlySet<string>;
   readonly logger: Logger;
   /** Gives up the start. */
   readonly signal: AbortSignal | undefined;
-  /** What is added from `guard` onwards closes while the clusters can still be reached. */
+  /** What is added once the clusters are connected closes while the clusters can still be reached. */
   readonly cleanup: CleanupStack;
   readonly workspace: Workspace;
-  readonly board: Noticeboard;
+  readonly events: RunEvents;
   /** Our own variables, with the user's `--env` and `--env-file` on top. */
   readonly userEnvironment: () => Promise<Environment>;
   /** Those of `--env` and `--env-file` alone. */
   readonly userEntries: () => Promise<ReadonlyMap<string, string>>;
-}
-
-/** What features tell one another, since none imports another. */
-export interface Noticeboard {
-  /** The live page is on. */
-  isShown?: boolean;
-  /** The guards that are on, spelled as flags. */
-  guards?: readonly string[];
-  /** The contexts whose calls are sent as another user, whatever headers the caller adds. */
-  assumedIdentities?: Set<string>;
-  /** The `NAMESPACE/NAME` of the account that the pod has whose place the child takes. */
-  podAccount?: string;
-  /** That pod's namespace, which clients take from our kubeconfig. Nothing if the user has chosen one. */
-  podNamespace?: string;
-  /** Leases that the proxy keeps for the child alone. A call that it `covers` never reaches the cluster. */
-  ownLeases?: {
-    covers(info: RequestInfo): boolean;
-    /** Says whether the Lease is one of them. */
-    free(lease: { readonly namespace: string; readonly name: string; readonly holder: string }): boolean;
-  };
-  /** The folder with the `tls.crt`, `tls.key` and `ca.crt` that were made for the child's webhooks. */
-  servingCerts?: string;
-  /** A sentence on whether the operator has died, for a test whose wait came to nothing. */
-  operatorState?: () => string;
-  permissions?: () => readonly UsedPermission[];
-  /** Shows a build or a restart among the calls. */
-  mark?: (text: string) => void;
 }
 
 export interface Serving {
@@ -108,10 +87,4 @@ export interface Launch {
   readonly defaults: Environment;
   /** Variables that win over all others. */
   readonly overrides: Environment;
-}
-
-export interface Occasion {
-  readonly cause: LaunchCause;
-  /** Aborted when the run is ending. */
-  readonly signal: AbortSignal;
 }

@@ -9,23 +9,10 @@ import { manifests } from './manifests/feature.js';
 import { owner } from './owner/feature.js';
 import { rbac } from './rbac/feature.js';
 import { record } from './record/feature.js';
-import { workload } from './stand-in/feature.js';
+import { standIn } from './stand-in/feature.js';
 
-/** In the order in which a call meets them, and in which their hooks run. */
-export const FEATURES = [
-  record,
-  guards,
-  faults,
-  manifests,
-  leases,
-  rbac,
-  // After those that must see the calls which it answers itself.
-  workload,
-  owner,
-  cache,
-  // Last, because it may send the call over a connection of its own.
-  identity,
-] as const satisfies readonly Feature[];
+/** In the order of the help. `shared.ts` and `seat.ts` put them to work. */
+export const FEATURES = [record, guards, faults, manifests, leases, rbac, standIn, owner, cache, identity] as const satisfies readonly Feature[];
 
 type OptionsOfAll<List> = List extends readonly [{ options: infer Table }, ...infer Rest]
   ? OptionsOf<Table> & OptionsOfAll<Rest>

@@ -4,6 +4,7 @@ import type { Logger } from '../base/logger.js';
 import { type Group, type GroupOptions, startGroup } from '../base/processes/group.js';
 import type { Command } from '../base/processes/programs.js';
 import { withoutDebuggers } from './environment/environment.js';
+import type { RunEvents } from './events.js';
 import type { BuildTools, Plan } from './plan.js';
 
 const STDERR = 2;
@@ -14,7 +15,7 @@ export interface BuilderOptions extends Pick<GroupOptions, 'graceMs' | 'watchdog
   readonly build: string | undefined;
   readonly folder: string;
   readonly logger: Logger;
-  readonly mark: (text: string) => void;
+  readonly events: RunEvents;
 }
 
 /** Runs build steps one after the other. Their output goes to stderr: stdout is the operator's. */
@@ -52,11 +53,11 @@ export class Builder {
     env: GroupOptions['env'],
     stdout: 'pipe' | number,
   ): Promise<string> {
-    const { graceMs, watchdog, logger, mark } = this.#options;
+    const { graceMs, watchdog, logger, events } = this.#options;
     if (this.#isCancelled) throw abortedError();
     this.ranSteps = true;
     logger.info(`building: ${label}`);
-    mark(`build: ${label}`);
+    events.emit('mark', `build: ${label}`);
     const group = await startGroup(command, {
       env: withoutDebuggers(env),
       stdio: ['ignore', stdout, STDERR],
@@ -71,7 +72,7 @@ export class Builder {
     ]);
     if (this.#isCancelled) throw abortedError();
     if (exit.status === 0) return output;
-    mark('build failed');
+    events.emit('mark', 'build failed');
     throw new KdevproxyError('COMMAND_FAILED', `the build failed: ${label} ${exit.description}`);
   }
 }

@@ -5,7 +5,7 @@ import type { Exit, ProcessExit } from '../base/processes/child.js';
 import { type Group, startGroup } from '../base/processes/group.js';
 import { type OutputListener, tapOutput } from '../base/processes/output.js';
 import type { Launcher, Prepared } from './launcher.js';
-import { type Effect, type Event, INITIAL_STATE, step } from './machine.js';
+import { type Effect, type Event, INITIAL_STATE, type State, step } from './machine.js';
 import { LoopWarner } from './restart-loops.js';
 import type { Watcher } from './watcher/watcher.js';
 
@@ -13,6 +13,8 @@ export interface DriverOptions {
   readonly launcher: Launcher;
   /** Without a watcher, an exit ends the loop. */
   readonly watcher: Watcher | undefined;
+  /** A first build that fails is logged, and a save is awaited. Otherwise it ends the loop. */
+  readonly awaitsGoodBuild: boolean;
   /** Called for each exit that we did not ask for, after the last of its output. */
   readonly onExit?: ((exit: ProcessExit) => void) | undefined;
   /** Hears the operator's output, which then reaches our stdout and stderr through pipes. */
@@ -23,6 +25,8 @@ export interface DriverOptions {
 export type Outcome =
   | { readonly started: true }
   | { readonly started: false; readonly error: unknown; readonly isFatal: boolean };
+
+const BUSY = new Set<State['phase']>(['building', 'stopping', 'halting', 'starting']);
 
 const closedEarly = (): Outcome => ({ started: false, error: abortedError(), isFatal: true });
 
@@ -44,10 +48,9 @@ export class Driver {
   /** Callers of `change` that wait for the next build to begin, and those whose build has begun. */
   #queued: ((outcome: Outcome) => void)[] = [];
   #waiting: ((outcome: Outcome) => void)[] = [];
+  #onStep: (() => void)[] = [];
   #status = 0;
   #finish: ((status: number) => void) | undefined;
-  /** The exits that we did not ask for, oldest first. */
-  readonly exits: ProcessExit[] = [];
   /** The status of an operator that ended the loop by itself; otherwise 0. */
   readonly finished = new Promise<number>((resolve) => (this.#finish = resolve));
 
@@ -77,8 +80,26 @@ export class Driver {
     this.#withGroup((group) => group.kill());
   }
 
-  get hasLaunched(): boolean {
-    return this.#group !== undefined;
+  /** Resolves when the operator is gone. It stays down until `resume` or a change. */
+  async halt(how: 'stop' | 'kill'): Promise<void> {
+    await this.#until(() => !BUSY.has(this.#state.phase));
+    if (how === 'kill') this.#withGroup((group) => group.kill());
+    this.#send({ type: 'halt' });
+    await this.#until(() => this.#state.phase !== 'halting');
+  }
+
+  /** Starts the last build again, unless an operator runs. */
+  async resume(): Promise<Outcome> {
+    await this.#until(() => !BUSY.has(this.#state.phase) && this.#state.phase !== 'backoff');
+    if (this.#isClosing || this.#unbuilt.size > 0 || !this.#launch) return this.change();
+    if (this.#state.phase !== 'idle') return { started: true };
+    const outcome = new Promise<Outcome>((resolve) => this.#waiting.push(resolve));
+    this.#send({ type: 'resume' });
+    return outcome;
+  }
+
+  async #until(holds: () => boolean): Promise<void> {
+    while (!holds()) await new Promise<void>((resolve) => this.#onStep.push(resolve));
   }
 
   get #isClosing(): boolean {
@@ -89,6 +110,7 @@ export class Driver {
     const { state, effects } = step(this.#state, event);
     this.#state = state;
     for (const effect of effects) this.#perform(effect);
+    for (const wake of this.#onStep.splice(0)) wake();
   }
 
   #perform(effect: Effect): void {
@@ -177,15 +199,16 @@ export class Driver {
     const drain = onOutput && tapOutput(group.process, onOutput);
     const startedAt = performance.now();
     logger.info(`started the operator (pid ${group.process.pid})`, { pid: group.process.pid });
-    launcher.mark(this.#isFirstAttempt ? 'start' : 'restart');
+    launcher.events.emit('mark', this.#isFirstAttempt ? 'start' : 'restart');
     this.#isFirstAttempt = false;
+    launcher.events.emit('started');
     this.#loops.started();
     this.#report({ started: true });
     this.#send({ type: 'started' });
 
     const exit = await group.gone;
     const ranMs = performance.now() - startedAt;
-    const wasAskedFor = this.#state.phase === 'stopping' || this.#isClosing;
+    const wasAskedFor = ['stopping', 'halting'].includes(this.#state.phase) || this.#isClosing;
     await drain?.();
     if (!wasAskedFor) this.#noteExit(exit);
     await launcher.afterExit();
@@ -195,10 +218,10 @@ export class Driver {
   /** For an exit that we did not ask for. */
   #noteExit({ code, signal, status, description }: Exit): void {
     const { launcher, watcher, onExit } = this.#options;
-    this.exits.push({ code, signal });
+    launcher.events.emit('died', { code, signal });
     onExit?.({ code, signal });
     const message = `the operator ${description}`;
-    launcher.mark(message);
+    launcher.events.emit('mark', message);
     if (status !== 0) launcher.logger.warn(message);
     else launcher.logger.info(watcher ? `${message}; waiting for a change` : message);
     if (watcher) return;
@@ -206,12 +229,12 @@ export class Driver {
     this.close();
   }
 
-  /** Before the first start, all but a failed build ends the loop, and so is the caller's to report. */
+  /** A failure that ends the loop before the first start is the caller's to report. */
   #fail(error: unknown): void {
     if (this.#isClosing) return;
     const { launcher, watcher } = this.#options;
     const isBuildFailure = error instanceof KdevproxyError && error.code === 'COMMAND_FAILED';
-    const isFatal = this.#isFirstAttempt && !(isBuildFailure && watcher);
+    const isFatal = this.#isFirstAttempt && !(isBuildFailure && watcher && this.#options.awaitsGoodBuild);
     this.#isFirstAttempt = false;
     this.#report({ started: false, error, isFatal });
     const isOperatorUp = this.#state.phase === 'building' && this.#state.previous === 'up';

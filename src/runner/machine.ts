@@ -16,6 +16,8 @@ export type State =
       readonly isRedo: boolean;
     }
   | { readonly phase: 'stopping'; readonly stale: boolean }
+  /** Like `stopping`, but no operator follows. */
+  | { readonly phase: 'halting'; readonly stale: boolean }
   | { readonly phase: 'starting'; readonly stale: boolean; readonly crashes: number }
   | { readonly phase: 'running'; readonly crashes: number }
   /** The operator runs, but a failed build may since have written over what it was started from. */
@@ -31,6 +33,10 @@ export type Event =
   /** The operator's whole group is gone, or it could not be started. */
   | { readonly type: 'exited'; readonly ok: boolean; readonly ranMs: number }
   | { readonly type: 'waited' }
+  /** Stop the operator and leave it down. It is passed over while a change is under way. */
+  | { readonly type: 'halt' }
+  /** Start the last build again, if nothing runs. */
+  | { readonly type: 'resume' }
   | { readonly type: 'close' };
 
 export type Effect =
@@ -93,6 +99,7 @@ function close(state: State): Transition {
     case 'outdated':
       return closing(false, true, { type: 'stop' });
     case 'stopping':
+    case 'halting':
       return closing(false, true);
     default:
       return to(state);
@@ -112,8 +119,21 @@ function change(state: State): Transition {
     }
     case 'building':
     case 'stopping':
+    case 'halting':
     case 'starting':
       return to({ ...state, stale: true });
+    default:
+      return to(state);
+  }
+}
+
+function halt(state: State): Transition {
+  switch (state.phase) {
+    case 'running':
+    case 'outdated':
+      return to({ phase: 'halting', stale: false }, { type: 'stop' });
+    case 'backoff':
+      return to({ phase: 'idle' }, { type: 'cancelWait' });
     default:
       return to(state);
   }
@@ -125,6 +145,8 @@ function exit(state: State, event: Extract<Event, { type: 'exited' }>): Transiti
       return to({ ...state, previous: 'none' });
     case 'stopping':
       return start(state.stale);
+    case 'halting':
+      return state.stale ? build('none') : to({ phase: 'idle' });
     case 'starting':
       return state.stale ? build('none') : afterExit(event, state.crashes);
     case 'running':
@@ -153,6 +175,10 @@ export function step(state: State, event: Event): Transition {
       return exit(state, event);
     case 'waited':
       return state.phase === 'backoff' ? start(false, state.crashes) : to(state);
+    case 'halt':
+      return halt(state);
+    case 'resume':
+      return state.phase === 'idle' ? start(false) : to(state);
     case 'close':
       return close(state);
   }

@@ -11,7 +11,7 @@ import type { Rancher } from '../cluster/rancher/clusters.js';
 import { clusterFinder } from '../cluster/rancher/find-cluster.js';
 import type { OpenOptions, OpenSandbox } from '../sandbox/open.js';
 
-type Options = ChoiceOptions & ConnectOptions & Omit<OpenOptions, 'clusters'>;
+type Options = ChoiceOptions & ConnectOptions & Omit<OpenOptions, 'clusters'> & { readonly sharedSandbox?: string | undefined };
 
 export interface Choice extends Resolution {
   /** How to reach the remotes. No route applies to a sandbox. */
@@ -52,14 +52,16 @@ async function behindRancher(
 async function inSandbox(options: Options, cleanup: CleanupStack): Promise<Choice> {
   const { namespace, logger, signal } = options;
   const contexts = [...new Set([...listOf(options.contexts), ...listOf(options.rancherCluster)])];
+  const route = { logger, signal };
+  const remotesIn = (kubeconfig: string) => resolveRemotes({ kubeconfig, contexts, namespace });
+  if (options.sharedSandbox) return { ...(await remotesIn(options.sharedSandbox)), route };
   const clusters = contexts.filter((id) => id !== MANAGEMENT_ID);
   const { openSandbox } = await import('../sandbox/open.js');
   // No signal after the start: what uses the sandbox must close first.
   const sandbox = cleanup.use(
     await abortableStart(signal, (starting) => openSandbox({ ...options, clusters, signal: starting })),
   );
-  const resolution = await resolveRemotes({ kubeconfig: sandbox.kubeconfigPath, contexts, namespace });
-  return { ...resolution, route: { logger, signal }, sandbox };
+  return { ...(await remotesIn(sandbox.kubeconfigPath)), route, sandbox };
 }
 
 /** Turns `--context`, `--rancher-cluster` and `--sandbox` into remotes. */

@@ -5,8 +5,11 @@ import { startChild } from '../base/processes/child.js';
 import { commandPlan } from '../project/file.js';
 import { entryReader, userEnvironment } from '../runner/environment/entries.js';
 import type { Proxy } from './api.js';
-import { checkLibraryOptions, warnOfUnusedOptions } from './options.js';
-import { openSession, type RunHooks, type RunOptions } from './session.js';
+import { checkLibraryOptions, refuseUnusedOptions } from './options.js';
+import type { RunHooks, RunOptions } from './run-options.js';
+import { hostOnNewProxy } from './host.js';
+import { type InLibrary, separateSandbox } from './lifetimes.js';
+import { launcherFor } from '../runner/launcher.js';
 
 export interface RunningCommand {
   /** Closed by the time that `done` resolves. */
@@ -35,36 +38,37 @@ export function launchCommand(
       hasBuild: !!options.build,
       hasWatch: false,
     });
-    const session = await openSession(
-      { plan, args: [], child: 'command', readEntries, options, hooks },
-      cleanup,
-    );
-    cleanup.defer(onAbort(signal, session.cancel));
-    const { command, env } = await session.prepare({ type: 'start' }).catch((error: unknown) => {
+    const circumstances = { ...hooks, hasGenerator: Boolean(options.build) };
+    const host = await hostOnNewProxy(options, { child: 'command', readEntries }, circumstances, cleanup);
+    const { proxy } = await host.ready;
+    const launcher = launcherFor({ plan, args: [] }, host, options);
+    cleanup.defer(onAbort(signal, launcher.cancel));
+    const { command, env } = await launcher.prepare({ type: 'start' }).catch((error: unknown) => {
       throw signal?.aborted ? abortedError(signal) : error;
     });
     if (signal?.aborted) throw abortedError(signal);
 
     hooks.beforeStart?.();
     // It stays in our process group, which is how it keeps the terminal.
-    const child = await startChild(command, env, { stdio: 'inherit' }, session.watchdog);
+    const child = await startChild(command, env, { stdio: 'inherit' }, launcher.watchdog);
     void child.exited.then(child.release);
-    cleanup.defer(session.launches.afterExit);
+    cleanup.defer(launcher.afterExit);
     const kill = (name?: NodeJS.Signals) => void child.process.kill(name);
     cleanup.defer(
       onAbort(signal, () => {
         kill('SIGTERM');
-        const timer = setTimeout(kill, session.graceMs, 'SIGKILL');
+        const timer = setTimeout(kill, launcher.graceMs, 'SIGKILL');
         void child.exited.then(() => clearTimeout(timer));
       }),
     );
     const done = child.exited.then(({ status }) => cleanup.close().then(() => status));
-    return { proxy: session.proxy, done, kill };
+    return { proxy, done, kill };
   });
 }
 
 /** Starts a proxy and runs a command behind it, once, on this process's stdin, stdout and stderr. */
-export function runCommand(argv: readonly string[], options: RunOptions = {}): Promise<RunningCommand> {
-  warnOfUnusedOptions(options, 'args');
-  return launchCommand(argv, options, {});
+export async function runCommand(argv: readonly string[], given: InLibrary<RunOptions> = {}): Promise<RunningCommand> {
+  refuseUnusedOptions(given, 'args');
+  const { options, sharedSandbox } = separateSandbox(given);
+  return launchCommand(argv, options, { sharedSandbox });
 }

@@ -1,31 +1,14 @@
 import { KdevproxyError } from '../base/errors.js';
-import type { Cluster } from '../cluster/cluster.js';
-import type { LocalKubeconfig } from '../cluster/kubeconfig/local.js';
-import { faults } from '../features/faults/feature.js';
-import type { Run } from '../features/feature.js';
-import { rbac } from '../features/rbac/feature.js';
-import { record } from '../features/record/feature.js';
-import type { Listener } from '../http/listener/local-side.js';
+import type { SharedFeatures } from '../features/shared.js';
 import type { ProxiedCluster, Proxy } from './api.js';
 import { loadKubeConfig, openDirect } from './direct.js';
-import type { ActiveFeatures } from './features.js';
-
-export type ServedCluster = Cluster & Pick<Listener, 'url' | 'address'>;
-
-interface Parts {
-  readonly served: readonly ServedCluster[];
-  readonly kubeconfig: LocalKubeconfig;
-  readonly kubeconfigPath: string;
-  readonly features: ActiveFeatures;
-  readonly env: () => Proxy['env'];
-  readonly run: Run;
-}
+import type { OpenSeat, Seat } from './seat.js';
 
 /** What the library's callers get, and nothing more. */
-export function publicProxy(parts: Parts): Proxy {
-  const { served, kubeconfig, kubeconfigPath, features, env, run } = parts;
+export function publicProxy({ served, kubeconfig }: OpenSeat, seat: Seat, shared: SharedFeatures): Proxy {
+  const { kubeconfigPath, launches, run } = seat;
   const close = () => run.cleanup.close();
-  const { history, inspectorUrl } = features.of(record);
+  const { history, inspectorUrl } = shared.calls;
   const clusters = served.map((each): ProxiedCluster => {
     const { context, server, url, namespace } = each;
     const { direct } = run.cleanup.use(openDirect(each, history, run.logger));
@@ -48,17 +31,17 @@ export function publicProxy(parts: Parts): Proxy {
   return {
     kubeconfigPath,
     get env() {
-      return env();
+      return launches.ownEnvironment();
     },
     clusters,
     inspectorUrl: inspectorUrl(),
     get failedChecks() {
-      return features.of(rbac).missing();
+      return shared.permissions.missing();
     },
     cluster,
     calls: (match) => history.calls(match),
     nextCall: (match, options) => history.next(match, options),
-    addFault: features.of(faults).addFault,
+    addFault: shared.addFault,
     close,
     [Symbol.asyncDispose]: close,
   };

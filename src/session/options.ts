@@ -1,6 +1,5 @@
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption, KdevproxyError } from '../base/errors.js';
 import { checkOptionNames, checkValue } from '../base/options/check.js';
-import type { CommonOptions } from '../base/options/options.js';
 import { choice, kebabCase, type OptionSpec, type OptionTable } from '../base/options/spec.js';
 import { CHOICE_OPTIONS } from '../cluster/kubeconfig/options.js';
 import { ROUTE_OPTIONS } from '../cluster/routes/options.js';
@@ -58,14 +57,17 @@ export function checkLibraryOptions(options: object): void {
   }
 }
 
-/** These mean something to the command alone. 0.1.0 accepted them, so they cannot be errors. */
+/** These mean something to the command alone. */
 const COMMAND_ONLY = ['logLevel', 'logFormat', 'appendServerPath'];
 
-export function warnOfUnusedOptions(options: CommonOptions, ...alsoUnused: readonly string[]): void {
-  for (const name of [...COMMAND_ONLY, ...alsoUnused]) {
-    if (Reflect.get(options, name) === undefined) continue;
-    options.logger?.warn(`the option "${name}" has no effect in this function of the library; leave it out`);
-  }
+export function refuseUnusedOptions(options: object, ...alsoUnused: readonly string[]): void {
+  const name = [...COMMAND_ONLY, ...alsoUnused].find((each) => Reflect.get(options, each) !== undefined);
+  if (name) throw invalidOption(`the option "${name}" has no effect in this function of the library`, 'Leave it out.');
+}
+
+/** The options with these ones unset. */
+export function without<Options extends object>(options: Options, names: readonly string[]): Options {
+  return { ...options, ...Object.fromEntries(names.map((name) => [name, undefined])) };
 }
 
 /** A proxy alone would pass over `build` or `env` without a word. */

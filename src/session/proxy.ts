@@ -2,24 +2,23 @@ import { onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError, explain } from '../base/errors.js';
 import type { LaunchCause } from '../base/launch-cause.js';
-import type { Terminal } from '../base/terminal.js';
 import { type ConfigEnv, entryReader } from '../runner/environment/entries.js';
 import { DEFAULT_DEBOUNCE_MS } from '../runner/watcher/options.js';
 import { watchScopeOf } from '../runner/watcher/scope.js';
 import type { Proxy, ProxyOptions } from './api.js';
-import { type OpenProxy, openProxy } from './open.js';
-import { checkLibraryOptions, refuseRunnerOptions, warnOfUnusedOptions } from './options.js';
+import { type Circumstances, type OpenProxy, prepareProxy } from './open.js';
+import { type InLibrary, offerSeats, separateSandbox } from './lifetimes.js';
+import type { Seat } from './seat.js';
+import { checkLibraryOptions, refuseRunnerOptions, refuseUnusedOptions } from './options.js';
 
 /** What only the command passes. */
-export interface CommandExtras extends ConfigEnv {
-  readonly terminal?: Terminal | undefined;
-}
+export type CommandExtras = ConfigEnv & Pick<Circumstances, 'terminal' | 'sharedSandbox'>;
 
 /** Does for an operator that someone else starts what `run` does before each launch: now, and at each save. */
-async function keepReadyForOperator({ launches, run }: OpenProxy, cleanup: CleanupStack): Promise<void> {
-  const { logger } = run;
+async function keepReadyForOperator({ launches, run }: Seat): Promise<void> {
+  const { logger, cleanup } = run;
   const closing = new AbortController();
-  const prepare = (cause: LaunchCause) => launches.prepare([], { cause, signal: closing.signal });
+  const prepare = (cause: LaunchCause) => launches.prepare({ args: [] }, { cause, signal: closing.signal });
   let preparing: Promise<unknown> = prepare({ type: 'start' });
   cleanup.defer(() => preparing.catch(() => {}));
   cleanup.defer(() => closing.abort());
@@ -47,21 +46,24 @@ export async function openStandalone(options: ProxyOptions, extras: CommandExtra
   const given = writeEnv ? options : { ...options, env: undefined, envFile: undefined };
   const readEntries = entryReader(writeEnv ? { ...options, ...extras } : {});
   await readEntries();
-  const opened = await openProxy(given, { child: 'none', terminal: extras.terminal, readEntries });
+  const prepared = await prepareProxy(given, { child: 'none', readEntries }, extras);
+  const opened = await prepared.open();
   const { cleanup } = opened.run;
   return CleanupStack.guard(async () => {
-    await keepReadyForOperator(opened, cleanup).catch((error: unknown) => {
+    await keepReadyForOperator(prepared.seat).catch((error: unknown) => {
       throw signal?.aborted ? abortedError(signal) : error;
     });
     // A failure stays with the promise, for a caller who awaits `close()`.
     cleanup.defer(onAbort(signal, () => void cleanup.close().catch(() => {})));
+    offerSeats(opened.proxy, prepared);
     return opened;
   }, cleanup);
 }
 
 /** Serves each cluster on a local port, with its whole URL kept. */
-export async function startProxy(options: ProxyOptions = {}): Promise<Proxy> {
-  refuseRunnerOptions(options);
-  warnOfUnusedOptions(options, 'args');
-  return (await openStandalone(options)).proxy;
+export async function startProxy(given: InLibrary<ProxyOptions> = {}): Promise<Proxy> {
+  refuseRunnerOptions(given);
+  refuseUnusedOptions(given, 'args');
+  const { options, sharedSandbox } = separateSandbox(given);
+  return (await openStandalone(options, { sharedSandbox })).proxy;
 }

@@ -14,6 +14,7 @@ class World {
   lastStarted: number | undefined;
   waitMs: number | undefined;
   isCloseAsked = false;
+  isHalting = false;
   finishes = 0;
   effects: Effect[] = [];
 
@@ -39,7 +40,7 @@ class World {
       this.lastStarted = this.artifact;
     } else if (effect.type === 'stop') {
       expect(++this.operator!.stops, 'stops of one operator').to.equal(1);
-      expect(this.isCloseAsked || this.lastBuild!.ok, 'a stop after a failed build').to.equal(true);
+      expect(this.isCloseAsked || this.isHalting || this.lastBuild!.ok, 'a stop after a failed build').to.equal(true);
     } else if (effect.type === 'wait') {
       expect(this.waitMs, 'two timers').to.equal(undefined);
       this.waitMs = effect.ms;
@@ -81,6 +82,15 @@ class World {
     this.waitMs = undefined;
     this.send({ type: 'waited' });
   }
+  halt() {
+    this.isHalting = true;
+    this.send({ type: 'halt' });
+    this.isHalting = false;
+  }
+  /** The driver builds instead, if the last build failed. */
+  resume() {
+    if (this.lastBuild?.ok) this.send({ type: 'resume' });
+  }
   close() {
     this.isCloseAsked = true;
     this.send({ type: 'close' });
@@ -105,6 +115,8 @@ const ACTIONS: Record<string, (world: World) => void> = {
   crashLate: (world) => world.exit(false, 60_000),
   exit: (world) => world.exit(true),
   wake: (world) => world.wake(),
+  halt: (world) => world.halt(),
+  resume: (world) => world.resume(),
   close: (world) => world.close(),
 };
 

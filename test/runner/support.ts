@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { runCommand } from '../../src/session/command.js';
-import type { RunOptions } from '../../src/session/session.js';
+import type { RunOptions } from '../../src/session/run-options.js';
 import { keptLog } from '../support/log.js';
 import { runCli, startCli, type StartOptions } from '../support/processes.js';
 import { sharedSandbox } from '../support/sandbox.js';

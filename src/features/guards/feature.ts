@@ -1,5 +1,6 @@
 import { invalidOption } from '../../base/errors.js';
 import { listOf } from '../../base/options/options.js';
+import type { RemoteAccess } from '../../cluster/access.js';
 import type { Guard } from '../../cluster/cluster.js';
 import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
 import type { KubeClient } from '../../kube/client.js';
@@ -26,7 +27,7 @@ export function checkGuardOptions({ writeNamespace }: GuardOptions): void {
 const hasPins = ({ sandbox, pins = {} }: Options) => !sandbox && Object.keys(pins).length > 0;
 
 /** The guards that are on, spelled as flags. */
-function flagsOf(given: Options): string[] {
+export function guardFlags(given: Options): string[] {
   return [
     given.readOnly && '--read-only',
     given.dryRun && '--dry-run',
@@ -50,10 +51,15 @@ function writeGuard(given: Options, client: KubeClient): Guard | undefined {
   };
 }
 
-async function prepare(given: Options, { logger, cleanup, board }: Run): Promise<Active | undefined> {
+export interface ActiveGuards extends Active {
+  /** Limits all calls to a cluster, before any feature gets to use it. */
+  guard(access: RemoteAccess): Promise<Guard | undefined>;
+}
+
+async function prepare(given: Options, { logger, cleanup }: Run): Promise<ActiveGuards | undefined> {
   checkGuardOptions(given);
   const { namespace } = given;
-  const flags = (board.guards = flagsOf(given));
+  const flags = guardFlags(given);
   if (flags.length === 0 && !namespace) return undefined;
   if (flags.length > 0) logger.info(`guards: ${flags.join(', ')}`);
 
@@ -76,11 +82,7 @@ async function prepare(given: Options, { logger, cleanup, board }: Run): Promise
         writeGuard(given, client)?.layer,
         isOnlyDefault ? warnOutsideNamespace(namespace, logger) : undefined,
       ];
-      return (next) => {
-        const guarded = chain(layers, next);
-        // The child's own Lease is kept in the proxy, so a write to it stores nothing in the cluster.
-        return (request) => (board.ownLeases?.covers(request.info) ? next(request) : guarded(request));
-      };
+      return (next) => chain(layers, next);
     },
   };
 }

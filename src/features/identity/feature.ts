@@ -1,5 +1,7 @@
 import { KdevproxyError } from '../../base/errors.js';
-import type { Active, Run } from '../feature.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import type { Handler } from '../../kube/handler.js';
+import type { Hooks, Run } from '../feature.js';
 import { type IdentityOptions, options } from './options.js';
 import { checkIdentityFlags, wantedIdentity } from './wanted.js';
 
@@ -10,20 +12,26 @@ function offerOwnIdentity(cause: unknown): never {
   throw new KdevproxyError(cause.code, cause.message, { hint, cause });
 }
 
+export interface ActiveIdentity extends Hooks {
+  /**
+   * The way to the cluster as the identity that is wanted, or nothing if that is the developer's own.
+   * `podAccount` is the `NAMESPACE/NAME` of the pod whose place the child takes.
+   */
+  assume(cluster: Cluster, podAccount: string | undefined): Promise<Handler | undefined>;
+}
+
 /** Always on, because the kubeconfig may ask for an identity too. */
-async function prepare(given: IdentityOptions, { logger, signal, board }: Run): Promise<Active> {
+async function prepare(given: IdentityOptions, { logger, signal }: Run): Promise<ActiveIdentity> {
   checkIdentityFlags(given);
   return {
-    async attach({ context, access }) {
-      const podAccount = (given.serviceAccount ?? given.as) === undefined ? board.podAccount : undefined;
-      const serviceAccount = podAccount ?? given.serviceAccount;
+    async assume({ access }, podAccount) {
+      const implied = (given.serviceAccount ?? given.as) === undefined ? podAccount : undefined;
+      const serviceAccount = implied ?? given.serviceAccount;
       const wanted = wantedIdentity({ ...given, serviceAccount }, access.remote.impersonation);
       if (!wanted) return undefined;
-      (board.assumedIdentities ??= new Set()).add(context);
       const { assumeIdentity } = await import('./assume.js');
       const assuming = assumeIdentity(wanted, { access, logger, signal });
-      const handler = await (podAccount ? assuming.catch(offerOwnIdentity) : assuming);
-      return () => handler;
+      return implied ? assuming.catch(offerOwnIdentity) : assuming;
     },
   };
 }

@@ -2,7 +2,8 @@ import { onceEach } from '../../base/logger.js';
 import { type OptionsOf, toggle } from '../../base/options/spec.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { KubeClient } from '../../kube/client.js';
-import type { Active, Run } from '../feature.js';
+import type { Layer } from '../../kube/handler.js';
+import type { Hooks, Run } from '../feature.js';
 import { Outsiders } from './outsiders.js';
 import { releaseLease } from './release.js';
 import { LeaseTracker } from './tracker.js';
@@ -26,7 +27,17 @@ function adviceOn(holder: string, { deployment }: Options): string {
     : 'a deployed copy is probably running. Take its place with --deployment NAMESPACE/NAME';
 }
 
-async function prepare(given: Options, { child, logger, board, cleanup }: Run): Promise<Active | undefined> {
+/** Leases that the proxy keeps for the child alone. */
+interface KeptLeases {
+  /** Says whether the Lease is one of them. */
+  free(lease: { readonly namespace: string; readonly name: string; readonly holder: string }): boolean;
+}
+
+export interface ActiveLeases extends Hooks {
+  attach(cluster: Cluster, kept: KeptLeases | undefined): Layer;
+}
+
+async function prepare(given: Options, { child, logger, cleanup }: Run): Promise<ActiveLeases | undefined> {
   const { releaseLeases = true } = given;
   if (child === 'none' && !releaseLeases) return undefined;
   const warn = onceEach(logger);
@@ -34,30 +45,30 @@ async function prepare(given: Options, { child, logger, board, cleanup }: Run): 
     warn(`the Lease ${lease} is held by ${holder}: ${adviceOn(holder, given)}, or the operator will wait.`);
   const newTracker = ({ client }: Cluster) =>
     new LeaseTracker({ client, onHeldByOther, repeats: child === 'operator' ? 1 : 2 });
-  const trackers = new Map<Cluster, LeaseTracker>();
+  const releases: (() => Promise<void>)[] = [];
 
-  async function release(cluster: Cluster, tracker: LeaseTracker): Promise<void> {
-    const real = (await tracker.takeHeld()).filter((lease) => !board.ownLeases?.free(lease));
+  async function release(cluster: Cluster, tracker: LeaseTracker, kept: KeptLeases | undefined): Promise<void> {
+    const real = (await tracker.takeHeld()).filter((lease) => !kept?.free(lease));
     if (releaseLeases) await Promise.all(real.map((lease) => releaseLease(lease, cluster, logger)));
   }
 
   return {
-    async attach(cluster) {
+    attach(cluster, kept) {
       if (child === 'none') {
         // The cluster's own client gives up with the run's signal, which comes before the last release.
         const lasting = { ...cluster, client: new KubeClient(cluster.handler) };
         const outsiders = new Outsiders(
           () => newTracker(cluster),
-          (tracker) => release(lasting, tracker),
+          (tracker) => release(lasting, tracker, kept),
         );
         return cleanup.use(outsiders).layer;
       }
       const tracker = newTracker(cluster);
-      trackers.set(cluster, tracker);
+      releases.push(() => release(cluster, tracker, kept));
       return tracker.layer;
     },
     async afterExit() {
-      await Promise.all([...trackers].map(([cluster, tracker]) => release(cluster, tracker)));
+      await Promise.all(releases.map((each) => each()));
     },
   };
 }

@@ -1,9 +1,19 @@
 import { listOf } from '../../base/options/options.js';
+import type { OwnDeployment } from '../../project/own-deployment.js';
 import type { Active, Run } from '../feature.js';
 import { options } from './options.js';
 import type { SetupOptions } from './sources.js';
 
-async function prepare(given: SetupOptions, run: Run): Promise<Active | undefined> {
+export interface ActiveManifests extends Active {
+  /** The folder with the `tls.crt`, `tls.key` and `ca.crt` that were made for the child's webhooks, once they are. */
+  readonly servingCerts: () => string | undefined;
+}
+
+interface Needs {
+  readonly ownDeployments: readonly OwnDeployment[];
+}
+
+async function prepare(given: SetupOptions, run: Run, _needs: Needs): Promise<ActiveManifests | undefined> {
   if ([given.crds, given.webhooks, given.apply].flatMap(listOf).length === 0) return undefined;
   const [{ Sources }, { ClusterSetup }] = await Promise.all([import('./sources.js'), import('./setup.js')]);
   const sources = new Sources(given, run);
@@ -11,6 +21,7 @@ async function prepare(given: SetupOptions, run: Run): Promise<Active | undefine
   const setups: InstanceType<typeof ClusterSetup>[] = [];
 
   return {
+    servingCerts: () => sources.certsFolder,
     inputs: await sources.watchRoots(),
     async attach(cluster) {
       const setup = run.cleanup.use(new ClusterSetup(cluster, given, run));

@@ -12,6 +12,8 @@ export interface ServingCerts {
   readonly env: Environment;
   /** In PEM, if we made them. */
   readonly ca?: string;
+  /** Where they are, if we made them. */
+  readonly folder?: string;
 }
 
 /**
@@ -19,7 +21,7 @@ export interface ServingCerts {
  * not meet. Outside the sandbox the user's own are kept in use: the cluster may already trust them.
  */
 export async function provideServingCerts(run: Run): Promise<ServingCerts> {
-  const { isSandbox, logger, workspace, board } = run;
+  const { isSandbox, logger, workspace } = run;
   const env = await run.userEnvironment();
   const usual = join(env['TMPDIR'] || '/tmp', CERT_FOLDER);
   if (!isSandbox && ['tls.crt', 'tls.key'].every((name) => existsSync(join(usual, name)))) {
@@ -35,7 +37,6 @@ export async function provideServingCerts(run: Run): Promise<ServingCerts> {
   for (const [name, pem] of Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert })) {
     await writeFile(join(certs, name), pem, { mode: 0o600 });
   }
-  board.servingCerts = certs;
   logger.info(`webhook certificates are in ${certs}, under the operator's own TMPDIR`);
-  return { env: { TMPDIR: folder }, ca: authority.cert };
+  return { env: { TMPDIR: folder }, ca: authority.cert, folder: certs };
 }

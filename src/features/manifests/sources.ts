@@ -32,6 +32,7 @@ export class Sources {
   readonly #warn: (message: string) => void;
   readonly #paths: Record<Flag, ManifestPath[]>;
   #certs: Promise<ServingCerts> | undefined;
+  certsFolder: string | undefined;
 
   constructor(given: SetupOptions, run: Run) {
     this.#given = given;
@@ -123,7 +124,9 @@ export class Sources {
     };
   }
 
-  #servingCerts(): Promise<ServingCerts> {
-    return (this.#certs ??= provideServingCerts(this.#run));
+  async #servingCerts(): Promise<ServingCerts> {
+    const certs = await (this.#certs ??= provideServingCerts(this.#run));
+    this.certsFolder = certs.folder;
+    return certs;
   }
 }

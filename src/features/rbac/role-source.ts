@@ -14,9 +14,7 @@ export interface FileCheck {
   readonly check: RoleCheck;
   readonly inputs: readonly WatchRoot[];
   /** Reads the roles again if they have changed, as they do when a generator runs. */
-  refresh(signal: AbortSignal | undefined): Promise<void>;
-  /** The same, unless a generator has yet to write one of the files. */
-  readBeforeBuild(): Promise<void>;
+  refresh(podAccount: string | undefined, signal: AbortSignal | undefined): Promise<void>;
 }
 
 const userOf = (account: string) => `system:serviceaccount:${account.replace('/', ':')}`;
@@ -36,10 +34,9 @@ export async function openFileCheck(options: RbacOptions, run: Run): Promise<Fil
   const check = new RoleCheck(run.logger);
   let known: (readonly Manifest[])[] = [];
 
-  async function refresh(signal: AbortSignal | undefined): Promise<void> {
+  async function refresh(podAccount: string | undefined, signal: AbortSignal | undefined): Promise<void> {
     const read = await Promise.all(paths.map((path) => path.read(signal)));
     if (read.every((manifests, index) => manifests === known[index])) return;
-    const { podAccount } = run.board;
     const user = named ?? (podAccount && userOf(podAccount));
     const context = {
       account: user ? accountOfUser(user) : undefined,
@@ -52,12 +49,8 @@ export async function openFileCheck(options: RbacOptions, run: Run): Promise<Fil
     known = read;
   }
 
-  async function readBeforeBuild(): Promise<void> {
-    const areComplete = await Promise.all(paths.map((path) => path.isComplete()));
-    if (!run.hasGenerator || !areComplete.includes(false)) await refresh(run.signal);
-  }
-
-  await readBeforeBuild();
+  const areComplete = await Promise.all(paths.map((path) => path.isComplete()));
+  if (!run.hasGenerator || !areComplete.includes(false)) await refresh(undefined, run.signal);
   const inputs = (await Promise.all(paths.map((path) => path.watchRoots()))).flat();
-  return { check, inputs, refresh, readBeforeBuild };
+  return { check, inputs, refresh };
 }

@@ -5,6 +5,9 @@ import { History } from '../../observe/history.js';
 import type { Inspector } from '../../observe/inspector/server.js';
 import { openRecordFile } from '../../observe/record-file.js';
 import { Recorder } from '../../observe/recorder.js';
+import type { ProcessExit } from '../../base/processes/child.js';
+import type { UsedPermission } from '../../kube/permission.js';
+import { describeExits } from '../../runner/operator-log.js';
 import type { Active, Run } from '../feature.js';
 
 const DEFAULT_KEPT_CALLS = 10_000;
@@ -26,20 +29,36 @@ export interface ActiveRecord extends Active {
   readonly inspectorUrl: () => string | undefined;
 }
 
-async function openPage(pagePort: number, all: readonly Cluster[], run: Run): Promise<Inspector> {
-  const { board, logger, cleanup } = run;
+/** What the live page shows of other features. */
+interface Needs {
+  /** The guards that are on, spelled as flags. */
+  readonly guards: readonly string[];
+  readonly permissions: () => readonly UsedPermission[];
+}
+
+export const showsPage = ({ inspect, inspectPort }: Options): boolean => inspect ?? inspectPort !== undefined;
+
+async function openPage(pagePort: number, all: readonly Cluster[], run: Run, needs: Needs): Promise<Inspector> {
+  const { events, logger, cleanup } = run;
+  const { guards, permissions } = needs;
   const { startInspector } = await import('../../observe/inspector/server.js');
   const clusters = all.map(({ context, server, namespace }) => ({ context, server, namespace }));
-  const setup = { clusters, guards: board.guards ?? [] };
-  const permissions = () => board.permissions?.() ?? [];
+  const setup = { clusters, guards };
   const page = cleanup.use(await startInspector({ port: pagePort, setup, permissions, logger }));
-  board.mark = (text) => page.feed.mark(text);
+  events.on('mark', (text) => page.feed.mark(text));
   return page;
 }
 
+/** Gives a sentence on whether the operator has died, for a test whose wait came to nothing. */
+function followOperator({ events }: Run): () => string | undefined {
+  let exits: ProcessExit[] | undefined;
+  events.on('started', () => (exits ??= [])).on('died', (exit) => exits?.push(exit));
+  return () => exits && describeExits(exits);
+}
+
 /** Always on: it also writes the log of calls. */
-async function prepare(given: Options, run: Run): Promise<ActiveRecord> {
-  const { logger, cleanup, board } = run;
+async function prepare(given: Options, run: Run, needs: Needs): Promise<ActiveRecord> {
+  const { logger, cleanup } = run;
   const { inspectPort, keepCalls = DEFAULT_KEPT_CALLS, dryRun = false } = given;
   const byContext = new Map<string, Cluster>();
   const clusterOf = (context: string) => byContext.get(context)!;
@@ -47,17 +66,16 @@ async function prepare(given: Options, run: Run): Promise<ActiveRecord> {
     new History({
       keep: keepCalls,
       isNamed: (call, spelling) => clusterOf(call.context).names.isNamed(call, spelling),
-      operatorState: () => board.operatorState?.(),
+      operatorState: followOperator(run),
     }),
   );
   const file =
     given.record === undefined ? undefined : cleanup.use(await openRecordFile(given.record, logger));
-  board.isShown = given.inspect ?? inspectPort !== undefined;
   let page: Inspector | undefined;
   let recorder: Recorder | undefined;
 
   async function startRecorder(clusters: readonly Cluster[]): Promise<Recorder> {
-    if (board.isShown) page = await openPage(inspectPort ?? 0, clusters, run);
+    if (showsPage(given)) page = await openPage(inspectPort ?? 0, clusters, run, needs);
     for (const cluster of clusters) byContext.set(cluster.context, cluster);
     const viewer = page?.feed;
     return cleanup.use(new Recorder({ logger, history, file, viewer, dryRun, clusterOf }));

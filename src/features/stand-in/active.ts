@@ -1,12 +1,26 @@
 import { invalidOption } from '../../base/errors.js';
 import { onceEach, shellQuoted } from '../../base/logger.js';
-import type { Active, Launch, Run } from '../feature.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import type { OwnDeployment } from '../../project/own-deployment.js';
+import type { Hooks, Launch, Run } from '../feature.js';
+import { sandboxCertificates } from './certificates.js';
 import { InPod } from './in-pod.js';
 import type { Inputs } from './inputs.js';
 import { planStandIn, type StandIn, type StandInSettings } from './stand-in.js';
 
+export interface Needs {
+  readonly ownDeployment: OwnDeployment | undefined;
+  /** The folder of the certificates that were made for the child's webhooks, if any were. */
+  readonly servingCerts: () => string | undefined;
+}
+
+export interface ActiveStandIn extends Hooks {
+  /** Gives the place that the child takes, if it takes one. */
+  attach(cluster: Cluster, clusters: readonly Cluster[]): Promise<StandIn | undefined>;
+}
+
 /** Without `settings`, the child gets only the service account's files. */
-export function activate(settings: StandInSettings | undefined, run: Run): Active {
+export function activate(settings: StandInSettings | undefined, run: Run, needs: Needs): ActiveStandIn {
   const warn = onceEach(run.logger);
   let namespace = '';
   let standIn: StandIn | undefined;
@@ -28,9 +42,9 @@ export function activate(settings: StandInSettings | undefined, run: Run): Activ
           'Choose one with --context.',
         );
       }
-      standIn = settings && (await planStandIn(cluster, settings, run));
+      standIn = settings && (await planStandIn(cluster, settings, run, sandboxCertificates(run, needs.servingCerts)));
       namespace = (standIn ?? cluster).namespace;
-      return standIn?.layer;
+      return standIn;
     },
     async onServing({ urls: [first], access }) {
       if (first && access) inPod = new InPod(first[1], access, run);

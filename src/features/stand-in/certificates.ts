@@ -22,16 +22,17 @@ async function issue(): Promise<Draft[]> {
  * A sandbox has no cert-manager to fill the Secrets of serving certificates. They get those that its
  * webhooks were registered with, or else new ones.
  */
-export function sandboxCertificates({ isSandbox, board, logger }: Run): Substitute {
+export function sandboxCertificates({ isSandbox, logger }: Run, servingCerts: () => string | undefined): Substitute {
   let issued: Promise<Draft[]> | undefined;
   const told = new Set<string>();
   return async (name, mountPath, sources) => {
     if (!isSandbox || !CERTIFICATE.test(name + mountPath)) return undefined;
-    const isForWebhooks = board.servingCerts !== undefined && /webhook/i.test(name + mountPath);
+    const folder = servingCerts();
+    const isForWebhooks = folder !== undefined && /webhook/i.test(name + mountPath);
     if (!isForWebhooks && (await sources.get('Secret', { name, optional: true }, mountPath)))
       return undefined;
     if (!told.has(name)) logger.info(`a certificate for this machine stands in for the Secret ${name}`);
     told.add(name);
-    return board.servingCerts ? filesIn(board.servingCerts) : (issued ??= issue());
+    return folder ? filesIn(folder) : (issued ??= issue());
   };
 }

@@ -1,6 +1,7 @@
 import { invalidOption } from '../../base/errors.js';
 import { kebabCase } from '../../base/options/spec.js';
-import type { Active, Run } from '../feature.js';
+import type { Run } from '../feature.js';
+import type { ActiveStandIn, Needs } from './active.js';
 import { options, parseNamed, type WorkloadOptions } from './options.js';
 import type { StandInSettings } from './stand-in.js';
 
@@ -28,7 +29,7 @@ function settingsOf(given: Options): StandInSettings | undefined {
   };
 }
 
-async function prepare(given: Options, run: Run): Promise<Active | undefined> {
+async function prepare(given: Options, run: Run, needs: Needs): Promise<ActiveStandIn | undefined> {
   const settings = settingsOf(given);
   if (!settings && !given.inPod) return undefined;
   // A plain `serve` can still take the Deployment's place, for a client that needs none of its files.
@@ -36,7 +37,7 @@ async function prepare(given: Options, run: Run): Promise<Active | undefined> {
     const hint = run.child === 'none' ? 'Add --write-env FILE or --secure.' : 'Leave out --no-secure.';
     throw invalidOption("a pod's in-cluster configuration needs HTTPS and a token", hint);
   }
-  return (await import('./active.js')).activate(settings, run);
+  return (await import('./active.js')).activate(settings, run, needs);
 }
 
-export const workload = { group: 'In place of a pod', options, prepare };
+export const standIn = { group: 'In place of a pod', options, prepare };

@@ -4,10 +4,9 @@ import { podFor } from '../../pod/fields.js';
 import { Sources } from '../../pod/sources.js';
 import { Deployment, type Pod } from '../../pod/spec.js';
 import { expand, type Variables, variablesOf } from '../../pod/variables.js';
-import { type Mount, mountsOf } from '../../pod/volumes.js';
+import { type Mount, mountsOf, type Substitute } from '../../pod/volumes.js';
 import type { Run } from '../feature.js';
 import { argumentsOf } from './arguments.js';
-import { sandboxCertificates } from './certificates.js';
 import { chooseContainer, deploymentPath } from './deployment.js';
 
 /** They name places in the image, and would break a program that runs outside it. */
@@ -36,14 +35,14 @@ interface Subject {
   readonly containerName: string | undefined;
   /** It lends the child its name and its node. */
   readonly deployedPod: Pod | undefined;
+  readonly certificates: Substitute;
 }
 
 export function inputReader(
-  { client, deployment, containerName, deployedPod }: Subject,
+  { client, deployment, containerName, deployedPod, certificates }: Subject,
   run: Run,
 ): InputReader {
   const warn = onceEach(run.logger);
-  const certificates = sandboxCertificates(run);
   let sources = new Sources(client, deployment.metadata.namespace);
 
   async function inputsOf(current: Deployment, fixed: Variables): Promise<Inputs> {

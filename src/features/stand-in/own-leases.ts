@@ -3,7 +3,7 @@ import { PassThrough } from 'node:stream';
 import * as v from 'valibot';
 import { onAbort } from '../../base/abort.js';
 import { readBody } from '../../kube/body.js';
-import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
+import type { ApiRequest, ApiResponse, Handler } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
 import { decodeLease, FREE, Lease, LEASE_TYPE, microTime } from '../../kube/lease.js';
 import { isLease, type RequestInfo } from '../../kube/request-info.js';
@@ -35,8 +35,8 @@ export class OwnLeases {
     this.#isOwn = isOwn;
   }
 
-  readonly layer: Layer = (next) => (request) =>
-    this.covers(request.info) ? this.#serve(request) : next(request);
+  /** Answers the calls that it `covers`. */
+  readonly handler: Handler = (request) => this.#serve(request);
 
   covers(info: RequestInfo): boolean {
     return isLease(info) && info.name !== '' && this.#isOwn(info.namespace, info.name);

@@ -1,10 +1,11 @@
 import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { chain, type Layer } from '../../kube/handler.js';
+import type { Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
 import { podFor } from '../../pod/fields.js';
 import { hasStatus, ifForbidden } from '../../pod/refusals.js';
 import type { Deployment } from '../../pod/spec.js';
+import type { Substitute } from '../../pod/volumes.js';
 import type { Run } from '../feature.js';
 import { chooseContainer, findDeployment, livePods, nameOf } from './deployment.js';
 import { type Election, findLeases, isHeldBy } from './find-leases.js';
@@ -29,7 +30,12 @@ export interface StandIn {
   readonly namespace: string;
   readonly inputs: InputReader;
   readonly ownLeases: OwnLeases;
-  readonly layer: Layer;
+  /** The `NAMESPACE/NAME` of the pod's account. */
+  readonly account: string;
+  /** What clients take from our kubeconfig. Nothing if the user has chosen a namespace. */
+  readonly clientNamespace: string | undefined;
+  /** Holds back writes while we do not lead. */
+  readonly layer: Layer | undefined;
   readonly takeover: Takeover | undefined;
 }
 
@@ -57,8 +63,8 @@ async function findCopy(cluster: Cluster, deployment: Deployment, { lease }: Sta
 }
 
 /** Finds and checks all that standing in needs, and changes nothing. */
-export async function planStandIn(cluster: Cluster, settings: StandInSettings, run: Run): Promise<StandIn> {
-  const { logger, board, isSandbox } = run;
+export async function planStandIn(cluster: Cluster, settings: StandInSettings, run: Run, certificates: Substitute): Promise<StandIn> {
+  const { logger, isSandbox } = run;
   const { besideFlag, scaleDown } = settings;
   const deployment = await findDeployment(cluster, settings.deployment, isSandbox);
   const { namespace } = deployment.metadata;
@@ -70,7 +76,7 @@ export async function planStandIn(cluster: Cluster, settings: StandInSettings, r
 
   const deployedPod = pods.find((pod) => election.leases.some((lease) => isHeldBy(lease, [pod]))) ?? pods[0];
   const inputs = inputReader(
-    { client: cluster.client, deployment, containerName: settings.container, deployedPod },
+    { client: cluster.client, deployment, containerName: settings.container, deployedPod, certificates },
     run,
   );
   await inputs.check();
@@ -88,9 +94,7 @@ export async function planStandIn(cluster: Cluster, settings: StandInSettings, r
     // Where no Lease can be stored, the child must lead whichever it asks for.
     besideFlag && names.length === 0 ? space === namespace : names.includes(`${space}/${name}`),
   );
-  board.ownLeases = ownLeases;
-  board.podAccount = `${namespace}/${podFor(deployment, undefined).spec.serviceAccountName}`;
-  if (!settings.hasOwnNamespace) board.podNamespace = namespace;
-  const layer: Layer = (next) => chain([ownLeases.layer, takeover?.layer], next);
-  return { namespace, inputs, ownLeases, layer, takeover };
+  const account = `${namespace}/${podFor(deployment, undefined).spec.serviceAccountName}`;
+  const clientNamespace = settings.hasOwnNamespace ? undefined : namespace;
+  return { namespace, account, clientNamespace, inputs, ownLeases, layer: takeover?.layer, takeover };
 }

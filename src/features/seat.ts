@@ -1,0 +1,59 @@
+import type { Cluster } from '../cluster/cluster.js';
+import { chain, type Handler } from '../kube/handler.js';
+import type { OwnDeployment } from '../project/own-deployment.js';
+import { cache } from './cache/feature.js';
+import type { Hooks, Run } from './feature.js';
+import { identity } from './identity/feature.js';
+import type { FeatureOptions } from './index.js';
+import { leases } from './leases/feature.js';
+import type { AttachedCluster, SharedFeatures } from './shared.js';
+import { standIn } from './stand-in/feature.js';
+
+/** The options that may differ between the children of one proxy. */
+export const SEAT_OPTIONS = [leases, standIn, cache, identity].flatMap(({ options }) => Object.keys(options));
+
+/** Those of them that name the place which one child takes, and no other. */
+export const PLACE_OPTIONS = Object.keys(standIn.options);
+
+/** One cluster as one child sees it. */
+export interface ChildsCluster {
+  readonly handler: Handler;
+  readonly namespace: string;
+}
+
+export type SeatFeatures = Awaited<ReturnType<typeof prepareSeatFeatures>>;
+
+/** The features that each child has for itself: whose place it takes, who it is, its Leases and its cache. */
+export async function prepareSeatFeatures(
+  options: FeatureOptions,
+  run: Run,
+  shared: SharedFeatures,
+  ownDeployment: OwnDeployment | undefined,
+) {
+  const electing = await leases.prepare(options, run);
+  const standing = await standIn.prepare(options, run, { ownDeployment, servingCerts: shared.servingCerts });
+  const caching = await cache.prepare(options, run);
+  const acting = await identity.prepare(options, run);
+  const hooks: (Hooks | undefined)[] = [electing, standing, caching];
+
+  async function attach({ cluster, layers }: AttachedCluster, all: readonly Cluster[]): Promise<ChildsCluster> {
+    const place = await standing?.attach(cluster, all);
+    const assumed = await acting.assume(cluster, place?.account);
+    const observing = [
+      layers.faults,
+      electing?.attach(cluster, place?.ownLeases),
+      shared.permissions.attach(cluster, { isAssumed: assumed !== undefined, podAccount: place?.account }),
+    ];
+    const toCluster = chain(
+      [layers.guards, ...observing, place?.layer, layers.owner, await caching?.attach(cluster, all)],
+      assumed ?? cluster.access.handler,
+    );
+    // The child's own Leases end in memory. That chain has no way to the cluster, and so needs no guard.
+    const toOwnLeases = place && chain(observing, place.ownLeases.handler);
+    const route: Handler = (request) =>
+      toOwnLeases && place.ownLeases.covers(request.info) ? toOwnLeases(request) : toCluster(request);
+    return { handler: chain([layers.record], route), namespace: place?.clientNamespace ?? cluster.namespace };
+  }
+
+  return { hooks: hooks.filter((each) => each !== undefined), attach };
+}

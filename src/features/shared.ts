@@ -1,0 +1,78 @@
+import { ignore } from '../base/ignore.js';
+import type { RemoteAccess } from '../cluster/access.js';
+import { type Cluster, guardedCluster } from '../cluster/cluster.js';
+import type { Layer } from '../kube/handler.js';
+import type { OwnDeployment } from '../project/own-deployment.js';
+import { faults } from './faults/feature.js';
+import type { Hooks, Run } from './feature.js';
+import { guardFlags, guards } from './guards/feature.js';
+import type { FeatureOptions } from './index.js';
+import { manifests } from './manifests/feature.js';
+import { owner } from './owner/feature.js';
+import { rbac } from './rbac/feature.js';
+import { record, showsPage } from './record/feature.js';
+
+/** One cluster with the layers that the calls of every child meet. `seat.ts` gives their order. */
+export interface AttachedCluster {
+  readonly cluster: Cluster;
+  readonly layers: Readonly<Record<'record' | 'guards' | 'faults' | 'owner', Layer | undefined>>;
+}
+
+/** Children may be launched side by side, and a shared feature need not reckon with that. */
+function oneLaunchAtATime(hooks: Hooks): Hooks {
+  let previous: Promise<unknown> = Promise.resolve();
+  return {
+    ...hooks,
+    beforeLaunch(launch, occasion) {
+      const prepared = previous.then(() => hooks.beforeLaunch?.(launch, occasion) ?? launch);
+      previous = prepared.catch(ignore);
+      return prepared;
+    },
+  };
+}
+
+export type SharedFeatures = Awaited<ReturnType<typeof prepareShared>>;
+
+/** The features that a proxy has once, however many children run behind it. */
+export async function prepareShared(
+  options: FeatureOptions,
+  run: Run,
+  ownDeployments: readonly OwnDeployment[],
+) {
+  const guarding = await guards.prepare(options, run);
+  const injecting = await faults.prepare(options, run);
+  const installing = await manifests.prepare(options, run, { ownDeployments });
+  const permissions = await rbac.prepare(options, run, { isShown: showsPage(options) });
+  const owning = await owner.prepare(options, run);
+  const calls = await record.prepare(options, run, { guards: guardFlags(options), permissions: permissions.used });
+  const hooks: (Hooks | undefined)[] = [calls, guarding, injecting, installing, permissions, owning];
+
+  async function attachOne(cluster: Cluster, all: readonly Cluster[]): Promise<AttachedCluster> {
+    // First, since the owner may be among the manifests.
+    await installing?.attach(cluster, all);
+    const layers = {
+      record: await calls.attach(cluster, all),
+      guards: await guarding?.attach(cluster, all),
+      faults: await injecting.attach(cluster, all),
+      owner: await owning?.attach(cluster, all),
+    };
+    return { cluster, layers };
+  }
+
+  return {
+    hooks: hooks.filter((each) => each !== undefined).map(oneLaunchAtATime),
+    calls,
+    permissions,
+    addFault: injecting.addFault,
+    servingCerts: () => installing?.servingCerts(),
+    /** The guards come first, so that they limit our own calls too. */
+    async attach(accesses: readonly RemoteAccess[]): Promise<AttachedCluster[]> {
+      const clusters = await Promise.all(
+        accesses.map(async (access) => guardedCluster(access, await guarding?.guard(access))),
+      );
+      const attached: AttachedCluster[] = [];
+      for (const cluster of clusters) attached.push(await attachOne(cluster, clusters));
+      return attached;
+    },
+  };
+}

@@ -1,0 +1,59 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { CleanupStack } from '../base/cleanup.js';
+import { KdevproxyError } from '../base/errors.js';
+import { listOf } from '../base/options/options.js';
+import { Driver, type DriverOptions } from './driver.js';
+import { type Host, launcherFor, type LaunchOptions, type Program } from './launcher.js';
+import type { WatchScope } from './watcher/ignore-rules.js';
+import { DEFAULT_DEBOUNCE_MS, type WatchOptions } from './watcher/options.js';
+import { describeScope, watchScopeOf } from './watcher/scope.js';
+
+export type LoopOptions = WatchOptions & LaunchOptions & Omit<DriverOptions, 'launcher' | 'watcher'>;
+
+export function givenWatchPaths({ watch }: WatchOptions): readonly string[] {
+  return typeof watch === 'boolean' ? [] : listOf(watch);
+}
+
+export function checkWatchPaths(options: WatchOptions): void {
+  const missing = givenWatchPaths(options).find((path) => !existsSync(path));
+  if (missing === undefined) return;
+  throw new KdevproxyError('INVALID_FILE', `cannot watch ${missing}: it does not exist`, {
+    hint: 'Give --watch a file or a folder, not a pattern. --ignore takes patterns.',
+  });
+}
+
+function watchScope({ plan }: Program, { launches }: Host, options: WatchOptions): WatchScope | undefined {
+  if (options.watch === false) return undefined;
+  const given = givenWatchPaths(options).map((path) => ({ path: resolve(path) }));
+  return watchScopeOf(
+    [...plan.watch, ...given, ...launches.inputs],
+    [...(plan.outputs ?? []), ...launches.outputs],
+    listOf(options.ignore),
+  );
+}
+
+/** Joins one program's watcher, builder and driver. The driver's first `change()` sets them going. */
+export async function openEditLoop(
+  program: Program,
+  host: Host,
+  options: LoopOptions,
+  cleanup: CleanupStack,
+): Promise<Driver> {
+  const { logger } = host;
+  const { poll = false, debounce = DEFAULT_DEBOUNCE_MS } = options;
+  const scope = watchScope(program, host, options);
+  logger.info(`detected ${program.plan.kind}; watching ${describeScope(scope)}`);
+
+  const onChange = (paths: readonly string[]) => void driver.change(paths);
+  const { startWatcher } = await import('./watcher/watcher.js');
+  const watcher = scope?.roots.length
+    ? cleanup.use(await startWatcher({ ...scope, poll, debounceMs: debounce, logger, onChange }))
+    : undefined;
+  const driver: Driver = new Driver({ ...options, launcher: launcherFor(program, host, options), watcher });
+  cleanup.defer(() => {
+    driver.close();
+    return driver.finished;
+  });
+  return driver;
+}

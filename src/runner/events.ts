@@ -1,0 +1,11 @@
+import type { EventEmitter } from 'node:events';
+import type { ProcessExit } from '../base/processes/child.js';
+
+/** What happens to the children of one proxy. Those who listen only take note. */
+export type RunEvents = EventEmitter<{
+  /** A build or a restart, in a few words for the live page. */
+  mark: [text: string];
+  started: [];
+  /** An exit that nobody asked for. */
+  died: [exit: ProcessExit];
+}>;

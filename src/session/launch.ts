@@ -1,0 +1,95 @@
+import { onAbort } from '../base/abort.js';
+import { CleanupStack } from '../base/cleanup.js';
+import { abortedError } from '../base/errors.js';
+import type { ProcessExit } from '../base/processes/child.js';
+import { leaseHint } from '../runner/crash-hint.js';
+import type { Driver } from '../runner/driver.js';
+import { openEditLoop } from '../runner/edit-loop.js';
+import type { Program } from '../runner/launcher.js';
+import type { OutputTail } from '../runner/operator-log.js';
+import { hostBeside, hostOnNewProxy, type SeatHost } from './host.js';
+import type { Circumstances, Occupant, PreparedProxy } from './open.js';
+import type { RunHooks, RunOptions } from './run-options.js';
+import { type RunningOperator, runningOperator } from './running-operator.js';
+
+/** One program of an operator, with what it has for itself. */
+export interface Member extends Program, Omit<Occupant, 'child'> {
+  /** The options in which it differs from the others. */
+  readonly options: RunOptions;
+  /** The whole command line that the user gave, if they gave one. */
+  readonly argv: readonly string[];
+}
+
+export interface LaunchRequest extends Pick<Circumstances, 'workedOut'> {
+  readonly members: readonly Member[];
+  readonly options: RunOptions;
+  readonly hooks: RunHooks;
+  /** One that runs already, and goes on afterwards. Without it, one is started. */
+  readonly proxy?: PreparedProxy | undefined;
+  /** Without it, the programs write straight to our terminal. */
+  readonly output?: OutputTail | undefined;
+  /** A first build that fails is logged, and a save is awaited. */
+  readonly awaitsGoodBuild: boolean;
+}
+
+async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<SeatHost[]> {
+  const { members, options, hooks, workedOut } = request;
+  const circumstances = {
+    ...hooks,
+    ...(workedOut && { workedOut }),
+    hasGenerator: Boolean(options.build) || members.some(({ plan }) => plan.generatesManifests),
+    ownDeployments: members.flatMap(({ ownDeployment }) => ownDeployment ?? []),
+  };
+  const hosts: SeatHost[] = [];
+  for (const member of members) {
+    const occupant = { ...member, child: 'operator' as const };
+    const proxy = request.proxy ?? hosts[0]?.proxy;
+    const own = { ...(request.proxy ? options : { signal: options.signal }), ...member.options };
+    hosts.push(
+      proxy
+        ? await hostBeside(proxy, own, occupant, cleanup)
+        : await hostOnNewProxy({ ...options, ...own }, occupant, circumstances, cleanup),
+    );
+  }
+  return hosts;
+}
+
+/** Builds and starts the programs, and resolves when they run. The first builds go on while the proxy starts. */
+export function launch(request: LaunchRequest): Promise<RunningOperator> {
+  const { members, output, awaitsGoodBuild } = request;
+  const { signal } = request.options;
+  return CleanupStack.guard(async (cleanup) => {
+    const hosts = await seatAll(request, cleanup);
+    const exits: ProcessExit[] = [];
+    const drivers: Driver[] = [];
+    for (const [index, member] of members.entries()) {
+      const host = hosts[index]!;
+      const options = { ...request.options, ...member.options };
+      const { history } = host.proxy.shared.calls;
+      const hint =
+        options.inPod || options.deployment
+          ? undefined
+          : leaseHint(member.plan, [...member.argv, ...member.args], (match) => history.calls(match), host.logger);
+      const onExit = (exit: ProcessExit) => {
+        exits.push(exit);
+        hint?.(exit);
+      };
+      const onOutput = output?.add.bind(output);
+      drivers.push(await openEditLoop(member, host, { ...options, awaitsGoodBuild, onExit, onOutput }, cleanup));
+    }
+    cleanup.defer(onAbort(signal, () => drivers.forEach((driver) => driver.close())));
+
+    const starts = drivers.map(async (driver) => {
+      const first = await driver.change();
+      if (!first.started && first.isFatal) throw first.error;
+    });
+    await Promise.all([...hosts.map(({ ready }) => ready), ...starts]);
+    const { proxy } = await hosts[0]!.ready;
+    const operator = runningOperator({ proxy, exits, drivers, output, cleanup });
+    // A proxy that closes first takes its operators with it.
+    request.proxy?.seat.run.cleanup.use(operator);
+    return operator;
+  }).catch((error: unknown) => {
+    throw signal?.aborted ? abortedError(signal) : error;
+  });
+}

@@ -1,0 +1,13 @@
+import type { ProjectOptions } from '../project/options.js';
+import type { WatchOptions } from '../runner/watcher/options.js';
+import type { ProxyOptions } from './api.js';
+import type { OpenProxy } from './open.js';
+import type { CommandExtras } from './proxy.js';
+
+export interface RunOptions extends ProxyOptions, WatchOptions, ProjectOptions {}
+
+/** What only the command passes. */
+export interface RunHooks extends CommandExtras {
+  /** Called when the proxy serves, before any child starts. */
+  readonly onReady?: (opened: OpenProxy) => void;
+}
