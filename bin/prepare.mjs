@@ -26,7 +26,7 @@ const shared = { bundle: true, target: 'es2023', logLevel: 'warning' };
 
 await build({
   ...shared,
-  entryPoints: ['index.html', 'main.ts', 'style.css'].map((file) => `src/observe/inspector/page/${file}`),
+  entryPoints: ['index.html', 'main.ts', 'style.css'].map((file) => `src/observe/page/browser/${file}`),
   format: 'esm',
   loader: { '.html': 'copy' },
   outdir: 'dist/page',

@@ -20,6 +20,9 @@ export type { RancherCluster } from './cluster/rancher/clusters.js';
 export { runCommand, type RunningCommand } from './session/command.js';
 export { type OperatorOptions, startOperator } from './session/operator.js';
 export type { RunningOperator } from './session/running-operator.js';
-export type { LibraryProxyOptions as ProxyOptions, LibraryRunOptions as RunOptions } from './session/lifetimes.js';
+export type {
+  LibraryProxyOptions as ProxyOptions,
+  LibraryRunOptions as RunOptions,
+} from './session/lifetimes.js';
 export { joinSandbox } from './sandbox/remote-controls.js';
 export type { Sandbox, SandboxControls } from './sandbox/sandbox.js';

@@ -5,8 +5,8 @@ import { GroupSignals } from '../base/processes/group-signals.js';
 import { NotExecutableError } from '../base/processes/programs.js';
 import type { Proxy } from '../session/api.js';
 import type { RunningCommand } from '../session/command.js';
-import type { RunningOperator } from '../session/running-operator.js';
 import type { RunHooks } from '../session/run-options.js';
+import type { RunningOperator } from '../session/running-operator.js';
 import type { Invocation } from './command.js';
 import { HeldLog } from './held-log.js';
 import { joinWhatRuns, withoutFilesDeployment } from './join.js';
@@ -82,7 +82,10 @@ async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<n
 
 async function runRestarting(invocation: Invocation, signals: GroupSignals): Promise<number> {
   const { settings, operator: path, rest } = invocation;
-  const [{ planOperator }, { launch }] = await Promise.all([import('../session/operator.js'), import('../session/launch.js')]);
+  const [{ planOperator }, { launch }] = await Promise.all([
+    import('../session/operator.js'),
+    import('../session/launch.js'),
+  ]);
   const stopping = new AbortController();
   let operator: RunningOperator | undefined;
   let hurriedStatus: number | undefined;
@@ -116,7 +119,9 @@ async function runRestarting(invocation: Invocation, signals: GroupSignals): Pro
       cleanup.defer(listenForKeys(invocation, keys));
       offerUntilClosed(sandbox?.kubeconfigPath, invocation, cleanup);
     });
-    const launching = planOperator(path ?? rest, options, hooks).then((planned) => launch({ ...planned, awaitsGoodBuild: true }));
+    const launching = planOperator(path ?? rest, options, hooks).then((planned) =>
+      launch({ ...planned, awaitsGoodBuild: true }),
+    );
     operator = await launching;
     const status = await operator.done;
     return hurriedStatus ?? withChecks(status, operator.proxy);

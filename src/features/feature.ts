@@ -1,5 +1,4 @@
 import type { CleanupStack } from '../base/cleanup.js';
-import type { Occasion } from '../runner/launcher.js';
 import type { Logger } from '../base/logger.js';
 import type { OptionTable } from '../base/options/spec.js';
 import type { Environment } from '../base/processes/programs.js';
@@ -8,6 +7,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import type { LocalAccess } from '../http/listener/local-side.js';
 import type { Layer } from '../kube/handler.js';
 import type { RunEvents } from '../runner/events.js';
+import type { Occasion } from '../runner/launcher.js';
 import type { WatchRoot } from '../runner/watcher/ignore-rules.js';
 
 /** What the help, the schema and the library's types know of a feature. */

@@ -12,7 +12,18 @@ import { record } from './record/feature.js';
 import { standIn } from './stand-in/feature.js';
 
 /** In the order of the help. `shared.ts` and `seat.ts` put them to work. */
-export const FEATURES = [record, guards, faults, manifests, leases, rbac, standIn, owner, cache, identity] as const satisfies readonly Feature[];
+export const FEATURES = [
+  record,
+  guards,
+  faults,
+  manifests,
+  leases,
+  rbac,
+  standIn,
+  owner,
+  cache,
+  identity,
+] as const satisfies readonly Feature[];
 
 type OptionsOfAll<List> = List extends readonly [{ options: infer Table }, ...infer Rest]
   ? OptionsOf<Table> & OptionsOfAll<Rest>

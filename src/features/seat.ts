@@ -4,10 +4,10 @@ import type { OwnDeployment } from '../project/own-deployment.js';
 import { cache } from './cache/feature.js';
 import type { Hooks, Run } from './feature.js';
 import { identity } from './identity/feature.js';
-import type { FeatureOptions } from './index.js';
 import { leases } from './leases/feature.js';
 import type { AttachedCluster, SharedFeatures } from './shared.js';
 import { standIn } from './stand-in/feature.js';
+import type { FeatureOptions } from './index.js';
 
 /** The options that may differ between the children of one proxy. */
 export const SEAT_OPTIONS = [leases, standIn, cache, identity].flatMap(({ options }) => Object.keys(options));
@@ -36,7 +36,10 @@ export async function prepareSeatFeatures(
   const acting = await identity.prepare(options, run);
   const hooks: (Hooks | undefined)[] = [electing, standing, caching];
 
-  async function attach({ cluster, layers }: AttachedCluster, all: readonly Cluster[]): Promise<ChildsCluster> {
+  async function attach(
+    { cluster, layers }: AttachedCluster,
+    all: readonly Cluster[],
+  ): Promise<ChildsCluster> {
     const place = await standing?.attach(cluster, all);
     const assumed = await acting.assume(cluster, place?.account);
     const observing = [

@@ -6,11 +6,11 @@ import type { OwnDeployment } from '../project/own-deployment.js';
 import { faults } from './faults/feature.js';
 import type { Hooks, Run } from './feature.js';
 import { guardFlags, guards } from './guards/feature.js';
-import type { FeatureOptions } from './index.js';
 import { manifests } from './manifests/feature.js';
 import { owner } from './owner/feature.js';
 import { rbac } from './rbac/feature.js';
 import { record, showsPage } from './record/feature.js';
+import type { FeatureOptions } from './index.js';
 
 /** One cluster with the layers that the calls of every child meet. `seat.ts` gives their order. */
 export interface AttachedCluster {
@@ -44,7 +44,10 @@ export async function prepareShared(
   const installing = await manifests.prepare(options, run, { ownDeployments });
   const permissions = await rbac.prepare(options, run, { isShown: showsPage(options) });
   const owning = await owner.prepare(options, run);
-  const calls = await record.prepare(options, run, { guards: guardFlags(options), permissions: permissions.used });
+  const calls = await record.prepare(options, run, {
+    guards: guardFlags(options),
+    permissions: permissions.used,
+  });
   const hooks: (Hooks | undefined)[] = [calls, guarding, injecting, installing, permissions, owning];
 
   async function attachOne(cluster: Cluster, all: readonly Cluster[]): Promise<AttachedCluster> {

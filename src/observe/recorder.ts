@@ -4,10 +4,10 @@ import { type Call, type CallKind, objectKey, type WatchFailure } from '../kube/
 import type { WriteDiff } from '../kube/change.js';
 import { type Body, chain, type Layer } from '../kube/handler.js';
 import { logCall, logsEveryCall, logWatchFailure } from './call-log.js';
+import type { History } from './calls/history.js';
 import { Changes } from './changes.js';
 import { jsonForDryRuns } from './dry-run-answers.js';
 import { failureText } from './failure.js';
-import type { History } from './history.js';
 import { learnNames } from './learn-names.js';
 import {
   type Exchange,

@@ -11,7 +11,12 @@ const NAMES_NAMESPACE = /-leader-elect\S*-namespace/;
  * controller-runtime reads its Lease's namespace from a file that only a pod has, and exits without it.
  * Gives a listener for the operator's exits, which points to the way out once.
  */
-export function leaseHint(plan: Plan, argv: readonly string[], calls: (match: CallMatch) => Call[], logger: Logger) {
+export function leaseHint(
+  plan: Plan,
+  argv: readonly string[],
+  calls: (match: CallMatch) => Call[],
+  logger: Logger,
+) {
   const line = argv.join(' ');
   let isDue = (plan.electsLeader || ELECTS_LEADER.test(line)) && !NAMES_NAMESPACE.test(line);
   return ({ code }: ProcessExit): void => {

@@ -39,7 +39,11 @@ export interface Launches {
   prepare(
     program: Pick<Program, 'args' | 'variables'>,
     occasion: Occasion,
-  ): Promise<{ readonly args: readonly string[]; readonly wrapper: readonly string[]; readonly env: Environment }>;
+  ): Promise<{
+    readonly args: readonly string[];
+    readonly wrapper: readonly string[];
+    readonly env: Environment;
+  }>;
   /** Call it when a child is dead. */
   readonly afterExit: () => Promise<void>;
 }
@@ -83,7 +87,15 @@ export function launcherFor(program: Program, host: Host, options: LaunchOptions
   const { build, grace = DEFAULT_GRACE_SECONDS } = options;
   const watchdog = workspace.watchdog();
   const graceMs = grace * 1000;
-  const builder = new Builder({ plan, build, folder: workspace.folder('bin'), graceMs, watchdog, logger, events });
+  const builder = new Builder({
+    plan,
+    build,
+    folder: workspace.folder('bin'),
+    graceMs,
+    watchdog,
+    logger,
+    events,
+  });
   const cancelled = new AbortController();
   const warn = onceEach(logger);
 

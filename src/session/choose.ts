@@ -11,7 +11,9 @@ import type { Rancher } from '../cluster/rancher/clusters.js';
 import { clusterFinder } from '../cluster/rancher/find-cluster.js';
 import type { OpenOptions, OpenSandbox } from '../sandbox/open.js';
 
-type Options = ChoiceOptions & ConnectOptions & Omit<OpenOptions, 'clusters'> & { readonly sharedSandbox?: string | undefined };
+type Options = ChoiceOptions &
+  ConnectOptions &
+  Omit<OpenOptions, 'clusters'> & { readonly sharedSandbox?: string | undefined };
 
 export interface Choice extends Resolution {
   /** How to reach the remotes. No route applies to a sandbox. */

@@ -4,12 +4,12 @@ import { abortedError } from '../base/errors.js';
 import { startChild } from '../base/processes/child.js';
 import { commandPlan } from '../project/file.js';
 import { entryReader, userEnvironment } from '../runner/environment/entries.js';
+import { launcherFor } from '../runner/launcher.js';
 import type { Proxy } from './api.js';
-import { checkLibraryOptions, refuseUnusedOptions } from './options.js';
-import type { RunHooks, RunOptions } from './run-options.js';
 import { hostOnNewProxy } from './host.js';
 import { type InLibrary, separateSandbox } from './lifetimes.js';
-import { launcherFor } from '../runner/launcher.js';
+import { checkLibraryOptions, refuseUnusedOptions } from './options.js';
+import type { RunHooks, RunOptions } from './run-options.js';
 
 export interface RunningCommand {
   /** Closed by the time that `done` resolves. */
@@ -67,7 +67,10 @@ export function launchCommand(
 }
 
 /** Starts a proxy and runs a command behind it, once, on this process's stdin, stdout and stderr. */
-export async function runCommand(argv: readonly string[], given: InLibrary<RunOptions> = {}): Promise<RunningCommand> {
+export async function runCommand(
+  argv: readonly string[],
+  given: InLibrary<RunOptions> = {},
+): Promise<RunningCommand> {
   refuseUnusedOptions(given, 'args');
   const { options, sharedSandbox } = separateSandbox(given);
   return launchCommand(argv, options, { sharedSandbox });

@@ -10,7 +10,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import { type LocalKubeconfig, localKubeconfig } from '../cluster/kubeconfig/local.js';
 import { prepareLocalSide } from '../http/listener/local-side.js';
 import { applyObjects } from '../kube/apply.js';
-import type { History } from '../observe/history.js';
+import type { History } from '../observe/calls/history.js';
 import type { DirectClient } from './api.js';
 import { waitFor } from './wait-for.js';
 

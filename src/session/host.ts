@@ -22,7 +22,11 @@ export interface SeatHost extends Host {
   readonly proxy: PreparedProxy;
 }
 
-function hostOf(proxy: PreparedProxy, { run, kubeconfigPath, launches }: Seat, ready: Promise<OpenProxy>): SeatHost {
+function hostOf(
+  proxy: PreparedProxy,
+  { run, kubeconfigPath, launches }: Seat,
+  ready: Promise<OpenProxy>,
+): SeatHost {
   const { logger, events, workspace } = run;
   return { logger, events, workspace, kubeconfigPath, launches, ready: mayGoUnawaited(ready), proxy };
 }
@@ -58,7 +62,9 @@ export async function hostOnNewProxy(
   cleanup: CleanupStack,
 ): Promise<SeatHost> {
   const start = startSignal(options.signal);
-  const proxy = cleanup.use(await prepareProxy({ ...options, signal: start.signal }, occupant, circumstances));
+  const proxy = cleanup.use(
+    await prepareProxy({ ...options, signal: start.signal }, occupant, circumstances),
+  );
   const ready = start.follow(proxy.open(), cleanup).then((opened) => {
     circumstances.onReady?.(opened);
     return opened;

@@ -69,13 +69,20 @@ export function launch(request: LaunchRequest): Promise<RunningOperator> {
       const hint =
         options.inPod || options.deployment
           ? undefined
-          : leaseHint(member.plan, [...member.argv, ...member.args], (match) => history.calls(match), host.logger);
+          : leaseHint(
+              member.plan,
+              [...member.argv, ...member.args],
+              (match) => history.calls(match),
+              host.logger,
+            );
       const onExit = (exit: ProcessExit) => {
         exits.push(exit);
         hint?.(exit);
       };
       const onOutput = output?.add.bind(output);
-      drivers.push(await openEditLoop(member, host, { ...options, awaitsGoodBuild, onExit, onOutput }, cleanup));
+      drivers.push(
+        await openEditLoop(member, host, { ...options, awaitsGoodBuild, onExit, onOutput }, cleanup),
+      );
     }
     cleanup.defer(onAbort(signal, () => drivers.forEach((driver) => driver.close())));
 

@@ -2,9 +2,9 @@ import { invalidOption } from '../base/errors.js';
 import { isMapping } from '../base/mapping.js';
 import { SEAT_OPTIONS } from '../features/seat.js';
 import type { Proxy, ProxyOptions } from './api.js';
-import type { RunOptions } from './run-options.js';
 import type { PreparedProxy } from './open.js';
 import { optionsIn } from './options.js';
+import type { RunOptions } from './run-options.js';
 
 /** In the library, `sandbox` may also be one that runs already. */
 export type InLibrary<Options> = Omit<Options, 'sandbox'> & {
@@ -21,12 +21,19 @@ const firstGiven = (options: object, isMeant: (name: string) => boolean) =>
 /** Takes a sandbox that runs already out of the options. */
 export function separateSandbox<Options extends InLibrary<object>>({ sandbox, ...rest }: Options) {
   // A wrong value is left for the check of the options.
-  if (typeof sandbox !== 'object' || !isMapping(sandbox)) return { options: { ...rest, sandbox }, sharedSandbox: undefined };
+  if (typeof sandbox !== 'object' || !isMapping(sandbox))
+    return { options: { ...rest, sandbox }, sharedSandbox: undefined };
   if (typeof sandbox.kubeconfigPath !== 'string')
-    throw invalidOption('the option "sandbox" has a wrong value', 'Give true, or a sandbox from startSandbox().');
+    throw invalidOption(
+      'the option "sandbox" has a wrong value',
+      'Give true, or a sandbox from startSandbox().',
+    );
   const tooLate = firstGiven(rest, (name) => name in optionsIn('Sandbox'));
   if (tooLate)
-    throw invalidOption(`the option "${tooLate}" cannot change a sandbox that runs`, 'Give it to startSandbox.');
+    throw invalidOption(
+      `the option "${tooLate}" cannot change a sandbox that runs`,
+      'Give it to startSandbox.',
+    );
   return { options: { ...rest, sandbox: true }, sharedSandbox: sandbox.kubeconfigPath };
 }
 
@@ -41,8 +48,15 @@ export function offerSeats(proxy: Proxy, prepared: PreparedProxy): void {
 /** The insides of a proxy that was given as an option, beside these others. */
 export function preparedFormOf(proxy: Proxy, others: object): PreparedProxy {
   const prepared = preparedForms.get(proxy);
-  if (!prepared) throw invalidOption('the option "proxy" has a wrong value', 'Give an open proxy from startProxy().');
-  const own = [...Object.keys(optionsIn('Runner', 'Environment')), ...SEAT_OPTIONS, 'args', 'logger', 'signal'];
+  if (!prepared)
+    throw invalidOption('the option "proxy" has a wrong value', 'Give an open proxy from startProxy().');
+  const own = [
+    ...Object.keys(optionsIn('Runner', 'Environment')),
+    ...SEAT_OPTIONS,
+    'args',
+    'logger',
+    'signal',
+  ];
   const tooLate = firstGiven(others, (name) => !own.includes(name));
   if (!tooLate) return prepared;
   throw invalidOption(`the option "${tooLate}" cannot change a proxy that runs`, 'Give it to startProxy.');

@@ -74,14 +74,22 @@ async function start(
 
   // At the end the listeners close first, so that the reports have every call.
   const [listeners, reports] = [new CleanupStack(), new CleanupStack()];
-  const opened = await seat.open(attached, listeners, choice.sandbox?.kubeconfigPath ?? sharedSandbox).finally(() => {
-    cleanup.use(reports);
-    cleanup.use(listeners);
-  });
+  const opened = await seat
+    .open(attached, listeners, choice.sandbox?.kubeconfigPath ?? sharedSandbox)
+    .finally(() => {
+      cleanup.use(reports);
+      cleanup.use(listeners);
+    });
   for (const hooks of shared.hooks) await hooks.onServing?.(opened.serving);
   for (const hooks of shared.hooks.toReversed()) reports.defer(() => hooks.finish?.());
   if (options.waitForCluster === false) cleanup.defer(warnAboutClusters(accesses, options));
-  return { proxy: publicProxy(opened, seat, shared), clusters: opened.served, sandbox: choice.sandbox, attached, run: seat.run };
+  return {
+    proxy: publicProxy(opened, seat, shared),
+    clusters: opened.served,
+    sandbox: choice.sandbox,
+    attached,
+    run: seat.run,
+  };
 }
 
 /** Finds what can be wrong on this machine, before a sandbox starts or a login prompts. */

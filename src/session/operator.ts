@@ -37,7 +37,14 @@ export async function planOperator(
   });
   checkWatchPaths(given);
   const argv = typeof operator === 'string' ? [] : operator;
-  const member = { plan, args: given.args ?? [], argv, isWholeCommand: argv.length > 0, readEntries, options: {} };
+  const member = {
+    plan,
+    args: given.args ?? [],
+    argv,
+    isWholeCommand: argv.length > 0,
+    readEntries,
+    options: {},
+  };
   return { members: [member], hooks, ...(await withProjectSettings(operator, given)) };
 }
 
@@ -45,7 +52,10 @@ export async function planOperator(
  * Runs an operator behind a proxy, and restarts it when it changes or crashes. `operator` is a file, a project
  * folder, or a command as a list. Resolves when it has started, and rejects if its first build fails.
  */
-export async function startOperator(operator: OneOrMany, given: OperatorOptions = {}): Promise<RunningOperator> {
+export async function startOperator(
+  operator: OneOrMany,
+  given: OperatorOptions = {},
+): Promise<RunningOperator> {
   refuseUnusedOptions(given);
   const { proxy: running, ...rest } = given;
   const proxy = running && preparedFormOf(running, rest);

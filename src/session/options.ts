@@ -62,7 +62,11 @@ const COMMAND_ONLY = ['logLevel', 'logFormat', 'appendServerPath'];
 
 export function refuseUnusedOptions(options: object, ...alsoUnused: readonly string[]): void {
   const name = [...COMMAND_ONLY, ...alsoUnused].find((each) => Reflect.get(options, each) !== undefined);
-  if (name) throw invalidOption(`the option "${name}" has no effect in this function of the library`, 'Leave it out.');
+  if (name)
+    throw invalidOption(
+      `the option "${name}" has no effect in this function of the library`,
+      'Leave it out.',
+    );
 }
 
 /** The options with these ones unset. */

@@ -6,10 +6,10 @@ import { type ConfigEnv, entryReader } from '../runner/environment/entries.js';
 import { DEFAULT_DEBOUNCE_MS } from '../runner/watcher/options.js';
 import { watchScopeOf } from '../runner/watcher/scope.js';
 import type { Proxy, ProxyOptions } from './api.js';
-import { type Circumstances, type OpenProxy, prepareProxy } from './open.js';
 import { type InLibrary, offerSeats, separateSandbox } from './lifetimes.js';
-import type { Seat } from './seat.js';
+import { type Circumstances, type OpenProxy, prepareProxy } from './open.js';
 import { checkLibraryOptions, refuseRunnerOptions, refuseUnusedOptions } from './options.js';
+import type { Seat } from './seat.js';
 
 /** What only the command passes. */
 export type CommandExtras = ConfigEnv & Pick<Circumstances, 'terminal' | 'sharedSandbox'>;

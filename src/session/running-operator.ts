@@ -52,7 +52,9 @@ export function runningOperator({ proxy, exits, drivers, output, cleanup }: Part
       return status;
     }),
   );
-  const halt = async (how: 'stop' | 'kill') => void (await Promise.all(drivers.map((driver) => driver.halt(how))));
+  async function halt(how: 'stop' | 'kill'): Promise<void> {
+    await Promise.all(drivers.map((driver) => driver.halt(how)));
+  }
   const start = () => allStarted(drivers.map((driver) => driver.resume()));
   const close = async () => {
     closeAll();

@@ -33,7 +33,11 @@ export interface Seat {
   readonly kubeconfigPath: string;
   readonly launches: SeatLaunches;
   /** The ports go on `listeners`, which the caller closes before all else. */
-  open(clusters: readonly AttachedCluster[], listeners: CleanupStack, sandboxKubeconfig?: string): Promise<OpenSeat>;
+  open(
+    clusters: readonly AttachedCluster[],
+    listeners: CleanupStack,
+    sandboxKubeconfig?: string,
+  ): Promise<OpenSeat>;
 }
 
 async function claimOwnFiles(options: ProxyOptions, { workspace }: Run): Promise<void> {
@@ -54,7 +58,10 @@ export async function prepareSeat(
   const local = await prepareLocalSide(options, run.logger);
   await claimOwnFiles(options, run);
   const kubeconfigPath = resolve(options.writeKubeconfig || join(run.workspace.folder(), 'kubeconfig.json'));
-  const pointing: Record<string, string> = { KUBECONFIG: kubeconfigPath, K8S_AUTH_KUBECONFIG: kubeconfigPath };
+  const pointing: Record<string, string> = {
+    KUBECONFIG: kubeconfigPath,
+    K8S_AUTH_KUBECONFIG: kubeconfigPath,
+  };
 
   return {
     run,
@@ -74,9 +81,13 @@ export async function prepareSeat(
       const kubeconfig = localKubeconfig(served, local.access);
       await writeKubeconfig(kubeconfigPath, kubeconfig, sandboxKubeconfig);
       // With no CA or token in it, the file would fit whatever has the port tomorrow.
-      if (options.writeKubeconfig && options.secure === false) listeners.defer(() => removeKubeconfig(kubeconfigPath));
+      if (options.writeKubeconfig && options.secure === false)
+        listeners.defer(() => removeKubeconfig(kubeconfigPath));
 
-      const serving = { urls: new Map(served.map(({ context, url }) => [context, url])), access: local.access };
+      const serving = {
+        urls: new Map(served.map(({ context, url }) => [context, url])),
+        access: local.access,
+      };
       for (const hooks of features.hooks) await hooks.onServing?.(serving);
       return { served, kubeconfig, serving };
     },

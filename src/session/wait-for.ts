@@ -7,7 +7,7 @@ import { checkWaitOptions, inWords, limitWait, type WaitOptions } from '../base/
 import type { Cluster } from '../cluster/cluster.js';
 import { Applier } from '../kube/apply.js';
 import { follow } from '../kube/follow.js';
-import type { History } from '../observe/history.js';
+import type { History } from '../observe/calls/history.js';
 import type { ObjectReference } from './api.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;

@@ -40,7 +40,10 @@ class World {
       this.lastStarted = this.artifact;
     } else if (effect.type === 'stop') {
       expect(++this.operator!.stops, 'stops of one operator').to.equal(1);
-      expect(this.isCloseAsked || this.isHalting || this.lastBuild!.ok, 'a stop after a failed build').to.equal(true);
+      expect(
+        this.isCloseAsked || this.isHalting || this.lastBuild!.ok,
+        'a stop after a failed build',
+      ).to.equal(true);
     } else if (effect.type === 'wait') {
       expect(this.waitMs, 'two timers').to.equal(undefined);
       this.waitMs = effect.ms;

@@ -174,11 +174,11 @@ describe('an operator under test', () => {
     }
   });
 
-  it('is not said to be alive when its first build has failed', async () => {
+  it('does not start when its first build fails', async () => {
     const { kubeconfigPath: kubeconfig } = await sharedSandbox();
     const file = join(tempFolder({ 'idle.mjs': '' }), 'idle.mjs');
-    const { proxy } = closeAfterTest(await startOperator(file, { kubeconfig, build: 'false' }));
-    expect((await failureOf(proxy.nextCall({}, { timeoutMs: 1 }))).message).to.include('its build failed');
+    const { code, message } = await failureOf(startOperator(file, { kubeconfig, build: 'false' }));
+    expect([code, message]).to.eql(['COMMAND_FAILED', 'the build failed: false exited with status 1']);
   });
 
   it('does not count a restart that was asked for', async () => {

@@ -52,10 +52,11 @@ describe('the library', () => {
 });
 
 describe('startProxy', () => {
-  it('warns of each option that only the command uses', async () => {
-    const { log } = await sandboxProxy({ logLevel: 'debug', logFormat: 'json', args: ['-v'] } as object);
-    const named = log.map((line) => /^the option "(\w+)" has no effect/.exec(line)?.[1]).filter(Boolean);
-    expect(named).to.deep.equal(['logLevel', 'logFormat', 'args']);
+  it('refuses each option that only the command uses', async () => {
+    for (const [name, value] of Object.entries({ logLevel: 'debug', logFormat: 'json', args: ['-v'] })) {
+      const { code, message } = await failureOf(startProxy({ [name]: value }));
+      expect([code, /"(\w+)" has no effect/.exec(message)?.[1]]).to.eql(['INVALID_OPTION', name]);
+    }
   });
 
   it('gives each cluster a client of its own', async () => {

@@ -47,7 +47,11 @@ async function prepare(given: Options, { child, logger, cleanup }: Run): Promise
     new LeaseTracker({ client, onHeldByOther, repeats: child === 'operator' ? 1 : 2 });
   const releases: (() => Promise<void>)[] = [];
 
-  async function release(cluster: Cluster, tracker: LeaseTracker, kept: KeptLeases | undefined): Promise<void> {
+  async function release(
+    cluster: Cluster,
+    tracker: LeaseTracker,
+    kept: KeptLeases | undefined,
+  ): Promise<void> {
     const real = (await tracker.takeHeld()).filter((lease) => !kept?.free(lease));
     if (releaseLeases) await Promise.all(real.map((lease) => releaseLease(lease, cluster, logger)));
   }

@@ -9,7 +9,7 @@ export interface ActiveManifests extends Active {
   readonly servingCerts: () => string | undefined;
 }
 
-interface Needs {
+export interface Needs {
   readonly ownDeployments: readonly OwnDeployment[];
 }
 

@@ -22,7 +22,11 @@ export interface ActiveRbac extends Hooks {
 }
 
 /** Always on: it also explains the server's refusals. `isShown` says that the live page is on. */
-async function prepare(given: RbacOptions, run: Run, { isShown }: { readonly isShown: boolean }): Promise<ActiveRbac> {
+async function prepare(
+  given: RbacOptions,
+  run: Run,
+  { isShown }: { readonly isShown: boolean },
+): Promise<ActiveRbac> {
   const { logger } = run;
   const { rbacOut, rbacCheck } = given;
   const files =

@@ -1,12 +1,12 @@
 import { listOf } from '../../base/options/options.js';
 import { type OptionsOf, path, port, toggle } from '../../base/options/spec.js';
+import type { ProcessExit } from '../../base/processes/child.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { History } from '../../observe/history.js';
-import type { Inspector } from '../../observe/inspector/server.js';
+import type { UsedPermission } from '../../kube/permission.js';
+import { History } from '../../observe/calls/history.js';
+import type { Inspector } from '../../observe/page/server.js';
 import { openRecordFile } from '../../observe/record-file.js';
 import { Recorder } from '../../observe/recorder.js';
-import type { ProcessExit } from '../../base/processes/child.js';
-import type { UsedPermission } from '../../kube/permission.js';
 import { describeExits } from '../../runner/operator-log.js';
 import type { Active, Run } from '../feature.js';
 
@@ -30,7 +30,7 @@ export interface ActiveRecord extends Active {
 }
 
 /** What the live page shows of other features. */
-interface Needs {
+export interface Needs {
   /** The guards that are on, spelled as flags. */
   readonly guards: readonly string[];
   readonly permissions: () => readonly UsedPermission[];
@@ -38,10 +38,15 @@ interface Needs {
 
 export const showsPage = ({ inspect, inspectPort }: Options): boolean => inspect ?? inspectPort !== undefined;
 
-async function openPage(pagePort: number, all: readonly Cluster[], run: Run, needs: Needs): Promise<Inspector> {
+async function openPage(
+  pagePort: number,
+  all: readonly Cluster[],
+  run: Run,
+  needs: Needs,
+): Promise<Inspector> {
   const { events, logger, cleanup } = run;
   const { guards, permissions } = needs;
-  const { startInspector } = await import('../../observe/inspector/server.js');
+  const { startInspector } = await import('../../observe/page/server.js');
   const clusters = all.map(({ context, server, namespace }) => ({ context, server, namespace }));
   const setup = { clusters, guards };
   const page = cleanup.use(await startInspector({ port: pagePort, setup, permissions, logger }));

@@ -42,7 +42,8 @@ export function activate(settings: StandInSettings | undefined, run: Run, needs:
           'Choose one with --context.',
         );
       }
-      standIn = settings && (await planStandIn(cluster, settings, run, sandboxCertificates(run, needs.servingCerts)));
+      standIn =
+        settings && (await planStandIn(cluster, settings, run, sandboxCertificates(run, needs.servingCerts)));
       namespace = (standIn ?? cluster).namespace;
       return standIn;
     },

@@ -22,7 +22,10 @@ async function issue(): Promise<Draft[]> {
  * A sandbox has no cert-manager to fill the Secrets of serving certificates. They get those that its
  * webhooks were registered with, or else new ones.
  */
-export function sandboxCertificates({ isSandbox, logger }: Run, servingCerts: () => string | undefined): Substitute {
+export function sandboxCertificates(
+  { isSandbox, logger }: Run,
+  servingCerts: () => string | undefined,
+): Substitute {
   let issued: Promise<Draft[]> | undefined;
   const told = new Set<string>();
   return async (name, mountPath, sources) => {

@@ -63,7 +63,12 @@ async function findCopy(cluster: Cluster, deployment: Deployment, { lease }: Sta
 }
 
 /** Finds and checks all that standing in needs, and changes nothing. */
-export async function planStandIn(cluster: Cluster, settings: StandInSettings, run: Run, certificates: Substitute): Promise<StandIn> {
+export async function planStandIn(
+  cluster: Cluster,
+  settings: StandInSettings,
+  run: Run,
+  certificates: Substitute,
+): Promise<StandIn> {
   const { logger, isSandbox } = run;
   const { besideFlag, scaleDown } = settings;
   const deployment = await findDeployment(cluster, settings.deployment, isSandbox);

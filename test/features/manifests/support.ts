@@ -71,7 +71,11 @@ export async function asOnSandbox(options: SetupOptions, changes: Partial<Run> =
   const { kubeconfigPath: kubeconfig } = await sharedSandbox();
   const { proxy, clusters, run } = await openStandalone({ kubeconfig, logger, namespace: options.namespace });
   afterTest(() => proxy.close());
-  const active = (await manifests.prepare(options, { ...run, isSandbox: true, ...changes }, { ownDeployments: [] }))!;
+  const active = (await manifests.prepare(
+    options,
+    { ...run, isSandbox: true, ...changes },
+    { ownDeployments: [] },
+  ))!;
   await active.attach(clusters[0]!, clusters);
   const launch = (type: 'start' | 'asked' = 'start') =>
     active.beforeLaunch!(

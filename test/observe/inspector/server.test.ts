@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import { expect } from 'chai';
-import { Feed } from '../../../src/observe/inspector/feed.js';
-import { Streams } from '../../../src/observe/inspector/streams.js';
+import { Feed } from '../../../src/observe/page/feed.js';
+import { Streams } from '../../../src/observe/page/streams.js';
 import { listenForTest } from '../../support/far-end.js';
 import { configMap, configMaps, plainClient, sandboxProxy, scripted } from '../../support/proxied.js';
 import { newNamespace } from '../../support/sandbox.js';

@@ -1,10 +1,16 @@
-import { KdevproxyError } from '../base/errors.js';
-import { printable } from '../base/logger.js';
-import { Ring } from '../base/ring.js';
-import { checkWaitOptions, inWords, limitWait, mayGoUnawaited, type WaitOptions } from '../base/waiting.js';
-import type { Call, CallMatch } from '../kube/call.js';
-import { describeObject } from '../kube/request-info.js';
-import { conditionsOf, type IsNamed } from './call-match.js';
+import { KdevproxyError } from '../../base/errors.js';
+import { printable } from '../../base/logger.js';
+import { Ring } from '../../base/ring.js';
+import {
+  checkWaitOptions,
+  inWords,
+  limitWait,
+  mayGoUnawaited,
+  type WaitOptions,
+} from '../../base/waiting.js';
+import type { Call, CallMatch } from '../../kube/call.js';
+import { describeObject } from '../../kube/request-info.js';
+import { conditionsOf, type IsNamed } from '../call-match.js';
 
 const NEAREST_CALLS = 5;
 const CLOSED = 'the proxy was closed before a matching call came';
