@@ -1,9 +1,10 @@
-import { Readable } from 'node:stream';
 import * as v from 'valibot';
 import { onAbort } from '../base/abort.js';
+import { attempt } from '../base/attempt.js';
 import { abortedError, KdevproxyError } from '../base/errors.js';
 import { yamlSafeJson } from '../base/files/yaml-json.js';
 import { discard, readBody } from './body.js';
+import { readWatch } from './codec/watch.js';
 import type { ApiResponse, Handler } from './handler.js';
 import { parseRequestInfo } from './request-info.js';
 
@@ -29,13 +30,7 @@ export interface ClientOptions {
   readonly login?: (() => Promise<unknown>) | undefined;
 }
 
-function parseJson(bytes: Buffer): unknown {
-  try {
-    return JSON.parse(bytes.toString());
-  } catch {
-    return undefined;
-  }
-}
+const parseJson = (bytes: Buffer) => attempt((): unknown => JSON.parse(bytes.toString()));
 
 /** Rancher's own errors have the second form. */
 const Message = v.union([
@@ -132,13 +127,7 @@ export class KubeClient {
       const { status, body } = response;
       if (status !== 200) throw apiError(`GET ${target}`, { ...response, body: await readBody(body) });
       onAbort(hangup.signal, () => discard(body));
-      const stream = Buffer.isBuffer(body) ? Readable.from([body], { objectMode: false }) : body;
-      let pending = '';
-      for await (const text of stream.setEncoding('utf8')) {
-        const lines = (pending + String(text)).split('\n');
-        pending = lines.pop()!;
-        for (const line of lines) yield JSON.parse(line);
-      }
+      for await (const { frame } of readWatch(response)) yield JSON.parse(frame.toString());
     } finally {
       stopListening();
       hangup.abort();

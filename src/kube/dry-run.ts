@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { parse } from 'yaml';
+import { parseYamlBody } from '../base/files/yaml.js';
 import type { ApiRequest } from './handler.js';
 import { mediaType } from './headers.js';
 import { parseProtobufObject, PROTOBUF } from './protobuf.js';
@@ -18,10 +18,7 @@ export const isEviction = ({ method, info }: ApiRequest): boolean =>
 function bodyAsks(request: ApiRequest, body: Buffer): boolean {
   try {
     if (mediaType(request.headers) !== PROTOBUF)
-      return v.is(
-        isEviction(request) ? DryRunEviction : DryRunOptions,
-        parse(body.toString(), { logLevel: 'error' }),
-      );
+      return v.is(isEviction(request) ? DryRunEviction : DryRunOptions, parseYamlBody(body));
     const { object } = parseProtobufObject(body);
     const options = isEviction(request) ? object.message(EVICTION_DELETE_OPTIONS) : object;
     return options.all(DELETE_OPTIONS_DRY_RUN).length > 0;

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
+import { ignore } from '../base/ignore.js';
 import type { KubeClient } from './client.js';
 
 const RETRY_MS = 250;
@@ -41,6 +42,6 @@ export async function* follow(
     } catch (error) {
       if (isRefusal(error)) throw error;
     }
-    await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
+    await sleep(RETRY_MS, undefined, { signal }).catch(ignore);
   }
 }

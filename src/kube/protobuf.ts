@@ -2,10 +2,23 @@ import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 
 export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
 
-/** Kubernetes sends this, then a `runtime.Unknown` whose field 2 is the object. */
-const MAGIC = Buffer.from('k8s\0');
-const TYPE_META = 1;
-const RAW_OBJECT = 2;
+/** Kubernetes sends this, and then an envelope with the object. */
+export const MAGIC = Buffer.from('k8s\0');
+
+// The numbers of the fields in apimachinery's generated.proto files. Every stored kind starts with its metadata.
+export const ENVELOPE = { typeMeta: 1, raw: 2, contentEncoding: 3, contentType: 4 };
+export const OBJECT = { metadata: 1 };
+export const OBJECT_META = {
+  name: 1,
+  namespace: 3,
+  uid: 5,
+  resourceVersion: 6,
+  labels: 11,
+  annotations: 12,
+  ownerReferences: 13,
+};
+export const OWNER_REFERENCE = { kind: 1, name: 3, uid: 4, apiVersion: 5 };
+export const MAP_ENTRY = { key: 1, value: 2 };
 
 interface Field {
   readonly number: number;
@@ -37,7 +50,9 @@ export class WireMessage {
 
   /** Every occurrence of a string, bytes or message field. */
   all(number: number): Uint8Array[] {
-    return this.#fields.flatMap((field) => (field.number === number && field.content ? [field.content] : []));
+    return this.#fields
+      .filter((field) => field.number === number && field.content)
+      .map(({ content }) => content!);
   }
 
   string(number: number): string {
@@ -56,6 +71,12 @@ export class WireMessage {
   /** Several occurrences of a message merge, as protobuf prescribes. */
   message(number: number): WireMessage {
     return WireMessage.parse(Buffer.concat(this.all(number)));
+  }
+
+  /** A field of the type `map<string, string>`, such as annotations. */
+  map(number: number): Map<string, string> {
+    const entries = this.all(number).map((entry) => WireMessage.parse(entry));
+    return new Map(entries.map((entry) => [entry.string(MAP_ENTRY.key), entry.string(MAP_ENTRY.value)]));
   }
 
   /** Adds an occurrence of a field. */
@@ -83,15 +104,19 @@ export interface ProtobufObject {
   readonly rewrap: (object: WireMessage) => Buffer;
 }
 
-/** Opens a Kubernetes protobuf body. Throws if it is none. */
+/** Throws if the body is not Kubernetes protobuf. */
+export function openEnvelope(body: Uint8Array): WireMessage {
+  if (!MAGIC.equals(body.subarray(0, MAGIC.length))) throw new Error('it is not Kubernetes protobuf');
+  return WireMessage.parse(body.subarray(MAGIC.length));
+}
+
 export function parseProtobufObject(body: Buffer): ProtobufObject {
-  if (!body.subarray(0, MAGIC.length).equals(MAGIC)) throw new Error('it is not Kubernetes protobuf');
-  const envelope = WireMessage.parse(body.subarray(MAGIC.length));
-  const type = envelope.message(TYPE_META);
+  const envelope = openEnvelope(body);
+  const type = envelope.message(ENVELOPE.typeMeta);
   return {
     apiVersion: type.string(1),
     kind: type.string(2),
-    object: WireMessage.parse(envelope.all(RAW_OBJECT).at(-1)),
-    rewrap: (object) => Buffer.concat([MAGIC, envelope.with(RAW_OBJECT, object).toBytes()]),
+    object: WireMessage.parse(envelope.all(ENVELOPE.raw).at(-1)),
+    rewrap: (object) => Buffer.concat([MAGIC, envelope.with(ENVELOPE.raw, object).toBytes()]),
   };
 }

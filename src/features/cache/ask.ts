@@ -3,17 +3,15 @@ import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import * as v from 'valibot';
 import { discard, readBody } from '../../kube/body.js';
+import { isGzipped } from '../../kube/codec/watch.js';
 import type { ApiRequest, ApiResponse, Handler } from '../../kube/handler.js';
-import { headerValue, type RawHeaders, withHeader, withoutHeaders } from '../../kube/headers.js';
+import { type RawHeaders, withHeader, withoutHeaders } from '../../kube/headers.js';
 import { parseRequestInfo } from '../../kube/request-info.js';
 
 /** Less than the longest string that V8 makes. */
 const MAX_ANSWER_BYTES = 256 * 1024 * 1024;
 
 export const acceptAs = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1`;
-
-export const isGzipped = (headers: RawHeaders): boolean =>
-  headerValue(headers, 'content-encoding') === 'gzip';
 
 /** Off the main thread, which has other calls to carry. */
 export const unzip = (bytes: Buffer, maxBytes: number): Promise<Buffer> =>

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
+import type { ListMeta } from '../../kube/codec/codec.js';
 import type { RawHeaders } from '../../kube/headers.js';
 import { acceptAs, type Asker } from './ask.js';
-import type { ListMeta } from './encoding.js';
 import { type Parameters, type Query, selectorsOf, targetOf } from './query.js';
 
 /** One version of an object, as the server names it. A table tells no namespace or UID. */
@@ -11,6 +11,9 @@ export interface Entry {
   readonly namespace?: string | undefined;
   readonly uid?: string | undefined;
 }
+
+export const keyOf = ({ namespace, name }: Pick<Entry, 'namespace' | 'name'>): string =>
+  `${namespace}/${name}`;
 
 /** The server's own word on what the answer to a query contains, for this caller at this moment. */
 export interface Census {

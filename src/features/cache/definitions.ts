@@ -33,12 +33,15 @@ export type Definition = string;
 
 interface KnownCrd {
   readonly crd: v.InferOutput<typeof Crd>;
-  readonly definition: Definition;
   /** The newest time in its `managedFields`. */
   readonly writtenAt: number;
   /** From this `performance.now()` on, the server surely serves by it. */
   readonly settledAt: number;
 }
+
+/** Not by its generation, which repeats after a sandbox's reset. */
+const definitionOf = ({ crd: { metadata } }: KnownCrd): Definition =>
+  `${metadata.uid} ${metadata.resourceVersion}`;
 
 export const isBuiltIn = ({ group }: RequestInfo): boolean => BUILT_IN_GROUP.test(group);
 
@@ -54,15 +57,15 @@ export class Definitions {
 
   /** The definition of a kind at this moment. Rejects if no definition can vouch for its objects. */
   async current(info: RequestInfo): Promise<Definition> {
-    return isBuiltIn(info) ? this.#serverVersion() : (await this.#crdOf(info)).definition;
+    return isBuiltIn(info) ? this.#serverVersion() : definitionOf(await this.#crdOf(info));
   }
 
   /** The same for objects that are being read now. Nothing if they may yet come by an earlier definition. */
   async settled(info: RequestInfo): Promise<Definition | undefined> {
     if (isBuiltIn(info)) return this.#serverVersion();
     const now = performance.now();
-    const { definition, settledAt } = await this.#crdOf(info);
-    return settledAt <= now ? definition : undefined;
+    const known = await this.#crdOf(info);
+    return known.settledAt <= now ? definitionOf(known) : undefined;
   }
 
   get #asker(): Asker {
@@ -97,13 +100,11 @@ export class Definitions {
   async #readCrd(path: string, before: KnownCrd | undefined): Promise<KnownCrd> {
     const { headers, value: crd } = await this.#asker.json(path, 'application/json', Crd);
     const { uid, generation, managedFields } = crd.metadata;
-    const definition = `${uid} ${generation}`;
-    if (definition === before?.definition) return { ...before, crd };
     const writtenAt = Math.max(0, ...managedFields.map(({ time }) => Date.parse(time) || 0));
-    if (generation === 1) return { crd, definition, writtenAt, settledAt: 0 };
-    // A change that only removes fields leaves no time.
+    if (generation === 1 && uid !== before?.crd.metadata.uid) return { crd, writtenAt, settledAt: 0 };
+    // A change that only removes fields, or a reset, leaves no time.
     const hasTime = writtenAt > (before?.writtenAt ?? 0);
     const age = (hasTime && Date.parse(headerValue(headers, 'date') ?? '') - writtenAt) || 0;
-    return { crd, definition, writtenAt, settledAt: performance.now() - age + SETTLE_MS };
+    return { crd, writtenAt, settledAt: performance.now() - age + SETTLE_MS };
   }
 }

@@ -1,8 +1,8 @@
 import pMap from 'p-map';
+import type { Codec, Item } from '../../kube/codec/codec.js';
 import { groupVersionPath } from '../../kube/discovery.js';
 import type { Asker } from './ask.js';
 import type { Census, Entry } from './census.js';
-import type { Encoding, Item } from './encoding.js';
 import type { Learner } from './learn.js';
 import { type Query, selectorsOf, targetOf } from './query.js';
 import type { Shelf } from './shelf.js';
@@ -15,7 +15,7 @@ interface Means {
   readonly asker: Asker;
   readonly query: Query;
   readonly shelf: Shelf;
-  readonly encoding: Encoding;
+  readonly codec: Codec;
   readonly learner: Pick<Learner, 'isNear'>;
 }
 
@@ -49,7 +49,7 @@ function smallestOf(items: readonly (Item | undefined)[]): Item | undefined {
 /** The objects of a census: from the shelf, and the rest from the server. Throws if the plain call is as quick. */
 export async function gather(
   { entries, meta, lacksUids }: Census,
-  { asker, query, shelf, encoding, learner }: Means,
+  { asker, query, shelf, codec, learner }: Means,
 ): Promise<Item[]> {
   const items = entries.map((entry) => {
     const held = shelf.find(entry);
@@ -64,7 +64,7 @@ export async function gather(
 
   async function fetchItem(entry: Entry): Promise<Item> {
     const { bytes } = await asker.read(targetFor(query, entry, meta.resourceVersion));
-    const item = encoding.readList(bytes).items.find((each) => fits(each, entry));
+    const item = codec.readList(bytes).items.find((each) => fits(each, entry));
     if (!item) {
       shelf.release();
       throw new Error('an object is not the one that the server named');

@@ -77,9 +77,9 @@ export class ListCache {
     const { shelf, learner } = place;
     // The later pages of a first list have nothing to gain from waiting for the earlier ones to be read.
     if (!query.parameters.continue) await learner.catchUp();
-    const { encoding, writers } = shelf;
+    const { codec, writers } = shelf;
     const write = query.form === 'list' ? writers.list : writers.stream;
-    if (!encoding || !write || shelf.count === 0) return undefined;
+    if (!codec || !write || shelf.count === 0) return undefined;
     shelf.weigh();
     const asker = new Asker(next, query.request);
     try {
@@ -87,7 +87,7 @@ export class ListCache {
         ...place,
         query,
         asker,
-        encoding,
+        codec,
         write,
         definitions: this.#definitions,
         rollCall: this.#rollCall,

@@ -1,12 +1,9 @@
-import { createGunzip } from 'node:zlib';
 import { overhear } from '../../kube/body.js';
+import type { Codec, Item, WatchEvent } from '../../kube/codec/codec.js';
+import { codecOf, isGzipped, overhearWatch } from '../../kube/codec/watch.js';
 import type { ApiResponse } from '../../kube/handler.js';
 import { headerValue, mediaType } from '../../kube/headers.js';
-import { messageBytes } from '../../kube/websocket.js';
-import { isGzipped, unzip } from './ask.js';
-import type { Encoding, Item } from './encoding.js';
-import { json } from './json.js';
-import { protobuf } from './protobuf.js';
+import { unzip } from './ask.js';
 import type { Shelf } from './shelf.js';
 import { Trail } from './trail.js';
 
@@ -14,12 +11,6 @@ import { Trail } from './trail.js';
 const PAUSE_MS = 1000;
 /** 200 Mbit/s. A small answer says nothing about a link. */
 const NEAR = { bytesPerMs: 25_000, leastBytes: 1024 * 1024 };
-
-function encodingOf({ status, headers, tunnel }: ApiResponse): Encoding | undefined {
-  // A WebSocket states no type, and only one that asked for JSON gets here. An extension would compress it.
-  if (tunnel) return headerValue(headers, 'sec-websocket-extensions') ? undefined : json;
-  return [json, protobuf].find((each) => status === 200 && each.mediaType === mediaType(headers));
-}
 
 /** Fills a shelf from answers that pass by, and holds none of them back. */
 export class Learner {
@@ -31,7 +22,7 @@ export class Learner {
   readonly #shelf: Shelf;
   readonly #maxBytes: number;
   readonly #giveUp: (error: unknown) => void;
-  /** Lists, and the events that came after them. The first stays here while it is read. */
+  /** Lists, and the events that came after them. They stay here until all are read. */
   readonly #unread: (() => unknown)[] = [];
   #reading: Promise<void> | undefined;
 
@@ -45,15 +36,20 @@ export class Learner {
   /** Resolves when all that has passed is on the shelf. */
   catchUp(): Promise<void> {
     const readAll = async () => {
-      for (; this.#unread[0]; this.#unread.shift()) await this.#attempt(this.#unread[0]);
+      try {
+        for (const read of this.#unread) if (!this.#shelf.isReleased) await read();
+      } catch (error) {
+        this.#giveUp(error);
+      }
+      this.#unread.length = 0;
     };
     return (this.#reading ??= readAll().finally(() => (this.#reading = undefined)));
   }
 
   fromList(response: ApiResponse, isFirstPage: boolean): void {
     const shelf = this.#shelf;
-    const encoding = this.#encodingOf(response);
-    if (!encoding) return;
+    const codec = this.#codecOf(response);
+    if (!codec) return;
     const startedAt = performance.now();
     const chunks: Buffer[] = [];
     let reserved = 0;
@@ -66,7 +62,7 @@ export class Learner {
     const read = async (tookMs: number) => {
       const sent = Buffer.concat(chunks.splice(0));
       const body = isGzipped(response.headers) ? await unzip(sent, this.#maxBytes) : sent;
-      const { items, meta, write } = encoding.readList(body);
+      const { items, meta, write } = codec.readList(body);
       shelf.reserve(-reserved);
       shelf.add(items);
       if (meta.continue) return;
@@ -88,45 +84,32 @@ export class Learner {
     this.trail.begin(items, resourceVersion);
   }
 
-  /**
-   * `since` is the resourceVersion that it began at, unless it begins with every object. `ownBytes` are those that we
-   * have put at the front of its WebSocket.
-   */
-  fromWatch(response: ApiResponse, since: string | undefined, ownBytes = 0): void {
+  /** `since` is the resourceVersion that it began at, unless it begins with every object. */
+  fromWatch(response: ApiResponse, since: string | undefined): void {
     const shelf = this.#shelf;
-    const encoding = this.#encodingOf(response);
-    if (!encoding) return;
-    const framesIn = encoding.framer();
+    const codec = this.#codecOf(response);
+    if (!codec) return;
     const follow = since === undefined ? undefined : this.trail.follower(since);
     const startedAt = performance.now();
     let sentBytes = 0;
-    const read = (chunk: Buffer) => {
-      for (const event of framesIn(chunk).map((frame) => encoding.readEvent(frame))) {
-        if (!event) continue;
-        follow?.(event);
-        // One that only left the selector comes as DELETED too, with its old content under the new resourceVersion.
-        if (event.type === 'DELETED') shelf.remove(event.item);
-        else if (event.type !== 'BOOKMARK') shelf.add([event.item]);
-        else if (event.write) {
-          shelf.writers.stream = event.write;
-          this.#notePace(sentBytes, performance.now() - startedAt);
-        }
-      }
+    const read = ({ type, object }: WatchEvent) => {
+      if (type === 'ERROR') return;
+      const item = codec.readItem(object);
+      follow?.(type, item);
+      // One that only left the selector comes as DELETED too, with its old content under the new resourceVersion.
+      if (type === 'DELETED') return shelf.remove(item);
+      if (type !== 'BOOKMARK') return shelf.add([item]);
+      const write = !follow && codec.streamWriter(object);
+      if (!write) return;
+      shelf.writers.stream = write;
+      this.#notePace(sentBytes, performance.now() - startedAt);
     };
-    const hear = (chunk: Buffer) => {
-      if (this.#unread.length > 0) this.#unread.push(() => read(chunk));
-      else void this.#attempt(() => read(chunk));
+    const hear = (event: WatchEvent) => {
+      if (this.#unread.length > 0) this.#unread.push(() => read(event));
+      else if (!shelf.isReleased) read(event);
     };
-    const unzipping = isGzipped(response.headers) ? createGunzip() : undefined;
-    // A watch that is cut ends in the middle of its gzip, which is no reason to forget anything.
-    unzipping?.on('data', hear).on('error', () => {});
-    const hearSent = (chunk: Buffer) => {
-      sentBytes += chunk.length;
-      if (unzipping) unzipping.write(chunk);
-      else hear(chunk);
-    };
-    const { body, tunnel } = response;
-    overhear(tunnel ?? body, tunnel ? messageBytes(hearSent, ownBytes) : hearSent, () => unzipping?.end());
+    overhear(response.tunnel ?? response.body, ({ length }) => (sentBytes += length));
+    overhearWatch(response, hear, this.#giveUp);
   }
 
   #readLater(read: () => unknown): void {
@@ -138,16 +121,12 @@ export class Learner {
     if (bytes >= NEAR.leastBytes) this.isNear = bytes > tookMs * NEAR.bytesPerMs;
   }
 
-  async #attempt(read: () => unknown): Promise<void> {
-    try {
-      if (!this.#shelf.isReleased) await read();
-    } catch (error) {
-      this.#giveUp(error);
-    }
-  }
-
-  #encodingOf(response: ApiResponse): Encoding | undefined {
-    const encoding = encodingOf(response);
-    return encoding === (this.#shelf.encoding ??= encoding) ? encoding : undefined;
+  #codecOf({ status, headers, tunnel }: ApiResponse): Codec | undefined {
+    const codec = codecOf(headers);
+    // An extension would compress a WebSocket.
+    const isReadable = tunnel
+      ? !headerValue(headers, 'sec-websocket-extensions')
+      : status === 200 && mediaType(headers) === codec.mediaType;
+    return isReadable && codec === (this.#shelf.codec ??= codec) ? codec : undefined;
   }
 }

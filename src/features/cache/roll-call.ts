@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
 import * as v from 'valibot';
+import { readWatch } from '../../kube/codec/watch.js';
 import { acceptAs, type Asker } from './ask.js';
 import { type Census, type Entry, Meta } from './census.js';
-import { json } from './json.js';
 import { type Parameters, type Query, selectorsOf, targetOf } from './query.js';
 
 const TIMEOUT_SECONDS = '30';
@@ -15,7 +15,6 @@ const Table = v.object({
   columnDefinitions: v.nullish(v.array(v.object({ format: v.string() })), []),
   rows: v.nullish(v.array(v.object({ cells: v.array(v.unknown()) })), []),
 });
-const Event = v.object({ type: v.picklist(['ADDED', 'BOOKMARK']), object: Table });
 
 const tableTarget = ({ path }: Query, parameters: Parameters) =>
   targetOf(path, { ...parameters, includeObject: 'None' });
@@ -41,23 +40,20 @@ async function streamRows(asker: Asker, query: Query): Promise<Census> {
     resourceVersionMatch: 'NotOlderThan',
     timeoutSeconds: TIMEOUT_SECONDS,
   });
-  const { headers, body } = await asker.open(target, acceptAs('Table'));
-  const chunks: Iterable<Buffer> | AsyncIterable<Buffer> = Buffer.isBuffer(body) ? [body] : body;
-  const framesIn = json.framer();
+  const watch = await asker.open(target, acceptAs('Table'));
   const entries: Entry[] = [];
   const versions = new Set<string>();
   let column: number | undefined;
-  for await (const chunk of chunks) {
-    for (const frame of framesIn(chunk)) {
-      const { type, object: table } = v.parse(Event, JSON.parse(frame.toString()));
-      const { resourceVersion } = table.metadata;
-      if (type === 'BOOKMARK') return { headers, meta: { resourceVersion }, entries, lacksUids: true };
-      if (versions.has(resourceVersion)) throw new Error('two objects have one resourceVersion');
-      versions.add(resourceVersion);
-      // Only the first table names its columns.
-      column ??= nameColumn(table);
-      entries.push({ name: v.parse(v.string(), table.rows[0]?.cells[column]), resourceVersion });
-    }
+  for await (const { type, object } of readWatch(watch)) {
+    const table = v.parse(Table, JSON.parse(object.toString()));
+    const { resourceVersion } = table.metadata;
+    if (type === 'BOOKMARK')
+      return { headers: watch.headers, meta: { resourceVersion }, entries, lacksUids: true };
+    if (type !== 'ADDED' || versions.has(resourceVersion)) throw new Error('the rows cannot be told apart');
+    versions.add(resourceVersion);
+    // Only the first table names its columns.
+    column ??= nameColumn(table);
+    entries.push({ name: v.parse(v.string(), table.rows[0]?.cells[column]), resourceVersion });
   }
   throw new Error('the watch ended before its initial events did');
 }

@@ -1,6 +1,6 @@
-import type { Entry } from './census.js';
+import type { Codec, Item, Writer } from '../../kube/codec/codec.js';
+import { type Entry, keyOf } from './census.js';
 import type { Definition } from './definitions.js';
-import { type Encoding, type Item, keyOf, type Writer } from './encoding.js';
 import type { Held, Memory } from './memory.js';
 
 /** What an item costs beside its bytes: its names, its buffer and its places in two maps. */
@@ -21,7 +21,7 @@ export class Shelf implements Held {
   readonly definition: Promise<Definition | undefined>;
   /** Set once the server has given a whole answer in that form. */
   readonly writers: { list?: Writer | undefined; stream?: Writer | undefined } = {};
-  encoding: Encoding | undefined;
+  codec: Codec | undefined;
   /** The server would not call the roll, or a roll cannot tell these objects apart. */
   lacksRollCall = false;
   readonly #parts: ShelfParts;

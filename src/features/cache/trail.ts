@@ -1,5 +1,5 @@
-import type { Entry } from './census.js';
-import { type Item, keyOf, type WatchEvent } from './encoding.js';
+import type { Item } from '../../kube/codec/codec.js';
+import { type Entry, keyOf } from './census.js';
 
 const entryOf = ({ namespace, name, uid, resourceVersion }: Item): Entry => ({
   namespace,
@@ -30,16 +30,16 @@ export class Trail {
   }
 
   /** Gives a function for the events of a watch that began at `resourceVersion`. */
-  follower(resourceVersion: string): (event: WatchEvent) => void {
+  follower(resourceVersion: string): (type: string, item: Item) => void {
     let previous = BigInt(resourceVersion);
-    return (event) => {
-      const version = BigInt(event.type === 'BOOKMARK' ? event.resourceVersion : event.item.resourceVersion);
+    return (type, item) => {
+      const version = BigInt(item.resourceVersion);
       const isNext = previous <= this.#at && this.#at <= version;
       previous = version;
       if (!isNext) return;
       this.#at = version;
-      if (event.type === 'DELETED') this.#members.delete(keyOf(event.item));
-      else if (event.type !== 'BOOKMARK') this.#members.set(keyOf(event.item), entryOf(event.item));
+      if (type === 'DELETED') this.#members.delete(keyOf(item));
+      else if (type !== 'BOOKMARK') this.#members.set(keyOf(item), entryOf(item));
     };
   }
 }

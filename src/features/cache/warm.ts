@@ -1,20 +1,22 @@
 import { PassThrough, pipeline, type Readable } from 'node:stream';
+import { ignore } from '../../base/ignore.js';
 import { discard } from '../../kube/body.js';
+import { type Codec, type Item, lengthOf, type Writer } from '../../kube/codec/codec.js';
+import { json } from '../../kube/codec/json.js';
+import { framer } from '../../kube/codec/watch.js';
 import type { ApiResponse, Body } from '../../kube/handler.js';
 import { withoutHeaders } from '../../kube/headers.js';
 import { textFrameHead } from '../../kube/websocket.js';
 import type { Census } from './census.js';
 import { type Definitions, isBuiltIn } from './definitions.js';
-import { type Encoding, type Item, lengthOf, type Writer } from './encoding.js';
 import { gather } from './gather.js';
-import { NEWLINE } from './json.js';
 import { targetOf } from './query.js';
 import { type CensusMeans, takeCensus } from './take-census.js';
 
 const CHUNK_BYTES = 256 * 1024;
 
 export interface Means extends CensusMeans {
-  readonly encoding: Encoding;
+  readonly codec: Codec;
   readonly write: Writer;
   readonly definitions: Definitions;
 }
@@ -46,31 +48,22 @@ function bodyOf(pieces: Uint8Array[], rest?: Body): Readable {
     if (rest) yield* Buffer.isBuffer(rest) ? [rest] : rest;
   }
   // A `Readable.from` that is destroyed would not close until a quiet watch had its next event.
-  const body = pipeline(chunks(), new PassThrough(), () => {});
-  return body.on('error', () => {}).on('close', () => rest && discard(rest));
+  const body = pipeline(chunks(), new PassThrough(), ignore);
+  return body.on('error', ignore).on('close', () => rest && discard(rest));
 }
 
-/** Puts events in JSON before those that a WebSocket has from the server, a message each. Gives their size. */
-function sendFirst(pieces: Uint8Array[], tunnel: Readable): number {
+/** Puts events before those that a WebSocket has from the server, a message each. */
+function sendFirst(pieces: Uint8Array[], tunnel: Readable): void {
   if (!tunnel.readable) throw new Error('the watch has ended already');
-  const frames: Uint8Array[] = [];
-  let event: Uint8Array[] = [];
-  for (const piece of pieces) {
-    event.push(piece);
-    if (piece.at(-1) !== NEWLINE) continue;
-    frames.push(textFrameHead(lengthOf(event)), ...event);
-    event = [];
-  }
-  const bytes = Buffer.concat(frames);
-  tunnel.unshift(bytes);
-  return bytes.length;
+  const frames = framer(json)(Buffer.concat(pieces));
+  tunnel.unshift(Buffer.concat(frames.flatMap((frame) => [textFrameHead(frame.length), frame])));
 }
 
 async function warmList(census: Census, means: Means): Promise<ApiResponse> {
   const pieces = means.write(await itemsOf(census, means), census.meta);
   const length = lengthOf(pieces);
   const headers = withoutHeaders(census.headers, (name) => /^(content-.*|vary)$/.test(name));
-  headers.push('Content-Type', means.encoding.mediaType, 'Content-Length', String(length));
+  headers.push('Content-Type', means.codec.mediaType, 'Content-Length', String(length));
   return { status: 200, headers, body: length > CHUNK_BYTES ? bodyOf(pieces) : Buffer.concat(pieces) };
 }
 
@@ -84,15 +77,13 @@ async function warmStream(census: Census, means: Means): Promise<ApiResponse> {
   try {
     const [watch, items] = await Promise.all([opening, itemsOf(census, means)]);
     const pieces = write(items, census.meta);
-    learner.fromWatch(watch, resourceVersion, watch.tunnel && sendFirst(pieces, watch.tunnel));
+    if (watch.tunnel) sendFirst(pieces, watch.tunnel);
+    learner.fromWatch(watch, resourceVersion);
     if (watch.tunnel) return watch;
     const headers = withoutHeaders(watch.headers, (name) => name === 'content-length');
     return { status: 200, headers, body: bodyOf(pieces, watch.body) };
   } catch (error) {
-    opening.then(
-      ({ body, tunnel }) => discard(tunnel ?? body),
-      () => {},
-    );
+    opening.then(({ body, tunnel }) => discard(tunnel ?? body), ignore);
     throw error;
   }
 }
@@ -102,7 +93,7 @@ export async function warmAnswer(means: Means): Promise<ApiResponse> {
   const { query, shelf, definitions } = means;
   const { newest } = shelf;
   // Begun now, it is there when `itemsOf` wants it.
-  if (isBuiltIn(query.request.info)) definitions.current(query.request.info).catch(() => {});
+  if (isBuiltIn(query.request.info)) definitions.current(query.request.info).catch(ignore);
   const census = await takeCensus(means);
   const { resourceVersion = '0', continue: token } = query.parameters;
   // Another cluster, or one restored from a backup, would use the same numbers for other writes.

@@ -1,3 +1,4 @@
+import { json } from '../../kube/codec/json.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import type { RequestInfo } from '../../kube/request-info.js';
 import { type StatusExtras, statusObject, statusResponse } from '../../kube/status.js';
@@ -43,11 +44,9 @@ export function injectedAnswer(request: ApiRequest, status: number, rule: Checke
   const message = `injected by --fault: ${words}`;
   if (status === 410 && info.verb === 'watch') {
     // The server accepts a watch first, and then finds that its start has been compacted away.
-    const event = { type: 'ERROR', object: statusObject(status, message) };
-    const body = Buffer.from(`${JSON.stringify(event)}\n`);
-    return (
-      webSocketAnswer(request, body) ?? { status: 200, headers: ['Content-Type', 'application/json'], body }
-    );
+    const object = Buffer.from(JSON.stringify(statusObject(status, message)));
+    const body = Buffer.concat(json.writeEvent('ERROR', [object]));
+    return webSocketAnswer(request, body) ?? { status: 200, headers: ['Content-Type', json.mediaType], body };
   }
   const retryAfterSeconds = rule.retryAfter ?? (status === 429 ? 1 : undefined);
   if (retryAfterSeconds === undefined) return statusResponse(status, message, extras);

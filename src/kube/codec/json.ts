@@ -1,10 +1,11 @@
 import * as v from 'valibot';
-import { type Encoding, INITIAL_EVENTS_END, isChange, type Item, type Writer } from './encoding.js';
-import { membersOf, partsOf } from './json-parts.js';
+import { membersOf, partsOf } from '../json-parts.js';
+import { type Codec, INITIAL_EVENTS_END, type Item, type Writer } from './codec.js';
 
-/** It ends an event, and occurs nowhere else. */
-export const NEWLINE = 0x0a;
+/** It ends an event, and occurs nowhere else in a watch. */
+const NEWLINE = 0x0a;
 const [OPEN, COMMA, EVENT_END] = [Buffer.from('{'), Buffer.from(','), Buffer.from('}\n')];
+const EVENT_START = /^\{"type":"([A-Z]+)","object":/;
 
 /** A built-in kind has these in a watch and not in a list. A custom resource has them in both, sorted. */
 const TYPE_FIELDS = /^\{"kind":"\w+","apiVersion":"[\w./-]+",/;
@@ -16,7 +17,7 @@ const MarksEnd = v.object({
 const textOf = (json: Buffer | undefined) => (json ? v.parse(v.string(), JSON.parse(json.toString())) : '');
 const typeFieldsOf = (object: Buffer) => TYPE_FIELDS.exec(object.toString('latin1', 0, 512))?.[0];
 
-function readItem(bytes: Buffer): Item {
+function itemOf(bytes: Buffer): Item {
   const metadata = membersOf(bytes).get('metadata');
   const fields = membersOf(metadata);
   return {
@@ -45,53 +46,47 @@ function listWriter(kind: string, apiVersion: string, isCustom: boolean): Writer
   };
 }
 
-function streamWriter(bookmark: { readonly metadata: object }, typeFields = '{'): Writer {
-  const head = Buffer.from(`{"type":"ADDED","object":${typeFields}`);
-  return (items, { resourceVersion }) => {
-    const object = { ...bookmark, metadata: { ...bookmark.metadata, resourceVersion } };
-    const added = items.flatMap(({ bytes }) => [head, bytes.subarray(OPEN.length), EVENT_END]);
-    return [...added, Buffer.from(`${JSON.stringify({ type: 'BOOKMARK', object })}\n`)];
-  };
+function writeEvent(type: string, object: readonly Uint8Array[]): Uint8Array[] {
+  return [Buffer.from(`{"type":"${type}","object":`), ...object, EVENT_END];
 }
 
-export const json: Encoding = {
+export const json: Codec = {
   mediaType: 'application/json',
 
+  readItem(body) {
+    const typeFields = typeFieldsOf(body);
+    return itemOf(typeFields ? Buffer.concat([OPEN, body.subarray(typeFields.length)]) : body);
+  },
+
   readList(body) {
+    if (body[OPEN.length] === NEWLINE) throw new Error('the JSON is indented');
     const list = membersOf(body);
     const meta = membersOf(list.get('metadata'));
     return {
-      items: partsOf(v.parse(v.instance(Buffer), list.get('items'))).map(readItem),
+      items: partsOf(v.parse(v.instance(Buffer), list.get('items'))).map(itemOf),
       meta: { resourceVersion: textOf(meta.get('resourceVersion')), continue: textOf(meta.get('continue')) },
       write: listWriter(textOf(list.get('kind')), textOf(list.get('apiVersion')), !typeFieldsOf(body)),
     };
   },
 
-  framer() {
-    const begun: Buffer[] = [];
-    return (chunk) => {
-      const frames: Buffer[] = [];
-      for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE)) {
-        frames.push(Buffer.concat([...begun.splice(0), chunk.subarray(0, end)]));
-        chunk = chunk.subarray(end + 1);
-      }
-      if (chunk.length > 0) begun.push(chunk);
-      return frames;
-    };
-  },
+  frameEnd: (_begun, _begunBytes, chunk) => chunk.indexOf(NEWLINE) + 1 || Infinity,
 
   readEvent(frame) {
-    const event = membersOf(frame);
-    const type = textOf(event.get('type'));
-    const object = v.parse(v.instance(Buffer), event.get('object'));
-    const typeFields = typeFieldsOf(object);
-    if (isChange(type)) {
-      const asInList = typeFields ? Buffer.concat([OPEN, object.subarray(typeFields.length)]) : object;
-      return { type, item: readItem(asInList) };
-    }
-    if (type !== 'BOOKMARK') return undefined;
-    const bookmark: unknown = JSON.parse(object.toString());
-    const write = v.is(MarksEnd, bookmark) ? streamWriter(bookmark, typeFields) : undefined;
-    return { type, resourceVersion: readItem(object).resourceVersion, write };
+    const [start, type] = EVENT_START.exec(frame.toString('latin1', 0, 40)) ?? [];
+    if (!start || !type) throw new Error('a line of the watch is no event');
+    return { type, object: frame.subarray(start.length, frame.lastIndexOf('}')), frame };
+  },
+
+  writeEvent,
+
+  streamWriter(body) {
+    const bookmark: unknown = JSON.parse(body.toString());
+    if (!v.is(MarksEnd, bookmark)) return undefined;
+    const start = Buffer.from(typeFieldsOf(body) ?? '{');
+    return (items, { resourceVersion }) => {
+      const end = JSON.stringify({ ...bookmark, metadata: { ...bookmark.metadata, resourceVersion } });
+      const added = items.flatMap(({ bytes }) => writeEvent('ADDED', [start, bytes.subarray(OPEN.length)]));
+      return [...added, ...writeEvent('BOOKMARK', [Buffer.from(end)])];
+    };
   },
 };
