@@ -6,6 +6,8 @@ export interface Circumstances extends Pick<ProjectOptions, 'debug' | 'debugPort
   readonly generate?: boolean | string | undefined;
   /** For the language's build tool: the user's, or else what the repository states. */
   readonly buildFlags?: readonly string[] | undefined;
+  /** Where that command runs: the folder of kdevproxy.yaml, or else the working folder. */
+  readonly generateIn?: string | undefined;
   /** With the user's entries, since they may change PATH. */
   readonly env: Environment;
   /** The user gave a build command, which runs before the plan's own steps. */

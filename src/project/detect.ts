@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { invalidOption } from '../base/errors.js';
+import { listOf, type OneOrMany } from '../base/options/options.js';
 import { isFolder } from '../base/processes/programs.js';
 import type { Plan } from '../runner/plan.js';
 import type { Circumstances } from './circumstances.js';
@@ -37,7 +38,8 @@ async function planFor(operator: string | readonly string[], circumstances: Circ
 /** `operator` is a file, a project folder, or a command with its arguments. */
 export async function detect(
   operator: string | readonly string[],
-  circumstances: Circumstances,
+  given: Omit<Circumstances, 'buildFlags'> & { readonly buildFlags?: OneOrMany | undefined },
 ): Promise<Plan> {
+  const circumstances = { ...given, buildFlags: listOf(given.buildFlags) };
   return withDebugger(await planFor(operator, circumstances), circumstances);
 }

@@ -5,11 +5,13 @@ import { codeOf, KdevproxyError } from '../base/errors.js';
 import { systemReason } from '../base/files/text.js';
 import { checkOptionNames } from '../base/options/check.js';
 import { isFolder } from '../base/processes/programs.js';
+import type { Surroundings } from './project.js';
 import { type ProjectSettings, projectSettings } from './settings.js';
 
 export interface InitOptions {
   /** `kdevproxy.yaml` in the working folder by default. */
   readonly file?: string | undefined;
+  readonly choose?: Surroundings['choose'];
 }
 
 function contentOf({ crds, webhooks }: ProjectSettings, folder: string): string {
@@ -36,7 +38,7 @@ const alreadyThere = (file: string) =>
 
 /** Writes what the project in `folder` states as a `kdevproxy.yaml`, and gives it. It never overwrites one. */
 export async function initProject(folder = '.', options: InitOptions = {}): Promise<ProjectSettings> {
-  checkOptionNames(options, ['file']);
+  checkOptionNames(options, ['file', 'choose']);
   const { file = 'kdevproxy.yaml' } = options;
   // A new file would hide one with the other ending.
   const twin = file.replace(/(?<=kdevproxy\.)yaml$/, 'yml');
@@ -59,4 +61,9 @@ export async function initProject(folder = '.', options: InitOptions = {}): Prom
     },
   );
   return settings;
+}
+
+/** The text that `initProject` would write. */
+export async function projectFileText(folder = '.', { file = 'kdevproxy.yaml' }: InitOptions = {}) {
+  return contentOf(await projectSettings(folder), dirname(resolve(file)));
 }
