@@ -7,4 +7,6 @@ export interface OwnDeployment {
   readonly namespace: string | undefined;
   readonly name: string;
   readonly container: string;
+  /** Its own labels, by which a copy under another name can be told. */
+  readonly labels: Readonly<Record<string, string>>;
 }
