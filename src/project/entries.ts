@@ -15,7 +15,7 @@ function typed(key: string, value: unknown): unknown {
 }
 
 function checked(name: string, written: OperatorEntry, home: string): OperatorEntry {
-  const pairs = Object.entries(written).map(([key, text]) => {
+  const pairs = Object.entries(written).map(([key, text]): [string, unknown] => {
     const [spec, value, label] = [SPECS[key], typed(key, text), `"${key}" of the operator ${name}`];
     const known = Object.keys(SPECS);
     if (!spec)
