@@ -15,7 +15,7 @@ export interface Service {
   readonly admission: Admission;
 }
 
-export function refusalOf(
+function refusalOf(
   { admission }: Service,
   method: string,
   target: string,
@@ -29,13 +29,15 @@ export function refusalOf(
 
 /** `arrived` has the headers as the caller sent them. Nothing after a hang-up, which is also how a fault drops a call. */
 export async function ask(
-  { handler }: Service,
+  service: Service,
   arrived: Omit<ApiRequest, 'info' | 'streamLength'>,
 ): Promise<ApiResponse | undefined> {
   const { method, target, headers, body, upgrade, signal, socket } = arrived;
+  const refusal = refusalOf(service, method, target, headers);
+  if (refusal) return refusal;
   const length = body && headerValue(headers, 'content-length');
   try {
-    return await handler({
+    return await service.handler({
       method,
       target,
       headers: endToEndHeaders(headers, LOCAL_HEADERS),

@@ -1,17 +1,15 @@
 import { createServer, type Http2Server, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { PassThrough, type Readable } from 'node:stream';
-import type { ApiRequest } from '../../kube/handler.js';
-import { HTTP2_LIMITS, fromHttp2Headers } from '../http2.js';
-import { endOfTurn, pacer } from '../turn.js';
-import { ask, refusalOf, type Service } from './call.js';
-import { answerOnStream, cutStream } from './http2-answer.js';
+import { discard } from '../../kube/body.js';
+import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
+import { HTTP2_LIMITS, fromHttp2Headers, toHttp2Headers } from '../http2.js';
+import { endOfTurn } from '../turn.js';
+import { ask, type Service, unsendable } from './call.js';
+import { cut, relay } from './relay.js';
 
 const MAX_STREAMS = 100_000;
 /** Node would close the whole connection over a larger header. Told of the limit, client-go fails only that call. */
 const MAX_HEAD_BYTES = 65_535;
-
-/** In a burst, the server then works on the first watches while we prepare the rest, and other calls can pass. */
-const paceWatches = pacer(8);
 
 /** Node also ends a stream that the caller has reset, and half an upload must not pass for a whole one. */
 function detachBody(stream: ServerHttp2Stream): Readable {
@@ -19,6 +17,19 @@ function detachBody(stream: ServerHttp2Stream): Readable {
   stream.on('end', () => (stream.aborted ? body.destroy() : body.end()));
   stream.on('finish', () => body.destroy()).on('close', () => body.destroy());
   return body.on('error', () => {}).on('close', () => stream.unpipe(body).resume());
+}
+
+function answer(stream: ServerHttp2Stream, response: ApiResponse): void {
+  const { status, headers, body } = response;
+  if (stream.closed || stream.destroyed) return discard(body);
+  try {
+    stream.respond({ ':status': status, ...toHttp2Headers(headers) });
+  } catch (error) {
+    return answer(stream, unsendable(response, error));
+  }
+  // Node has ended an answer that can have no body.
+  if (stream.writableEnded) discard(body);
+  else relay(body, stream);
 }
 
 interface Arrival extends Pick<ApiRequest, 'socket'> {
@@ -33,12 +44,9 @@ async function serveStream(
 ): Promise<void> {
   const { ':method': method = '', ':path': target = '', ':authority': authority } = head;
   await endOfTurn();
-  if (target.includes('watch=')) await paceWatches();
   if (stream.closed || stream.destroyed) return;
   const headers = [...fromHttp2Headers(rawHeaders)];
   if (authority !== undefined && authority !== head.host) headers.push('host', authority);
-  const refusal = refusalOf(service, method, target, headers);
-  if (refusal) return answerOnStream(stream.resume(), refusal);
 
   const hangup = new AbortController();
   stream.on('aborted', () => hangup.abort()).on('close', () => stream.headersSent || hangup.abort());
@@ -46,8 +54,8 @@ async function serveStream(
   const isEmpty = stream.endAfterHeaders || stream.readableEnded || head['content-length'] === '0';
   const body = isEmpty ? undefined : detachBody(stream);
   const response = await ask(service, { method, target, headers, body, signal: hangup.signal, socket });
-  if (response) answerOnStream(stream, response);
-  else cutStream(stream);
+  if (response) answer(stream, response);
+  else cut(stream);
 }
 
 /**
@@ -69,7 +77,7 @@ export function http2Server(service: Service): Http2Server {
     const socket = { localPort: session.socket.localPort, remotePort: session.socket.remotePort };
     session.on('stream', (stream, head, _, rawHeaders: string[] = []) => {
       stream.on('error', () => {});
-      serveStream(service, stream, { head, rawHeaders, socket }).catch(() => cutStream(stream));
+      serveStream(service, stream, { head, rawHeaders, socket }).catch(() => cut(stream));
     });
   });
 }

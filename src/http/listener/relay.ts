@@ -1,35 +1,33 @@
-import type { Readable, Writable } from 'node:stream';
+import type { Writable } from 'node:stream';
+import { ignore } from '../../base/ignore.js';
+import { EMPTY_BODY } from '../../kube/body.js';
+import type { Body } from '../../kube/handler.js';
 
 /** How much may wait for the end of this turn of the event loop, to go out in one write. */
 const BATCH_BYTES = 2 * 2 ** 20;
 
-export interface RelayHooks {
-  /** Gives what to write for each batch. */
-  readonly frame?: ((batch: Buffer[]) => Buffer[]) | undefined;
-  /** Of a body that was cut, what had arrived has been written by now. */
-  readonly done: (isWhole: boolean) => void;
-}
+/** Ends an answer so that the caller sees that it is not whole. */
+export const cut = (outgoing: Writable): void => void outgoing.on('error', ignore).destroy(new Error('cut'));
 
-/** TLS delivers 16 KiB at a time, and a system call for each would halve the speed of large lists. */
-export function relay(body: Readable, outgoing: Writable, { frame, done }: RelayHooks): void {
+/**
+ * Sends a body. Of one that was cut, what has arrived still goes out, which `pipeline` would drop. TLS delivers
+ * 16 KiB at a time, and a system call for each would halve the speed of large lists.
+ */
+export function relay(body: Body, outgoing: Writable): void {
+  if (Buffer.isBuffer(body)) return void outgoing.end(body);
   let batch: Buffer[] = [];
   let batchBytes = 0;
   const flush = () => {
-    if (batch.length === 0) return;
     let wantsMore = true;
-    outgoing.cork();
-    for (const piece of frame?.(batch) ?? batch) wantsMore = outgoing.write(piece);
-    outgoing.uncork();
+    for (const chunk of batch) wantsMore = outgoing.write(chunk);
     batch = [];
     batchBytes = 0;
     if (!wantsMore) body.pause();
   };
-  const [resume, abandon] = [() => body.resume(), () => body.destroy()];
   const finish = () => {
-    outgoing.off('drain', resume).off('close', abandon).cork();
     flush();
-    done(body.readableEnded);
-    outgoing.uncork();
+    if (body.readableEnded) outgoing.end();
+    else outgoing.write(EMPTY_BODY, () => cut(outgoing));
   };
 
   body.on('data', (chunk: Buffer) => {
@@ -37,8 +35,8 @@ export function relay(body: Readable, outgoing: Writable, { frame, done }: Relay
     batchBytes += chunk.length;
     if (batchBytes >= BATCH_BYTES) flush();
   });
-  body.on('error', () => {}).resume();
-  outgoing.on('drain', resume).on('close', abandon);
+  body.on('error', ignore).resume();
+  outgoing.on('drain', () => body.resume()).on('close', () => body.destroy());
   if (body.destroyed) finish();
   else body.on('close', finish);
 }

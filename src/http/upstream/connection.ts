@@ -10,6 +10,9 @@ export interface Connection {
   retire(): void;
 }
 
+export const isPlainRead = ({ method, body, upgrade }: ApiRequest): boolean =>
+  (method === 'GET' || method === 'HEAD') && !body && !upgrade;
+
 /** The connection ended before an answer began. The server may have acted on the call. */
 export class ConnectionLost extends Error {}
 

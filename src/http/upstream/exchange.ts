@@ -42,25 +42,20 @@ export class Exchange {
     return this.#isOver;
   }
 
-  get isUploading(): boolean {
-    return this.#upload !== undefined;
-  }
-
-  /** Sends a streamed body. `write` gives `false` to wait until `sink` has drained. */
-  upload(body: Readable, sink: Writable, write: (chunk: Buffer) => boolean, end: () => void): void {
+  /** Sends a streamed body to `sink`, which is ended only if the body is whole. */
+  upload<Sink extends Writable>(body: Readable, sink: Sink): Sink {
     this.#upload = body;
-    const resume = () => body.resume();
-    sink.on('drain', resume);
+    sink.on('drain', () => body.resume());
     body.on('data', (chunk: Buffer) => {
       this.#headTimer?.refresh();
-      if (!this.#isOver && !write(chunk)) body.pause();
+      if (!this.#isOver && !(sink.writable && sink.write(chunk))) body.pause();
     });
     finished(body.resume(), (error) => {
-      sink.off('drain', resume);
       if (error || this.#isOver) return this.#abandon(error ?? undefined);
       this.#upload = undefined;
-      end();
+      sink.end();
     });
+    return sink;
   }
 
   begin(status: number, headers: string[]): void {

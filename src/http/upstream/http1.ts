@@ -1,46 +1,65 @@
-import type { Duplex } from 'node:stream';
+import type { Socket } from 'node:net';
+import { PassThrough } from 'node:stream';
+import type { Client, Dispatcher } from 'undici';
 import { explain } from '../../base/errors.js';
-import { ignore } from '../../base/ignore.js';
 import { EMPTY_BODY } from '../../kube/body.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
-import { connectionOptions, endToEndHeaders, headerValue } from '../../kube/headers.js';
-import { asChunk, headerLines, LAST_CHUNK } from '../http1.js';
-import { type AnswerListener, AnswerParser } from './answer-parser.js';
-import { type Connection, ConnectionLost } from './connection.js';
-import { type Carrier, Exchange } from './exchange.js';
+import { endToEndHeaders, MAX_HEAD_BYTES } from '../../kube/headers.js';
+import { CallNotTaken, type Connection, ConnectionLost } from './connection.js';
+import { Exchange } from './exchange.js';
 
 /** Below the 60 s after which common load balancers drop an idle connection. */
 const IDLE_MS = 30_000;
 
-function headOf({ method, target, headers, upgrade }: ApiRequest, host: string, isChunked: boolean): string {
-  let head = `${method} ${target} HTTP/1.1\r\nhost: ${host}\r\n${headerLines(headers)}`;
-  if (upgrade) head += `connection: upgrade\r\nupgrade: ${upgrade}\r\n`;
-  return isChunked ? `${head}transfer-encoding: chunked\r\n\r\n` : `${head}\r\n`;
-}
+const CLIENT_OPTIONS = {
+  maxHeaderSize: MAX_HEAD_BYTES,
+  keepAliveTimeout: IDLE_MS,
+  keepAliveMaxTimeout: IDLE_MS,
+  keepAliveTimeoutThreshold: 1000,
+  // An exchange keeps its own time, and a watch may be quiet for hours.
+  headersTimeout: 0,
+  bodyTimeout: 0,
+};
 
-/** How long the connection may lie idle after this answer. We close it before the server would. */
-function idleMsAfter(headers: string[]): number {
-  if (connectionOptions(headers).includes('close')) return 0;
-  const seconds = /timeout=(\d+)/.exec(headerValue(headers, 'keep-alive') ?? '')?.[1];
-  return seconds ? Math.min(IDLE_MS, (Number(seconds) - 1) * 1000) : IDLE_MS;
-}
+const INTERIM_100 = /^(?:HTTP\/1\.1 100[^]*?\r\n\r\n)*/;
 
-/** Carries one call at a time, and reports to `onIdle` when it can take the next. */
-export class Http1Connection implements Connection, Carrier, AnswerListener {
-  readonly #socket: Duplex;
+/** The parsed headers have lost their case and their order. */
+const headersOf = ({ rawHeaders }: Dispatcher.DispatchController): string[] =>
+  Array.isArray(rawHeaders) ? rawHeaders.map((part) => part.toString('latin1')) : [];
+
+/**
+ * An undici client that is tied to one socket, so that it cannot replace a connection that was checked with one that
+ * was not. It carries one call at a time, and reports to `onIdle` when it can take the next.
+ */
+export class Http1Connection implements Connection {
+  readonly #socket: Socket;
   readonly #host: string;
-  readonly #onIdle: (connection: Http1Connection) => void;
-  #call: { request: ApiRequest; exchange: Exchange; parser: AnswerParser } | undefined;
-  #switched: ApiResponse | undefined;
-  #idleMs = IDLE_MS;
-  #idleTimer: NodeJS.Timeout | undefined;
+  readonly #onIdle: () => void;
+  readonly #client: Client;
+  #isBusy = false;
   #isRetired = false;
+  #awaitsAnswer = false;
 
-  constructor(socket: Duplex, host: string, onIdle: (connection: Http1Connection) => void) {
-    this.#socket = socket.on('data', this.#read).on('end', this.#onEnd).on('close', this.#onClose);
+  /** undici is slow to import, and most clusters speak HTTP/2. */
+  static async over(socket: Socket, host: string, onIdle: () => void): Promise<Http1Connection> {
+    return new Http1Connection((await import('undici')).Client, socket, host, onIdle);
+  }
+
+  private constructor(Undici: typeof Client, socket: Socket, host: string, onIdle: () => void) {
+    this.#socket = socket.on('readable', this.#skipContinue);
     this.#host = host;
     this.#onIdle = onIdle;
-    this.#idleTimer = setTimeout(() => this.cancel(), IDLE_MS);
+    // undici's own clock starts with the first call.
+    const unused = setTimeout(() => this.retire(), IDLE_MS).unref();
+    this.#client = new Undici(`http://${host}`, {
+      ...CLIENT_OPTIONS,
+      connect: (_, done) =>
+        queueMicrotask(() => {
+          clearTimeout(unused);
+          if (socket.writable) done(null, socket);
+          else done(new CallNotTaken('it closed the connection'), null);
+        }),
+    });
   }
 
   get isOpen(): boolean {
@@ -48,90 +67,58 @@ export class Http1Connection implements Connection, Carrier, AnswerListener {
   }
 
   send(request: ApiRequest): Promise<ApiResponse> {
-    const socket = this.#socket;
-    const { body } = request;
-    const exchange = new Exchange(request, this);
-    this.#call = { request, exchange, parser: new AnswerParser(request.method, this) };
-    clearTimeout(this.#idleTimer);
-
-    const isChunked = !!body && !Buffer.isBuffer(body) && request.streamLength === undefined;
-    // It goes out later, with the other calls of this turn.
-    socket.cork();
-    process.nextTick(() => socket.uncork());
-    socket.write(headOf(request, this.#host, isChunked), 'latin1');
-    if (Buffer.isBuffer(body)) socket.write(body);
-    else if (isChunked) exchange.upload(body, socket, this.#writeChunk, () => socket.write(LAST_CHUNK));
-    else if (body) exchange.upload(body, socket, (chunk) => socket.write(chunk), ignore);
+    const { method, target: path, upgrade = null } = request;
+    let flow: Dispatcher.DispatchController | undefined;
+    const exchange = new Exchange(request, {
+      resume: () => flow?.resume(),
+      cancel: () => this.#socket.destroy(),
+    });
+    const { body = null } = request;
+    const sent = body === null || Buffer.isBuffer(body) ? body : exchange.upload(body, new PassThrough());
+    const headers = ['host', this.#host, ...request.headers];
+    this.#isBusy = true;
+    // Without `reset`, undici closes the connection after a DELETE with a body, which is how client-go deletes.
+    this.#client.dispatch(
+      { method, path, headers, body: sent, upgrade, reset: false },
+      {
+        onRequestStart: (controller) => {
+          flow = controller;
+          this.#awaitsAnswer = true;
+        },
+        onRequestUpgrade: (controller, status) => {
+          const tunnel = this.#socket.off('readable', this.#skipContinue);
+          exchange.endWith({ status, headers: headersOf(controller), body: EMPTY_BODY, tunnel });
+        },
+        onResponseStart: (controller, status) => {
+          if (status >= 200) exchange.begin(status, endToEndHeaders(headersOf(controller)));
+        },
+        onResponseData: (controller, chunk) => exchange.addBody(chunk) || controller.pause(),
+        onResponseEnd: () => {
+          this.#isBusy = false;
+          exchange.end();
+          if (this.#isRetired) this.retire();
+          else this.#onIdle();
+        },
+        onResponseError: (_, error) => {
+          exchange.fail(error instanceof CallNotTaken ? error : new ConnectionLost(explain(error)));
+          this.#socket.destroy();
+        },
+      },
+    );
     return exchange.response;
   }
 
   retire(): void {
     this.#isRetired = true;
-    if (!this.#call && !this.#switched) this.cancel();
+    if (!this.#isBusy) this.#socket.destroy();
   }
 
-  resume(): void {
-    this.#socket.resume();
-  }
-
-  cancel(): void {
-    this.#socket.destroy();
-  }
-
-  onHead(status: number, headers: string[], isHttp10: boolean): void {
-    this.#idleMs = isHttp10 ? 0 : idleMsAfter(headers);
-    if (status !== 101) this.#call?.exchange.begin(status, endToEndHeaders(headers));
-    else if (this.#call?.request.upgrade)
-      this.#switched = { status, headers, body: EMPTY_BODY, tunnel: this.#socket };
-    else throw new Error('it switched protocols unasked');
-  }
-
-  onBody(chunk: Buffer): void {
-    if (!this.#call?.exchange.addBody(chunk)) this.#socket.pause();
-  }
-
-  readonly #writeChunk = (chunk: Buffer) => this.#socket.write(Buffer.concat(asChunk([chunk])));
-
-  readonly #read = (chunk: Buffer) => {
-    if (!this.#call) return this.cancel();
-    const { exchange, parser } = this.#call;
-    try {
-      const surplus = parser.read(chunk);
-      if (surplus && this.#switched) this.#handOver(exchange, this.#switched, surplus);
-      else if (surplus) this.#finish(exchange, surplus);
-    } catch (error) {
-      exchange.fail(new Error(explain(error)));
-      this.cancel();
-    }
-  };
-
-  #finish(exchange: Exchange, surplus: Buffer): void {
-    // Not `writableLength`: over TLS a quick answer comes before Node reports the request as written.
-    const isClean = surplus.length === 0 && !exchange.isUploading && !this.#socket.writableNeedDrain;
-    this.#call = undefined;
-    exchange.end();
-    if (!isClean || this.#idleMs <= 0 || !this.isOpen) return this.cancel();
-    this.#socket.resume();
-    this.#idleTimer = setTimeout(() => this.cancel(), this.#idleMs);
-    this.#onIdle(this);
-  }
-
-  #handOver(exchange: Exchange, response: ApiResponse, early: Buffer): void {
-    this.#call = undefined;
-    this.#socket.off('data', this.#read).off('end', this.#onEnd);
-    this.#socket.pause().unshift(early);
-    exchange.endWith(response);
-  }
-
-  readonly #onEnd = () => {
-    if (this.#call?.parser.endsWithConnection) this.#call.exchange.end();
-    this.cancel();
-  };
-
-  readonly #onClose = () => {
-    clearTimeout(this.#idleTimer);
-    this.#call?.exchange.fail(
-      new ConnectionLost(explain(this.#socket.errored ?? 'it closed the connection')),
-    );
+  /** Some gateways send `100 Continue` unasked. undici would fail the call, after the server has carried it out. */
+  readonly #skipContinue = () => {
+    const first: unknown = this.#awaitsAnswer && this.#socket.read();
+    if (!Buffer.isBuffer(first)) return;
+    const rest = first.subarray(INTERIM_100.exec(first.toString('latin1', 0, 512))?.[0].length);
+    this.#awaitsAnswer = rest.length === 0;
+    this.#socket.unshift(rest);
   };
 }

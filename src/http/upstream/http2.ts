@@ -21,6 +21,20 @@ const CONNECTION_WINDOW_BYTES = 2 ** 30;
 const SETTINGS_TIMEOUT_MS = 10_000;
 const IDLE_MS = 90_000;
 
+/**
+ * Node ends a stream in the same way after END_STREAM and after a reset with NO_ERROR. Only the order differs: a
+ * stream that was reset is closed before its end is pushed.
+ */
+function watchForQuietReset(stream: ClientHttp2Stream): () => boolean {
+  let wasReset: boolean | undefined;
+  const push = stream.push.bind(stream);
+  stream.push = (chunk: unknown) => {
+    if (chunk === null) wasReset ??= stream.closed;
+    return push(chunk);
+  };
+  return () => wasReset === true;
+}
+
 /** Carries as many calls at a time as the server allows. */
 export class Http2Connection implements Connection {
   /** Resolves when the server has told its limits. A call past them would wait, unseen, for a watch to end. */
@@ -98,13 +112,7 @@ export class Http2Connection implements Connection {
     const exchange = new Exchange(request, { resume: () => stream.resume(), cancel });
     this.#receive(stream, exchange, method);
     if (Buffer.isBuffer(body)) stream.end(body);
-    else if (body)
-      exchange.upload(
-        body,
-        stream,
-        (chunk) => stream.writable && stream.write(chunk),
-        () => stream.end(),
-      );
+    else if (body) exchange.upload(body, stream);
     return exchange.response;
   }
 
@@ -129,9 +137,10 @@ export class Http2Connection implements Connection {
       if (bytesRead === bytesStated) exchange.end();
       else if (!wantsMore && !this.#hasServerLeft) stream.pause();
     });
+    const wasReset = watchForQuietReset(stream);
     stream.on('end', () => {
       // Node also ends a stream that was reset, or whose connection is gone.
-      if (bytesRead >= bytesStated && !stream.destroyed && !stream.rstCode) exchange.end();
+      if (bytesRead >= bytesStated && !stream.destroyed && !stream.rstCode && !wasReset()) exchange.end();
       if (!stream.writableFinished && !stream.closed) stream.destroy(new Error('answered early'));
     });
     let failure: unknown;

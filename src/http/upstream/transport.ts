@@ -1,15 +1,14 @@
+import { validateHeaderValue } from 'node:http';
 import { explain, KdevproxyError } from '../../base/errors.js';
 import type { ApiRequest, ApiResponse, Handler } from '../../kube/handler.js';
 import { headerValue, withHeader } from '../../kube/headers.js';
 import { whyUnsafe } from '../../kube/request-target.js';
 import { serverOf, type ServerUrl } from '../../kube/server-url.js';
 import { unsafeTargetResponse } from '../../kube/status.js';
-import { checkHeaders } from '../http1.js';
-import { CallNotTaken, ConnectionLost } from './connection.js';
+import { CallNotTaken, ConnectionLost, isPlainRead } from './connection.js';
 import { cutOverdueWatches } from './deadlines.js';
 import { localiseLinks } from './links.js';
 import { type Connect, Pool } from './pool.js';
-import { isPlainRead } from './protocol.js';
 import { keepForReplay } from './replay.js';
 
 /** A server that restarts, or recycles its connections, may turn a call away more than once. */
@@ -39,7 +38,8 @@ function addressedTo({ origin, basePath }: ServerUrl, request: ApiRequest): ApiR
   if (headerValue(headers, 'origin') !== undefined) headers = withHeader(headers, 'origin', origin);
   const length = lengthOf(request);
   if (length !== undefined) headers = withHeader(headers, 'content-length', String(length));
-  checkHeaders(headers);
+  // Node's HTTP/2 would drop such a header in silence. The error does not quote the value.
+  for (let at = 0; at < headers.length; at += 2) validateHeaderValue(headers[at]!, headers[at + 1]!);
   // Raw strings are joined: a URL parser would drop the prefix or respell the path.
   return { ...request, target: basePath + request.target, headers };
 }

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { createServer, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { PassThrough, Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
-import { Http1Caller } from '../../../src/http/listener/http1.js';
+import { http1Server } from '../../../src/http/listener/http1.js';
 import { readBody } from '../../../src/kube/body.js';
 import { type ApiRequest, type ApiResponse, type Body, DroppedCall } from '../../../src/kube/handler.js';
 import { eventually, listenForTest } from '../../support/far-end.js';
@@ -31,10 +31,8 @@ async function serving(answer: (request: ApiRequest) => ApiResponse | Promise<Ap
     seen.push(request);
     return answer(request);
   };
-  const server = createServer((socket) => {
-    sockets.push(socket);
-    new Http1Caller({ handler, admission: () => undefined }, socket).serve();
-  });
+  const server = http1Server({ handler, admission: () => undefined });
+  server.on('connection', (socket) => sockets.push(socket));
   return { seen, sockets, ...plainClient(`http://127.0.0.1:${await listenForTest(server)}`) };
 }
 

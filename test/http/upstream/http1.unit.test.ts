@@ -1,15 +1,10 @@
 import { once } from 'node:events';
-import { get, type IncomingMessage } from 'node:http';
 import { connect, createServer, type Socket } from 'node:net';
 import { Duplex } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
 import { expect } from 'chai';
-import * as fc from 'fast-check';
-import { AnswerParser } from '../../../src/http/upstream/answer-parser.js';
 import { createTransport } from '../../../src/http/upstream/transport.js';
 import { readBody } from '../../../src/kube/body.js';
 import type { ApiRequest } from '../../../src/kube/handler.js';
-import { anyBody, anyHeaderLines, itReadsAsNodeDoes } from '../../support/beside-node.js';
 import { closeAfterTest } from '../../support/cleanup.js';
 import { failureOf, listenForTest, send } from '../../support/far-end.js';
 
@@ -108,52 +103,4 @@ describe('an HTTP/1.1 connection', () => {
       .and.not.include('secret');
     expect(sockets).to.have.length(0);
   });
-});
-
-function readByUs(pieces: Buffer[]) {
-  let head = {};
-  const body: Buffer[] = [];
-  const parser = new AnswerParser('GET', {
-    onHead: (status, headers) => (head = { status, headers }),
-    onBody: (chunk) => body.push(chunk),
-  });
-  try {
-    const isWhole = pieces.some((piece) => parser.read(piece)) || parser.endsWithConnection;
-    return isWhole ? { ...head, body: Buffer.concat(body) } : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-async function readByNode(bytes: Buffer) {
-  const socket = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
-  const call = get({ createConnection: () => socket }).on('error', () => {});
-  socket.push(bytes);
-  socket.push(null);
-  try {
-    const answer: IncomingMessage = (await once(call, 'response'))[0];
-    return { status: answer.statusCode, headers: answer.rawHeaders, body: await buffer(answer) };
-  } catch {
-    return undefined;
-  }
-}
-
-describe("the parser of answers, beside Node's", () => {
-  const framed = fc.oneof(
-    anyBody.map((text) => `content-LENGTH: ${text.length}\r\n\r\n${text}`),
-    anyBody.map((text) => `\r\n${text}`),
-    fc
-      .array(anyBody.map((text) => `${text.length.toString(16)}\r\n${text}\r\n`))
-      .map((chunks) => `Transfer-Encoding: chunked\r\n\r\n${chunks.join('')}0\r\nLast: 1\r\n\r\n`),
-  );
-  const answer = fc
-    .tuple(
-      fc.constantFrom('', 'HTTP/1.1 100 Continue\r\n\r\n'),
-      fc.constantFrom(OK, 'HTTP/1.0 404 Not Found\r\n', 'HTTP/1.1 503\r\n'),
-      anyHeaderLines,
-      framed,
-    )
-    .map((parts) => Buffer.from(parts.join(''), 'latin1'));
-
-  itReadsAsNodeDoes({ messages: answer, readByUs, readByNode, headField: 'status' });
 });

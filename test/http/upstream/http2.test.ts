@@ -199,6 +199,7 @@ describe('HTTP/2 to the server', () => {
 
   for (const [how, cut] of Object.entries<(stream: ServerHttp2Stream, sockets: Socket[]) => unknown>({
     'the stream is reset': (stream) => stream.destroy(new Error('cut')),
+    'the stream is reset with NO_ERROR': (stream) => stream.destroy(),
     'the connection is closed': (_, sockets) => sockets.forEach((socket) => socket.destroy()),
     'the server gives up': (stream) => stream.session!.destroy(new Error('cut')),
   })) {
@@ -214,6 +215,31 @@ describe('HTTP/2 to the server', () => {
       cut(watches[0]!, sockets);
       expect((await once(watch, 'error'))[0].code).to.equal('ECONNRESET');
       expect((await send('/')).status).to.equal(200);
+    });
+  }
+
+  for (const size of [10, 3_000_000]) {
+    it(`tells a whole answer of ${size} bytes and no length from one that is reset with NO_ERROR`, async () => {
+      const closed: Promise<unknown>[] = [];
+      const { kubeconfig } = await http2Cluster((stream, head) => {
+        closed.push(once(stream, 'close'));
+        stream.respond();
+        stream.write(Buffer.alloc(size), () =>
+          head[':path']!.endsWith('/cut') ? stream.destroy() : stream.end(),
+        );
+      });
+      const { handler } = (await connectTo(kubeconfig)).connection;
+      const answers = [await sendTo(handler, 'GET', '/whole'), await sendTo(handler, 'GET', '/cut')];
+      // The reader starts late, after both streams have closed.
+      await Promise.all(closed);
+      await sendTo(handler, 'GET', '/version');
+      const lengths = answers.map(({ body }) =>
+        readBody(body).then(
+          ({ length }) => length,
+          () => 'cut',
+        ),
+      );
+      expect(await Promise.all(lengths)).to.deep.equal([size, 'cut']);
     });
   }
 
