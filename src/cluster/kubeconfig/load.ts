@@ -12,7 +12,6 @@ export const KUBECONFIG_FILE: YamlFileKind = {
   code: 'INVALID_KUBECONFIG',
   maxBytes: 16 * MIB,
   maxWords: 500_000,
-  lenient: true,
   allowDuplicateKeys: true,
   firstDocumentOnly: true,
 };
