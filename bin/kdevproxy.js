@@ -1,9 +1,16 @@
-#!/usr/bin/env -S node --
-// The `--` above keeps Node from taking our `--env-file` flag for its own.
+#!/bin/sh
+// 2>/dev/null; exec node -- "$0" "$@"
+// The line above is for sh. Its `--` keeps Node from taking our `--env-file` flag for its own, and BusyBox's env
+// has no -S to pass that on.
 // This file is CommonJS because starting Node's ESM loader takes longer than all that happens here.
 const { readFileSync } = require('node:fs');
 const { pathToFileURL } = require('node:url');
 const { Script } = require('node:vm');
+
+if (process.platform === 'win32') {
+  console.error('kdevproxy does not run on Windows itself. Install and run it inside WSL: `wsl --install`.');
+  process.exit(1);
+}
 
 // prepare.mjs makes both files. Another release of Node passes over the bytecode and compiles the source.
 const filename = require.resolve('../dist/command/bundle.js');

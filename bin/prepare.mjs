@@ -5,6 +5,11 @@ import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { Script } from 'node:vm';
 
+if (process.platform === 'win32') {
+  console.error('kdevproxy does not run on Windows itself. Install and run it inside WSL: `wsl --install`.');
+  process.exit(1);
+}
+
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
 function run(command, ...args) {
