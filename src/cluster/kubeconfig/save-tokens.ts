@@ -12,7 +12,9 @@ const WithUsers = v.object({ users: v.array(v.nullable(v.looseObject({ name: v.o
 
 const holding = (refreshToken: string) =>
   v.object({
-    user: v.object({ 'auth-provider': v.object({ config: v.object({ 'refresh-token': v.literal(refreshToken) }) }) }),
+    user: v.object({
+      'auth-provider': v.object({ config: v.object({ 'refresh-token': v.literal(refreshToken) }) }),
+    }),
   });
 
 /** Saves refreshed OIDC tokens, unless the entry no longer has the refresh token that `replaces` names. */

@@ -4,6 +4,7 @@ import { type Address, formatAddress } from '../../../base/address.js';
 import { codeOf, explain, KdevproxyError } from '../../../base/errors.js';
 import type { Logger } from '../../../base/logger.js';
 import type { Terminal } from '../../../base/terminal.js';
+import { poll } from '../../../base/waiting.js';
 import { type Attempt, type Dial, type Role, unreachable, whenConnected } from '../dial.js';
 import { socksHandshake } from '../socks.js';
 import { type SshCommand, sshCommand } from './command.js';
@@ -13,7 +14,7 @@ const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 4000;
 /** Servers ban addresses whose logins keep failing. */
 const LONGEST_PAUSE_AFTER_REFUSAL_MS = 60_000;
-const BUSY_RETRIES = 500;
+const WHILE_BUSY = { pauseMs: 20, timeoutMs: 10_000 };
 
 export interface BastionSettings {
   readonly logger: Logger;
@@ -69,20 +70,25 @@ class Bastion {
   }
 
   async #openSocket(address: Address, role: Role, attempt: Attempt): Promise<[Tunnel, Socket]> {
-    for (let tries = 0; ; tries++) {
+    let failure: unknown;
+    const opened = await poll(async (): Promise<[Tunnel, Socket] | undefined> => {
       const tunnel = await this.tunnel();
       const socket = connect(tunnel.socketPath);
       try {
         await attempt.step(socket, whenConnected(socket));
         return [tunnel, socket];
       } catch (cause) {
+        failure = cause;
         // ssh's queue is full, or ssh has just ended and we have yet to hear of it.
-        const isPassing = /^(EAGAIN|ECONNREFUSED|ENOENT)$/.test(codeOf(cause) ?? '');
-        if (!isPassing || tries === BUSY_RETRIES) throw unreachable(address, role, cause);
+        if (!/^(EAGAIN|ECONNREFUSED|ENOENT)$/.test(codeOf(cause) ?? ''))
+          throw unreachable(address, role, cause);
         // A cleaner of temporary files can also take the socket away from a living ssh.
-        await (codeOf(cause) === 'ENOENT' ? tunnel.stop() : sleep(20));
+        if (codeOf(cause) === 'ENOENT') await tunnel.stop();
+        return undefined;
       }
-    }
+    }, WHILE_BUSY);
+    if (!opened) throw unreachable(address, role, failure);
+    return opened;
   }
 
   async #logIn(): Promise<Tunnel> {

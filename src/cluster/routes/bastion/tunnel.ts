@@ -1,11 +1,12 @@
 import { spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { abortedError } from '../../../base/errors.js';
+import { makeTemporaryFolder } from '../../../base/processes/own-folders.js';
+import { poll } from '../../../base/waiting.js';
 import type { SshCommand } from './command.js';
 import { HOST_KEY_CHANGED, loginFailure } from './failures.js';
 
@@ -56,8 +57,8 @@ export interface Tunnel {
 /** A socket's path is limited to about 100 bytes, and ssh gives meaning to several characters in it. */
 const socketHome = () => (/^[\w./-]{1,70}$/.test(tmpdir()) ? tmpdir() : '/tmp');
 
-async function spawnSsh(command: SshCommand, mayPrompt: boolean): Promise<Tunnel> {
-  const folder = await mkdtemp(join(socketHome(), 'kdevproxy-ssh-'));
+function spawnSsh(command: SshCommand, mayPrompt: boolean): Tunnel {
+  const folder = makeTemporaryFolder('ssh-', socketHome());
   const socketPath = join(folder, 'socks');
   // Without a terminal ssh would try empty passwords, unless it has a program to ask.
   const batch = mayPrompt || process.env['SSH_ASKPASS'] ? [] : ['-o', 'BatchMode=yes'];
@@ -91,21 +92,28 @@ export async function openTunnel(
   { mayPrompt, signal, show }: TunnelSettings,
 ): Promise<Tunnel> {
   if (signal.aborted) throw abortedError(signal);
-  const tunnel = await spawnSsh(command, mayPrompt);
+  const tunnel = spawnSsh(command, mayPrompt);
   const { lines } = tunnel;
   const startedAt = performance.now();
   let hasEnded = false;
   void tunnel.ended.then(() => (hasEnded = true));
 
-  for (let shown = 0; !existsSync(tunnel.socketPath); await sleep(LOOK_EVERY_MS)) {
-    const waited = performance.now() - startedAt;
-    if (waited > QUIET_LOGIN_MS && !hasEnded) for (; shown < lines.length; shown++) show(lines[shown]!);
-    const isLate = !mayPrompt && waited > UNATTENDED_LOGIN_MS;
-    if (hasEnded || isLate || signal.aborted || lines.some((line) => HOST_KEY_CHANGED.test(line))) {
-      const said = isLate ? [`the login did not finish within ${UNATTENDED_LOGIN_MS / 1000} s`] : [...lines];
-      await tunnel.stop();
-      throw signal.aborted ? abortedError(signal) : loginFailure(command.name, said, mayPrompt);
-    }
+  let shown = 0;
+  function isLoggedIn(): boolean {
+    if (existsSync(tunnel.socketPath)) return true;
+    if (hasEnded || lines.some((line) => HOST_KEY_CHANGED.test(line)))
+      throw loginFailure(command.name, lines, mayPrompt);
+    if (performance.now() - startedAt > QUIET_LOGIN_MS)
+      for (; shown < lines.length; shown++) show(lines[shown]!);
+    return false;
   }
-  return tunnel;
+
+  try {
+    const timeoutMs = mayPrompt ? Infinity : UNATTENDED_LOGIN_MS;
+    if (await poll(isLoggedIn, { pauseMs: LOOK_EVERY_MS, timeoutMs, signal })) return tunnel;
+    throw loginFailure(command.name, [`the login did not finish within ${timeoutMs / 1000} s`], mayPrompt);
+  } catch (error) {
+    await tunnel.stop();
+    throw error;
+  }
 }
