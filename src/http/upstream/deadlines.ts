@@ -10,7 +10,7 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 const PLAIN_HEAD_MS = 70_000;
 const LONG_RUNNING = new Set(['attach', 'exec', 'log', 'portforward', 'proxy']);
 
-const isLongRunning = ({ info }: ApiRequest): boolean =>
+export const isLongRunning = ({ info }: ApiRequest): boolean =>
   info.verb === 'watch' || LONG_RUNNING.has(info.subresource);
 
 /**

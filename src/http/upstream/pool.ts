@@ -7,6 +7,7 @@ import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { type Connection, isPlainRead } from './connection.js';
 import { Http1Connection } from './http1.js';
 import { Http2Connection } from './http2.js';
+import { type Protocol, protocolChooser } from './protocol.js';
 
 /** Supplies the byte stream to the server, TLS included. */
 export type Connect = (signal: AbortSignal, offerHttp2: boolean) => Promise<Socket>;
@@ -14,12 +15,6 @@ export type Connect = (signal: AbortSignal, offerHttp2: boolean) => Promise<Sock
 const MAX_IDLE = 128;
 /** An API server closes a connection now and then to spread its load, and after each rejected login. */
 const MAX_OPENINGS = 2;
-
-/** Servers close a whole HTTP/2 connection over a head that is too large for them. */
-const MAX_HTTP2_HEAD_BYTES = 8 * 1024;
-
-const needsHttp1 = ({ upgrade, headers, target }: ApiRequest): boolean =>
-  !!upgrade || headers.reduce((sum, { length }) => sum + length, target.length) > MAX_HTTP2_HEAD_BYTES;
 
 function closedAfterCheck(): KdevproxyError {
   return new KdevproxyError(
@@ -33,6 +28,7 @@ function closedAfterCheck(): KdevproxyError {
 export class Pool {
   readonly #host: string;
   readonly #connect: Connect;
+  readonly #protocolFor = protocolChooser();
   readonly #closing = new AbortController();
   readonly #sockets = new Set<Socket>();
   readonly #admitted = new Set<Connection>();
@@ -45,6 +41,7 @@ export class Pool {
   /** How many calls wait for one new connection. Until the server has shown what it speaks, all do. */
   #seatsEach: number;
   #opening: { readonly connection: Promise<Connection>; seatsLeft: number } | undefined;
+  #mayOpenSpare = true;
 
   constructor(origin: string, connect: Connect) {
     this.#host = new URL(origin).host;
@@ -56,7 +53,8 @@ export class Pool {
 
   send(request: ApiRequest): Promise<ApiResponse> {
     if (request.signal.aborted) return Promise.reject(abortedError());
-    return this.#take(request)?.send(request) ?? this.#sendWhenOpen(request);
+    const protocol = this.#protocolFor(request);
+    return this.#take(protocol)?.send(request) ?? this.#sendWhenOpen(request, protocol);
   }
 
   /** A rejection of `check` closes the connection unused. */
@@ -73,7 +71,7 @@ export class Pool {
   retire(): void {
     this.#generation++;
     for (const connection of this.#admitted) connection.retire();
-    [this.#idle, this.#sessions] = [[], []];
+    [this.#idle, this.#sessions, this.#mayOpenSpare] = [[], [], true];
   }
 
   close(): void {
@@ -82,21 +80,24 @@ export class Pool {
     for (const socket of this.#sockets) socket.destroy();
   }
 
-  #take(request: ApiRequest): Connection | undefined {
-    if (this.#serverHasHttp2 && !needsHttp1(request)) return this.#sessions.find(({ hasRoom }) => hasRoom);
-    while (this.#idle.at(-1)?.isOpen === false) this.#idle.pop();
-    return this.#idle.pop();
+  #take(protocol: Protocol): Connection | undefined {
+    if (protocol !== 'http2' || !this.#serverHasHttp2) {
+      while (this.#idle.at(-1)?.isOpen === false) this.#idle.pop();
+      if (this.#idle.length > 0 || protocol === 'http1') return this.#idle.pop();
+      if (this.#serverHasHttp2) void this.#openSpare();
+    }
+    return this.#sessions.find(({ hasRoom }) => hasRoom);
   }
 
-  async #sendWhenOpen(request: ApiRequest): Promise<ApiResponse> {
+  async #sendWhenOpen(request: ApiRequest, protocol: Protocol): Promise<ApiResponse> {
     const left = new Promise<never>((_, reject) => onAbort(request.signal, () => reject(abortedError())));
     const unlessLeft = async (opening: Promise<Connection>) => {
       const opened = await Promise.race([left, opening]);
       return request.signal.aborted ? left : opened;
     };
     for (let closed = 0; closed < MAX_OPENINGS;) {
-      const opened = await unlessLeft(needsHttp1(request) ? this.#open(false) : this.#takeSeat());
-      const connection = this.#take(request);
+      const opened = await unlessLeft(protocol === 'http1' ? this.#open(false) : this.#takeSeat());
+      const connection = this.#take(protocol);
       if (connection) return connection.send(request);
       if (!opened.isOpen) closed++;
     }
@@ -116,6 +117,13 @@ export class Pool {
     }
     this.#opening.seatsLeft--;
     return this.#opening.connection;
+  }
+
+  /** No call waits for it. A server that has no use for HTTP/1.1 is not asked again. */
+  async #openSpare(): Promise<void> {
+    if (!this.#mayOpenSpare || this.#sockets.size >= MAX_IDLE) return;
+    this.#mayOpenSpare = false;
+    this.#mayOpenSpare = (await this.#open(false).catch(() => undefined))?.isOpen ?? false;
   }
 
   async #open(offerHttp2: boolean, openings = 1): Promise<Connection> {
