@@ -21,7 +21,9 @@ export interface ApiRequest {
   /** Aborted when the caller leaves before its answer is complete. */
   readonly signal: AbortSignal;
   /** The connection that the call came on. Our own calls have none. */
-  readonly socket?: Pick<Socket, 'localPort' | 'remotePort'> | undefined;
+  readonly socket?:
+    | Partial<Pick<Socket, 'localAddress' | 'localPort' | 'remoteAddress' | 'remotePort'>>
+    | undefined;
 }
 
 export interface ApiResponse {

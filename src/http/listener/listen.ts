@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { chmod, lstat, rm } from 'node:fs/promises';
+import { chmodSync } from 'node:fs';
+import { lstat, rm } from 'node:fs/promises';
 import { connect, type Server, type Socket } from 'node:net';
 import { formatAddress } from '../../base/address.js';
 import { codeOf, explain, KdevproxyError } from '../../base/errors.js';
@@ -7,7 +8,9 @@ import { systemReason } from '../../base/files/text.js';
 import type { Logger } from '../../base/logger.js';
 import { warnOfLastFiles } from './spare-files.js';
 
-export type ListenAddress = { readonly host: string; readonly port: number } | { readonly path: string };
+export type ListenAddress =
+  | { readonly host: string; readonly port: number }
+  | { readonly path: string; readonly mode?: number };
 
 export interface Listening {
   /** `127.0.0.1:8001`, or the path of a Unix socket. */
@@ -62,7 +65,7 @@ export async function listen(server: Server, where: ListenAddress, logger: Logge
   try {
     if ('path' in where) await prepareSocketPath(where.path);
     await once(server.listen({ ...where, backlog: BACKLOG }), 'listening');
-    if ('path' in where) await chmod(where.path, 0o600);
+    if ('path' in where) chmodSync(where.path, where.mode ?? 0o600);
   } catch (error) {
     await close();
     throw listenFailure(where, error);

@@ -10,6 +10,7 @@ import { createAdmission } from './admission.js';
 import { hostFilter, isLoopback, requestFilter, strippedPrefix, underApiPrefix } from './filter.js';
 import { listen, type Listening } from './listen.js';
 import type { FilterOptions, ListenerOptions } from './options.js';
+import { onlyOwnCallers } from './own-callers.js';
 import { createLocalServer } from './server.js';
 
 /** What a client needs to get in. It is made anew at each start. */
@@ -70,7 +71,7 @@ async function createAccess(names: readonly string[]) {
 
 /** Checks the listener's options and makes its certificate and token. No port is opened yet. */
 export async function prepareLocalSide(options: Options, logger: Logger): Promise<LocalSide> {
-  const { port = 0, secure = true, unixSocket, www, wwwPrefix, apiPrefix } = options;
+  const { port = 0, secure = true, unixSocket, www, wwwPrefix, apiPrefix, allowOtherUsers } = options;
   const address = (options.address ?? '127.0.0.1').replace(/^\[(.*)\]$/, '$1') || '0.0.0.0';
   checkCombination(options, address, secure);
   const names = namesOf(address);
@@ -80,7 +81,13 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
   const staticFiles = www
     ? (await import('./static-files.js')).staticFiles(www, wwwPrefix, apiPrefix)
     : undefined;
-  const layers = [staticFiles, underApiPrefix(apiPrefix), requestFilter(options, secure)];
+  const isPrivate = !secure && !unixSocket && !allowOtherUsers && isLoopback(address);
+  const layers = [
+    isPrivate ? onlyOwnCallers : undefined,
+    staticFiles,
+    underApiPrefix(apiPrefix),
+    requestFilter(options, secure),
+  ];
   if (options.disableFilter && !secure && !unixSocket) {
     logger.warn('--disable-filter lets any web page that you open use this proxy');
   }
@@ -93,7 +100,9 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
       throw invalidOption('a --unix-socket serves one cluster', 'Use ports for several.');
     }
     const server = createLocalServer({ handler: chain(layers, handler), admission }, tls);
-    const where = unixSocket ? { path: unixSocket } : { host: address, port: port && port + index };
+    const where = unixSocket
+      ? { path: unixSocket, mode: allowOtherUsers ? 0o666 : 0o600 }
+      : { host: address, port: port && port + index };
     const listening = await listen(server, where, logger);
     const authority = isWildcard(address)
       ? formatAddress({ host: '127.0.0.1', port: listening.port })

@@ -7,6 +7,7 @@ export const LISTENER_OPTIONS = {
   unixSocket: path('Listen on this Unix socket instead of a port', { alias: 'u' }),
   /** HTTPS and a bearer token. On by default. */
   secure: toggle('HTTPS and a token (run: on, serve: off)', { onByDefault: true }),
+  allowOtherUsers: toggle('Let other users of this machine into a listener that has no token'),
   writeKubeconfig: path('Write a kubeconfig for other tools to this file'),
 };
 
