@@ -1,13 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
+import { poll } from '../base/waiting.js';
 import type { KubeClient } from './client.js';
 
 export const CRD_KIND = 'CustomResourceDefinition';
 export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 /** The annotation on a CRD that kdevproxy has created. Its value is the developer's user name. */
 export const CREATED_BY = 'kdevproxy/created-by';
+/** The label on a webhook configuration that kdevproxy has pointed at this machine. */
+export const REGISTERED_WEBHOOKS = 'kdevproxy/local';
 const SERVED_TIMEOUT_MS = 60_000;
+const QUICK_TRIES = 6;
 
 export const crdPath = (name: string): string => `${CRDS}/${encodeURIComponent(name)}`;
 
@@ -38,24 +41,27 @@ function notServed(name: string, { context }: Place, reason: string): KdevproxyE
   });
 }
 
-/** Clients look a kind up in discovery, which follows a moment after the CRD is established. */
+/** Clients look a kind up in discovery, which lists it a moment after its CRD is established. */
+async function isDiscovered({ group, versions, names }: CrdSpec, { client }: Place): Promise<boolean> {
+  for (const version of versions.filter(({ served }) => served)) {
+    const discovery = await client.find(`/apis/${group}/${version.name}`, Discovery);
+    if (!discovery?.resources.some((resource) => resource.name === names.plural)) return false;
+  }
+  return true;
+}
+
 async function isServed(name: string, place: Place): Promise<boolean> {
   const { metadata, spec, status } = await place.client.json('GET', crdPath(name), Progress);
   const clash = status.conditions.find((each) => each.type === 'NamesAccepted' && each.status === 'False');
   if (clash || metadata.deletionTimestamp)
     throw notServed(name, place, `: ${clash?.message ?? 'it is being deleted'}`);
-  if (!status.conditions.some((each) => each.type === 'Established' && each.status === 'True')) return false;
-  for (const version of spec.versions.filter(({ served }) => served)) {
-    const discovery = await place.client.find(`/apis/${spec.group}/${version.name}`, Discovery);
-    if (!discovery?.resources.some((resource) => resource.name === spec.names.plural)) return false;
-  }
-  return true;
+  const isEstablished = status.conditions.some((each) => each.type === 'Established' && each.status === 'True');
+  return isEstablished && isDiscovered(spec, place);
 }
 
-export async function untilServed(name: string, place: Place, signal?: AbortSignal): Promise<void> {
-  const deadline = performance.now() + SERVED_TIMEOUT_MS;
-  for (let pauseMs = 20; !(await isServed(name, place)); pauseMs = Math.min(pauseMs * 2, 500)) {
-    if (performance.now() > deadline) throw notServed(name, place, ` after ${SERVED_TIMEOUT_MS / 1000} s`);
-    await sleep(pauseMs, undefined, { signal });
-  }
+/** With the `spec` of a CRD that was just created, the first tries spare reading it back, which can be megabytes. */
+export async function untilServed(name: string, place: Place, signal?: AbortSignal, spec?: CrdSpec): Promise<void> {
+  const attempt = (tries: number) => (spec && tries < QUICK_TRIES ? isDiscovered(spec, place) : isServed(name, place));
+  if (!(await poll(attempt, { pauseMs: 10, maxPauseMs: 500, timeoutMs: SERVED_TIMEOUT_MS, signal })))
+    throw notServed(name, place, ` after ${SERVED_TIMEOUT_MS / 1000} s`);
 }

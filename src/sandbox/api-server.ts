@@ -9,13 +9,26 @@ import { type Program, type ProgramOptions, startProgram, untilReady } from './p
 const MAX_ATTEMPTS = 5;
 const PROBE_TIMEOUT_MS = 5000;
 
-// `/readyz` covers the RBAC bootstrap but not the namespaces, which a controller creates beside it.
-const READY_PATHS = ['/readyz', '/api/v1/namespaces/default', '/api/v1/namespaces/kube-system'];
+/** The two that make what a seed holds. Each first sleeps for a second. */
+const SLOW_CHECKS = ['rbac/bootstrap-roles', 'scheduling/bootstrap-system-priority-classes'];
+const SEEDED_READYZ = `/readyz?${SLOW_CHECKS.map((name) => `exclude=poststarthook/${name}`).join('&')}`;
+
+/** Controllers inside the API server make these, and no health check covers them. */
+const FIRST_OBJECTS = [
+  'default',
+  'kube-system',
+  'kube-public',
+  'kube-node-lease',
+  'default/services/kubernetes',
+  'kube-system/configmaps/extension-apiserver-authentication',
+].map((path) => `/api/v1/namespaces/${path}`);
 
 export interface ApiServerOptions extends ProgramOptions {
   readonly credentials: Credentials;
   readonly id: string;
   readonly hasWatchList: boolean;
+  /** Whether etcd holds the roles and the like already, so that nobody need wait for the server to make them. */
+  readonly isSeeded: boolean;
   readonly extraFlags: readonly string[];
   readonly signal: AbortSignal;
 }
@@ -23,6 +36,8 @@ export interface ApiServerOptions extends ProgramOptions {
 export interface ApiServer {
   readonly url: string;
   readonly program: Program;
+  /** Its health checks can pass up to a second after it serves. */
+  readonly untilHealthy: () => Promise<void>;
 }
 
 function flags(port: number, { id }: ApiServerOptions): string[] {
@@ -41,7 +56,7 @@ function flags(port: number, { id }: ApiServerOptions): string[] {
   ];
 }
 
-async function untilServing({ url, program }: ApiServer, { credentials, signal }: ApiServerOptions) {
+async function untilServed(paths: string[], url: string, program: Program, { credentials, signal }: ApiServerOptions) {
   const { client, close: stopAsking } = adminClient(url, credentials);
   const answers = (path: string) =>
     client.send('GET', path, { timeoutMs: PROBE_TIMEOUT_MS }).then(
@@ -51,14 +66,14 @@ async function untilServing({ url, program }: ApiServer, { credentials, signal }
   const stopListening = onAbort(signal, stopAsking);
   void program.ended.then(stopAsking);
   try {
-    for (const path of READY_PATHS) await untilReady(program, () => answers(path), signal);
+    for (const path of paths) await untilReady(program, () => answers(path), signal);
   } finally {
     stopListening();
     stopAsking();
   }
 }
 
-/** Resolves when the server is ready. A failed start leaves no process. */
+/** Resolves when the server serves all that a cluster has. A failed start leaves no process. */
 export async function startApiServer(path: string, options: ApiServerOptions): Promise<ApiServer> {
   // Not every version has the gate.
   let gates = [`--feature-gates=WatchList=${options.hasWatchList}`];
@@ -68,10 +83,11 @@ export async function startApiServer(path: string, options: ApiServerOptions): P
     const port = await freePort();
     const args = [...flags(port, options), ...gates, ...options.extraFlags];
     const program = startProgram(path, args, { ...options, env });
-    const server = { url: `https://127.0.0.1:${port}`, program };
+    const url = `https://127.0.0.1:${port}`;
     try {
-      await untilServing(server, options);
-      return server;
+      await untilServed([options.isSeeded ? SEEDED_READYZ : '/readyz', ...FIRST_OBJECTS], url, program, options);
+      let healthy: Promise<void> | undefined;
+      return { url, program, untilHealthy: () => (healthy ??= untilServed(['/readyz'], url, program, options)) };
     } catch (error) {
       await program.close();
       const reason = explain(error);

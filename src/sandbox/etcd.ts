@@ -1,6 +1,8 @@
-import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import * as v from 'valibot';
+import { isOlder, isRelease } from './binaries/version.js';
 import { type Program, type ProgramOptions, startProgram, untilReady } from './program.js';
+import type { Store } from './store.js';
 
 // Unix sockets in the sandbox's private folder: etcd has no login, and they need no free port.
 // etcd 3.4 wants their names in the form host:port, and relative names escape the limit on a socket's path.
@@ -25,8 +27,8 @@ export function startEtcd(path: string, stateFolder: string | undefined, options
     `--initial-advertise-peer-urls=${PEER_URL}`,
     `--initial-cluster=sandbox=${PEER_URL}`,
     // A single member has nobody to wait for before it elects itself.
-    '--heartbeat-interval=20',
-    '--election-timeout=100',
+    '--heartbeat-interval=10',
+    '--election-timeout=50',
   ];
   // As variables, because a version that lacks one of these ignores it, while an unknown flag is fatal.
   const env = {
@@ -38,6 +40,14 @@ export function startEtcd(path: string, stateFolder: string | undefined, options
 }
 
 /** An API server that finds no socket backs off for a whole second. */
-export function untilEtcdListens(etcd: Program, folder: string, signal: AbortSignal): Promise<void> {
-  return untilReady(etcd, async () => existsSync(etcdSocketIn(folder)), signal);
+export function untilEtcdListens(etcd: Program, store: Store, signal: AbortSignal): Promise<void> {
+  return untilReady(etcd, () => store.call('maintenance/status', {}, v.unknown()).then(Boolean, () => false), signal);
+}
+
+/**
+ * For WatchList an API server asks etcd for progress reports. It does so from 1.31, and trusts the reports
+ * of etcd 3.4.31, 3.5.13 and later. With anything older, even a plain watch without a resourceVersion fails.
+ */
+export function bearsWatchList(etcd = '0', kubernetes = '0'): boolean {
+  return !isOlder(etcd, isRelease(etcd, '3.4') ? '3.4.31' : '3.5.13') && !isOlder(kubernetes, '1.31');
 }

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:net';
+import { createServer, type Server, type Socket } from 'node:net';
 
 /** Listens on loopback, on a free port unless one is given, and gives the port. */
 export async function listenOnLoopback(server: Server, port = 0): Promise<number> {
@@ -14,3 +14,17 @@ export async function freePort(): Promise<number> {
   server.close();
   return port;
 }
+
+/** Unlike Node's own lists, this keeps upgraded connections and unfinished handshakes. */
+export class OpenSockets {
+  readonly #sockets = new Set<Socket>();
+
+  add(socket: Socket): void {
+    if (!this.#sockets.has(socket)) this.#sockets.add(socket.on('close', () => this.#sockets.delete(socket)));
+  }
+
+  cut(): void {
+    for (const socket of this.#sockets) socket.destroy();
+  }
+}
+

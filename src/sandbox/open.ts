@@ -5,15 +5,15 @@ import { onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError, explain, KdevproxyError } from '../base/errors.js';
 import { writeFileAtomically } from '../base/files/atomic.js';
-import { systemReason } from '../base/files/text.js';
+import { MIB, systemReason } from '../base/files/text.js';
 import { silentLogger } from '../base/logger.js';
 import type { CommonOptions } from '../base/options/options.js';
 import { startWatchdog } from '../base/processes/watchdog.js';
 import { clusterPath, MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
-import { findBinaries } from './binaries/binaries.js';
-import { findControllerManager } from './binaries/controller-manager.js';
+import { findBinaries, linkAssets } from './binaries/binaries.js';
 import { parseRelease } from './binaries/releases.js';
 import type { Search } from './binaries/search.js';
+import { findServerProgram } from './binaries/server-programs.js';
 import { downstreamIds } from './cluster-ids.js';
 import { type ControlPlanes, startControlPlanes } from './control-planes.js';
 import { controllersHint } from './controllers/hint.js';
@@ -22,10 +22,16 @@ import { etcdSocketIn } from './etcd.js';
 import { controlFront, type RancherControls } from './front/controls.js';
 import { type Front, startFront } from './front/front.js';
 import { type FrontModel, mintToken } from './front/model.js';
+import { addUser, type Membership, type RancherRole, type RancherUser } from './front/users.js';
+import { skipHoldOfNewKinds } from './new-kinds.js';
 import type { SandboxSettings } from './options.js';
 import { sandboxFailure } from './program.js';
 import type { Sandbox } from './sandbox.js';
 import { openState } from './state.js';
+
+/** macOS allows a socket's path 103 bytes. Our folder's name and a socket's in it take up to 46. */
+const MAX_TMPDIR_BYTES = 57;
+const HEALTH_CHECK = /^\/(healthz|livez|readyz)/;
 
 export interface OpenOptions
   extends CommonOptions, SandboxSettings, Pick<Search, 'ignoreProxyEnv' | 'extraCa'> {
@@ -33,12 +39,14 @@ export interface OpenOptions
   readonly workedOut?: ReadonlySet<string>;
   readonly clusters?: readonly string[] | undefined;
   readonly deployment?: string | undefined;
+  /** Lets CRDs past Rancher's limit on a request, as an administrator would for an operator that needs it. */
+  readonly largeCrds?: boolean | undefined;
   /** Further flags for a cluster's kube-apiserver. */
   readonly apiServerFlags?: (id: string) => readonly string[];
 }
 
 /** A sandbox with its insides showing, for this project's own tests. */
-export interface OpenSandbox extends Pick<Sandbox, 'kubeconfigPath' | 'clusters'> {
+export interface OpenSandbox extends Pick<Sandbox, 'kubeconfigPath' | 'clusters'>, Pick<ControlPlanes, 'planes' | 'store'> {
   readonly ca: string;
   readonly token: string;
   readonly front: Front;
@@ -46,26 +54,42 @@ export interface OpenSandbox extends Pick<Sandbox, 'kubeconfigPath' | 'clusters'
   readonly controls: RancherControls;
   /** Private, and removed at the end. */
   readonly folder: string;
+  /** Holds etcd, kube-apiserver and, if it was found, kubectl, as KUBEBUILDER_ASSETS does. */
+  readonly assetsFolder: string;
+  /** A user of the front who is not an administrator, by default in the first downstream cluster. */
+  readonly addUser: (role: RancherRole, membership?: Partial<Membership>) => Promise<RancherUser>;
   /** Plain HTTP. Each cluster's keys lie under its prefix and a slash. */
   readonly etcd: { readonly socketPath: string };
   readonly close: () => Promise<void>;
 }
 
 async function createFolder(): Promise<string> {
+  const parent = Buffer.byteLength(resolve(tmpdir())) > MAX_TMPDIR_BYTES ? '/tmp' : tmpdir();
   try {
-    return await mkdtemp(resolve(tmpdir(), 'kdevproxy-sandbox-'));
+    return await mkdtemp(resolve(parent, 'kdevproxy-sandbox-'));
   } catch (cause) {
-    const message = `cannot create the sandbox's folder in ${tmpdir()}: ${systemReason(cause)}`;
+    const message = `cannot create the sandbox's folder in ${parent}: ${systemReason(cause)}`;
     const hint = 'Set TMPDIR to a folder that you can write to.';
     throw new KdevproxyError('SANDBOX_FAILED', message, { hint, cause });
   }
 }
 
-function modelOf({ urls, credentials: { ca, adminToken } }: ControlPlanes): FrontModel {
-  const model: FrontModel = { clusters: new Map(), tokens: new Map(), pageSize: 1000, isStrict: false };
-  for (const [id, url] of urls) {
-    const backend = { url, ca, token: adminToken };
-    model.clusters.set(id, { name: id, state: 'active', backend, dropsImpersonation: false });
+function modelOf({ planes, credentials }: ControlPlanes, { largeCrds }: OpenOptions): FrontModel {
+  const model: FrontModel = {
+    clusters: new Map(),
+    tokens: new Map(),
+    pageSize: 1000,
+    bodyLimit: ({ resource }) => (largeCrds && resource === 'customresourcedefinitions' ? Infinity : MIB),
+    beforeRelay: [],
+  };
+  for (const [id, { url, client, untilHealthy }] of planes) {
+    const backend = { url, ca: credentials.ca, token: credentials.adminToken };
+    model.clusters.set(id, { name: id, state: 'active', backend, dropsImpersonation: false, takesAccountTokens: true });
+    const skipHold = skipHoldOfNewKinds(client);
+    model.beforeRelay.push((call) => {
+      if (call.id !== id) return undefined;
+      return HEALTH_CHECK.test(call.target) ? untilHealthy() : skipHold(call);
+    });
   }
   return model;
 }
@@ -77,7 +101,7 @@ async function controllerManagerFor(
 ): Promise<string | undefined> {
   if (!options.controllers) return undefined;
   try {
-    return await findControllerManager(search, apiServer);
+    return await findServerProgram('kube-controller-manager', search, apiServer);
   } catch (error) {
     if (!options.workedOut?.has('controllers') || search.signal?.aborted) throw error;
     search.logger.warn(`the sandbox starts without controllers, so no Pod will run: ${explain(error)}`);
@@ -109,11 +133,14 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   await state?.admit(binaries);
   logger.debug(`the sandbox runs ${binaries.etcd} and ${binaries.apiServer} in ${folder}`);
   const plan = { ids, binaries, controllerManager, folder, stateFolder: state?.folder, apiServerFlags };
-  const planes = await startControlPlanes({ ...plan, watchdog, logger, signal }, cleanup);
-  const { ca, serving } = planes.credentials;
+  const assetsFolder = join(folder, 'assets');
+  await linkAssets(assetsFolder, binaries, process.env);
+  const started = await startControlPlanes({ ...plan, watchdog, logger, signal }, cleanup);
+  const { planes, store } = started;
+  const { ca, serving } = started.credentials;
   const etcd = { socketPath: etcdSocketIn(folder) };
-  const model = modelOf(planes);
-  if (options.controllers === undefined) model.onRelay = controllersHint(logger, options.deployment);
+  const model = modelOf(started, options);
+  if (options.controllers === undefined) model.beforeRelay.push(controllersHint(logger, options.deployment));
   const token = mintToken(model);
   const front = cleanup.use(await startFront(model, serving));
 
@@ -127,7 +154,10 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   signal?.throwIfAborted();
   const close = () => cleanup.close();
   cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
-  return { kubeconfigPath, clusters, ca, token, front, model, controls, folder, etcd, close };
+  const add: OpenSandbox['addUser'] = (role, { cluster = ids[1]!, namespaces } = {}) =>
+    addUser(model, planes.get(cluster)!.client, role, { cluster, namespaces });
+  const insides = { ca, token, front, model, planes, store, folder, etcd };
+  return { ...insides, kubeconfigPath, clusters, controls, assetsFolder, addUser: add, close };
 }
 
 export async function openSandbox(options: OpenOptions = {}): Promise<OpenSandbox> {

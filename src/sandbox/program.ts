@@ -1,13 +1,13 @@
 import { basename } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { abortedError, KdevproxyError } from '../base/errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import { systemReason } from '../base/files/text.js';
 import type { Watchdog } from '../base/processes/watchdog.js';
+import { poll } from '../base/waiting.js';
 
 const KEPT_CHARACTERS = 8192;
 const QUOTED_LINES = 5;
 const READY_LIMIT_MS = 120_000;
-const POLL_MS = 50;
+const POLL_MS = 20;
 
 export interface ProgramOptions {
   readonly cwd: string;
@@ -82,15 +82,12 @@ export async function untilReady(
   isReady: () => Promise<boolean>,
   signal: AbortSignal,
 ): Promise<void> {
-  let trouble: string | undefined;
-  void program.ended.then((how) => (trouble = how));
-  const deadline = performance.now() + READY_LIMIT_MS;
-  while (!(await isReady())) {
-    if (signal.aborted) throw abortedError(signal);
-    if (performance.now() > deadline) trouble ??= `was not ready after ${READY_LIMIT_MS / 1000} s`;
-    if (trouble) throw sandboxFailure(program.describe(trouble));
-    await sleep(POLL_MS);
-  }
+  let ending: string | undefined;
+  void program.ended.then((how) => (ending = how));
+  const limits = { pauseMs: POLL_MS, timeoutMs: READY_LIMIT_MS, signal };
+  const outcome = await poll(async () => (await isReady()) || ending, limits);
+  if (outcome === true) return;
+  throw sandboxFailure(program.describe(outcome ?? `was not ready after ${READY_LIMIT_MS / 1000} s`));
 }
 
 export function sandboxFailure(reason: string): KdevproxyError {

@@ -63,6 +63,7 @@ export async function joinSandbox(kubeconfigPath: string): Promise<SandboxContro
 
   return {
     reset: () => use('reset'),
+    snapshot: () => use('snapshot'),
     expireToken: () => use('expireToken'),
     renewToken: () => use('renewToken'),
     disconnect: (cluster) => use('disconnect', cluster),

@@ -2,10 +2,13 @@ import type { RancherControls } from './front/controls.js';
 
 export interface SandboxControls extends RancherControls {
   /**
-   * Returns every cluster to how it was after the start, finalizers or not, with its agent connected and the
-   * token valid. CRDs that a later proxy's `crds` installed stay.
+   * Returns every cluster to the last `snapshot()`, or else to how it was after the start, finalizers or not, with its
+   * agent connected and the token valid. The CRDs and webhooks that a later proxy installed stay. Fails if an
+   * operator keeps undoing it.
    */
   reset(): Promise<void>;
+  /** Makes the clusters' present objects what `reset()` returns to. */
+  snapshot(): Promise<void>;
 }
 
 export interface Sandbox extends SandboxControls, AsyncDisposable {

@@ -4,7 +4,7 @@ import { type Program, sandboxFailure } from './program.js';
 
 /** Notices when a program of the sandbox dies. During the start that fails the start; later it is logged. */
 export class Supervisor {
-  /** Aborts when the start has failed or is no longer wanted. */
+  /** Aborts when the start has failed, or the sandbox is no longer wanted. */
   readonly signal: AbortSignal;
   readonly #failure = new AbortController();
   readonly #logger: Logger;
@@ -34,9 +34,15 @@ export class Supervisor {
   }
 
   /** The first failure stops the other starts. All have ended when this does, so none outlives the clean-up. */
-  async finish(starts: readonly Promise<void>[]): Promise<void> {
+  async finish<T>(starts: readonly Promise<T>[]): Promise<T[]> {
     await Promise.all(starts.map((start) => start.catch((error) => this.#failure.abort(error))));
     this.#failure.signal.throwIfAborted();
     this.#hasStarted = true;
+    return Promise.all(starts);
+  }
+
+  /** Ends what still waits on `signal`. */
+  close(): void {
+    this.#failure.abort();
   }
 }

@@ -16,7 +16,6 @@ describe("the sandbox's Rancher", () => {
     let sandbox: OpenSandbox;
     before(async () => {
       sandbox = await openSandbox({ clusters: ['c-m-east'] });
-      sandbox.model.isStrict = true;
     });
     after(() => sandbox?.close());
 

@@ -11,9 +11,9 @@ import { create } from 'tar';
 import { explain } from '../../src/base/errors.js';
 import { startWatchdog } from '../../src/base/processes/watchdog.js';
 import { findBinaries } from '../../src/sandbox/binaries/binaries.js';
-import { findControllerManager } from '../../src/sandbox/binaries/controller-manager.js';
 import { type Archive, envtestArchive, parseRelease } from '../../src/sandbox/binaries/releases.js';
-import { bearsWatchList } from '../../src/sandbox/watch-list.js';
+import { findServerProgram } from '../../src/sandbox/binaries/server-programs.js';
+import { bearsWatchList } from '../../src/sandbox/etcd.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { setEnv } from '../support/far-end.js';
 import { keptLog } from '../support/log.js';
@@ -253,18 +253,16 @@ describe("the sandbox's programs", () => {
       }
     });
 
-    it('has WatchList only where both programs bear it', async () => {
+    it('has WatchList only where both programs bear it', () => {
       for (const [etcd, kubernetes, expected] of [
         ['3.4.16', '1.34.3', false],
         ['3.4.31', '1.34.3', true],
         ['3.5.9', '1.34.3', false],
         ['3.5.13', '1.31.0', true],
         ['3.6.4', '1.30.3', false],
-        ['unknown', '1.34.3', false],
+        [undefined, '1.34.3', false],
       ] as const) {
-        const folder = tempFolder({ etcd: `#!/bin/sh\necho etcd Version: ${etcd}`, api: saying(kubernetes) });
-        const binaries = { etcd: join(folder, 'etcd'), apiServer: join(folder, 'api') };
-        expect(await bearsWatchList(binaries), `${etcd} and ${kubernetes}`).to.equal(expected);
+        expect(bearsWatchList(etcd, kubernetes), `${etcd} and ${kubernetes}`).to.equal(expected);
       }
     });
   });
@@ -286,22 +284,22 @@ describe("the sandbox's programs", () => {
       const beside = apiServerWith({ [NAME]: '#!' });
       const fitting = tempFolder({ [NAME]: saying('1.33.4') });
       const { search } = machine({ PATH: fitting });
-      expect(dirname(await findControllerManager(search, beside, noDownload))).to.equal(dirname(beside));
-      expect(dirname(await findControllerManager(search, apiServerWith(), noDownload))).to.equal(fitting);
+      expect(dirname(await findServerProgram(NAME, search, beside, noDownload))).to.equal(dirname(beside));
+      expect(dirname(await findServerProgram(NAME, search, apiServerWith(), noDownload))).to.equal(fitting);
     });
 
     it("is downloaded once where envtest's archive lacks it", async () => {
       const { search, cached } = machine({ PATH: tempFolder({ [NAME]: saying('1.34.3') }) });
-      const path = await findControllerManager(search, apiServerWith(), await published(saying('1.33.0')));
+      const path = await findServerProgram(NAME, search, apiServerWith(), await published(saying('1.33.0')));
       expect(execFileSync(path, { encoding: 'utf8' })).to.include('1.33.0');
-      expect(await findControllerManager(search, apiServerWith(), noDownload)).to.equal(path);
+      expect(await findServerProgram(NAME, search, apiServerWith(), noDownload)).to.equal(path);
       expect(cached()).to.deep.equal(['kubernetes-1.33', `kubernetes-1.33/${NAME}`]);
     });
 
     it('is a missing program, with the next step, if no source has it', async () => {
       const { search, cached } = machine();
       const tampered = await published('#!tampered', '#!real');
-      const error = await findControllerManager(search, apiServerWith(), tampered).catch((caught) => caught);
+      const error = await findServerProgram(NAME, search, apiServerWith(), tampered).catch((caught) => caught);
       expect(error.code).to.equal('COMMAND_NOT_FOUND');
       expect(explain(error)).to.match(
         /needs kube-controller-manager 1\.33.*published SHA-256.*Install micromamba/,

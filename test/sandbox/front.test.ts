@@ -83,11 +83,13 @@ describe("the sandbox's front", () => {
 
     it('cuts the prefix off any target and leaves the rest as it is', async () => {
       const backend = { url: '', ca: '', token: '' };
-      const cluster = { name: '', state: 'active', backend, dropsImpersonation: false } as const;
+      const cluster = { name: '', state: 'active', backend, dropsImpersonation: false, takesAccountTokens: true } as const;
       const model = {
         clusters: new Map([['c-m-east', cluster]]),
         tokens: new Map([['t', { scope: undefined }]]),
         pageSize: 1,
+        bodyLimit: () => 0,
+        beforeRelay: [],
       };
       const pieces = fc.constantFrom(
         '/',
@@ -248,6 +250,7 @@ describe("the sandbox's front", () => {
     });
 
     it('serves the next call on a connection whose upload was answered early', async () => {
+      sandbox.liftBodyLimit();
       (await scriptedEast()).on('request', refuseUploads);
       const socket = connectToFront();
       socket.write(uploadThenRead(`${EAST}/api`, `Host: front\r\nAuthorization: Bearer ${sandbox.token}`));

@@ -81,6 +81,7 @@ describe('startSandbox', function () {
       const config = JSON.parse(readFileSync(sandbox.kubeconfigPath, 'utf8'));
       expect(config['current-context']).to.equal(id);
       expect(sandbox.clusters.map(({ context }) => context)).to.deep.equal(['local', id]);
+      const withoutManagement = pids().length;
       for (const [index, { context, server }] of sandbox.clusters.entries()) {
         expect(new URL(server).pathname).to.equal(`/k8s/clusters/${context}`);
         const { cluster } = config.clusters[index];
@@ -96,6 +97,7 @@ describe('startSandbox', function () {
           expect((await client.get(path)).status).to.equal(200);
         }
       }
+      expect(pids()).to.have.lengthOf(withoutManagement + 1);
     }
 
     const groups = execFileSync('ps', ['-o', 'pgid=', '-p', pids().filter(isRunning).join()], {
@@ -130,7 +132,7 @@ describe('startSandbox', function () {
       error: (line: string) => void errors.dispatchEvent(new MessageEvent('line', { data: line })),
     };
     closeAfterTest(await startSandbox({ logger }));
-    expect(pids()).to.have.lengthOf(6);
+    expect(pids()).to.have.lengthOf(4);
     process.kill(pids().find(isRunning)!, 'SIGKILL');
     expect((await once(errors, 'line'))[0].data).to.match(/sandbox is broken.* was killed by SIGKILL/);
   });
@@ -154,7 +156,7 @@ describe('startSandbox', function () {
     const { useHere, notes, pids, leftovers } = observe();
     useHere();
     const abort = new AbortController();
-    closeAfterTest(watch(notes, () => pids().length === 3 && abort.abort()));
+    closeAfterTest(watch(notes, () => pids().length === 2 && abort.abort()));
     expect((await failure({ signal: abort.signal })).code).to.equal('ABORTED');
     expect(leftovers()).to.deep.equal([]);
   });
@@ -167,10 +169,10 @@ describe('startSandbox', function () {
 
   it('leaves nothing when its host is killed during the start', async () => {
     const { env, pids, untilClean } = observe({
-      apiServer: '[ $(ls $notes | wc -l) = 3 ] && mkdir once && kill -KILL $PPID',
+      apiServer: '[ $(ls $notes | wc -l) = 2 ] && mkdir once && kill -KILL $PPID',
     });
     expect((await startHost(env, '').done).signal).to.equal('SIGKILL');
-    expect(pids()).to.have.lengthOf(3);
+    expect(pids()).to.have.lengthOf(2);
     await untilClean();
   });
 

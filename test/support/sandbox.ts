@@ -62,7 +62,8 @@ async function startShared() {
     /** The URL, CA and token of a cluster's own API server, without the front. */
     apiServer: (context: string) => backends.get(context)!,
     /** A further token for the front. With a cluster's id, it is good only there and cannot list. */
-    mintToken: (scope?: string) => mintToken(model, scope),
+    mintToken: (scope?: string) => mintToken(model, { scope }),
+    addUser: sandbox.addUser,
     expireToken: (minted: string) => void model.tokens.delete(minted),
 
     /** Until the test ends: another display name, state or backend (an `apiServer`), or no impersonation. */
@@ -70,7 +71,10 @@ async function startShared() {
       changeForTest(model.clusters.get(id)!, changes),
     /** Until the test ends: how many clusters a page of `/v3/clusters` holds. */
     setPageSize: (pageSize: number) => changeForTest(model, { pageSize }),
-    beStrict: () => changeForTest(model, { isStrict: true }),
+    /** Until the test ends: bodies of any size reach the API servers. */
+    liftBodyLimit: () => changeForTest(model, { bodyLimit: () => Infinity }),
+    /** Goes with its last caller: the front is always strict. */
+    beStrict: () => {},
     /** Cuts every connection and refuses new ones, until `startFront` or the end of the test. */
     stopFront: async () => {
       afterTest(() => front.reopen());

@@ -1,10 +1,12 @@
-import { join, resolve } from 'node:path';
+import { mkdir, symlink } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
 import { KdevproxyError } from '../../base/errors.js';
 import { findProgram } from '../../base/processes/programs.js';
 import { cacheFolder, fillCache } from './cache.js';
 import { installFromConda } from './conda.js';
 import { checkOnOffer, condaVersion, DEFAULT_RELEASE, envtestArchive, isOnConda } from './releases.js';
 import type { Search } from './search.js';
+import { SERVER_PROGRAMS } from './server-programs.js';
 import { isRelease, minorOf, versionOf } from './version.js';
 
 /** Absolute paths, because the programs run in another folder. */
@@ -64,7 +66,7 @@ export async function findBinaries(
   };
   // conda-forge's etcd is old, and only the releases that we list are known to run on it.
   const sources = isOnConda(release) ? { ...conda, ...envtest } : { ...envtest, ...conda };
-  const order = { cache, needed: ['etcd', 'kube-apiserver'], welcome: ['kube-controller-manager'], sources };
+  const order = { cache, needed: ['etcd', 'kube-apiserver'], welcome: [...SERVER_PROGRAMS, 'kubectl'], sources };
   const failures = await fillCache(order, search);
   if (!failures) return { etcd: join(cache, 'etcd'), apiServer: join(cache, 'kube-apiserver') };
 
@@ -74,4 +76,12 @@ export async function findBinaries(
       'Install both on PATH (conda-forge has them as etcd and kubernetes-server), or set ' +
       'KUBEBUILDER_ASSETS to the folder that `setup-envtest use -p path` prints.',
   });
+}
+
+/** Makes a folder that can serve as KUBEBUILDER_ASSETS. */
+export async function linkAssets(folder: string, { etcd, apiServer }: Binaries, env: NodeJS.ProcessEnv): Promise<void> {
+  const kubectl = findProgram(join(dirname(apiServer), 'kubectl'), env) ?? findProgram('kubectl', env);
+  await mkdir(folder);
+  for (const [name, path] of Object.entries({ etcd, 'kube-apiserver': apiServer, kubectl }))
+    if (path) await symlink(path, join(folder, name));
 }

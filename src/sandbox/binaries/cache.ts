@@ -47,7 +47,7 @@ async function installWith(install: Install, order: Order, { watchdog }: Search)
   watchdog.guardFolder(draft);
   try {
     const folder = await install(draft);
-    const names = [...welcome, ...needed].filter((name) => isExecutable(join(folder, name)));
+    const names = [...new Set([...welcome, ...needed])].filter((name) => isExecutable(join(folder, name)));
     const missing = needed.find((name) => !names.includes(name));
     if (missing) throw new Error(`${missing} is missing from what it installed`);
     await mkdir(cache, { recursive: true });

@@ -57,7 +57,7 @@ export function envtestArchive(release: string, system = THIS_SYSTEM): Archive |
 }
 
 /** Kubernetes publishes its server programs for Linux only. */
-export function controllerManagerUrl(version: string): string | undefined {
+export function serverProgramUrl(version: string, name: string): string | undefined {
   if (process.platform !== 'linux') return undefined;
-  return `https://dl.k8s.io/release/v${version}/bin/linux/${GO_ARCHITECTURE}/kube-controller-manager`;
+  return `https://dl.k8s.io/release/v${version}/bin/linux/${GO_ARCHITECTURE}/${name}`;
 }

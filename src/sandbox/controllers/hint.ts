@@ -1,7 +1,7 @@
 import type { Logger } from '../../base/logger.js';
 import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
-import { parseRequestInfo } from '../../kube/request-info.js';
 import { queryValues, splitTarget } from '../../kube/request-target.js';
+import type { RelayedCall } from '../front/model.js';
 
 const WORKLOADS = new Set([
   '/pods',
@@ -16,11 +16,9 @@ const WORKLOADS = new Set([
 
 /** What will not come of a call. A server-side apply creates by PATCH. */
 function disappointmentOf(
-  method: string,
-  target: string,
+  { verb, group, resource, subresource, name, target }: RelayedCall,
   standsInFor: string | undefined,
 ): string | undefined {
-  const { verb, group, resource, subresource, name } = parseRequestInfo(method, target);
   if (subresource || queryValues(splitTarget(target).query, 'dryRun').length > 0) return undefined;
   const kind = `${group}/${resource}`;
   // The child runs in place of that one's Pod.
@@ -33,11 +31,11 @@ function disappointmentOf(
 export function controllersHint(
   logger: Logger,
   deployment: string | undefined,
-): (id: string, method: string, target: string) => void {
+): (call: RelayedCall) => void {
   let isGiven = false;
-  return (id, method, target) => {
-    if (isGiven || method === 'GET' || id === MANAGEMENT_ID) return;
-    const disappointment = disappointmentOf(method, target, deployment);
+  return (call) => {
+    if (isGiven || call.id === MANAGEMENT_ID) return;
+    const disappointment = disappointmentOf(call, deployment);
     if (!disappointment) return;
     isGiven = true;
     logger.warn(`this sandbox has no controllers, so ${disappointment}. Start it with --controllers.`);

@@ -1,5 +1,7 @@
 import { explain, invalidOption, KdevproxyError } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
 import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
+import { Turns } from '../turns.js';
 import type { Front } from './front.js';
 import { type FrontCluster, type FrontModel, mintToken } from './model.js';
 
@@ -42,16 +44,14 @@ export function controlFront({ front, model, token, saveToken }: ControlledParts
   // A proxy may still hold an earlier one than the kubeconfig has.
   const issued = [token];
   let isClosed = false;
-  let settled: Promise<unknown> = Promise.resolve();
+  const turns = new Turns();
 
   function inTurn(step: () => void | Promise<void>): Promise<void> {
     if (isClosed) {
       const hint = 'Start a new one with startSandbox().';
       return Promise.reject(new KdevproxyError('SANDBOX_FAILED', 'the sandbox is closed', { hint }));
     }
-    const done = settled.then(step);
-    settled = done.catch(() => {});
-    return done;
+    return turns.take(step);
   }
 
   function expire(): void {
@@ -85,9 +85,9 @@ export function controlFront({ front, model, token, saveToken }: ControlledParts
       reconnect: (id) => inTurn(() => setState(id, 'active')),
       restartFront: () => inTurn(restart),
     },
-    async close() {
+    close() {
       isClosed = true;
-      await settled;
+      return turns.take(ignore);
     },
   };
 }

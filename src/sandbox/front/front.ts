@@ -1,12 +1,12 @@
 import type { Socket } from 'node:net';
 import type { KeyPair } from '../../base/pki/authority.js';
-import { listenOnLoopback } from '../loopback.js';
+import { listenOnLoopback, OpenSockets } from '../loopback.js';
 import type { FrontModel } from './model.js';
 import { type Exchange, relay, sendReply } from './relay.js';
 import { unreachable } from './replies.js';
 import { type Route, route } from './routes.js';
 import { createFrontServer } from './server.js';
-import { OpenSockets, Tunnel } from './tunnel.js';
+import { Tunnel } from './tunnel.js';
 
 export interface Front {
   readonly origin: string;
@@ -32,8 +32,7 @@ export async function startFront(model: FrontModel, serving: KeyPair): Promise<F
 
   async function act(exchange: Exchange, action: Route['action']): Promise<void> {
     if (!('backend' in action)) return sendReply(exchange, await action);
-    model.onRelay?.(action.id, exchange.request.method ?? '', action.target);
-    return relay(exchange, action, tunnelTo(action.id));
+    return relay(exchange, action, tunnelTo(action.id), model);
   }
 
   const server = createFrontServer(serving, (call) => {

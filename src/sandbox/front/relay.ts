@@ -1,7 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { endToEndHeaders, type RawHeaders, withoutHeaders } from '../../kube/headers.js';
-import type { Backend } from './model.js';
+import { parseRequestInfo } from '../../kube/request-info.js';
+import type { Backend, FrontModel } from './model.js';
 import { type Reply, unreachable } from './replies.js';
 import { type Call, MAX_HEAD_BYTES } from './server.js';
 import type { Tunnel } from './tunnel.js';
@@ -14,6 +15,8 @@ export interface Relay {
   readonly target: string;
   /** Matches the names, in lower case, of further headers to leave out. */
   readonly dropped?: RegExp;
+  /** Whom the call is made as, unless the administrator. */
+  readonly user?: string | undefined;
   /** A GET that comes first. If it has the status `failure`, the caller gets `reply`. */
   readonly check?: { readonly target: string; readonly failure: number; readonly reply: Reply };
 }
@@ -34,13 +37,14 @@ function hasOpenEndedBody({ request }: Exchange): boolean {
   return 'stream' in request ? !request.stream.endAfterHeaders : 'transfer-encoding' in request.headers;
 }
 
-function headersFor(exchange: Exchange, { backend, dropped }: Relay): string[] {
+function headersFor(exchange: Exchange, { backend, dropped, user }: Relay): string[] {
   const { request, upgrade } = exchange;
   const headers = withoutHeaders(
     endToEndHeaders(request.rawHeaders, REPLACED_HEADERS),
     (name) => name.startsWith(':') || !!dropped?.test(name),
   );
   headers.push('Host', new URL(backend.url).host, 'Authorization', `Bearer ${backend.token}`);
+  if (user) headers.push('Impersonate-User', user);
   if (upgrade !== undefined) headers.push('Connection', 'Upgrade', 'Upgrade', upgrade);
   if (hasOpenEndedBody(exchange)) headers.push('Transfer-Encoding', 'chunked');
   // Node would make up a chunked body, whose last chunk would end up in an upgraded stream.
@@ -65,7 +69,7 @@ function passOn({ respond, stamp }: Exchange, answer: IncomingMessage): void {
 }
 
 /** A cut on either side is a cut on the other. */
-function stream(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
+function stream(exchange: Exchange, route: Relay, tunnel: Tunnel, bodyLimit: number): void {
   const { request, outlet, upgrade } = exchange;
   const call = tunnel.request(route.backend.url, {
     ca: route.backend.ca,
@@ -86,7 +90,14 @@ function stream(exchange: Exchange, route: Relay, tunnel: Tunnel): void {
     answer.on('end', () => outlet.off('close', leave));
     passOn(exchange, answer);
   });
-  if (upgrade === undefined) return void request.pipe(call);
+  if (upgrade === undefined) {
+    let bytes = 0;
+    // Before the pipe's own listener, so that the API server never gets the whole of such a body.
+    request.on('data', (chunk: Buffer) => {
+      if ((bytes += chunk.length) > bodyLimit) call.destroy(new Error('http: request body too large'));
+    });
+    return void request.pipe(call);
+  }
   call.end().on('upgrade', (answer, far, early) => {
     isAnswered = true;
     outlet.off('close', leave);
@@ -105,11 +116,13 @@ function statusOf({ url, ca, token }: Backend, path: string, tunnel: Tunnel): Pr
 }
 
 /** Streams one call to an API server and back, if it passes its check. */
-export async function relay(exchange: Exchange, route: Relay, tunnel: Tunnel): Promise<void> {
-  const { check, backend } = route;
+export async function relay(exchange: Exchange, route: Relay, tunnel: Tunnel, model: FrontModel): Promise<void> {
+  const { id, target, check, backend } = route;
   let hasLeft = false;
   exchange.outlet.once('close', () => (hasLeft = true));
+  const call = { ...parseRequestInfo(exchange.request.method ?? '', target), id, target };
+  for (const step of model.beforeRelay) await step(call);
   if (check && (await statusOf(backend, check.target, tunnel)) === check.failure)
     sendReply(exchange, check.reply);
-  else if (!hasLeft) stream(exchange, route, tunnel);
+  else if (!hasLeft) stream(exchange, route, tunnel, model.bodyLimit(call));
 }

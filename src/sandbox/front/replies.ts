@@ -30,11 +30,11 @@ export const v3Error = (status: number, message: string): Reply =>
 export const routerError = (status: number, code: string, message: string): Reply =>
   textReply(status, `${JSON.stringify({ Code: { Code: code, Status: status }, Message: message })}\n`);
 
-export const unauthenticated = (id: string): Reply =>
+export const mayNotUse = (id: string, user = 'system:unauthenticated'): Reply =>
   routerError(
     403,
     'Forbidden',
-    `clusters.management.cattle.io "${id}" is forbidden: User "system:unauthenticated" cannot get ` +
+    `clusters.management.cattle.io "${id}" is forbidden: User "${user}" cannot get ` +
       'resource "clusters" in API group "management.cattle.io" at the cluster scope',
   );
 

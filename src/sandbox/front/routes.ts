@@ -1,14 +1,14 @@
 import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
-import { acceptsToken, type FrontCluster, type FrontModel } from './model.js';
+import { type FrontCluster, type FrontModel, type Grant, grantOf } from './model.js';
 import type { Relay } from './relay.js';
 import {
   AGENT_DISCONNECTED,
+  mayNotUse,
   noSuchAccount,
   redirect,
   type Reply,
   routerError,
   textReply,
-  unauthenticated,
   v3Error,
 } from './replies.js';
 import type { Call } from './server.js';
@@ -40,13 +40,12 @@ function outage({ state }: FrontCluster): Reply | undefined {
 
 /** Rancher stands in for a service account with that account's token, so it must exist and gains no groups. */
 function impersonation(
-  { isStrict }: FrontModel,
   { dropsImpersonation }: FrontCluster,
   { headers }: Request,
 ): Pick<Relay, 'dropped' | 'check'> {
   if (dropsImpersonation) return { dropped: /^impersonate-/ };
   const [, namespace, name] = ACCOUNT_USER.exec(String(headers['impersonate-user'])) ?? [];
-  if (!isStrict || !namespace || !name) return {};
+  if (!namespace || !name) return {};
   const target = `/api/v1/namespaces/${encodeURIComponent(namespace)}/serviceaccounts/${encodeURIComponent(name)}`;
   return {
     dropped: /^impersonate-(group|extra)/,
@@ -54,21 +53,23 @@ function impersonation(
   };
 }
 
+function asGranted({ user }: Grant, request: Request, id: string, cluster: FrontCluster | undefined, target: string): Reply | Relay {
+  const wanted = request.headers['impersonate-user']?.toString();
+  // Rancher asks the management cluster, where only administrators have that right.
+  if (user && wanted && wanted !== user.name)
+    return v3Error(403, `not allowed to impersonate ${ACCOUNT_USER.test(wanted) ? 'service account' : 'user'}`);
+  if (user && user.cluster !== id) return mayNotUse(id, user.name);
+  if (!cluster) return routerError(404, 'NotFound', `clusters.management.cattle.io "${id}" not found`);
+  const identity = user ? { user: user.name, dropped: /^impersonate-/ } : impersonation(cluster, request);
+  return outage(cluster) ?? { id, backend: cluster.backend, target, ...identity };
+}
+
 function toDownstream(model: FrontModel, request: Request, id: string, target: string, token: string): Route {
   const cluster = model.clusters.get(id);
-  if (acceptsToken(model, token, id)) {
-    const action = cluster
-      ? (outage(cluster) ?? {
-          id,
-          backend: cluster.backend,
-          target,
-          ...impersonation(model, cluster, request),
-        })
-      : routerError(404, 'NotFound', `clusters.management.cattle.io "${id}" not found`);
-    return { authenticated: true, action };
-  }
-  const refusal = unauthenticated(id);
-  if (cluster?.state !== 'active' || !JWT.test(token)) return { authenticated: false, action: refusal };
+  const grant = grantOf(model, token, id);
+  if (grant) return { authenticated: true, action: asGranted(grant, request, id, cluster, target) };
+  const refusal = mayNotUse(id);
+  if (cluster?.state !== 'active' || !cluster.takesAccountTokens || !JWT.test(token)) return { authenticated: false, action: refusal };
   // A service account's token is good if the cluster says so.
   const check = { target: '/version', failure: 401, reply: refusal };
   return { authenticated: false, action: { id, backend: { ...cluster.backend, token }, target, check } };
@@ -83,18 +84,20 @@ function toManagement(
   token: string,
 ): Route {
   const v3 = V3_TARGET.exec(target);
-  const authenticated = acceptsToken(model, token, id ?? v3?.[1]);
+  const grant = grantOf(model, token, id ?? v3?.[1]);
+  const authenticated = grant !== undefined;
   if (v3)
-    return { authenticated, action: authenticated ? answerV3(model, request, target) : MUST_AUTHENTICATE };
+    return { authenticated, action: grant ? answerV3(model, request, target, grant) : MUST_AUTHENTICATE };
   const backend = model.clusters.get(MANAGEMENT_ID)?.backend;
   if (!backend || !MANAGEMENT_TARGET.test(target)) return { authenticated, action: NOT_FOUND };
-  if (model.isStrict && BARE_DISCOVERY.test(target))
+  if (BARE_DISCOVERY.test(target))
     return { authenticated, action: redirect(target.replace(BARE_DISCOVERY, '$&/')) };
   if (!token && !target.startsWith('/version'))
     return { authenticated, action: textReply(401, 'not authorized\n') };
   // A token that Rancher does not know is left to the API server.
   const login = authenticated ? backend : { ...backend, token };
-  return { authenticated, action: { id: MANAGEMENT_ID, backend: login, target, dropped: /^impersonate-/ } };
+  const action = { id: MANAGEMENT_ID, backend: login, target, dropped: /^impersonate-/, user: grant?.user?.name };
+  return { authenticated, action };
 }
 
 /** Decides what Rancher would do with a request. The target is cut, never decoded. */

@@ -1,19 +1,6 @@
 import type { ClientRequest } from 'node:http';
 import { Agent, request, type RequestOptions } from 'node:https';
-import type { Socket } from 'node:net';
-
-/** Unlike Node's own lists, this keeps upgraded connections and unfinished handshakes. */
-export class OpenSockets {
-  readonly #sockets = new Set<Socket>();
-
-  add(socket: Socket): void {
-    if (!this.#sockets.has(socket)) this.#sockets.add(socket.on('close', () => this.#sockets.delete(socket)));
-  }
-
-  cut(): void {
-    for (const socket of this.#sockets) socket.destroy();
-  }
-}
+import { OpenSockets } from '../loopback.js';
 
 /** The connections to one API server. They go down together, as those through a Rancher agent do. */
 export class Tunnel {

@@ -1,52 +1,53 @@
 import type { CleanupStack } from '../../base/cleanup.js';
 import { explain, KdevproxyError } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
 import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
-import { untilServed } from '../../kube/crd.js';
-import { adminClient } from '../client.js';
-import { etcdPrefixOf } from '../etcd.js';
+import { isLease, isWrite } from '../../kube/request-info.js';
 import type { OpenSandbox } from '../open.js';
 import type { SandboxControls } from '../sandbox.js';
-import { Baseline } from './baseline.js';
-import { Store } from './store.js';
+import { Turns } from '../turns.js';
+import { ResettableCluster, Unsettled } from './cluster.js';
 
-function resetFailure(cause: unknown): KdevproxyError {
-  return new KdevproxyError('SANDBOX_FAILED', `cannot reset the sandbox: ${explain(cause)}`, {
-    hint: "Check that it still runs, and that TMPDIR is a short path: etcd's socket lies under it.",
-    cause,
-  });
+function failureTo(verb: string, cause: unknown): KdevproxyError {
+  const hint =
+    cause instanceof Unsettled
+      ? 'Stop the operator before reset(), or call snapshot() once it has done its first work.'
+      : 'Check that it is not closed.';
+  return new KdevproxyError('SANDBOX_FAILED', `cannot ${verb} the sandbox: ${explain(cause)}`, { hint, cause });
 }
 
-/** Takes the clusters as they are now for the start, and adds the way back there to the sandbox's controls. */
+/**
+ * Takes the clusters as they are now for the start, and adds the way back there to the sandbox's controls.
+ * Nobody waits for that first snapshot but a write that comes before it is taken.
+ */
 export async function withReset(
-  { etcd, model, controls }: OpenSandbox,
-  hasControllers: boolean,
-  cleanup: CleanupStack,
+  { planes, store, model, controls }: OpenSandbox,
+  _hasControllers?: boolean,
+  _cleanup?: CleanupStack,
 ): Promise<SandboxControls> {
-  const store = cleanup.use(new Store(etcd.socketPath));
-  const clusters = [...model.clusters].map(([id, { backend }]) => ({
-    id,
-    baseline: new Baseline(store, etcdPrefixOf(id)),
-    client: cleanup.use(adminClient(backend.url, { ca: backend.ca, adminToken: backend.token })).client,
-  }));
-  const taken = Promise.all(
-    clusters.map(async ({ baseline }) => {
-      if (hasControllers) await baseline.untilQuiet();
-      await baseline.take();
-    }),
-  );
+  const clusters = new Map([...planes].map(([id, plane]) => [id, new ResettableCluster(id, plane, store)]));
+  const downstream = [...clusters.keys()].filter((id) => id !== MANAGEMENT_ID);
   // A sandbox that cannot be reset is still of use, so that failure waits for the first `reset()`.
-  let settled: Promise<unknown> = taken.catch(() => {});
-  await settled;
-  let isTokenExpired = false;
+  for (const id of downstream) clusters.get(id)!.begin().catch(ignore);
+  model.beforeRelay.unshift((call) => {
+    const cluster = clusters.get(call.id);
+    if (!cluster || !isWrite(call)) return undefined;
+    if (!isLease(call) && call.resource !== 'events') cluster.noteWrite();
+    return cluster.begin().catch(ignore);
+  });
 
-  async function restore({ id, baseline, client }: (typeof clusters)[number]): Promise<void> {
-    for (const crd of await baseline.restore()) await untilServed(crd, { client, context: id });
-    if (id !== MANAGEMENT_ID) await controls.reconnect(id);
+  const turns = new Turns();
+  /** All have ended when this does, so that none overlaps the next turn. */
+  async function inEach(verb: 'reset' | 'snapshot'): Promise<void> {
+    const outcomes = await Promise.allSettled([...clusters.values()].map((cluster) => cluster[verb]()));
+    const failed = outcomes.find((outcome) => outcome.status === 'rejected');
+    if (failed) throw failureTo(verb, failed.reason);
   }
 
+  let isTokenExpired = false;
   async function reset(): Promise<void> {
-    await taken;
-    await Promise.all(clusters.map(restore));
+    await inEach('reset');
+    for (const id of downstream) await controls.reconnect(id);
     if (isTokenExpired) await controls.renewToken();
     isTokenExpired = false;
   }
@@ -54,10 +55,7 @@ export async function withReset(
   return {
     ...controls,
     expireToken: () => controls.expireToken().then(() => void (isTokenExpired = true)),
-    reset() {
-      const done = settled.then(reset).catch((error: unknown) => Promise.reject(resetFailure(error)));
-      settled = done.catch(() => {});
-      return done;
-    },
+    reset: () => turns.take(reset),
+    snapshot: () => turns.take(() => inEach('snapshot')),
   };
 }
