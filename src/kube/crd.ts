@@ -55,13 +55,21 @@ async function isServed(name: string, place: Place): Promise<boolean> {
   const clash = status.conditions.find((each) => each.type === 'NamesAccepted' && each.status === 'False');
   if (clash || metadata.deletionTimestamp)
     throw notServed(name, place, `: ${clash?.message ?? 'it is being deleted'}`);
-  const isEstablished = status.conditions.some((each) => each.type === 'Established' && each.status === 'True');
+  const isEstablished = status.conditions.some(
+    (each) => each.type === 'Established' && each.status === 'True',
+  );
   return isEstablished && isDiscovered(spec, place);
 }
 
 /** With the `spec` of a CRD that was just created, the first tries spare reading it back, which can be megabytes. */
-export async function untilServed(name: string, place: Place, signal?: AbortSignal, spec?: CrdSpec): Promise<void> {
-  const attempt = (tries: number) => (spec && tries < QUICK_TRIES ? isDiscovered(spec, place) : isServed(name, place));
+export async function untilServed(
+  name: string,
+  place: Place,
+  signal?: AbortSignal,
+  spec?: CrdSpec,
+): Promise<void> {
+  const attempt = (tries: number) =>
+    spec && tries < QUICK_TRIES ? isDiscovered(spec, place) : isServed(name, place);
   if (!(await poll(attempt, { pauseMs: 10, maxPauseMs: 500, timeoutMs: SERVED_TIMEOUT_MS, signal })))
     throw notServed(name, place, ` after ${SERVED_TIMEOUT_MS / 1000} s`);
 }

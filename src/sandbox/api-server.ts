@@ -20,7 +20,6 @@ const FIRST_OBJECTS = [
   'kube-public',
   'kube-node-lease',
   'default/services/kubernetes',
-  'kube-system/configmaps/extension-apiserver-authentication',
 ].map((path) => `/api/v1/namespaces/${path}`);
 
 export interface ApiServerOptions extends ProgramOptions {
@@ -56,7 +55,12 @@ function flags(port: number, { id }: ApiServerOptions): string[] {
   ];
 }
 
-async function untilServed(paths: string[], url: string, program: Program, { credentials, signal }: ApiServerOptions) {
+async function untilServed(
+  paths: string[],
+  url: string,
+  program: Program,
+  { credentials, signal }: ApiServerOptions,
+) {
   const { client, close: stopAsking } = adminClient(url, credentials);
   const answers = (path: string) =>
     client.send('GET', path, { timeoutMs: PROBE_TIMEOUT_MS }).then(
@@ -85,9 +89,18 @@ export async function startApiServer(path: string, options: ApiServerOptions): P
     const program = startProgram(path, args, { ...options, env });
     const url = `https://127.0.0.1:${port}`;
     try {
-      await untilServed([options.isSeeded ? SEEDED_READYZ : '/readyz', ...FIRST_OBJECTS], url, program, options);
+      await untilServed(
+        [options.isSeeded ? SEEDED_READYZ : '/readyz', ...FIRST_OBJECTS],
+        url,
+        program,
+        options,
+      );
       let healthy: Promise<void> | undefined;
-      return { url, program, untilHealthy: () => (healthy ??= untilServed(['/readyz'], url, program, options)) };
+      return {
+        url,
+        program,
+        untilHealthy: () => (healthy ??= untilServed(['/readyz'], url, program, options)),
+      };
     } catch (error) {
       await program.close();
       const reason = explain(error);

@@ -87,7 +87,11 @@ async function startServer(
   const testFlags = shared.apiServerFlags?.(id) ?? [];
   const held = await seed.plant(id);
   const settings = { id, extraFlags: [...flags, ...testFlags], isSeeded: held === 'all' };
-  const server = await startApiServer(binaries.apiServer, { ...shared, ...settings, signal: supervisor.signal });
+  const server = await startApiServer(binaries.apiServer, {
+    ...shared,
+    ...settings,
+    signal: supervisor.signal,
+  });
   cleanup.use(supervisor.watch(server.program));
   if (held === 'nothing' && testFlags.length === 0) await seed.gather(id);
   return server;
@@ -95,7 +99,12 @@ async function startServer(
 
 async function startDownstream(id: string, shared: Shared, cleanup: CleanupStack): Promise<ControlPlane> {
   const { controllerManager: path, credentials, supervisor } = shared;
-  const { url, untilHealthy } = await startServer(id, path ? NODE_FLAGS : NO_CONTROLLER_FLAGS, shared, cleanup);
+  const { url, untilHealthy } = await startServer(
+    id,
+    path ? NODE_FLAGS : NO_CONTROLLER_FLAGS,
+    shared,
+    cleanup,
+  );
   const { client } = cleanup.use(adminClient(url, credentials));
   if (!path) return { url, untilHealthy, client };
 
@@ -114,15 +123,16 @@ async function offerManagement(shared: Shared, cleanup: CleanupStack): Promise<C
   cleanup.defer(() => starting?.then(() => own.close(), ignore));
 
   function start(): Promise<ApiServer> {
-    return (starting ??= CleanupStack.guard(() => startServer(MANAGEMENT_ID, NO_CONTROLLER_FLAGS, shared, own), own).catch(
-      (error: unknown) => {
-        if (!supervisor.signal.aborted) logger.error(`the management cluster is missing: ${explain(error)}`);
-        throw error;
-      },
-    ));
+    return (starting ??= CleanupStack.guard(
+      () => startServer(MANAGEMENT_ID, NO_CONTROLLER_FLAGS, shared, own),
+      own,
+    ).catch((error: unknown) => {
+      if (!supervisor.signal.aborted) logger.error(`the management cluster is missing: ${explain(error)}`);
+      throw error;
+    }));
   }
 
-  const door = await openDoor((socket) =>
+  const door = await openDoor((socket) => void
     start().then(
       ({ url }) => passThrough(socket, url),
       () => socket.destroy(),
@@ -139,7 +149,8 @@ export async function startControlPlanes(plan: Plan, cleanup: CleanupStack): Pro
   const { supervisor, credentials, store } = shared;
   const planes = await supervisor.finish(
     plan.ids.map(async (id) => {
-      const plane = id === MANAGEMENT_ID ? offerManagement(shared, cleanup) : startDownstream(id, shared, cleanup);
+      const plane =
+        id === MANAGEMENT_ID ? offerManagement(shared, cleanup) : startDownstream(id, shared, cleanup);
       return [id, await plane] as const;
     }),
   );

@@ -41,7 +41,11 @@ export function startEtcd(path: string, stateFolder: string | undefined, options
 
 /** An API server that finds no socket backs off for a whole second. */
 export function untilEtcdListens(etcd: Program, store: Store, signal: AbortSignal): Promise<void> {
-  return untilReady(etcd, () => store.call('maintenance/status', {}, v.unknown()).then(Boolean, () => false), signal);
+  return untilReady(
+    etcd,
+    () => store.call('maintenance/status', {}, v.unknown()).then(Boolean, () => false),
+    signal,
+  );
 }
 
 /**

@@ -27,4 +27,3 @@ export class OpenSockets {
     for (const socket of this.#sockets) socket.destroy();
   }
 }
-

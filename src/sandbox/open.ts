@@ -1,13 +1,13 @@
-import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError, explain, KdevproxyError } from '../base/errors.js';
 import { writeFileAtomically } from '../base/files/atomic.js';
-import { MIB, systemReason } from '../base/files/text.js';
+import { MIB } from '../base/files/text.js';
 import { silentLogger } from '../base/logger.js';
 import type { CommonOptions } from '../base/options/options.js';
+import { makeTemporaryFolder } from '../base/processes/own-folders.js';
 import { startWatchdog } from '../base/processes/watchdog.js';
 import { clusterPath, MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
 import { findBinaries, linkAssets } from './binaries/binaries.js';
@@ -46,7 +46,8 @@ export interface OpenOptions
 }
 
 /** A sandbox with its insides showing, for this project's own tests. */
-export interface OpenSandbox extends Pick<Sandbox, 'kubeconfigPath' | 'clusters'>, Pick<ControlPlanes, 'planes' | 'store'> {
+export interface OpenSandbox
+  extends Pick<Sandbox, 'kubeconfigPath' | 'clusters'>, Pick<ControlPlanes, 'planes' | 'store'> {
   readonly ca: string;
   readonly token: string;
   readonly front: Front;
@@ -63,16 +64,8 @@ export interface OpenSandbox extends Pick<Sandbox, 'kubeconfigPath' | 'clusters'
   readonly close: () => Promise<void>;
 }
 
-async function createFolder(): Promise<string> {
-  const parent = Buffer.byteLength(resolve(tmpdir())) > MAX_TMPDIR_BYTES ? '/tmp' : tmpdir();
-  try {
-    return await mkdtemp(resolve(parent, 'kdevproxy-sandbox-'));
-  } catch (cause) {
-    const message = `cannot create the sandbox's folder in ${parent}: ${systemReason(cause)}`;
-    const hint = 'Set TMPDIR to a folder that you can write to.';
-    throw new KdevproxyError('SANDBOX_FAILED', message, { hint, cause });
-  }
-}
+const createFolder = () =>
+  makeTemporaryFolder('sandbox-', Buffer.byteLength(resolve(tmpdir())) > MAX_TMPDIR_BYTES ? '/tmp' : tmpdir());
 
 function modelOf({ planes, credentials }: ControlPlanes, { largeCrds }: OpenOptions): FrontModel {
   const model: FrontModel = {
@@ -84,7 +77,13 @@ function modelOf({ planes, credentials }: ControlPlanes, { largeCrds }: OpenOpti
   };
   for (const [id, { url, client, untilHealthy }] of planes) {
     const backend = { url, ca: credentials.ca, token: credentials.adminToken };
-    model.clusters.set(id, { name: id, state: 'active', backend, dropsImpersonation: false, takesAccountTokens: true });
+    model.clusters.set(id, {
+      name: id,
+      state: 'active',
+      backend,
+      dropsImpersonation: false,
+      takesAccountTokens: true,
+    });
     const skipHold = skipHoldOfNewKinds(client);
     model.beforeRelay.push((call) => {
       if (call.id !== id) return undefined;
@@ -123,7 +122,7 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   signal?.throwIfAborted();
   // Closed last, it is also what removes the folder after an orderly stop.
   const watchdog = cleanup.use(startWatchdog());
-  const folder = await createFolder();
+  const folder = createFolder();
   watchdog.guardFolder(folder);
   const state = options.state ? cleanup.use(await openState(options.state, folder)) : undefined;
 

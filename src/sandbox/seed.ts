@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import * as v from 'valibot';
 import { writeFileAtomically } from '../base/files/atomic.js';
 import { ignore } from '../base/ignore.js';
-import { cacheRoot } from './binaries/cache.js';
+import { cacheHome } from '../base/processes/own-folders.js';
 import { etcdPrefixOf } from './etcd.js';
 import type { Store } from './store.js';
 
@@ -26,7 +26,7 @@ export interface Seed {
 }
 
 export async function openSeed(store: Store, version: string | undefined): Promise<Seed> {
-  const path = version && join(cacheRoot(process.env), 'seeds', `kubernetes-${version}.json`);
+  const path = version && join(cacheHome(), 'seeds', `kubernetes-${version}.json`);
   const saved = v.safeParse(SeedFile, path && (await readFile(path, 'utf8').catch(ignore)));
   const entries = saved.success ? saved.output : [];
   return {

@@ -44,7 +44,11 @@ export class Store {
     const all: Stored[] = [];
     let revision: number | undefined;
     for (let from = `${folder}/`; ; from = `${all.at(-1)!.key}\0`) {
-      const { header, kvs, more } = await this.call('kv/range', { ...query, revision, key: btoa(from) }, Range);
+      const { header, kvs, more } = await this.call(
+        'kv/range',
+        { ...query, revision, key: btoa(from) },
+        Range,
+      );
       revision ??= header.revision;
       all.push(...kvs);
       if (!more) return all;
@@ -63,7 +67,8 @@ export class Store {
   /** Only for a cluster whose API server has not started: many keys share a revision. */
   async putAll(entries: readonly Entry[]): Promise<void> {
     const puts = entries.map(({ key, value }) => ({ request_put: { key: btoa(key), value } }));
-    while (puts.length > 0) await this.call('kv/txn', { success: puts.splice(0, MAX_IN_TRANSACTION) }, Written);
+    while (puts.length > 0)
+      await this.call('kv/txn', { success: puts.splice(0, MAX_IN_TRANSACTION) }, Written);
   }
 
   async delete(key: string): Promise<void> {

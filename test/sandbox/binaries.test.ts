@@ -299,7 +299,9 @@ describe("the sandbox's programs", () => {
     it('is a missing program, with the next step, if no source has it', async () => {
       const { search, cached } = machine();
       const tampered = await published('#!tampered', '#!real');
-      const error = await findServerProgram(NAME, search, apiServerWith(), tampered).catch((caught) => caught);
+      const error = await findServerProgram(NAME, search, apiServerWith(), tampered).catch(
+        (caught) => caught,
+      );
       expect(error.code).to.equal('COMMAND_NOT_FOUND');
       expect(explain(error)).to.match(
         /needs kube-controller-manager 1\.33.*published SHA-256.*Install micromamba/,

@@ -83,7 +83,13 @@ describe("the sandbox's front", () => {
 
     it('cuts the prefix off any target and leaves the rest as it is', async () => {
       const backend = { url: '', ca: '', token: '' };
-      const cluster = { name: '', state: 'active', backend, dropsImpersonation: false, takesAccountTokens: true } as const;
+      const cluster = {
+        name: '',
+        state: 'active',
+        backend,
+        dropsImpersonation: false,
+        takesAccountTokens: true,
+      } as const;
       const model = {
         clusters: new Map([['c-m-east', cluster]]),
         tokens: new Map([['t', { scope: undefined }]]),

@@ -66,7 +66,12 @@ export async function findBinaries(
   };
   // conda-forge's etcd is old, and only the releases that we list are known to run on it.
   const sources = isOnConda(release) ? { ...conda, ...envtest } : { ...envtest, ...conda };
-  const order = { cache, needed: ['etcd', 'kube-apiserver'], welcome: [...SERVER_PROGRAMS, 'kubectl'], sources };
+  const order = {
+    cache,
+    needed: ['etcd', 'kube-apiserver'],
+    welcome: [...SERVER_PROGRAMS, 'kubectl'],
+    sources,
+  };
   const failures = await fillCache(order, search);
   if (!failures) return { etcd: join(cache, 'etcd'), apiServer: join(cache, 'kube-apiserver') };
 
@@ -79,7 +84,11 @@ export async function findBinaries(
 }
 
 /** Makes a folder that can serve as KUBEBUILDER_ASSETS. */
-export async function linkAssets(folder: string, { etcd, apiServer }: Binaries, env: NodeJS.ProcessEnv): Promise<void> {
+export async function linkAssets(
+  folder: string,
+  { etcd, apiServer }: Binaries,
+  env: NodeJS.ProcessEnv,
+): Promise<void> {
   const kubectl = findProgram(join(dirname(apiServer), 'kubectl'), env) ?? findProgram('kubectl', env);
   await mkdir(folder);
   for (const [name, path] of Object.entries({ etcd, 'kube-apiserver': apiServer, kubectl }))

@@ -1,8 +1,8 @@
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
-import { homedir } from 'node:os';
-import { dirname, isAbsolute, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { explain } from '../../base/errors.js';
 import { systemReason } from '../../base/files/text.js';
+import { cacheHome } from '../../base/processes/own-folders.js';
 import { isExecutable } from '../../base/processes/programs.js';
 import type { Search } from './search.js';
 
@@ -18,16 +18,11 @@ export interface Order {
   readonly sources: Readonly<Record<string, Install>>;
 }
 
-/** Holds all that kdevproxy can fetch or work out again. */
-export function cacheRoot({ XDG_CACHE_HOME, HOME }: NodeJS.ProcessEnv): string {
-  const base =
-    XDG_CACHE_HOME && isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(HOME || homedir(), '.cache');
-  return join(base, 'kdevproxy');
-}
+export const cacheRoot = cacheHome;
 
 /** Where the programs of a minor or a full version are kept. */
 export const cacheFolder = (env: NodeJS.ProcessEnv, release: string): string =>
-  join(cacheRoot(env), `kubernetes-${release}`);
+  join(cacheHome(env), `kubernetes-${release}`);
 
 async function createDraft(parent: string): Promise<string> {
   try {

@@ -85,4 +85,8 @@ export class Collector {
 }
 
 /** Goes with its last caller: `startControlPlanes` runs the collector. */
-export async function keepCollectorCurrent(_client: KubeClient, _start: Start, _signal: AbortSignal): Promise<void> {}
+export async function keepCollectorCurrent(
+  _client: KubeClient,
+  _start: Start,
+  _signal: AbortSignal,
+): Promise<void> {}

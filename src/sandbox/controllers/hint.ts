@@ -28,10 +28,7 @@ function disappointmentOf(
 }
 
 /** Gives a listener for the front's calls, which names `--controllers` at the first call that needs it. */
-export function controllersHint(
-  logger: Logger,
-  deployment: string | undefined,
-): (call: RelayedCall) => void {
+export function controllersHint(logger: Logger, deployment: string | undefined): (call: RelayedCall) => void {
   let isGiven = false;
   return (call) => {
     if (isGiven || call.id === MANAGEMENT_ID) return;

@@ -55,5 +55,7 @@ export function mintToken(model: FrontModel, grant: Grant = {}): string {
 /** `id` is that of the cluster in the request's path, if it has one. */
 export function grantOf({ tokens }: FrontModel, token: string, id: string | undefined): Grant | undefined {
   const grant = tokens.get(token);
-  return grant && (grant.scope ?? id) === id && Date.now() < (grant.expiresAt ?? Infinity) ? grant : undefined;
+  return grant && (grant.scope ?? id) === id && Date.now() < (grant.expiresAt ?? Infinity)
+    ? grant
+    : undefined;
 }

@@ -116,7 +116,12 @@ function statusOf({ url, ca, token }: Backend, path: string, tunnel: Tunnel): Pr
 }
 
 /** Streams one call to an API server and back, if it passes its check. */
-export async function relay(exchange: Exchange, route: Relay, tunnel: Tunnel, model: FrontModel): Promise<void> {
+export async function relay(
+  exchange: Exchange,
+  route: Relay,
+  tunnel: Tunnel,
+  model: FrontModel,
+): Promise<void> {
   const { id, target, check, backend } = route;
   let hasLeft = false;
   exchange.outlet.once('close', () => (hasLeft = true));

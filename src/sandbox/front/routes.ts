@@ -53,11 +53,20 @@ function impersonation(
   };
 }
 
-function asGranted({ user }: Grant, request: Request, id: string, cluster: FrontCluster | undefined, target: string): Reply | Relay {
+function asGranted(
+  { user }: Grant,
+  request: Request,
+  id: string,
+  cluster: FrontCluster | undefined,
+  target: string,
+): Reply | Relay {
   const wanted = request.headers['impersonate-user']?.toString();
   // Rancher asks the management cluster, where only administrators have that right.
   if (user && wanted && wanted !== user.name)
-    return v3Error(403, `not allowed to impersonate ${ACCOUNT_USER.test(wanted) ? 'service account' : 'user'}`);
+    return v3Error(
+      403,
+      `not allowed to impersonate ${ACCOUNT_USER.test(wanted) ? 'service account' : 'user'}`,
+    );
   if (user && user.cluster !== id) return mayNotUse(id, user.name);
   if (!cluster) return routerError(404, 'NotFound', `clusters.management.cattle.io "${id}" not found`);
   const identity = user ? { user: user.name, dropped: /^impersonate-/ } : impersonation(cluster, request);
@@ -69,7 +78,8 @@ function toDownstream(model: FrontModel, request: Request, id: string, target: s
   const grant = grantOf(model, token, id);
   if (grant) return { authenticated: true, action: asGranted(grant, request, id, cluster, target) };
   const refusal = mayNotUse(id);
-  if (cluster?.state !== 'active' || !cluster.takesAccountTokens || !JWT.test(token)) return { authenticated: false, action: refusal };
+  if (cluster?.state !== 'active' || !cluster.takesAccountTokens || !JWT.test(token))
+    return { authenticated: false, action: refusal };
   // A service account's token is good if the cluster says so.
   const check = { target: '/version', failure: 401, reply: refusal };
   return { authenticated: false, action: { id, backend: { ...cluster.backend, token }, target, check } };
@@ -96,7 +106,13 @@ function toManagement(
     return { authenticated, action: textReply(401, 'not authorized\n') };
   // A token that Rancher does not know is left to the API server.
   const login = authenticated ? backend : { ...backend, token };
-  const action = { id: MANAGEMENT_ID, backend: login, target, dropped: /^impersonate-/, user: grant?.user?.name };
+  const action = {
+    id: MANAGEMENT_ID,
+    backend: login,
+    target,
+    dropped: /^impersonate-/,
+    user: grant?.user?.name,
+  };
   return { authenticated, action };
 }
 

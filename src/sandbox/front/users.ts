@@ -45,12 +45,16 @@ export async function addUser(
   const create = (collection: string, fields: object) =>
     client.json('POST', `${RBAC}/${collection}`, v.unknown(), { body: { metadata: { name }, ...fields } });
   const bind = (collection: string, roleName: string) =>
-    create(collection, { roleRef: { kind: 'ClusterRole', name: roleName }, subjects: [{ kind: 'User', name }] });
+    create(collection, {
+      roleRef: { kind: 'ClusterRole', name: roleName },
+      subjects: [{ kind: 'User', name }],
+    });
   // The API server's check of rights follows a moment after a binding.
   async function untilAllowed(resource: string, namespace?: string): Promise<void> {
     const body = { spec: { user: name, resourceAttributes: { verb: 'list', resource, namespace } } };
     const Review = v.object({ status: v.object({ allowed: v.boolean() }) });
-    const ask = () => client.json('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', Review, { body });
+    const ask = () =>
+      client.json('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', Review, { body });
     await poll(async () => (await ask()).status.allowed, { pauseMs: 10, timeoutMs: 30_000 });
   }
 

@@ -43,7 +43,13 @@ function clusterPage({ clusters, pageSize }: FrontModel, url: URL): Reply {
 }
 
 /** Like Rancher's, it is named after the cluster and breaks its CA over lines with backslashes. */
-async function generateKubeconfig(model: FrontModel, id: string, { name, backend }: FrontCluster, url: URL, owner: Grant) {
+async function generateKubeconfig(
+  model: FrontModel,
+  id: string,
+  { name, backend }: FrontCluster,
+  url: URL,
+  owner: Grant,
+) {
   const { dump } = await import('js-yaml');
   const cluster = { server: url.origin + clusterPath(id), 'certificate-authority-data': btoa(backend.ca) };
   const kubeconfig = {
@@ -67,17 +73,28 @@ async function createToken(model: FrontModel, request: Call['request'], owner: G
   const wanted = v.safeParse(WantedToken, (await readBody(request)).toString());
   if (!wanted.success) return v3Error(422, v.summarize(wanted.issues));
   const { clusterId, ttl } = wanted.output;
-  const token = mintToken(model, { ...owner, scope: clusterId || undefined, expiresAt: ttl ? Date.now() + ttl : undefined });
+  const token = mintToken(model, {
+    ...owner,
+    scope: clusterId || undefined,
+    expiresAt: ttl ? Date.now() + ttl : undefined,
+  });
   return jsonReply(201, { type: 'token', id: nameOf(token), name: nameOf(token), clusterId, ttl, token });
 }
 
 function deleteToken({ tokens }: FrontModel, name: string, { user }: Grant): Reply {
-  const token = [...tokens.keys()].find((each) => nameOf(each) === name && (!user || tokens.get(each)?.user === user));
+  const token = [...tokens.keys()].find(
+    (each) => nameOf(each) === name && (!user || tokens.get(each)?.user === user),
+  );
   return token && tokens.delete(token) ? { status: 204, body: '' } : v3Error(404, `token ${name} not found`);
 }
 
 /** The part of Rancher's own API that finds clusters and hands out logins. */
-export async function answerV3(whole: FrontModel, request: Call['request'], target: string, { user }: Grant): Promise<Reply> {
+export async function answerV3(
+  whole: FrontModel,
+  request: Call['request'],
+  target: string,
+  { user }: Grant,
+): Promise<Reply> {
   const visible = [...whole.clusters].filter(([id]) => !user || user.cluster === id);
   const model = { ...whole, clusters: new Map(visible) };
   const owner = user ? { user } : {};

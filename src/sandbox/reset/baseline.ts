@@ -71,17 +71,22 @@ export class Baseline {
     const stored = await this.#store.list(this.#prefix, { withValues: false });
     const current = new Map(stored.map((each) => [each.key, each]));
     const added: Stored[] = [];
-    for (const each of stored) if (!this.#kept.has(each.key) && !(await this.#isProxys(each))) added.push(each);
+    for (const each of stored)
+      if (!this.#kept.has(each.key) && !(await this.#isProxys(each))) added.push(each);
     const changed = [...this.#kept.values()]
       // Events expire through an etcd lease, and the system's own Leases must go on being renewed.
       .filter((kept) => !kept.lease && !this.#is(SYSTEM_LEASE_KEY, kept))
       .filter((kept) => current.get(kept.key)?.mod_revision !== kept.mod_revision);
-    const altered = (await pMap(changed, (kept) => this.#howAltered(kept), { concurrency: CONCURRENCY })).flat();
+    const altered = (
+      await pMap(changed, (kept) => this.#howAltered(kept), { concurrency: CONCURRENCY })
+    ).flat();
     const restored = altered.map(({ kept }) => kept);
     return {
       added,
       altered,
-      names: [...added, ...restored].flatMap((each) => (this.#is(RESTLESS_KEY, each) ? [] : this.#path(each).slice(1))),
+      names: [...added, ...restored].flatMap((each) =>
+        this.#is(RESTLESS_KEY, each) ? [] : this.#path(each).slice(1),
+      ),
       revives: altered.some(({ kept, isRevived }) => isRevived && !this.#is(RESTLESS_KEY, kept)),
       crds: restored.flatMap((each) => CRD_KEY.exec(this.#path(each))?.[1] ?? []),
     };
@@ -124,7 +129,8 @@ export class Baseline {
 
   /** What a proxy that was started later has installed stays, or its operator would lose its kinds and webhooks. */
   async #isProxys(added: Stored): Promise<boolean> {
-    const now = (this.#is(CRD_KEY, added) || this.#is(WEBHOOKS_KEY, added)) && (await this.#store.get(added.key));
+    const now =
+      (this.#is(CRD_KEY, added) || this.#is(WEBHOOKS_KEY, added)) && (await this.#store.get(added.key));
     return !!now && (this.#isRegisteredWebhook(now) || atob(now.value).includes(`"${CREATED_BY}"`));
   }
 }

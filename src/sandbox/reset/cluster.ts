@@ -83,7 +83,8 @@ export class ResettableCluster {
       const differences = await this.#baseline.differences();
       ({ names } = differences);
       if (names.length === 0) return 'settled';
-      if (writesSeen < (writesSeen = this.#clientWrites) && ++roundsWithWrites >= MAX_RETURNS) return 'contested';
+      if (writesSeen < (writesSeen = this.#clientWrites) && ++roundsWithWrites >= MAX_RETURNS)
+        return 'contested';
       for (const name of names) returns.set(name, (returns.get(name) ?? 0) + 1);
       const isStuck = names.some((name) => returns.get(name)! >= MAX_RETURNS);
       if (isStuck && roundsWithWrites === 0) return 'half done';
@@ -95,7 +96,9 @@ export class ResettableCluster {
     if (outcome === 'half done') await this.#take();
     else if (outcome !== 'settled') {
       const more = names.length > NAMED ? ` and ${names.length - NAMED} more` : '';
-      throw new Unsettled(`in ${this.#id}, something keeps writing ${names.slice(0, NAMED).join(', ')}${more}`);
+      throw new Unsettled(
+        `in ${this.#id}, something keeps writing ${names.slice(0, NAMED).join(', ')}${more}`,
+      );
     }
   }
 }

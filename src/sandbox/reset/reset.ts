@@ -13,7 +13,10 @@ function failureTo(verb: string, cause: unknown): KdevproxyError {
     cause instanceof Unsettled
       ? 'Stop the operator before reset(), or call snapshot() once it has done its first work.'
       : 'Check that it is not closed.';
-  return new KdevproxyError('SANDBOX_FAILED', `cannot ${verb} the sandbox: ${explain(cause)}`, { hint, cause });
+  return new KdevproxyError('SANDBOX_FAILED', `cannot ${verb} the sandbox: ${explain(cause)}`, {
+    hint,
+    cause,
+  });
 }
 
 /**
