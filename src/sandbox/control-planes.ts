@@ -132,11 +132,12 @@ async function offerManagement(shared: Shared, cleanup: CleanupStack): Promise<C
     }));
   }
 
-  const door = await openDoor((socket) => void
-    start().then(
-      ({ url }) => passThrough(socket, url),
-      () => socket.destroy(),
-    ),
+  const door = await openDoor(
+    (socket) =>
+      void start().then(
+        ({ url }) => passThrough(socket, url),
+        () => socket.destroy(),
+      ),
   );
   const { url } = cleanup.use(door);
   const { client } = cleanup.use(adminClient(url, shared.credentials));

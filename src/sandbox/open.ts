@@ -65,7 +65,10 @@ export interface OpenSandbox
 }
 
 const createFolder = () =>
-  makeTemporaryFolder('sandbox-', Buffer.byteLength(resolve(tmpdir())) > MAX_TMPDIR_BYTES ? '/tmp' : tmpdir());
+  makeTemporaryFolder(
+    'sandbox-',
+    Buffer.byteLength(resolve(tmpdir())) > MAX_TMPDIR_BYTES ? '/tmp' : tmpdir(),
+  );
 
 function modelOf({ planes, credentials }: ControlPlanes, { largeCrds }: OpenOptions): FrontModel {
   const model: FrontModel = {

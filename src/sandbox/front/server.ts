@@ -8,8 +8,8 @@ import { createServer as createHttp2, type Http2ServerRequest, type Http2ServerR
 import type { Writable } from 'node:stream';
 import { createServer as createTls, type Server } from 'node:tls';
 import type { KeyPair } from '../../base/pki/authority.js';
+import { respondOnSocket } from '../../http/listener/bare-socket.js';
 import { headerValue, type RawHeaders } from '../../kube/headers.js';
-import { respondOnSocket } from './bare-socket.js';
 
 /** Above the API server's own 1 MiB, so that it is the one to refuse. */
 export const MAX_HEAD_BYTES = 2 * 1024 * 1024;
