@@ -4,8 +4,8 @@ import type { Command, Environment } from '../base/processes/programs.js';
 import type { Inputs, WatchRoot } from './watcher/ignore-rules.js';
 
 export interface StepOptions {
-  /** It writes no source, so a save may end it in favour of a new build. */
-  readonly isPure?: boolean;
+  /** For a step that writes no source: a save of a file that it reads may end it in favour of a new build. */
+  readonly reads?: (path: string) => boolean;
   /** Neither it nor its output is shown. */
   readonly isQuiet?: boolean;
 }
@@ -39,6 +39,8 @@ export interface Plan {
   readonly outputs?: readonly string[];
   /** Its build may write CRDs, which need not exist before. */
   readonly generatesManifests?: boolean;
+  /** Its build runs the user's `generate` command, when that is due. */
+  readonly takesGenerateCommand?: boolean;
   /** Its code turns leader election on, with no flag. */
   readonly electsLeader?: boolean;
   readonly debugger?: Debugger | undefined;

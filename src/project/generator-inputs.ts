@@ -1,0 +1,101 @@
+import { lstatSync } from 'node:fs';
+import { basename, relative } from 'node:path';
+import * as v from 'valibot';
+import { writeFileAtomically } from '../base/files/atomic.js';
+import { ignore } from '../base/ignore.js';
+import { inTurns, signatureOf, walk } from '../runner/watcher/walk.js';
+import { looksGenerated } from './generator-backup.js';
+import { hashOf } from './kept.js';
+import { textOf } from './sources.js';
+
+const NOT_THE_PROJECTS = /^[._]|^(node_modules|vendor|venv|bin|testbin|testdata)$/;
+const API_TYPES = /(^|\/)apis?\/.*\.go$|(^|[/_])types\.go$/;
+const TYPE_MARKER = /^\s*\/\/\s*\+(kubebuilder:(object|validation)|k8s:|genclient)|^\/\/go:generate /m;
+/** Roles and webhook configurations come from comments, which can stand in any file. */
+const MARKERS = /^\s*\/\/\s*\+kubebuilder:(?!scaffold).*/gm;
+const TOOLING = /(^|\/)(Makefile|go\.mod)$|\.(mk|proto|sh)$|(^|\/)(hack|(code)?gen|generators?)\//;
+
+/** The files that a generator may read or write. Links are not followed: Bazel's lead to gigabytes. */
+export async function projectFiles(root: string): Promise<string[]> {
+  const enters = (folder: string) =>
+    folder === root || (!NOT_THE_PROJECTS.test(basename(folder)) && !lstatSync(folder).isSymbolicLink());
+  const files: string[] = [];
+  await inTurns(walk(root, enters), ({ path, isFolder }) => void (isFolder || files.push(path)));
+  return files;
+}
+
+/** The part of a file that Kubernetes' generators read: all of it, its markers, or nothing. */
+export function inputIn(path: string, root: string): string {
+  const local = relative(root, path);
+  if (path.endsWith('_test.go') || !(path.endsWith('.go') || TOOLING.test(local))) return '';
+  const text = textOf(path);
+  if (looksGenerated(path, text)) return '';
+  if (API_TYPES.test(local) || TOOLING.test(local) || TYPE_MARKER.test(text)) return text;
+  return text.match(MARKERS)?.join('\n') ?? '';
+}
+
+export const holdsTypes = (path: string, root: string): boolean => API_TYPES.test(relative(root, path));
+
+const Seen = v.object({ signature: v.optional(v.string()), digest: v.string(), isOutput: v.boolean() });
+type Seen = v.InferOutput<typeof Seen>;
+const Stored = v.pipe(v.string(), v.parseJson(), v.array(v.tuple([v.string(), Seen])));
+
+const digestOf = (text: string) => text && hashOf(text);
+
+/** What a generator read and wrote when it last ran, which may have been in an earlier run of ours. */
+export class GeneratorRecord {
+  #files: Map<string, Seen> | undefined;
+
+  constructor(
+    private readonly root: string,
+    private readonly storedAt: string,
+  ) {
+    const stored = v.safeParse(Stored, textOf(storedAt));
+    this.#files = stored.success ? new Map(stored.output) : undefined;
+  }
+
+  /** Looks at saved files alone if there are any, and then an edit of what it wrote is left to stand. */
+  async isOutdated(saved?: readonly string[]): Promise<boolean> {
+    const known = this.#files;
+    if (!known) return true;
+    const paths = saved?.filter((path) => !known.get(path)?.isOutput);
+    const now = await this.look(paths ?? [...(await projectFiles(this.root)), ...known.keys()]);
+    return [...now].some(([path, { digest }]) => digest !== (known.get(path)?.digest ?? ''));
+  }
+
+  async look(paths: readonly string[]): Promise<Map<string, Seen>> {
+    const now = new Map<string, Seen>();
+    await inTurns(new Set(paths), (path) => {
+      const before = this.#files?.get(path);
+      const isSame = before && before.signature === signatureOf(path);
+      now.set(path, isSame ? before : this.#see(path, before?.isOutput ?? false));
+    });
+    return now;
+  }
+
+  /** Whether this is what the generator wrote there last. */
+  wrote(path: string, text: string): boolean {
+    const seen = this.#files?.get(path);
+    return !!seen?.isOutput && seen.digest === digestOf(text);
+  }
+
+  /** `before` was seen before the run, so that an input that was saved meanwhile calls for another. */
+  note(before: Map<string, Seen>, touched: readonly string[]): void {
+    // Some generators leave a file alone that would stay the same.
+    const usual = [...before.keys()].filter((path) => /\/zz_generated|\/(crds?|bases)\/[^/]+\.yaml$/.test(path));
+    for (const path of [...touched, ...usual]) {
+      const isHandWritten = path.endsWith('.go') && !looksGenerated(path, textOf(path));
+      if (!isHandWritten && !inputIn(path, this.root)) before.set(path, this.#see(path, true));
+    }
+    this.#files = before;
+  }
+
+  store(): Promise<void> {
+    return writeFileAtomically(this.storedAt, JSON.stringify([...(this.#files ?? [])])).catch(ignore);
+  }
+
+  #see(path: string, isOutput: boolean): Seen {
+    const signature = signatureOf(path);
+    return { signature, digest: digestOf(isOutput ? textOf(path) : inputIn(path, this.root)), isOutput };
+  }
+}

@@ -1,0 +1,183 @@
+import { randomUUID } from 'node:crypto';
+import { constants, mkdirSync, rmSync } from 'node:fs';
+import { copyFile, open, rename } from 'node:fs/promises';
+import { basename, dirname, join, relative } from 'node:path';
+import { ignore } from '../base/ignore.js';
+import type { Command, Environment } from '../base/processes/programs.js';
+import type { BuildTools, Plan } from '../runner/plan.js';
+import type { WatchRoot } from '../runner/watcher/ignore-rules.js';
+import type { Circumstances } from './circumstances.js';
+import { wantsDebugger } from './debug.js';
+import { holdsTypes } from './generator-inputs.js';
+import { Generator } from './generator.js';
+import { findGenerator, generatorFolder } from './go-generator.js';
+import { GO_SOURCE, GoInputs, LIST_ARGS } from './go-inputs.js';
+import { type Neighbours, neighboursOf } from './go-modules.js';
+import { hashOf, keptPath } from './kept.js';
+
+const NOT_BUILT = ['/bin/', '/testbin/', '/vendor/', 'testdata/', '*_test.go', 'cover.out', '**/config/samples/'];
+/** Go puts its build id within this much of a binary's start. The last of its four parts is a hash of the rest. */
+const HEAD_BYTES = 32 * 1024;
+const BUILD_ID = /(?:[\w-]{20}\/){3}([\w-]{20})/;
+
+export interface GoProgram {
+  /** The path of the `go` command. */
+  readonly go: string;
+  /** The folder of its module. */
+  readonly root: string;
+  /** The folder of its main package. */
+  readonly main: string;
+  /** Where it runs, if not in the folder of its Makefile or its module. */
+  readonly cwd?: string | undefined;
+}
+
+function compilerFlags(modules: readonly string[], root: string, circumstances: Circumstances): string[] {
+  // Only the user's modules lose their optimisations: `all=` would compile Kubernetes again, for minutes.
+  if (wantsDebugger(circumstances))
+    return modules.map((module) => `-gcflags=./${join(relative(root, module), '...')}=-N -l`);
+  // As `go run` does. Debug information takes a third of the link's time, and stack traces do not need it.
+  return circumstances.env['GOFLAGS']?.includes('-ldflags') ? [] : ['-ldflags=-s -w'];
+}
+
+/** Stays the same when only comments change, as the binary's bytes do not. */
+async function contentId(binary: string): Promise<string | undefined> {
+  const file = await open(binary).catch(ignore);
+  if (!file) return undefined;
+  const { buffer } = await file.read(Buffer.alloc(HEAD_BYTES)).finally(() => file.close());
+  return BUILD_ID.exec(buffer.toString('latin1'))?.[1];
+}
+
+async function copyWhole(from: string, to: string): Promise<void> {
+  const draft = `${to}.${randomUUID()}`;
+  await copyFile(from, draft, constants.COPYFILE_FICLONE);
+  await rename(draft, to);
+}
+
+function rootsOf({ modules, workFile }: Neighbours, root: string): WatchRoot[] {
+  return [
+    ...modules.map((path) => ({ path, ignore: NOT_BUILT, only: GO_SOURCE })),
+    ...(workFile && dirname(workFile) !== root ? [{ path: workFile }] : []),
+  ];
+}
+
+/** Compiles one program, and knows from what. */
+class Compiler {
+  inputs: GoInputs | undefined;
+  #keeping: Promise<unknown> | undefined;
+  #isListOutdated = true;
+
+  constructor(
+    private readonly program: GoProgram,
+    private readonly circumstances: Circumstances,
+    public neighbours: Neighbours,
+  ) {}
+
+  /** Without arguments. */
+  get toolchain(): Command {
+    const adaptEnv = (env: Environment) => (this.neighbours.isLeftOut ? { ...env, GOWORK: 'off' } : env);
+    return { program: this.program.go, args: [], cwd: this.program.root, adaptEnv };
+  }
+
+  async noteSaves(paths: readonly string[] | undefined): Promise<void> {
+    const { go, root } = this.program;
+    if (paths?.some((path) => /\/go\.(mod|work)$/.test(path)))
+      this.neighbours = await neighboursOf(root, go, this.circumstances.env);
+    this.#isListOutdated ||= !paths?.every((path) => this.inputs?.survives(path));
+  }
+
+  async list({ capture }: BuildTools): Promise<void> {
+    if (!this.#isListOutdated) return;
+    const args = [...LIST_ARGS, '-buildvcs=false', ...(this.circumstances.buildFlags ?? []), this.#package];
+    // What keeps Go from listing the program also fails its build, which says why.
+    const printed = await capture('go list', { ...this.toolchain, args }, { reads: this.#reads, isQuiet: true }).catch(ignore);
+    if (!printed) return;
+    this.inputs = new GoInputs(printed);
+    this.#isListOutdated = false;
+  }
+
+  /** The binary is started directly, because `go run` does not pass signals on. */
+  async compile(binary: string, { run }: BuildTools, isQuiet = false): Promise<void> {
+    const { root, main } = this.program;
+    const { env, buildFlags = [] } = this.circumstances;
+    const flags = [...compilerFlags([root, ...this.neighbours.modules], root, this.circumstances), ...buildFlags];
+    // Go skips the link, which is most of a build, if it finds that the binary of an earlier run is up to date.
+    const kept = keptPath('binaries', hashOf([main, ...flags].join('\0')), env);
+    await (this.#keeping ??= copyWhole(kept, binary).catch(ignore));
+    // A build that is cut short leaves its files behind.
+    const GOTMPDIR = join(dirname(binary), '.go');
+    rmSync(GOTMPDIR, { recursive: true, force: true });
+    mkdirSync(GOTMPDIR);
+    const adaptEnv = (base: Environment) => ({ ...this.toolchain.adaptEnv!(base), GOTMPDIR });
+    // Like `go run`, it does not ask git for a version: that is slow in a large repository.
+    const args = ['build', '-buildvcs=false', ...flags, '-o', binary, this.#package];
+    await run(`go build ${this.#package}`, { ...this.toolchain, args, adaptEnv }, { reads: this.#reads, isQuiet });
+    this.#keeping = copyWhole(binary, kept).catch(ignore);
+  }
+
+  readonly #reads = (path: string): boolean => this.inputs?.includes(path) ?? GO_SOURCE.test(path);
+
+  get #package(): string {
+    return `./${relative(this.program.root, this.program.main)}`;
+  }
+}
+
+/** How a Go program is generated, built and watched. */
+export async function goBuild(
+  program: GoProgram,
+  circumstances: Circumstances,
+): Promise<Omit<Plan, 'kind'>> {
+  const { go, root, main } = program;
+  const { env, hasBuild, hasWatch } = circumstances;
+  const compiler = new Compiler(program, circumstances, await neighboursOf(root, go, env));
+  const home = generatorFolder(main, root);
+  const { spec, notRun } = findGenerator(compiler.toolchain, home, circumstances);
+  const generator = spec && new Generator(spec, root, env);
+  /** Counts the builds for files that the program may read while it runs. */
+  let otherSaves = 0;
+  const mayBeReadLater = (path: string) =>
+    !GO_SOURCE.test(path) && (hasWatch || !compiler.inputs?.isForeign(path, root));
+
+  /** The compiler can fill its cache meanwhile, unless it would read what the generator is rewriting. */
+  async function generate(binary: string, tools: BuildTools, changesTypes: boolean): Promise<void> {
+    let warming: Promise<unknown> | undefined;
+    async function warm(): Promise<void> {
+      await compiler.list(tools);
+      if (compiler.inputs?.embeds === false) await compiler.compile(binary, tools, true);
+      // The generator may add files.
+      await compiler.noteSaves(undefined);
+    }
+    try {
+      await generator?.update(tools, () => {
+        if (spec?.hasOutput && !changesTypes) warming = warm().catch(ignore);
+      });
+    } finally {
+      await warming;
+    }
+  }
+
+  return {
+    watch: [
+      { path: root, ignore: [...NOT_BUILT, `/${join(relative(root, home ?? root), 'bin')}/`] },
+      ...rootsOf(compiler.neighbours, root),
+    ],
+    inputs: () => ({ roots: rootsOf(compiler.neighbours, root), files: [...(compiler.inputs?.files ?? [])] }),
+    generatesManifests: !!generator,
+    takesGenerateCommand: true,
+    async build(tools) {
+      const saved = tools.cause.type === 'saved' ? tools.cause.paths : undefined;
+      const types = saved?.find((path) => holdsTypes(path, root));
+      if (types && notRun)
+        tools.logger.warn(
+          `${relative('', types)} changed, and the //go:generate line in ${relative('', notRun)} was not run, so a CRD may be stale. To run it, add --generate 'go generate ./...'.`,
+        );
+      if (hasBuild || saved?.some(mayBeReadLater)) otherSaves++;
+      const binary = join(tools.folder, basename(home ?? root));
+      await compiler.noteSaves(saved);
+      await generate(binary, tools, !!types);
+      const listing = compiler.list(tools);
+      await compiler.compile(binary, tools).finally(() => listing);
+      const id = await contentId(binary);
+      return { program: binary, args: [], cwd: program.cwd ?? home ?? root, digest: id && `${id} ${otherSaves}` };
+    },
+  };
+}
