@@ -82,7 +82,9 @@ export class GeneratorRecord {
   /** `before` was seen before the run, so that an input that was saved meanwhile calls for another. */
   note(before: Map<string, Seen>, touched: readonly string[]): void {
     // Some generators leave a file alone that would stay the same.
-    const usual = [...before.keys()].filter((path) => /\/zz_generated|\/(crds?|bases)\/[^/]+\.yaml$/.test(path));
+    const usual = [...before.keys()].filter((path) =>
+      /\/zz_generated|\/(crds?|bases)\/[^/]+\.yaml$/.test(path),
+    );
     for (const path of [...touched, ...usual]) {
       const isHandWritten = path.endsWith('.go') && !looksGenerated(path, textOf(path));
       if (!isHandWritten && !inputIn(path, this.root)) before.set(path, this.#see(path, true));

@@ -24,7 +24,10 @@ export interface GeneratorSpec {
 /** The programs of one project take turns, so that the second finds the work done. */
 const shared = new Map<string, { record: GeneratorRecord; turn: Promise<unknown> }>();
 
-export function userGenerator({ generate, generateIn = process.cwd() }: Circumstances & { generateIn?: string | undefined }): GeneratorSpec | undefined {
+export function userGenerator({
+  generate,
+  generateIn = process.cwd(),
+}: Circumstances & { generateIn?: string | undefined }): GeneratorSpec | undefined {
   if (typeof generate !== 'string') return undefined;
   const command = () => ({ program: '/bin/sh', args: ['-c', generate], cwd: generateIn });
   return { label: generate, cwd: generateIn, command, isAsked: true, hasOutput: false };
@@ -107,7 +110,9 @@ export class Generator {
     const { label } = this.spec;
     const { emptied, removed } = backup.restore(touched, hasFailed);
     if (removed.length > 0)
-      logger.warn(`put back ${someOf(removed)}, which went while ${label} ran. Delete what is obsolete yourself.`);
+      logger.warn(
+        `put back ${someOf(removed)}, which went while ${label} ran. Delete what is obsolete yourself.`,
+      );
 
     // What is not its own earlier work may have been edited by hand.
     const replaced = touched.filter((path) => {
@@ -122,8 +127,12 @@ export class Generator {
       });
     }
     if (emptied.length === 0) return undefined;
-    return new KdevproxyError('COMMAND_FAILED', `the build failed: ${label} emptied ${someOf(emptied)}, which was put back`, {
-      hint: 'A tool that it calls may be missing.',
-    });
+    return new KdevproxyError(
+      'COMMAND_FAILED',
+      `the build failed: ${label} emptied ${someOf(emptied)}, which was put back`,
+      {
+        hint: 'A tool that it calls may be missing.',
+      },
+    );
   }
 }

@@ -15,7 +15,15 @@ import { GO_SOURCE, GoInputs, LIST_ARGS } from './go-inputs.js';
 import { type Neighbours, neighboursOf } from './go-modules.js';
 import { hashOf, keptPath } from './kept.js';
 
-const NOT_BUILT = ['/bin/', '/testbin/', '/vendor/', 'testdata/', '*_test.go', 'cover.out', '**/config/samples/'];
+const NOT_BUILT = [
+  '/bin/',
+  '/testbin/',
+  '/vendor/',
+  'testdata/',
+  '*_test.go',
+  'cover.out',
+  '**/config/samples/',
+];
 /** Go puts its build id within this much of a binary's start. The last of its four parts is a hash of the rest. */
 const HEAD_BYTES = 32 * 1024;
 const BUILD_ID = /(?:[\w-]{20}\/){3}([\w-]{20})/;
@@ -89,7 +97,11 @@ class Compiler {
     if (!this.#isListOutdated) return;
     const args = [...LIST_ARGS, '-buildvcs=false', ...(this.circumstances.buildFlags ?? []), this.#package];
     // What keeps Go from listing the program also fails its build, which says why.
-    const printed = await capture('go list', { ...this.toolchain, args }, { reads: this.#reads, isQuiet: true }).catch(ignore);
+    const printed = await capture(
+      'go list',
+      { ...this.toolchain, args },
+      { reads: this.#reads, isQuiet: true },
+    ).catch(ignore);
     if (!printed) return;
     this.inputs = new GoInputs(printed);
     this.#isListOutdated = false;
@@ -99,7 +111,10 @@ class Compiler {
   async compile(binary: string, { run }: BuildTools, isQuiet = false): Promise<void> {
     const { root, main } = this.program;
     const { env, buildFlags = [] } = this.circumstances;
-    const flags = [...compilerFlags([root, ...this.neighbours.modules], root, this.circumstances), ...buildFlags];
+    const flags = [
+      ...compilerFlags([root, ...this.neighbours.modules], root, this.circumstances),
+      ...buildFlags,
+    ];
     // Go skips the link, which is most of a build, if it finds that the binary of an earlier run is up to date.
     const kept = keptPath('binaries', hashOf([main, ...flags].join('\0')), env);
     await (this.#keeping ??= copyWhole(kept, binary).catch(ignore));
@@ -110,7 +125,11 @@ class Compiler {
     const adaptEnv = (base: Environment) => ({ ...this.toolchain.adaptEnv!(base), GOTMPDIR });
     // Like `go run`, it does not ask git for a version: that is slow in a large repository.
     const args = ['build', '-buildvcs=false', ...flags, '-o', binary, this.#package];
-    await run(`go build ${this.#package}`, { ...this.toolchain, args, adaptEnv }, { reads: this.#reads, isQuiet });
+    await run(
+      `go build ${this.#package}`,
+      { ...this.toolchain, args, adaptEnv },
+      { reads: this.#reads, isQuiet },
+    );
     this.#keeping = copyWhole(binary, kept).catch(ignore);
   }
 
@@ -122,10 +141,7 @@ class Compiler {
 }
 
 /** How a Go program is generated, built and watched. */
-export async function goBuild(
-  program: GoProgram,
-  circumstances: Circumstances,
-): Promise<Omit<Plan, 'kind'>> {
+export async function goBuild(program: GoProgram, circumstances: Circumstances): Promise<Omit<Plan, 'kind'>> {
   const { go, root, main } = program;
   const { env, hasBuild, hasWatch } = circumstances;
   const compiler = new Compiler(program, circumstances, await neighboursOf(root, go, env));
@@ -177,7 +193,12 @@ export async function goBuild(
       const listing = compiler.list(tools);
       await compiler.compile(binary, tools).finally(() => listing);
       const id = await contentId(binary);
-      return { program: binary, args: [], cwd: program.cwd ?? home ?? root, digest: id && `${id} ${otherSaves}` };
+      return {
+        program: binary,
+        args: [],
+        cwd: program.cwd ?? home ?? root,
+        digest: id && `${id} ${otherSaves}`,
+      };
     },
   };
 }

@@ -1,8 +1,8 @@
-import { codeOf, explain } from '../base/errors.js';
-import type { BuildTools } from '../runner/plan.js';
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
+import { codeOf, explain } from '../base/errors.js';
 import { type Command, type Environment, requireProgram } from '../base/processes/programs.js';
+import type { BuildTools } from '../runner/plan.js';
 import type { Circumstances } from './circumstances.js';
 import { type GeneratorSpec, userGenerator } from './generator.js';
 import { makeTargets } from './makefile.js';
@@ -23,7 +23,9 @@ export function generatorFolder(folder: string, root: string): string | undefine
 
 function hasOutput(folder: string): boolean {
   const usual = ['config/crd/bases', 'config/rbac/role.yaml'];
-  return usual.some((path) => existsSync(join(folder, path))) || sourcesIn(folder, /^zz_generated/).length > 0;
+  return (
+    usual.some((path) => existsSync(join(folder, path))) || sourcesIn(folder, /^zz_generated/).length > 0
+  );
 }
 
 interface Found {
@@ -40,7 +42,13 @@ export function findGenerator(go: Command, home: string | undefined, circumstanc
     const args = makeTargets(home, TARGETS);
     const hint = "Install make to run this project's generators.";
     const command = () => ({ ...go, program: requireProgram('make', env, hint), args, cwd: home });
-    const spec = { label: `make ${args.join(' ')}`, cwd: home, command, isAsked: false, hasOutput: hasOutput(home) };
+    const spec = {
+      label: `make ${args.join(' ')}`,
+      cwd: home,
+      command,
+      isAsked: false,
+      hasOutput: hasOutput(home),
+    };
     // Reports a missing make before anything has started.
     if (!spec.hasOutput) command();
     return { spec };

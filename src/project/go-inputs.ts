@@ -9,7 +9,8 @@ export const GO_SOURCE = /\.go$|\/go\.(mod|sum|work)$/;
 const SOURCE_LISTS = ['GoFiles', 'CgoFiles', 'CFiles', 'CXXFiles', 'HFiles', 'SFiles', 'SysoFiles'];
 const line = (tag: string, list: string) => `{{range .${list}}}${tag} {{.}}\n{{end}}`;
 /** The module cache never changes. A vendored module has no folder of its own. */
-const IS_LOCAL = 'and .Module (or .Module.Main (not .Module.Dir) (and .Module.Replace (not .Module.Replace.Version)))';
+const IS_LOCAL =
+  'and .Module (or .Module.Main (not .Module.Dir) (and .Module.Replace (not .Module.Replace.Version)))';
 const TEMPLATE = [
   `import {{.ImportPath}}\n{{if ${IS_LOCAL}}}folder {{.Dir}}\n`,
   ...SOURCE_LISTS.map((list) => line('source', list)),
@@ -72,7 +73,9 @@ export class GoInputs {
       if (this.#folders.has(folder)) return false;
       const texts = goTextsIn(folder);
       if (texts.length > 0)
-        return texts.some((text) => /^func main\(|^\s*\/\/go:embed /m.test(text) && !/^\/\/go:build/m.test(text));
+        return texts.some(
+          (text) => /^func main\(|^\s*\/\/go:embed /m.test(text) && !/^\/\/go:build/m.test(text),
+        );
     }
     return false;
   }

@@ -9,8 +9,7 @@ import { statsOf } from '../runner/watcher/walk.js';
 /** How many of each kind stay in the cache. A Go operator's binary has about 60 MB. */
 const LIMITS = { binaries: 8, generators: 100, replaced: 100 };
 
-export const hashOf = (content: string | Buffer): string =>
-  createHash('sha1').update(content).digest('hex');
+export const hashOf = (content: string | Buffer): string => createHash('sha1').update(content).digest('hex');
 
 /** A place for what a later run can use. The oldest of its kind make room. The cache may be unwritable. */
 export function keptPath(kind: keyof typeof LIMITS, name: string, env: Environment): string {
