@@ -14,8 +14,7 @@ import { IgnoreRules, type WatchRoot } from '../runner/watcher/ignore-rules.js';
 import type { Circumstances } from './circumstances.js';
 import { DEBUGPY, debuggerOfProgram, NODE_INSPECTOR } from './debuggers.js';
 import { JAVASCRIPT, NODE_SOURCES, NODE_TESTS, nodeCommand, TYPESCRIPT } from './node.js';
-import { pythonFileCommand } from './python-command.js';
-import { PYTHON_TESTS } from './python.js';
+import { PYTHON_SOURCES, pythonFileCommand, PythonStart } from './python-command.js';
 import { shebangOf } from './sources.js';
 
 const RUST_PROGRAM = /(^|\/)cargo$|(^|\/)target\/(.+\/)?(debug|release)\/[^/]+$/;
@@ -53,7 +52,7 @@ export function commandPlan(argv: readonly string[], { env, hasBuild }: Circumst
   };
 }
 
-interface FileKind extends Pick<Plan, 'kind' | 'debugger'> {
+interface FileKind extends Pick<Plan, 'kind' | 'debugger' | 'inputs'> {
   /** The files beside it that it may import. */
   readonly sources?: Omit<WatchRoot, 'path'>;
   readonly command: () => Command | Promise<Command>;
@@ -69,11 +68,13 @@ function kindOf(file: string, circumstances: Circumstances): FileKind {
   if (JAVASCRIPT.test(file)) return { kind: 'a JavaScript file', ...node };
   if (TYPESCRIPT.test(file)) return { kind: 'a TypeScript file', ...node };
   if (file.endsWith('.py')) {
+    const start = new PythonStart(process.cwd(), circumstances, dirname(file));
     return {
       kind: 'a Python file',
-      sources: { only: /\.py$/, ignore: PYTHON_TESTS },
+      sources: PYTHON_SOURCES,
+      inputs: start.inputs,
       debugger: DEBUGPY,
-      command: () => pythonFileCommand(file, circumstances),
+      command: () => pythonFileCommand(file, start),
     };
   }
   return {

@@ -20,7 +20,9 @@ export async function projectFiles(root: string): Promise<string[]> {
   const enters = (folder: string) =>
     folder === root || (!NOT_THE_PROJECTS.test(basename(folder)) && !lstatSync(folder).isSymbolicLink());
   const files: string[] = [];
-  await inTurns(walk(root, enters), ({ path, isFolder }) => void (isFolder || files.push(path)));
+  await inTurns(walk(root, enters), ({ path, isFolder }) => {
+    if (!isFolder) files.push(path);
+  });
   return files;
 }
 

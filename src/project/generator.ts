@@ -87,7 +87,9 @@ export class Generator {
     await backup.take(files, !isAsked);
     let failure: unknown;
     try {
-      await Promise.all([tools.run(label, command()), onRun()]);
+      const running = tools.run(label, command());
+      onRun();
+      await running;
     } catch (error) {
       failure = error;
     }

@@ -1,43 +1,56 @@
 import { existsSync } from 'node:fs';
 import { basename, delimiter, dirname, join, relative } from 'node:path';
 import { KdevproxyError } from '../base/errors.js';
-import {
-  type Command,
-  type Environment,
-  findProgram,
-  isExecutable,
-  requireProgram,
-} from '../base/processes/programs.js';
+import { type Command, type Environment, findProgram, requireProgram } from '../base/processes/programs.js';
 import { withPythonProxyNames } from '../runner/environment/environment.js';
+import type { Inputs } from '../runner/watcher/ignore-rules.js';
 import { pythonHas } from './ask.js';
 import type { Circumstances } from './circumstances.js';
 import { wantsDebugger } from './debug.js';
+import { editableFolders, findEnvironment, type PythonEnvironment } from './python-environment.js';
 import { shebangOf, textOf } from './sources.js';
+
+export { virtualBin } from './python-environment.js';
 
 export const KOPF_HANDLER = /^\s*@kopf\.(on\.|timer|daemon|index)|^from kopf import .*\bon\b/m;
 /** A file with handlers that is not meant for `kopf run`. */
 export const STARTS_KOPF = /\bkopf\.(run|operator|spawn_tasks)\(/;
+export const PYTHON_TESTS = ['test_*.py', '*_test.py', 'conftest.py', '/test/', '/tests/'];
+export const PYTHON_SOURCES = { only: /\.py$/, ignore: PYTHON_TESTS };
+/** Unlike `-m kopf` it keeps the working folder out, where an operator.py would hide the standard library's. */
+const RUN_KOPF =
+  "import sys; sys.path = [p for p in sys.path if p]; from kopf.cli import main; main(prog_name='kopf')";
 const KOPF_SCOPE_FLAG = /^(-n|-A$|--namespace|--all-namespaces)/;
-
-/** The `bin` of the active virtual environment, or of one in these folders. */
-export function virtualBin(folders: readonly string[], env: Environment): string | undefined {
-  const environments = folders.flatMap((folder) => [join(folder, '.venv'), join(folder, 'venv')]);
-  return [env['VIRTUAL_ENV'] ?? [], environments]
-    .flat()
-    .map((folder) => join(folder, 'bin'))
-    .find((bin) => isExecutable(join(bin, 'python')));
-}
 
 /** Python code in `cwd`, and the ways to start it. */
 export class PythonStart {
-  readonly #bin: string | undefined;
+  #environment: PythonEnvironment | undefined;
+  #kopf: string[] | undefined;
 
   constructor(
     private readonly cwd: string,
     private readonly circumstances: Circumstances,
-    home = cwd,
-  ) {
-    this.#bin = virtualBin([home, cwd], circumstances.env);
+    private readonly home = cwd,
+  ) {}
+
+  /** Call it before each start. An environment may be made during the run, and to ask Poetry takes a second. */
+  async locate(): Promise<this> {
+    if (this.#bin) return this;
+    this.#environment = await findEnvironment(this.home, this.cwd, this.circumstances.env);
+    if (this.#bin) this.#kopf = undefined;
+    return this;
+  }
+
+  readonly inputs = (): Inputs => {
+    // A workspace's root is installed too, and holds every other program.
+    const folders = (this.#bin ? editableFolders(this.#bin) : []).filter(
+      (path) => !this.home.startsWith(`${path}/`) || existsSync(join(this.home, '__init__.py')),
+    );
+    return { roots: folders.map((path) => ({ path, ...PYTHON_SOURCES })) };
+  };
+
+  get #bin(): string | undefined {
+    return this.#environment?.bin;
   }
 
   script(file: string): Command {
@@ -47,7 +60,7 @@ export class PythonStart {
 
   /** Inside a package, a file's relative imports work only if it is started as a module. */
   scriptOrModule(file: string): Command {
-    const { name, base } = moduleOf(file);
+    const { name, base } = moduleOf(file, this.cwd);
     return name.includes('.') ? this.#command(this.#python(), ['-m', name], [base]) : this.script(file);
   }
 
@@ -59,11 +72,11 @@ export class PythonStart {
   }
 
   async kopf(files: readonly string[]): Promise<Command> {
-    const modules = files.map(moduleOf);
+    const modules = files.map((file) => moduleOf(file, this.cwd));
     // A file that is both named and imported by another would register its handlers twice. A module does not.
     const asModules = files.length > 1 || modules[0]!.name.includes('.');
     const handlers = asModules ? modules.map(({ name }) => `--module=${name}`) : files;
-    const [program, ...first] = await this.#kopfProgram();
+    const [program, ...first] = (this.#kopf ??= await this.#kopfProgram());
     const command = this.#command(
       program!,
       [...first, 'run', ...handlers],
@@ -72,16 +85,18 @@ export class PythonStart {
     return { ...command, adaptEnv: (env, args = []) => withKopfScope(command.adaptEnv!(env), args) };
   }
 
-  /** Its own script comes first, because `-m` lets an operator.py hide the standard library's. */
+  /** The kopf of the project's Python. Another one on PATH would lack the project's packages. */
   async #kopfProgram(): Promise<string[]> {
     const { env } = this.circumstances;
-    const script = findProgram(this.#bin ? join(this.#bin, 'kopf') : 'kopf', env);
-    if (script && !wantsDebugger(this.circumstances)) return [script];
     const python = this.#python();
-    if (await pythonHas('kopf', this.#command(python, []), env)) return [python, '-m', 'kopf'];
-    throw new KdevproxyError('COMMAND_NOT_FOUND', `${python} has no kopf`, {
-      hint: "Activate the project's virtual environment, or install its requirements into .venv.",
-    });
+    const isDebugged = wantsDebugger(this.circumstances);
+    const script = findProgram(join(dirname(python), 'kopf'), env);
+    const runsWith = script && /\/\S*python\S*/.exec(shebangOf(script) ?? '')?.[0];
+    const isOurs = this.#bin ?? (!runsWith || dirname(runsWith) === dirname(python));
+    if (script && isOurs && !isDebugged) return [script];
+    if (await pythonHas('kopf', this.#command(python, []), env))
+      return isDebugged ? [python, '-m', 'kopf'] : [python, '-c', RUN_KOPF];
+    throw new KdevproxyError('COMMAND_NOT_FOUND', `${python} has no kopf`, { hint: this.#environment?.hint });
   }
 
   #python(): string {
@@ -116,9 +131,14 @@ function withKopfScope(env: Environment, args: readonly string[]): Environment {
 }
 
 /** A file's dotted name, and the folder from which that name can be imported. */
-function moduleOf(file: string): { name: string; base: string } {
+function moduleOf(file: string, top: string): { name: string; base: string } {
   let base = dirname(file);
   while (existsSync(join(base, '__init__.py')) && basename(base)) base = dirname(base);
+  // A package needs no __init__.py. Then only its imports show that it is one.
+  const [, src = '', first] = /^(src\/)?(\w+)\//.exec(relative(top, file)) ?? [];
+  const importsPackage = first && new RegExp(`^\\s*(from\\s+\\.|(from|import)\\s+${first}[.\\s])`, 'm');
+  if (importsPackage && !existsSync(join(dirname(file), '__init__.py')) && importsPackage.test(textOf(file)))
+    base = join(top, src);
   return {
     name: relative(base, file)
       .replace(/(\/__init__)?\.py$/, '')
@@ -127,8 +147,8 @@ function moduleOf(file: string): { name: string; base: string } {
   };
 }
 
-export function pythonFileCommand(file: string, circumstances: Circumstances): Command | Promise<Command> {
-  const start = new PythonStart(process.cwd(), circumstances, dirname(file));
+export async function pythonFileCommand(file: string, start: PythonStart): Promise<Command> {
+  await start.locate();
   const text = textOf(file);
   const onlyDeclaresHandlers =
     KOPF_HANDLER.test(text) && !STARTS_KOPF.test(text) && !text.includes('__main__');

@@ -6,14 +6,12 @@ import type { Command } from '../base/processes/programs.js';
 import type { Plan } from '../runner/plan.js';
 import type { Circumstances } from './circumstances.js';
 import { DEBUGPY } from './debuggers.js';
-import { KOPF_HANDLER, PythonStart, STARTS_KOPF } from './python-command.js';
+import { KOPF_HANDLER, PYTHON_TESTS, PythonStart, STARTS_KOPF } from './python-command.js';
 import { type Source, sourcesIn } from './sources.js';
 import { readToml } from './toml.js';
 
-export const PYTHON_TESTS = ['test_*.py', '*_test.py', 'conftest.py', '/test/', '/tests/'];
-
 const PROJECT_FILES = /^(pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile)$/;
-const SOURCES = /^(?!\.|test_|conftest\.py|setup\.py).*(?<!_test|_flymake)\.py$/;
+const SOURCES = /^(?!\.|test_|flymake_|flycheck_|conftest\.py|setup\.py).*(?<!_test|_flymake)\.py$/;
 const SIDE_FOLDERS = /^(examples?|docs?|hack|scripts|tools|build|dist)$/;
 const IMPORTS_CLIENT = /^\s*(from|import)\s.*\b(kopf|kubernetes(_asyncio)?|kr8s|lightkube|pykube)\b/m;
 const MAIN_GUARD = /^if\s+__name__\s*==/m;
@@ -35,9 +33,9 @@ async function entryPointsOf(folder: string): Promise<string[]> {
   return Object.values({ ...parsed.output.tool?.poetry?.scripts, ...parsed.output.project?.scripts });
 }
 
-async function startCommand(folder: string, circumstances: Circumstances): Promise<Command> {
+async function startCommand(folder: string, start: PythonStart): Promise<Command> {
   const sources = sourcesOf(folder);
-  const start = new PythonStart(folder, circumstances);
+  await start.locate();
   const handlers = matching(sources, KOPF_HANDLER);
   if (handlers.length > 0 && matching(sources, STARTS_KOPF).length === 0) return start.kopf(handlers);
 
@@ -61,19 +59,21 @@ async function startCommand(folder: string, circumstances: Circumstances): Promi
 export async function pythonPlan(folder: string, circumstances: Circumstances): Promise<Plan | undefined> {
   const names = readdirSync(folder);
   const isStated = names.some((name) => PROJECT_FILES.test(name));
-  const hasLooseFiles =
-    names.some((name) => name.endsWith('.py')) && !existsSync(join(folder, 'package.json'));
-  const sources = isStated || hasLooseFiles ? sourcesOf(folder) : [];
-  if (matching(sources, IMPORTS_CLIENT).length === 0) return undefined;
+  const isLoose = !isStated && !names.some((name) => name.endsWith('.py'));
+  const sources = isStated || !names.includes('package.json') ? sourcesOf(folder) : [];
+  // Some script in a subfolder that calls Kubernetes does not make a Python project, but a handler does.
+  if (matching(sources, isLoose ? KOPF_HANDLER : IMPORTS_CLIENT).length === 0) return undefined;
+  const start = new PythonStart(folder, circumstances);
   // Reports a missing interpreter before anything has started.
-  await startCommand(folder, circumstances);
+  await startCommand(folder, start);
   const environments = names.filter((name) => existsSync(join(folder, name, 'pyvenv.cfg')));
   return {
     kind: matching(sources, KOPF_HANDLER).length > 0 ? 'a kopf operator' : 'a Python project',
     watch: [
       { path: folder, ignore: [...PYTHON_TESTS, '*.egg-info/', ...environments.map((name) => `/${name}/`)] },
     ],
+    inputs: start.inputs,
     debugger: DEBUGPY,
-    build: () => startCommand(folder, circumstances),
+    build: () => startCommand(folder, start),
   };
 }

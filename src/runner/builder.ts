@@ -5,7 +5,8 @@ import { type Group, type GroupOptions, startGroup } from '../base/processes/gro
 import type { Command } from '../base/processes/programs.js';
 import { withoutDebuggers } from './environment/environment.js';
 import type { RunEvents } from './events.js';
-import type { BuildTools, Plan } from './plan.js';
+import type { BuildTools, Plan, StepOptions } from './plan.js';
+import type { Watcher } from './watcher/watcher.js';
 
 const STDERR = 2;
 
@@ -18,61 +19,127 @@ export interface BuilderOptions extends Pick<GroupOptions, 'graceMs' | 'watchdog
   readonly events: RunEvents;
 }
 
-/** Runs build steps one after the other. Their output goes to stderr: stdout is the operator's. */
+/** One build, while it lasts. */
+interface Build {
+  readonly env: GroupOptions['env'];
+  readonly watcher: Watcher | undefined;
+  /** The steps that are running, with what each reads if it writes no source. */
+  readonly steps: Map<Group, StepOptions['reads']>;
+  hasWritten: boolean;
+  /** Saves have come that call for another build. */
+  isOutdated: boolean;
+  isInterrupted: boolean;
+}
+
+/** Runs build steps. Their output goes to stderr: stdout is the operator's. */
 export class Builder {
   readonly #options: BuilderOptions;
-  #group: Group | undefined;
+  #build: Build | undefined;
   #isCancelled = false;
-  /** Whether the last build ran any step, and so may have written files. */
-  ranSteps = false;
 
   constructor(options: BuilderOptions) {
     this.#options = options;
   }
 
-  async build(env: GroupOptions['env'], cause: BuildTools['cause']): Promise<Command> {
-    const { plan, build, folder, logger } = this.#options;
-    this.ranSteps = false;
-    const capture = (label: string, command: Command) => this.#step(label, command, env, 'pipe');
-    const run = async (label: string, command: Command) => {
-      await this.#step(label, command, env, STDERR);
+  /** The watcher is held while a step may write sources, and learns what the build has read. */
+  async build(env: GroupOptions['env'], cause: BuildTools['cause'], watcher?: Watcher): Promise<Command> {
+    const { plan, build: script, folder, logger } = this.#options;
+    const build: Build = {
+      env,
+      watcher,
+      steps: new Map(),
+      hasWritten: false,
+      isOutdated: false,
+      isInterrupted: false,
     };
-    if (build) await run(build, { program: '/bin/sh', args: ['-c', build], cwd: process.cwd() });
-    return plan.build({ cause, folder, logger, run, capture });
+    this.#build = build;
+    let readAt = Date.now();
+    const step = async (
+      stdout: 'pipe' | number,
+      label: string,
+      command: Command,
+      options: StepOptions = {},
+    ) => {
+      if (!options.reads) {
+        build.hasWritten = true;
+        watcher?.hold();
+      } else if (!options.isQuiet) {
+        await this.#release(build);
+        readAt = Date.now();
+      }
+      return this.#step(build, stdout, label, command, options);
+    };
+    const capture: BuildTools['capture'] = (...given) => step('pipe', ...given);
+    const run: BuildTools['run'] = async (...given) => {
+      await step(STDERR, ...given);
+    };
+    // Another program of the project may be running their generator.
+    watcher?.hold();
+    try {
+      if (script) await run(script, { program: '/bin/sh', args: ['-c', script], cwd: process.cwd() });
+      return await plan.build({ cause, folder, logger, run, capture });
+    } finally {
+      if (!this.#isCancelled) await this.#release(build);
+      if (plan.inputs) void watcher?.include(plan.inputs(), readAt);
+    }
   }
 
-  /** Ends the step that is running. No build starts afterwards. */
+  /** Makes the build fail as aborted, unless it is in the middle of work that these files do not spoil. */
+  interrupt(paths: readonly string[]): void {
+    const build = this.#build;
+    if (!build) return;
+    build.isOutdated = true;
+    if ([...build.steps.values()].some((reads) => reads && paths.some(reads))) this.#giveUp(build);
+  }
+
+  /** Ends the steps that are running. No build starts afterwards. */
   cancel(how: 'stop' | 'kill' = 'stop'): void {
     this.#isCancelled = true;
-    this.#group?.[how]();
+    for (const group of this.#build?.steps.keys() ?? []) group[how]();
+  }
+
+  #giveUp(build: Build): void {
+    build.isInterrupted = true;
+    for (const [group, reads] of build.steps) if (reads) group.kill();
+  }
+
+  async #release(build: Build): Promise<void> {
+    await build.watcher?.release(build.hasWritten);
+    build.hasWritten = false;
   }
 
   async #step(
+    build: Build,
+    stdout: 'pipe' | number,
     label: string,
     command: Command,
-    env: GroupOptions['env'],
-    stdout: 'pipe' | number,
-  ): Promise<string> {
+    { reads, isQuiet }: StepOptions,
+  ) {
     const { graceMs, watchdog, logger, events } = this.#options;
-    if (this.#isCancelled) throw abortedError();
-    this.ranSteps = true;
-    logger.info(`building: ${label}`);
-    events.emit('mark', `build: ${label}`);
+    if (reads && build.isOutdated) this.#giveUp(build);
+    const isUnwanted = () => this.#isCancelled || (reads && build.isInterrupted);
+    if (isUnwanted()) throw abortedError();
+    if (!isQuiet) {
+      logger.info(`building: ${label}`);
+      events.emit('mark', `build: ${label}`);
+    }
+    const shown = isQuiet ? 'ignore' : STDERR;
     const group = await startGroup(command, {
-      env: withoutDebuggers(env),
-      stdio: ['ignore', stdout, STDERR],
+      env: withoutDebuggers(build.env),
+      stdio: ['ignore', stdout === 'pipe' ? stdout : shown, shown],
       graceMs,
       watchdog,
     });
-    this.#group = group;
-    if (this.#isCancelled) group.stop();
+    build.steps.set(group, reads);
+    if (isUnwanted()) group.stop();
     const [exit, output] = await Promise.all([
       group.gone,
       group.process.stdout ? text(group.process.stdout) : '',
     ]);
-    if (this.#isCancelled) throw abortedError();
+    build.steps.delete(group);
+    if (isUnwanted()) throw abortedError();
     if (exit.status === 0) return output;
-    events.emit('mark', 'build failed');
+    if (!isQuiet) events.emit('mark', 'build failed');
     throw new KdevproxyError('COMMAND_FAILED', `the build failed: ${label} ${exit.description}`);
   }
 }

@@ -1,11 +1,12 @@
-import { relative } from 'node:path';
-import { abortedError, explain, KdevproxyError } from '../base/errors.js';
-import type { LaunchCause } from '../base/launch-cause.js';
+import { isDeepStrictEqual } from 'node:util';
+import { abortedError, codeOf, explain, KdevproxyError } from '../base/errors.js';
+import { type LaunchCause, someOf } from '../base/launch-cause.js';
 import type { Exit, ProcessExit } from '../base/processes/child.js';
 import { type Group, startGroup } from '../base/processes/group.js';
-import { type OutputListener, tapOutput } from '../base/processes/output.js';
+import type { Hints } from './hints.js';
 import type { Launcher, Prepared } from './launcher.js';
 import { type Effect, type Event, INITIAL_STATE, type State, step } from './machine.js';
+import type { Output } from './output.js';
 import { LoopWarner } from './restart-loops.js';
 import type { Watcher } from './watcher/watcher.js';
 
@@ -17,8 +18,8 @@ export interface DriverOptions {
   readonly awaitsGoodBuild: boolean;
   /** Called for each exit that we did not ask for, after the last of its output. */
   readonly onExit?: ((exit: ProcessExit) => void) | undefined;
-  /** Hears the operator's output, which then reaches our stdout and stderr through pipes. */
-  readonly onOutput?: OutputListener | undefined;
+  readonly output: Output;
+  readonly hints: Hints;
 }
 
 /** How a change ended: with a new operator, or with the reason that there is none. */
@@ -30,8 +31,15 @@ const BUSY = new Set<State['phase']>(['building', 'stopping', 'halting', 'starti
 
 const closedEarly = (): Outcome => ({ started: false, error: abortedError(), isFatal: true });
 
-function describeChange([first = '', ...rest]: readonly string[]): string {
-  return `${relative('', first)}${rest.length > 0 ? ` and ${rest.length} more` : ''} changed`;
+function isSameLaunch(one: Prepared, other: Prepared): boolean {
+  const essence = ({ command: { program, args, cwd, digest }, env }: Prepared) => ({
+    program,
+    args,
+    cwd,
+    digest,
+    env,
+  });
+  return !!one.command.digest && isDeepStrictEqual(essence(one), essence(other));
 }
 
 /** The one owner of the operator's process. It carries out what the state machine decides. */
@@ -40,11 +48,15 @@ export class Driver {
   readonly #loops: LoopWarner;
   #state = INITIAL_STATE;
   #launch: Prepared | undefined;
+  /** What the operator was started from. Nothing once the user has asked for a restart, which nothing equals. */
+  #running: Prepared | undefined;
   #group: Promise<Group> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #isFirstAttempt = true;
   /** Changes that no good build has seen. */
   #unbuilt = new Set<string>();
+  /** Changes that the operator does not have yet. */
+  readonly #unstarted = new Set<string>();
   /** Callers of `change` that wait for the next build to begin, and those whose build has begun. */
   #queued: ((outcome: Outcome) => void)[] = [];
   #waiting: ((outcome: Outcome) => void)[] = [];
@@ -62,7 +74,8 @@ export class Driver {
   /** Builds and restarts. No paths means that the user asked for it. */
   change(paths: readonly string[] = []): Promise<Outcome> {
     if (this.#isClosing) return Promise.resolve(closedEarly());
-    if (paths.length > 0) this.#options.launcher.logger.info(describeChange(paths));
+    if (paths.length > 0) this.#options.launcher.logger.info(`${someOf(paths)} changed`);
+    else this.#running = undefined;
     this.#loops.changed(paths);
     for (const path of paths) this.#unbuilt.add(path);
     const outcome = new Promise<Outcome>((resolve) => this.#queued.push(resolve));
@@ -117,6 +130,12 @@ export class Driver {
     switch (effect.type) {
       case 'build':
         return void this.#build();
+      case 'interruptBuild':
+        return this.#options.launcher.builder.interrupt([...this.#unbuilt]);
+      case 'keep':
+        this.#options.launcher.logger.info('the program is the same, so it keeps running');
+        this.#unstarted.clear();
+        return this.#report({ started: true });
       case 'cancelBuild':
         return this.#options.launcher.cancel();
       case 'start':
@@ -158,26 +177,29 @@ export class Driver {
     const changed = [...this.#unbuilt];
     this.#unbuilt = new Set();
     this.#waiting.push(...this.#queued.splice(0));
-    watcher?.hold();
+    for (const path of changed) this.#unstarted.add(path);
+    const cause = this.#causeOf(changed);
     let failure: { error: unknown } | undefined;
     try {
-      this.#launch = await launcher.prepare(this.#causeOf(changed));
+      this.#launch = await launcher.prepare(cause, watcher);
     } catch (error) {
       failure = { error };
     }
-    if (!this.#isClosing) await watcher?.release(launcher.builder.ranSteps);
-    this.#loops.built(changed, this.#unbuilt);
+    const wasInterrupted =
+      codeOf(failure?.error) === 'ABORTED' && this.#state.phase === 'building' && this.#state.stale;
+    if (!wasInterrupted) this.#loops.built(changed, this.#unbuilt);
     if (failure) {
       // The next build must also cover these, or it would skip the generators.
       for (const path of changed) this.#unbuilt.add(path);
-      this.#fail(failure.error);
+      if (!wasInterrupted) this.#fail(failure.error);
     }
-    this.#send({ type: 'built', ok: !failure });
+    const isSame = cause.type === 'saved' && !!this.#running && isSameLaunch(this.#running, this.#launch!);
+    this.#send({ type: 'built', ok: !failure, isSame });
   }
 
   async #operate(): Promise<void> {
-    const { launcher, onOutput } = this.#options;
-    const output = onOutput ? 'pipe' : 'inherit';
+    const { launcher, output, hints } = this.#options;
+    this.#running = this.#launch;
     const { logger, graceMs, watchdog } = launcher;
     const { command, env } = this.#launch!;
     const onOverdue = () =>
@@ -185,7 +207,7 @@ export class Driver {
     // Our stdin is for our own keys.
     this.#group = startGroup(command, {
       env,
-      stdio: ['ignore', output, output],
+      stdio: ['ignore', ...output.stdio],
       watchdog,
       ...(command.graceMs === undefined ? { graceMs, onOverdue } : { graceMs: command.graceMs }),
     });
@@ -196,10 +218,11 @@ export class Driver {
       this.#fail(error);
       return this.#send({ type: 'exited', ok: false, ranMs: 0 });
     }
-    const drain = onOutput && tapOutput(group.process, onOutput);
     const startedAt = performance.now();
     logger.info(`started the operator (pid ${group.process.pid})`, { pid: group.process.pid });
-    launcher.events.emit('mark', this.#isFirstAttempt ? 'start' : 'restart');
+    const saves = this.#unstarted.size > 0 ? `: ${someOf([...this.#unstarted])}` : '';
+    launcher.events.emit('mark', this.#isFirstAttempt ? 'start' : `restart${saves}`);
+    this.#unstarted.clear();
     this.#isFirstAttempt = false;
     launcher.events.emit('started');
     this.#loops.started();
@@ -209,8 +232,9 @@ export class Driver {
     const exit = await group.gone;
     const ranMs = performance.now() - startedAt;
     const wasAskedFor = ['stopping', 'halting'].includes(this.#state.phase) || this.#isClosing;
-    await drain?.();
+    await output.drain();
     if (!wasAskedFor) this.#noteExit(exit);
+    hints.exited(!wasAskedFor && exit.status !== 0);
     await launcher.afterExit();
     this.#send({ type: 'exited', ok: exit.status === 0, ranMs });
   }

@@ -4,12 +4,17 @@ import type { CleanupStack } from '../base/cleanup.js';
 import { KdevproxyError } from '../base/errors.js';
 import { listOf } from '../base/options/options.js';
 import { Driver, type DriverOptions } from './driver.js';
+import { Hints } from './hints.js';
 import { type Host, launcherFor, type LaunchOptions, type Program } from './launcher.js';
+import { openOutput, type OutputOptions } from './output.js';
 import type { WatchScope } from './watcher/ignore-rules.js';
-import { DEFAULT_DEBOUNCE_MS, type WatchOptions } from './watcher/options.js';
+import type { WatchOptions } from './watcher/options.js';
 import { describeScope, watchScopeOf } from './watcher/scope.js';
 
-export type LoopOptions = WatchOptions & LaunchOptions & Omit<DriverOptions, 'launcher' | 'watcher'>;
+export type LoopOptions = WatchOptions &
+  LaunchOptions &
+  OutputOptions &
+  Pick<DriverOptions, 'awaitsGoodBuild' | 'onExit'> & { readonly clusterNetwork?: boolean | undefined };
 
 export function givenWatchPaths({ watch }: WatchOptions): readonly string[] {
   return typeof watch === 'boolean' ? [] : listOf(watch);
@@ -41,16 +46,27 @@ export async function openEditLoop(
   cleanup: CleanupStack,
 ): Promise<Driver> {
   const { logger } = host;
-  const { poll = false, debounce = DEFAULT_DEBOUNCE_MS } = options;
+  const { poll = false, debounce, clusterNetwork = false } = options;
   const scope = watchScope(program, host, options);
   logger.info(`detected ${program.plan.kind}; watching ${describeScope(scope)}`);
+
+  const launcher = launcherFor(program, host, options);
+  const hints = new Hints(logger, clusterNetwork);
+  function onOutput(text: string): void {
+    options.onOutput?.(text);
+    hints.hear(text);
+  }
+  const mustHear = Boolean(options.onOutput ?? options.outputPrefix);
+  const output = cleanup.use(
+    await openOutput({ ...options, onOutput, mustHear }, launcher.folder, launcher.watchdog),
+  );
 
   const onChange = (paths: readonly string[]) => void driver.change(paths);
   const { startWatcher } = await import('./watcher/watcher.js');
   const watcher = scope?.roots.length
     ? cleanup.use(await startWatcher({ ...scope, poll, debounceMs: debounce, logger, onChange }))
     : undefined;
-  const driver: Driver = new Driver({ ...options, launcher: launcherFor(program, host, options), watcher });
+  const driver: Driver = new Driver({ ...options, launcher, watcher, output, hints });
   cleanup.defer(() => {
     driver.close();
     return driver.finished;

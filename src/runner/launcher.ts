@@ -1,3 +1,4 @@
+import { mkdtempSync } from 'node:fs';
 import type { LaunchCause } from '../base/launch-cause.js';
 import { type Logger, onceEach } from '../base/logger.js';
 import type { Command, Environment } from '../base/processes/programs.js';
@@ -8,6 +9,7 @@ import { foreignKubeconfig } from './environment/environment.js';
 import type { RunEvents } from './events.js';
 import type { Plan } from './plan.js';
 import type { WatchRoot } from './watcher/ignore-rules.js';
+import type { Watcher } from './watcher/watcher.js';
 
 const DEFAULT_GRACE_SECONDS = 10;
 
@@ -74,9 +76,11 @@ export interface Prepared {
 export interface Launcher extends Pick<Host, 'logger' | 'events'>, Pick<Launches, 'afterExit'> {
   readonly watchdog: Watchdog;
   readonly graceMs: number;
+  /** For this program's own files. */
+  readonly folder: string;
   readonly builder: Builder;
   /** Builds, and lets the features prepare the launch. */
-  prepare(cause: LaunchCause): Promise<Prepared>;
+  prepare(cause: LaunchCause, watcher?: Watcher): Promise<Prepared>;
   /** Makes `prepare` give up, now and from now on. */
   readonly cancel: () => void;
 }
@@ -87,10 +91,12 @@ export function launcherFor(program: Program, host: Host, options: LaunchOptions
   const { build, grace = DEFAULT_GRACE_SECONDS } = options;
   const watchdog = workspace.watchdog();
   const graceMs = grace * 1000;
+  // Each program has its own, since several can come from one module.
+  const folder = mkdtempSync(`${workspace.folder('bin')}/`);
   const builder = new Builder({
     plan,
     build,
-    folder: workspace.folder('bin'),
+    folder,
     graceMs,
     watchdog,
     logger,
@@ -99,10 +105,10 @@ export function launcherFor(program: Program, host: Host, options: LaunchOptions
   const cancelled = new AbortController();
   const warn = onceEach(logger);
 
-  async function prepare(cause: LaunchCause): Promise<Prepared> {
+  async function prepare(cause: LaunchCause, watcher?: Watcher): Promise<Prepared> {
     // The user's own command may call the cluster. A compiler does not, and works while the proxy starts.
     if (build) await host.ready;
-    const built = await builder.build(await launches.buildEnvironment(), cause);
+    const built = await builder.build(await launches.buildEnvironment(), cause, watcher);
     await host.ready;
     const { wrapper, args, env } = await launches.prepare(program, { cause, signal: cancelled.signal });
     const allArgs = [...built.args, ...args, ...addedArgs];
@@ -121,5 +127,15 @@ export function launcherFor(program: Program, host: Host, options: LaunchOptions
     builder.cancel();
   }
 
-  return { logger, events, watchdog, graceMs, builder, prepare, cancel, afterExit: launches.afterExit };
+  return {
+    logger,
+    events,
+    watchdog,
+    graceMs,
+    folder,
+    builder,
+    prepare,
+    cancel,
+    afterExit: launches.afterExit,
+  };
 }

@@ -2,6 +2,8 @@ const FIRST_DELAY_MS = 500;
 const MAX_DELAY_MS = 30_000;
 /** An operator that ran this long was healthy, so its crash starts the back-off afresh. */
 const HEALTHY_MS = 10_000;
+/** After this many builds in a row that were out of date, the next runs to its end. */
+const MAX_INTERRUPTIONS = 4;
 
 /** `stale` means that a change has come which no build has seen yet. */
 export type State =
@@ -12,8 +14,8 @@ export type State =
       readonly stale: boolean;
       /** The operator of the last good build, which stays up meanwhile. */
       readonly previous: 'none' | 'up';
-      /** This build follows one whose result was out of date and never started. */
-      readonly isRedo: boolean;
+      /** How many builds just before this one were out of date, and never started. */
+      readonly redos: number;
     }
   | { readonly phase: 'stopping'; readonly stale: boolean }
   /** Like `stopping`, but no operator follows. */
@@ -28,7 +30,8 @@ export type State =
 
 export type Event =
   | { readonly type: 'changed' }
-  | { readonly type: 'built'; readonly ok: boolean }
+  /** `isSame`: a launch of the result would equal the operator that runs. */
+  | { readonly type: 'built'; readonly ok: boolean; readonly isSame?: boolean }
   | { readonly type: 'started' }
   /** The operator's whole group is gone, or it could not be started. */
   | { readonly type: 'exited'; readonly ok: boolean; readonly ranMs: number }
@@ -41,6 +44,10 @@ export type Event =
 
 export type Effect =
   | { readonly type: 'build' | 'cancelBuild' | 'start' | 'stop' | 'cancelWait' | 'awaitGoodBuild' | 'finish' }
+  /** The build may fail early, if the change is one to what it reads. */
+  | { readonly type: 'interruptBuild' }
+  /** The operator that runs stands for the latest build. */
+  | { readonly type: 'keep' }
   | { readonly type: 'wait'; readonly ms: number };
 
 export interface Transition {
@@ -54,8 +61,8 @@ export const INITIAL_STATE: State = { phase: 'idle' };
 
 const to = (state: State, ...effects: Effect[]): Transition => ({ state, effects });
 
-function build(previous: In<'building'>['previous'], isRedo = false): Transition {
-  return to({ phase: 'building', stale: false, previous, isRedo }, { type: 'build' });
+function build(previous: In<'building'>['previous'], redos = 0): Transition {
+  return to({ phase: 'building', stale: false, previous, redos }, { type: 'build' });
 }
 
 function start(stale: boolean, crashes = 0): Transition {
@@ -71,9 +78,14 @@ function afterExit({ ok, ranMs }: Extract<Event, { type: 'exited' }>, crashes: n
   return ok ? to({ phase: 'idle' }) : backOff(ranMs >= HEALTHY_MS ? 0 : crashes);
 }
 
-function afterBuild({ stale, previous, isRedo }: In<'building'>, ok: boolean): Transition {
+function afterBuild(
+  { stale, previous, redos }: In<'building'>,
+  { ok, isSame }: Extract<Event, { type: 'built' }>,
+): Transition {
+  const isKept = ok && isSame && previous === 'up';
   // An outdated result is skipped, but not twice in a row: steady saving must not starve the restart.
-  if (stale && !(ok && isRedo)) return build(previous, true);
+  if (stale && (!ok || isKept || redos === 0)) return build(previous, redos + 1);
+  if (isKept) return to({ phase: 'running', crashes: 0 }, { type: 'keep' });
   if (ok) return previous === 'up' ? to({ phase: 'stopping', stale }, { type: 'stop' }) : start(stale);
   return to({ phase: previous === 'up' ? 'outdated' : 'idle' });
 }
@@ -118,6 +130,9 @@ function change(state: State): Transition {
       return to(next.state, { type: 'cancelWait' }, ...next.effects);
     }
     case 'building':
+      return state.redos < MAX_INTERRUPTIONS
+        ? to({ ...state, stale: true }, { type: 'interruptBuild' })
+        : to({ ...state, stale: true });
     case 'stopping':
     case 'halting':
     case 'starting':
@@ -167,7 +182,7 @@ export function step(state: State, event: Event): Transition {
       return change(state);
     case 'built':
       if (state.phase === 'closing') return closing(false, state.operatorUp);
-      return state.phase === 'building' ? afterBuild(state, event.ok) : to(state);
+      return state.phase === 'building' ? afterBuild(state, event) : to(state);
     case 'started':
       if (state.phase !== 'starting') return to(state);
       return state.stale ? build('up') : to({ phase: 'running', crashes: state.crashes });

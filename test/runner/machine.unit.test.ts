@@ -8,13 +8,14 @@ class World {
   saves = 0;
   /** Each of these holds the number of the save that it saw. */
   building: number | undefined;
-  lastBuild: { save: number; ok: boolean } | undefined;
+  lastBuild: { save: number; ok: boolean; isSame: boolean } | undefined;
   artifact: number | undefined;
   operator: { save: number; started: boolean; stops: number } | undefined;
   lastStarted: number | undefined;
   waitMs: number | undefined;
   isCloseAsked = false;
   isHalting = false;
+  isInterrupted = false;
   finishes = 0;
   effects: Effect[] = [];
 
@@ -44,6 +45,17 @@ class World {
         this.isCloseAsked || this.isHalting || this.lastBuild!.ok,
         'a stop after a failed build',
       ).to.equal(true);
+    } else if (effect.type === 'interruptBuild') {
+      expect(this.building, 'an interruption of a build that is up to date').to.be.below(this.saves);
+      this.isInterrupted = true;
+    } else if (effect.type === 'keep') {
+      expect(this.operator, 'keeping what does not run').to.include({ started: true, stops: 0 });
+      expect(this.lastBuild, 'keeping what is out of date').to.eql({
+        save: this.saves,
+        ok: true,
+        isSame: true,
+      });
+      this.lastStarted = this.artifact;
     } else if (effect.type === 'wait') {
       expect(this.waitMs, 'two timers').to.equal(undefined);
       this.waitMs = effect.ms;
@@ -63,12 +75,13 @@ class World {
     this.saves++;
     this.send({ type: 'changed' });
   }
-  endBuild(ok: boolean) {
+  endBuild(ok: boolean, isSame = false) {
     if (this.building === undefined) return;
-    this.lastBuild = { save: this.building, ok };
+    this.lastBuild = { save: this.building, ok, isSame };
+    this.isInterrupted = false;
     if (ok) this.artifact = this.building;
     this.building = undefined;
-    this.send({ type: 'built', ok });
+    this.send({ type: 'built', ok, isSame });
   }
   spawn() {
     if (!this.operator || this.operator.started) return;
@@ -112,6 +125,7 @@ class World {
 const ACTIONS: Record<string, (world: World) => void> = {
   save: (world) => world.save(),
   buildPasses: (world) => world.endBuild(true),
+  buildIsSame: (world) => world.endBuild(true, true),
   buildFails: (world) => world.endBuild(false),
   spawn: (world) => world.spawn(),
   crash: (world) => world.exit(false),
@@ -184,6 +198,22 @@ describe('the state machine of the edit loop', () => {
     world.save();
     world.settle();
     expect(world.operator).to.include({ save: 3 });
+  });
+
+  it('keeps an operator that a build did not change, and starts one that is down', () => {
+    expect(play([...RUNNING, 'save', 'buildIsSame']).effects).to.eql([{ type: 'keep' }]);
+    expect(play([...RUNNING, 'save', 'crash', 'buildIsSame']).effects).to.eql([{ type: 'start' }]);
+  });
+
+  it('starts over at a save, but lets steady saving restart the operator', () => {
+    const world = play([...RUNNING, 'save']);
+    const interrupted = Array.from({ length: 5 }, () => {
+      world.save();
+      const { isInterrupted } = world;
+      world.endBuild(!isInterrupted);
+      return isInterrupted;
+    });
+    expect([interrupted, world.effects]).to.eql([[true, true, true, true, false], [{ type: 'stop' }]]);
   });
 
   it('skips one outdated build, but not two in a row', () => {
