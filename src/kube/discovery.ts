@@ -65,8 +65,8 @@ export function isSpelledAs(
   return qualifier[0] === resource.version && resource.group.startsWith(qualifier.slice(1).join('.'));
 }
 
-/** The resource that kubectl would take `spelling` for: the first in the server's order of preference. */
-export async function findResource(client: KubeClient, spelling: string): Promise<ApiResource> {
+/** In every version, and in the server's order of preference. */
+export async function listAllResources(client: KubeClient): Promise<ApiResource[]> {
   // Without the slash, Rancher's management cluster answers with a redirect.
   const { groups } = await client.json('GET', '/apis/', GroupList);
   const lists = groups.flatMap(({ name, versions, preferredVersion }) =>
@@ -75,8 +75,12 @@ export async function findResource(client: KubeClient, spelling: string): Promis
       listResources(client, name, version).catch(() => []),
     ),
   );
-  const all = (await Promise.all([listResources(client, '', 'v1'), ...lists])).flat();
-  const fitting = all.filter((resource) => isSpelledAs(resource, spelling));
+  return (await Promise.all([listResources(client, '', 'v1'), ...lists])).flat();
+}
+
+/** The resource that kubectl would take `spelling` for. */
+export async function findResource(client: KubeClient, spelling: string): Promise<ApiResource> {
+  const fitting = (await listAllResources(client)).filter((resource) => isSpelledAs(resource, spelling));
   const found = fitting.find(({ group }) => spelling.toLowerCase().endsWith(`.${group}`)) ?? fitting[0];
   if (found) return found;
   throw new KdevproxyError('INVALID_OPTION', `the cluster has no resource ${JSON.stringify(spelling)}`, {

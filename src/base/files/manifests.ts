@@ -10,7 +10,7 @@ import { type YamlFileKind, yamlValues } from './yaml.js';
 export const MANIFEST: YamlFileKind = {
   noun: 'manifest',
   code: 'INVALID_FILE',
-  maxBytes: 16 * MIB,
+  maxBytes: 256 * MIB,
   maxWords: 2_000_000,
   allowDuplicateKeys: true,
   schema: 'kubectl',

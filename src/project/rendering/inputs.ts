@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
+import * as v from 'valibot';
 import { MANIFEST } from '../../base/files/manifests.js';
 import { readYamlFile } from '../../base/files/yaml.js';
 import { isMapping } from '../../base/mapping.js';
@@ -32,11 +33,19 @@ const PATH_FIELDS = [
   'validators',
   'replacements.path',
   'openapi.path',
+  'helmCharts.valuesFile',
+  'helmCharts.additionalValuesFiles',
   ...['files', 'envs', 'env'].flatMap((key) => [`configMapGenerator.${key}`, `secretGenerator.${key}`]),
 ];
 /** These leave the resources as they are. */
 const INERT_FIELDS = new Set([...RESOURCE_FIELDS, 'apiVersion', 'kind', 'metadata', 'configurations']);
 const REMOTE_OR_INLINE = /:\/\/|^git@|^(github|gitlab)\.com\/|\n|: /;
+
+const Dependencies = v.object({
+  dependencies: v.array(
+    v.object({ name: v.pipe(v.string(), v.regex(/^\w[\w.-]*$/)), repository: v.nullish(v.string()) }),
+  ),
+});
 
 /** What a rendering reads. */
 export interface RenderInputs {
@@ -50,6 +59,7 @@ export interface KustomizeInputs extends RenderInputs {
   readonly resources: string[];
   /** Rendering gives the files of `resources` and nothing else. */
   isPlainList: boolean;
+  hasCharts: boolean;
 }
 
 export const kustomizationIn = (folder: string): string | undefined =>
@@ -81,7 +91,7 @@ function pathsIn(settings: unknown, fields: readonly string[], folder: string): 
 
 export async function kustomizeInputs(
   folder: string,
-  found: KustomizeInputs = { folders: [], files: [], resources: [], isPlainList: true },
+  found: KustomizeInputs = { folders: [], files: [], resources: [], isPlainList: true, hasCharts: false },
 ): Promise<KustomizeInputs> {
   const file = kustomizationIn(folder);
   // The limit ends a loop of symbolic links.
@@ -98,6 +108,13 @@ export async function kustomizeInputs(
     if (isFolder(path)) await kustomizeInputs(path, found);
     else found.files.push(path);
   }
+  const [chartHome = 'charts'] = entriesIn(settings, ['helmGlobals.chartHome']);
+  for (const name of entriesIn(settings, ['helmCharts.name'])) {
+    found.hasCharts = true;
+    // One that kustomize has yet to pull from its repository is not there.
+    const chart = resolve(folder, chartHome, name);
+    if (isFolder(chart)) found.files.push(...(await chartInputs(chart)).files);
+  }
   return found;
 }
 
@@ -107,9 +124,30 @@ export async function patchFilesAround(folder: string): Promise<string[]> {
   return file ? pathsIn(await readSettings(file), PATCH_FIELDS, dirname(file)).filter(existsSync) : [];
 }
 
-/** Helm renders the copies under `charts/`, so a chart has no inputs outside its folder. */
-export async function chartInputs(folder: string): Promise<RenderInputs> {
-  const names = await readdir(folder, { recursive: true });
-  const files = names.filter((name) => !/(^|\/)\.git(\/|$)/.test(name)).map((name) => join(folder, name));
-  return { folders: [folder], files: files.filter((path) => !isFolder(path)).toSorted() };
+/** The folders of a chart's `file://` dependencies, by name. */
+export async function localDependencies(folder: string): Promise<Map<string, string>> {
+  const lists = await Promise.all(
+    [CHART_NAME, 'requirements.yaml'].map((name) => readSettings(join(folder, name))),
+  );
+  const all = lists.flatMap((list) => (v.is(Dependencies, list) ? list.dependencies : []));
+  const local = all.flatMap(({ name, repository }) =>
+    repository?.startsWith('file://')
+      ? [[name, resolve(folder, repository.slice('file://'.length))] as const]
+      : [],
+  );
+  return new Map(local.filter(([, path]) => existsSync(join(path, CHART_NAME))));
+}
+
+export async function chartInputs(
+  folder: string,
+  found: RenderInputs = { folders: [], files: [] },
+): Promise<RenderInputs> {
+  if (found.folders.includes(folder)) return found;
+  found.folders.push(folder);
+  for (const name of (await readdir(folder, { recursive: true })).toSorted()) {
+    const path = join(folder, name);
+    if (!/(^|\/)\.git(\/|$)/.test(name) && !isFolder(path)) found.files.push(path);
+  }
+  for (const path of (await localDependencies(folder)).values()) await chartInputs(path, found);
+  return found;
 }

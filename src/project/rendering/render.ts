@@ -1,20 +1,20 @@
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
-import { KdevproxyError } from '../../base/errors.js';
 import {
   MANIFEST,
   MANIFEST_NAME,
   type Manifest,
   manifestFiles,
-  manifestsIn,
   readManifests,
 } from '../../base/files/manifests.js';
 import { isPipe } from '../../base/files/pipes.js';
 import { readTextFile } from '../../base/files/text.js';
+import { listOf } from '../../base/options/options.js';
 import type { Environment } from '../../base/processes/programs.js';
+import { CRD_KIND } from '../../kube/crd.js';
 import type { WatchRoot } from '../../runner/watcher/ignore-rules.js';
+import { type ChartSettings, renderChart } from './helm.js';
 import {
   CHART_NAME,
   chartInputs,
@@ -23,23 +23,15 @@ import {
   kustomizeInputs,
   type RenderInputs,
 } from './inputs.js';
-import { findHelm, findKustomize, render } from './renderers.js';
+import { renderKustomization } from './kustomize.js';
+import { type Capabilities, missingRenderer, type Rendering } from './renderers.js';
 
-export interface RenderContext {
+export interface RenderContext extends ChartSettings {
   /** The kinds that the reader is after. Without it, all are wanted, and only a true rendering will do. */
   readonly kinds?: RegExp | undefined;
-  /** For a chart's release. */
-  readonly namespace?: string | undefined;
   readonly environment: () => Promise<Environment>;
   readonly warn: (message: string) => void;
 }
-
-/** `helm install` runs none of the hooks for tests, upgrades and removal. */
-const OtherHook = v.object({
-  metadata: v.object({
-    annotations: v.object({ 'helm.sh/hook': v.pipe(v.string(), v.excludes('install')) }),
-  }),
-});
 
 function stampOf(file: string): string {
   const stats = attempt(() => statSync(file));
@@ -51,7 +43,8 @@ export class ManifestPath {
   readonly path: string;
   readonly #folder: string;
   readonly #context: RenderContext;
-  #last: { stamp: string; manifests: readonly Manifest[] } | undefined;
+  /** By what was read: one file, or the whole for one sort of cluster. */
+  readonly #known = new Map<string, { stamp: string; manifests: Promise<readonly Manifest[]> }>();
 
   constructor(given: string, context: RenderContext) {
     const namesItsFolder =
@@ -61,25 +54,31 @@ export class ManifestPath {
     this.#context = context;
   }
 
-  get #form(): 'kustomize' | 'chart' | 'plain' {
+  get form(): 'kustomize' | 'chart' | 'plain' {
     if (kustomizationIn(this.#folder)) return 'kustomize';
     return existsSync(join(this.#folder, CHART_NAME)) ? 'chart' : 'plain';
   }
 
   async #inputs(): Promise<RenderInputs> {
-    if (this.#form === 'kustomize') return kustomizeInputs(this.#folder);
-    if (this.#form === 'chart') return chartInputs(this.#folder);
-    return { folders: [this.#folder], files: await manifestFiles(this.#folder) };
+    if (this.form === 'kustomize') return kustomizeInputs(this.#folder);
+    if (this.form === 'plain') return { folders: [this.#folder], files: await manifestFiles(this.#folder) };
+    const values = listOf(this.#context.values).map((file) => resolve(file));
+    return chartInputs(this.#folder, { folders: [], files: values });
+  }
+
+  /** A chart can ask for the cluster's version and APIs, and refuse to render without them. */
+  async hasChart(): Promise<boolean> {
+    return this.form === 'chart' || (await kustomizeInputs(this.#folder)).hasCharts;
   }
 
   /** All that it is made from, also outside its folder. */
   async watchRoots(): Promise<WatchRoot[]> {
-    if (this.#form === 'chart') return [{ path: this.#folder }];
     const { folders, files } = await this.#inputs();
+    const only = this.form === 'chart' ? undefined : MANIFEST_NAME;
     const isCovered = (file: string) =>
-      MANIFEST_NAME.test(file) && folders.some((folder) => file.startsWith(`${folder}/`));
+      (!only || only.test(file)) && folders.some((folder) => file.startsWith(`${folder}/`));
     return [
-      ...folders.map((path) => ({ path, only: MANIFEST_NAME })),
+      ...folders.map((path) => ({ path, ...(only && { only }) })),
       ...files.filter((file) => file !== this.#folder && !isCovered(file)).map((path) => ({ path })),
     ];
   }
@@ -89,44 +88,67 @@ export class ManifestPath {
     return (await this.#inputs()).files.every((file) => existsSync(file));
   }
 
-  /** Reads and renders only if a file has changed. A pipe is read once. */
-  async read(signal?: AbortSignal): Promise<readonly Manifest[]> {
-    if (this.#last?.stamp === 'pipe') return this.#last.manifests;
-    const stamp = isPipe(this.path) ? 'pipe' : (await this.#inputs()).files.map(stampOf).join('\n');
-    if (this.#last?.stamp !== stamp) this.#last = { stamp, manifests: await this.#load(signal) };
-    return this.#last.manifests;
-  }
-
-  async #load(signal: AbortSignal | undefined): Promise<Manifest[]> {
-    if (this.#form === 'plain') return readManifests([this.path], signal);
-    const { environment, namespace = 'default' } = this.#context;
-    const isChart = this.#form === 'chart';
-    const env = await environment();
-    const renderer = isChart ? findHelm(this.#folder, env, namespace) : findKustomize(this.#folder, env);
-    if (renderer) {
-      const all = await manifestsIn(await render(renderer, this.path, env, signal), this.path, signal);
-      return isChart ? all.filter(({ object }) => !v.is(OtherHook, object)) : all;
-    }
-    const plain = await (isChart ? this.#chartUnrendered(signal) : this.#kustomizeUnrendered(signal));
-    if (plain) return plain;
-    const needed = isChart ? 'helm' : 'kustomize or kubectl';
-    throw new KdevproxyError('COMMAND_NOT_FOUND', `cannot render ${this.path} without ${needed}`, {
-      hint: "Install it on your PATH or in the project's bin/, or give a file that is already rendered.",
+  /** Reads and renders only what has changed. A pipe is read once. `cluster` is asked only for a chart. */
+  async read(signal?: AbortSignal, cluster?: () => Promise<Capabilities>): Promise<readonly Manifest[]> {
+    if (this.#known.get(this.path)?.stamp === 'pipe' || isPipe(this.path))
+      return this.#remembered(this.path, 'pipe', () => readManifests([this.path], signal));
+    const capabilities = cluster && (await this.hasChart()) ? await cluster() : undefined;
+    const stamp = (await this.#inputs()).files.map(stampOf).join('\n');
+    return this.#remembered(JSON.stringify([capabilities]), stamp, async () => {
+      if (this.form === 'plain') return this.#readFiles(await manifestFiles(this.path), signal);
+      const env = await this.#context.environment();
+      const rendering = { path: this.path, folder: this.#folder, env, cluster: capabilities, signal };
+      return this.form === 'chart' ? this.#chart(rendering) : this.#kustomization(rendering);
     });
   }
 
+  #remembered(
+    key: string,
+    stamp: string,
+    load: () => Promise<readonly Manifest[]>,
+  ): Promise<readonly Manifest[]> {
+    const known = this.#known.get(key);
+    if (known?.stamp === stamp) return known.manifests;
+    const manifests = load();
+    this.#known.set(key, { stamp, manifests });
+    // The cause may pass with no change to a file, as a missing program or an abort does.
+    manifests.catch(() => stamp === 'pipe' || this.#known.delete(key));
+    return manifests;
+  }
+
+  async #readFiles(files: readonly string[], signal: AbortSignal | undefined): Promise<Manifest[]> {
+    const found = [];
+    for (const file of new Set(files))
+      found.push(await this.#remembered(file, stampOf(file), () => readManifests([file], signal)));
+    return found.flat();
+  }
+
   async #ifWanted(files: readonly string[], signal?: AbortSignal): Promise<Manifest[] | undefined> {
-    const manifests = await readManifests(files, signal);
+    const manifests = await this.#readFiles(files, signal);
     return manifests.some(({ object }) => this.#context.kinds?.test(object.kind)) ? manifests : undefined;
   }
 
-  async #kustomizeUnrendered(signal?: AbortSignal): Promise<Manifest[] | undefined> {
-    const { resources, isPlainList } = await kustomizeInputs(this.#folder);
-    if (!resources.every((file) => file.startsWith(`${this.#folder}/`))) return undefined;
-    if (isPlainList) return readManifests(resources, signal);
-    const manifests = this.#context.kinds && (await this.#ifWanted([this.path], signal));
-    if (manifests)
-      this.#context.warn(`reading ${this.path} as plain files: install kustomize or kubectl to render it`);
+  async #kustomization(rendering: Rendering): Promise<Manifest[]> {
+    const { kinds, warn } = this.#context;
+    const { signal } = rendering;
+    const { resources, isPlainList, hasCharts } = await kustomizeInputs(this.#folder);
+    const isWhole = resources.every((file) => file.startsWith(`${this.#folder}/`) && existsSync(file));
+    // As in kubebuilder's config/crd. kustomize takes many times as long, and for all files at each save.
+    if (isWhole && isPlainList && kinds?.test(CRD_KIND)) return this.#readFiles(resources, signal);
+    const rendered = await renderKustomization(rendering, hasCharts);
+    if (rendered) return rendered;
+    if (isWhole && isPlainList) return this.#readFiles(resources, signal);
+    const plain =
+      isWhole && kinds && !hasCharts && (await this.#ifWanted(await manifestFiles(this.path), signal));
+    if (!plain) throw missingRenderer(this.path, 'kustomize or kubectl');
+    warn(`reading ${this.path} as plain files: install kustomize or kubectl to render it`);
+    return plain;
+  }
+
+  async #chart(rendering: Rendering): Promise<Manifest[]> {
+    const manifests =
+      (await renderChart(rendering, this.#context)) ?? (await this.#chartUnrendered(rendering.signal));
+    if (!manifests) throw missingRenderer(this.path, 'helm');
     return manifests;
   }
 

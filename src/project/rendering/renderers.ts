@@ -1,6 +1,8 @@
 import { execFile } from 'node:child_process';
 import { existsSync, readdirSync } from 'node:fs';
-import { basename, dirname, join, resolve } from 'node:path';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
 import { abortedError, codeOf, KdevproxyError } from '../../base/errors.js';
 import { MANIFEST } from '../../base/files/manifests.js';
 import { MIB } from '../../base/files/text.js';
@@ -10,9 +12,21 @@ import { PROJECT_FILES } from './inputs.js';
 const TIMEOUT_MS = 120_000;
 const PROJECT_MARKS = [...PROJECT_FILES, '.git', 'PROJECT', 'Makefile', 'requirements.txt', 'kdevproxy.yaml'];
 
-export interface Renderer {
-  readonly program: string;
-  readonly args: readonly string[];
+/** What a chart may ask of the cluster that it is installed in. */
+export interface Capabilities {
+  readonly version: string;
+  /** Each as `apps/v1` and as `apps/v1/Deployment`. */
+  readonly apis: readonly string[];
+}
+
+/** One rendering of one folder. */
+export interface Rendering {
+  /** As the user named it. */
+  readonly path: string;
+  readonly folder: string;
+  readonly env: Environment;
+  readonly cluster: Capabilities | undefined;
+  readonly signal: AbortSignal | undefined;
 }
 
 /** The `bin/` of each project that holds `folder`, nearest first. A stranger's `/tmp/bin` is none of them. */
@@ -23,7 +37,7 @@ function projectBins(folder: string): string[] {
 }
 
 /** Some Makefiles keep a tool under its version alone, as `bin/kustomize-v5.3.0`. */
-function findTool(name: string, folder: string, env: Environment): string | undefined {
+export function findTool(name: string, folder: string, env: Environment): string | undefined {
   const own = [...projectBins(folder), resolve('bin')].filter(isFolder).flatMap((bin) => {
     const versioned = readdirSync(bin).filter((entry) => entry.startsWith(`${name}-v`));
     return [name, ...versioned.toSorted().toReversed()].map((entry) => join(bin, entry));
@@ -31,30 +45,24 @@ function findTool(name: string, folder: string, env: Environment): string | unde
   return own.find(isExecutable) ?? findProgram(name, env);
 }
 
-export function findKustomize(folder: string, env: Environment): Renderer | undefined {
-  const kustomize = findTool('kustomize', folder, env);
-  if (kustomize) return { program: kustomize, args: ['build', folder] };
-  const kubectl = findTool('kubectl', folder, env);
-  return kubectl ? { program: kubectl, args: ['kustomize', folder] } : undefined;
+/** Lends an empty folder, so that no rendering has to change the user's files. */
+export async function inScratchFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), 'kdevproxy-render-'));
+  return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
 }
 
-/** The release is named after the chart's folder, as far as Helm's rules for names allow. */
-export function findHelm(folder: string, env: Environment, namespace: string): Renderer | undefined {
-  const program = findTool('helm', folder, env);
-  const words = basename(folder)
-    .toLowerCase()
-    .slice(0, 53)
-    .match(/[a-z\d]+/g) ?? ['release'];
-  const flags = ['--include-crds', '--skip-tests', `--namespace=${namespace}`];
-  return program ? { program, args: ['template', words.join('-'), folder, ...flags] } : undefined;
+export function missingRenderer(path: string, needed: string): KdevproxyError {
+  return new KdevproxyError('COMMAND_NOT_FOUND', `cannot render ${path} without ${needed}`, {
+    hint: "Install it on your PATH or in the project's bin/, or give a file that is already rendered.",
+  });
 }
 
-/** Gives what the renderer prints. `path` is the folder as the user named it. */
+/** Gives what the renderer prints. `shown` is the command for the user to try, which names no secret value. */
 export function render(
-  { program, args }: Renderer,
-  path: string,
-  env: Environment,
-  signal: AbortSignal | undefined,
+  program: string,
+  args: readonly string[],
+  shown: string,
+  { path, env, signal }: Rendering,
 ): Promise<string> {
   const options = { env, signal, timeout: TIMEOUT_MS, maxBuffer: MANIFEST.maxBytes };
   return new Promise((succeed, reject) => {
@@ -62,14 +70,14 @@ export function render(
       if (!error) return succeed(stdout);
       if (signal?.aborted) return reject(abortedError(signal));
       const complaint = stderr
-        .replace(/^# Warning:.*/gm, '')
+        .replace(/^# Warning:.*|.*found symbolic link.*/gm, '')
         .trim()
         .replace(/\s*\n\s*/g, ' ');
       let reason = complaint.slice(0, 2000) || error.message.trim();
       if (error.killed) reason = `no result within ${TIMEOUT_MS / 1000} s`;
       if (codeOf(error) === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')
         reason = `the result is larger than the limit of ${MANIFEST.maxBytes / MIB} MiB`;
-      const hint = `\`${[program, ...args].join(' ')}\` has to succeed.`;
+      const hint = `\`${shown}\` has to succeed.`;
       reject(new KdevproxyError('INVALID_FILE', `cannot render ${path}: ${reason}`, { hint }));
     });
     child.stdin?.end();
