@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
 import type { KubeObject } from '../base/files/manifests.js';
 import { isMapping } from '../base/mapping.js';
+import { poll } from '../base/waiting.js';
 import { type Answer, apiError, type KubeClient } from './client.js';
 import { CRD_KIND, untilServed } from './crd.js';
 import { type ApiResource, groupVersionPath, listResources } from './discovery.js';
@@ -34,25 +34,20 @@ export const SERVERS_OWN = [
 
 /** Refusals that end when the controllers have caught up with a namespace or a quota that is new. */
 const TOO_EARLY = /serviceaccount \\"default\\" not found|status unknown for quota/;
-const CATCH_UP_MS = 15_000;
-const PAUSE_MS = 100;
+const PATIENCE = { pauseMs: 20, maxPauseMs: 200, timeoutMs: 15_000 };
 
 const Name = v.pipe(v.string(), v.nonEmpty());
 const Addressed = v.looseObject({
   apiVersion: Name,
-  metadata: v.looseObject({ name: Name, namespace: v.nullish(v.string()) }),
+  metadata: v.pipe(
+    v.looseObject({ name: v.nullish(Name), generateName: v.nullish(Name), namespace: v.nullish(v.string()) }),
+    v.forward(
+      v.check(({ name, generateName }) => !!(name ?? generateName)),
+      ['name'],
+    ),
+  ),
 });
-const Stored = v.looseObject({ kind: v.string() });
-
-/** The cluster has no such kind, or not in that version. */
-export class UnservedKindError extends KdevproxyError {
-  constructor({ kind, apiVersion }: KubeObject) {
-    super('API_ERROR', `the cluster does not serve the kind ${kind} in ${String(apiVersion)}`, {
-      hint: 'Check its spelling, or apply its CRD first.',
-      status: 404,
-    });
-  }
-}
+const Stored = v.looseObject({ kind: v.string(), metadata: v.looseObject({ name: v.string() }) });
 
 /** Empty for the core group. */
 export const groupOf = ({ apiVersion }: KubeObject): string => /^(.*)\//.exec(String(apiVersion))?.[1] ?? '';
@@ -61,13 +56,21 @@ export const groupOf = ({ apiVersion }: KubeObject): string => /^(.*)\//.exec(St
 export const isBuiltIn = (object: KubeObject): boolean =>
   /^([^.]*|([^.]+|(rbac|flowcontrol)\.[^.]+)\.k8s\.io)$/.test(groupOf(object));
 
-export function inDependencyOrder<T>(items: readonly T[], objectOf: (item: T) => KubeObject): T[] {
+/** Batches to apply one after another. Custom resources keep the order of their kinds, which may matter to an operator. */
+export function inDependencyOrder<T>(items: readonly T[], objectOf: (item: T) => KubeObject): T[][] {
   const rankOf = (kind: string) => ORDER.findIndex((kinds) => kinds.includes(kind));
   const rank = (object: KubeObject) => {
     if (!isBuiltIn(object)) return rankOf('*') + 0.5;
     return rankOf(object.kind) < 0 ? rankOf('*') : rankOf(object.kind);
   };
-  return items.toSorted((one, other) => rank(objectOf(one)) - rank(objectOf(other)));
+  const batches = new Map<string, T[]>();
+  for (const item of items.toSorted((one, other) => rank(objectOf(one)) - rank(objectOf(other)))) {
+    const object = objectOf(item);
+    const key = isBuiltIn(object) ? String(rank(object)) : object.kind;
+    if (!batches.has(key)) batches.set(key, []);
+    batches.get(key)!.push(item);
+  }
+  return [...batches.values()];
 }
 
 export function withoutServersFields<T extends object>(metadata: T): T {
@@ -94,14 +97,9 @@ export function checkAddress(object: KubeObject): v.InferOutput<typeof Addressed
   });
 }
 
-async function onceCaughtUp(send: () => Promise<Answer>, signal: AbortSignal | undefined): Promise<Answer> {
-  const deadline = performance.now() + CATCH_UP_MS;
-  for (;;) {
-    const answer = await send();
-    const isEarly = answer.status === 403 && TOO_EARLY.test(answer.body.toString());
-    if (!isEarly || performance.now() > deadline) return answer;
-    await sleep(PAUSE_MS, undefined, { signal });
-  }
+export function titleOf(object: KubeObject): string {
+  const { name, generateName } = checkAddress(object).metadata;
+  return `${object.kind} ${name ?? generateName}`;
 }
 
 /** Server-side apply for objects of any kind. It remembers discovery, so make one for each batch. */
@@ -128,32 +126,76 @@ export class Applier {
     return (await listing).find(({ kind }) => kind === object.kind);
   }
 
-  async pathOf(object: KubeObject): Promise<string> {
-    const { name, namespace } = checkAddress(object).metadata;
+  async #collectionOf(object: KubeObject): Promise<string> {
+    const { apiVersion, metadata } = checkAddress(object);
     const resource = await this.resourceOf(object);
-    if (!resource) throw new UnservedKindError(object);
+    if (!resource) {
+      throw new KdevproxyError(
+        'API_ERROR',
+        `the cluster does not serve the kind ${object.kind} in ${apiVersion}`,
+        {
+          hint: 'Check its spelling, or apply its CRD first.',
+          status: 404,
+        },
+      );
+    }
     const scope = resource.namespaced
-      ? `/namespaces/${encodeURIComponent(namespace || this.#namespace)}`
+      ? `/namespaces/${encodeURIComponent(metadata.namespace || this.#namespace)}`
       : '';
-    const collection = `${groupVersionPath(resource.group, resource.version)}${scope}/${resource.name}`;
-    return `${collection}/${encodeURIComponent(name)}`;
+    return `${groupVersionPath(resource.group, resource.version)}${scope}/${resource.name}`;
+  }
+
+  /** The call that stores it. One with only a `generateName` can be created, but not applied. */
+  async callFor(object: KubeObject): Promise<[method: 'POST' | 'PATCH', path: string]> {
+    const { name } = checkAddress(object).metadata;
+    return name ? ['PATCH', await this.pathOf(object)] : ['POST', await this.#collectionOf(object)];
+  }
+
+  async pathOf(object: KubeObject): Promise<string> {
+    return `${await this.#collectionOf(object)}/${encodeURIComponent(checkAddress(object).metadata.name ?? '')}`;
+  }
+
+  #send(method: string, target: string, object: KubeObject): Promise<Answer> {
+    return this.#client.send(method, target, {
+      body: withoutNulls({ ...object, metadata: withoutServersFields(checkAddress(object).metadata) }),
+      contentType: method === 'PATCH' ? 'application/apply-patch+yaml' : 'application/json',
+    });
   }
 
   /** Gives the object as it was stored. A CRD is served by then. */
   async apply(object: KubeObject, signal?: AbortSignal): Promise<KubeObject> {
-    const { metadata } = checkAddress(object);
-    const target = `${await this.pathOf(object)}?${WRITE_QUERY}&force=true`;
-    const call = {
-      body: withoutNulls({ ...object, metadata: withoutServersFields(metadata) }),
-      contentType: 'application/apply-patch+yaml',
+    const [method, path] = await this.callFor(object);
+    const target = `${path}?${WRITE_QUERY}${method === 'PATCH' ? '&force=true' : ''}`;
+    let answer!: Answer;
+    const isInTime = async () => {
+      answer = await this.#send(method, target, object);
+      return answer.status !== 403 || !TOO_EARLY.test(answer.body.toString());
     };
-    const answer = await onceCaughtUp(() => this.#client.send('PATCH', target, call), signal);
-    if (answer.status >= 300) throw apiError(`applying the ${object.kind} ${metadata.name}`, answer);
+    await poll(isInTime, { ...PATIENCE, signal });
+    if (answer.status >= 300) throw apiError(`applying the ${titleOf(object)}`, answer);
+    const stored = v.parse(Stored, JSON.parse(answer.body.toString()));
     if (object.kind === CRD_KIND) {
-      await untilServed(metadata.name, { client: this.#client, context: 'the cluster' }, signal);
+      await untilServed(stored.metadata.name, { client: this.#client, context: 'the cluster' }, signal);
       this.#resources.clear();
     }
-    return v.parse(Stored, JSON.parse(answer.body.toString()));
+    return stored;
+  }
+
+  /** Deletes the stored object if this one would be valid as a new one, and says whether it did. */
+  async makeRoomFor(object: KubeObject): Promise<boolean> {
+    const trial = await this.#send(
+      'POST',
+      `${await this.#collectionOf(object)}?${WRITE_QUERY}&dryRun=All`,
+      object,
+    );
+    // The server validates before it finds that the name is taken.
+    if (trial.status !== 409) return false;
+    const path = await this.pathOf(object);
+    // By default, a Job's Pods would stay.
+    await this.#client.send('DELETE', path, {
+      body: { propagationPolicy: 'Background', gracePeriodSeconds: 0 },
+    });
+    return !!(await poll(async () => (await this.#client.send('GET', path)).status === 404, PATIENCE));
   }
 }
 
@@ -166,7 +208,7 @@ export async function applyObjects(
   objects.forEach(checkAddress);
   const applier = new Applier(client, namespace);
   const stored: KubeObject[] = [];
-  for (const [index, object] of inDependencyOrder([...objects.entries()], ([, each]) => each))
+  for (const [index, object] of inDependencyOrder([...objects.entries()], ([, each]) => each).flat())
     stored[index] = await applier.apply(object);
   return stored;
 }

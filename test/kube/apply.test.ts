@@ -46,10 +46,7 @@ describe('applying objects', () => {
   for (const [text, message] of [
     ['apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndta: {}', '.dta: field not declared'],
     ['apiVersion: no.example/v1\nkind: Thing\nmetadata: {name: c}', 'does not serve the kind Thing'],
-    [
-      'apiVersion: v1\nkind: ConfigMap\nmetadata: {generateName: c}',
-      'metadata.name of a ConfigMap is missing',
-    ],
+    ['apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: c}', 'metadata.name of a ConfigMap is missing'],
     ['data: {}', 'without a kind'],
   ] as const) {
     it(`refuses: ${message}`, async () => {

@@ -1,5 +1,4 @@
 import { createReadStream } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type ErrorCode, explain, KdevproxyError } from '../errors.js';
@@ -26,20 +25,28 @@ export function pastLimit(path: string, kind: FileKind, problem: string): Kdevpr
   });
 }
 
-/** Reads UTF-8, or UTF-16 with a byte order mark. A system error is kept as the `cause`. */
+/** Reads UTF-8, or UTF-16 with a byte order mark. It counts as it goes, since a pipe or a download has no size. */
+export async function readText(source: AsyncIterable<Buffer>, path: string, kind: FileKind): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of source) {
+    size += chunk.length;
+    if (size > kind.maxBytes)
+      throw pastLimit(path, kind, `is larger than the limit of ${kind.maxBytes / MIB} MiB`);
+    chunks.push(chunk);
+  }
+  return legacyHookDecode(Buffer.concat(chunks));
+}
+
+/** A system error is kept as the `cause`. */
 export async function readTextFile(path: string, kind: FileKind): Promise<string> {
-  const { noun, code, maxBytes } = kind;
-  let bytes: Buffer;
   try {
-    // A bounded stream also serves pipes, as in `--kubeconfig <(...)`, which have no size.
-    bytes = await buffer(createReadStream(path, { end: maxBytes }));
+    return await readText(createReadStream(path), path, kind);
   } catch (cause) {
-    throw new KdevproxyError(code, `cannot read the ${noun} ${path}: ${systemReason(cause)}`, {
+    if (cause instanceof KdevproxyError) throw cause;
+    throw new KdevproxyError(kind.code, `cannot read the ${kind.noun} ${path}: ${systemReason(cause)}`, {
       hint: 'Check the path and its permissions.',
       cause,
     });
   }
-  if (bytes.length > maxBytes)
-    throw pastLimit(path, kind, `is larger than the limit of ${maxBytes / MIB} MiB`);
-  return legacyHookDecode(bytes);
 }

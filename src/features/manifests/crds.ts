@@ -120,7 +120,9 @@ async function readLive(name: string, { client }: Cluster): Promise<LiveCrd | un
   const answer = await client.send('GET', crdPath(name));
   if (answer.status === 404) return undefined;
   if (answer.status !== 200) throw apiError(`reading the CRD ${name}`, answer);
-  return v.parse(LiveCrd, parse(answer.body.toString(), null, exactNumber));
+  const text = answer.body.toString();
+  // The built-in parser is many times faster, and exact for shorter numbers.
+  return v.parse(LiveCrd, /[:,[]-?\d{16}/.test(text) ? parse(text, null, exactNumber) : JSON.parse(text));
 }
 
 const OwnsWebhook = v.object({
@@ -184,12 +186,8 @@ export async function applyCrds(crds: readonly Crd[], cluster: Cluster, options:
   await forEach((crd) => untilServed(crd.object.metadata.name, cluster, signal));
 }
 
-/** Writes nothing. It names the CRDs that are missing or differ, and the flags that apply those in `paths`. */
-export async function describeGaps(
-  crds: readonly Crd[],
-  cluster: Cluster,
-  paths: readonly string[],
-): Promise<string | undefined> {
+/** Writes nothing. It names the CRDs that are missing or differ, and the flags that apply them. */
+export async function describeGaps(crds: readonly Crd[], cluster: Cluster): Promise<string | undefined> {
   const names = crds.map(({ object }) => object.metadata.name);
   const lives = await pMap(names, (name) => readLive(name, cluster), { concurrency: CONCURRENCY });
   const missing = names.filter((_, index) => !lives[index]);
@@ -202,9 +200,6 @@ export async function describeGaps(
     differing.length > 0 && `different: ${differing.map(({ metadata }) => metadata.name).join(', ')}`,
   ].filter(Boolean);
   if (gaps.length === 0) return undefined;
-  const flags = [
-    ...paths.map((path) => `--crds ${path}`),
-    ...(differing.some(whyNotOurs) ? ['--overwrite-crds'] : []),
-  ];
+  const flags = ['--install-crds always', ...(differing.some(whyNotOurs) ? ['--overwrite-crds'] : [])];
   return `the project's CRDs in ${cluster.context} are ${gaps.join('; ')}. Nothing was written; ${flags.join(' ')} applies them.`;
 }

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { onceEach } from '../../base/logger.js';
 import { listOf } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { isBuiltIn } from '../../kube/apply.js';
@@ -7,26 +6,29 @@ import type { Run } from '../feature.js';
 import type { Crd } from './crd-files.js';
 import { applyCrds, describeGaps } from './crds.js';
 import { ObjectSetup } from './object-setup.js';
-import type { Plan } from './plan.js';
-import type { SetupOptions } from './sources.js';
+import type { SetupOptions } from './options.js';
+import { callsService } from './other-objects.js';
+import type { Contents, Plan } from './plan.js';
+import type { Tolerance } from './tolerance.js';
 import { registerWebhooks, removeWebhooks, type WebhookConfiguration } from './webhooks.js';
-import { tolerating } from './worked-out.js';
 
 /** Keeps one cluster in step with a plan, and writes only what has changed since the last one. */
 export class ClusterSetup {
   readonly #cluster: Cluster;
   readonly #given: SetupOptions;
   readonly #run: Run;
-  readonly #warn: (message: string) => void;
+  readonly #tolerance: Tolerance;
   readonly #objects: ObjectSetup;
   #crds = new Map<string, Crd>();
-  #webhooks: readonly WebhookConfiguration[] = [];
+  /** Unknown after a failure, when any of `#tried` may be there. */
+  #webhooks: readonly WebhookConfiguration[] | undefined = [];
+  #tried: readonly WebhookConfiguration[] = [];
 
-  constructor(cluster: Cluster, given: SetupOptions, run: Run) {
+  constructor(cluster: Cluster, given: SetupOptions, run: Run, tolerance: Tolerance) {
     this.#cluster = cluster;
     this.#given = given;
     this.#run = run;
-    this.#warn = onceEach(run.logger);
+    this.#tolerance = tolerance;
     this.#objects = new ObjectSetup(cluster, run.logger);
   }
 
@@ -37,53 +39,61 @@ export class ClusterSetup {
   }
 
   /** Before the generator has run, CRDs may be out of date, and a custom resource could be refused for that. */
-  applyBuiltIn(plan: Plan): Promise<void> {
-    return this.#objects.apply(
-      { ...plan, objects: plan.objects.filter(({ object }) => isBuiltIn(object)) },
-      false,
-    );
+  applyBuiltIn({ objects }: Contents): Promise<void> {
+    const plan = { crds: [], webhooks: [], objects, certs: undefined };
+    return this.#objects.apply(plan, ({ object }) => isBuiltIn(object) && !callsService(object));
   }
 
   /** Resolves when the cluster serves the CRDs. */
   async apply(plan: Plan, signal: AbortSignal | undefined): Promise<void> {
-    const { logger } = this.#run;
-    await this.#unlessWorkedOut('crds', () => this.#applyCrds(plan.crds, signal));
-    // Before the webhooks, which would refuse what the operator needs in order to start.
-    await this.#objects.apply({ ...plan, objects: plan.objects.filter((each) => each.isFoundation) }, false);
-    if (!isDeepStrictEqual(plan.webhooks, this.#webhooks)) {
-      await this.#unlessWorkedOut('webhooks', async () => {
-        await registerWebhooks(this.#cluster, plan.webhooks, this.#webhooks, logger);
-        this.#webhooks = plan.webhooks;
-      });
-    }
-    await this.#objects.apply(plan, true);
+    const steps = await Promise.allSettled([
+      this.#step('crds', () => this.#applyCrds(plan.crds, signal)),
+      // Before the webhooks, which would refuse what the operator needs in order to start.
+      this.#objects.apply(plan, ({ isFoundation }) => isFoundation),
+    ]);
+    for (const step of steps) if (step.status === 'rejected') throw step.reason;
+    await this.#step('webhooks', () => this.#register(plan.webhooks));
+    await this.#objects.apply(plan);
   }
 
+  warnOfSamplesOutside(watched: readonly string[]): void {
+    this.#objects.warnOfSamplesOutside(watched);
+  }
+
+  /** In a sandbox that goes on, our webhooks would refuse writes when no operator runs. */
   async close(): Promise<void> {
     await this.#objects.close();
-    await this.removeStoredWebhooks().catch(() => {});
+    if (this.#given.state || this.#run.isSandboxShared) await this.#register([]).catch(() => {});
   }
 
-  /** In a sandbox that is kept, they would refuse writes when no operator runs. */
+  /** Those that a run which was killed has left in its state. */
   async removeStoredWebhooks(): Promise<void> {
-    if (this.#given.state) await removeWebhooks(this.#cluster);
+    if (this.#given.state && !this.#run.isSandboxShared) await removeWebhooks(this.#cluster);
+  }
+
+  async #register(webhooks: readonly WebhookConfiguration[]): Promise<void> {
+    if (isDeepStrictEqual(webhooks, this.#webhooks)) return;
+    const previous = this.#tried;
+    [this.#webhooks, this.#tried] = [undefined, [...previous, ...webhooks]];
+    await registerWebhooks(this.#cluster, webhooks, previous, this.#run.logger);
+    this.#webhooks = this.#tried = webhooks;
   }
 
   async #applyCrds(crds: readonly Crd[], signal: AbortSignal | undefined): Promise<void> {
-    const { isSandbox, workedOut, logger } = this.#run;
+    const { isSandbox, logger } = this.#run;
     const changed = crds.filter((crd) => !isDeepStrictEqual(crd, this.#crds.get(crd.object.metadata.name)));
     const overwrite = isSandbox || !!this.#given.overwriteCrds;
-    if (isSandbox || !workedOut.has('crds')) {
+    if (isSandbox || !this.#tolerance.covers('crds')) {
       await applyCrds(changed, this.#cluster, { isSandbox, overwrite, logger, signal });
     } else {
-      const gaps = await describeGaps(changed, this.#cluster, listOf(this.#given.crds));
+      const gaps = await describeGaps(changed, this.#cluster);
       if (gaps) logger.warn(gaps);
     }
     this.#crds = new Map(crds.map((crd) => [crd.object.metadata.name, crd]));
   }
 
-  #unlessWorkedOut(flag: string, step: () => Promise<void>): Promise<void> {
-    const isWorkedOut = this.#run.workedOut.has(flag) && listOf(this.#given.apply).length === 0;
-    return tolerating(isWorkedOut, this.#warn, step);
+  /** The objects of `--apply` count on both, so then a failure is never tolerated. */
+  #step(part: 'crds' | 'webhooks', step: () => Promise<void>): Promise<void> {
+    return listOf(this.#given.apply).length > 0 ? step() : this.#tolerance.of(part, step);
   }
 }

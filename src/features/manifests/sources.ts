@@ -1,132 +1,134 @@
 import { relative } from 'node:path';
 import type { Manifest } from '../../base/files/manifests.js';
-import { onceEach } from '../../base/logger.js';
 import { listOf } from '../../base/options/options.js';
+import type { OwnDeployment } from '../../project/own-deployment.js';
+import { withCrds } from '../../project/rendering/helm.js';
 import { ManifestPath } from '../../project/rendering/render.js';
+import type { Capabilities } from '../../project/rendering/renderers.js';
 import type { WatchRoot } from '../../runner/watcher/ignore-rules.js';
 import type { Run } from '../feature.js';
-import { conversionOf, mergeCrds, withPatchedConversions } from './conversion.js';
+import { withPatchedConversions } from './conversion.js';
 import { crdsAmong } from './crd-files.js';
-import type { ManifestOptions } from './options.js';
-import { callsService, objectsAmong } from './other-objects.js';
-import { type Contents, type Plan, sandboxPlan } from './plan.js';
-import { provideServingCerts, type ServingCerts } from './serving-certs.js';
+import type { SetupOptions } from './options.js';
+import { objectsAmong, ownObjectsAmong } from './other-objects.js';
+import type { Contents } from './plan.js';
+import { isUrl, RemoteFile } from './remote-file.js';
+import type { Tolerance } from './tolerance.js';
 import { WEBHOOK_KINDS, webhooksAmong } from './webhooks.js';
-import { tolerating } from './worked-out.js';
 
-export interface SetupOptions extends ManifestOptions {
-  readonly namespace?: string | undefined;
-  readonly state?: string | undefined;
-  readonly writeEnv?: string | undefined;
-}
-
-type Flag = 'crds' | 'webhooks' | 'apply';
+type Source = ManifestPath | RemoteFile;
 
 /** What Maven or Gradle writes there must not set off another build. */
 const BUILD_OUTPUT = /(^|\/)(target|build)\//;
 
-/** The paths of `--crds`, `--webhooks` and `--apply`, and what they ask of a cluster. */
+export interface Reading {
+  readonly signal: AbortSignal | undefined;
+  /** Without it, charts are left out. */
+  readonly cluster?: () => Promise<Capabilities>;
+  /** Leaves out what the generator has yet to write, and says nothing of mistakes that the run would survive. */
+  readonly isEarly?: boolean;
+  /** Leaves out what cannot stop the start. */
+  readonly isForMistakes?: boolean;
+}
+
+/** The paths of `--crds`, `--webhooks` and `--apply`, and the sources of the project's own workloads. */
 export class Sources {
   readonly #given: SetupOptions;
   readonly #run: Run;
-  readonly #warn: (message: string) => void;
-  readonly #paths: Record<Flag, ManifestPath[]>;
-  #certs: Promise<ServingCerts> | undefined;
-  certsFolder: string | undefined;
+  readonly #tolerance: Tolerance;
+  readonly #workloads: readonly OwnDeployment[];
+  readonly #sources: Record<'crds' | 'webhooks' | 'apply' | 'own', Source[]>;
 
-  constructor(given: SetupOptions, run: Run) {
+  constructor(given: SetupOptions, run: Run, workloads: readonly OwnDeployment[], tolerance: Tolerance) {
     this.#given = given;
     this.#run = run;
-    this.#warn = onceEach(run.logger);
-    const context = { namespace: given.namespace, environment: run.userEnvironment, warn: this.#warn };
-    const open = (flag: Flag, kinds?: RegExp) =>
-      [...new Set(listOf(given[flag]))].map((path) => new ManifestPath(path, { ...context, kinds }));
-    this.#paths = {
-      crds: open('crds', /^CustomResourceDefinition$/),
-      webhooks: open('webhooks', WEBHOOK_KINDS),
-      apply: open('apply'),
+    this.#tolerance = tolerance;
+    this.#workloads = workloads;
+    const context = { ...given, environment: run.userEnvironment, warn: tolerance.warn };
+    const open = (paths: readonly string[], kinds?: RegExp) =>
+      [...new Set(paths)].map((path) =>
+        isUrl(path) ? new RemoteFile(path, given, run.logger) : new ManifestPath(path, { ...context, kinds }),
+      );
+    this.#sources = {
+      crds: open(listOf(given.crds), /^CustomResourceDefinition$/),
+      webhooks: open(listOf(given.webhooks), WEBHOOK_KINDS),
+      apply: open(listOf(given.apply)),
+      own: open(workloads.map(({ source }) => source)),
     };
   }
 
+  get #paths(): ManifestPath[] {
+    return Object.values(this.#sources)
+      .flat()
+      .filter((source) => source instanceof ManifestPath);
+  }
+
+  get hasChart(): boolean {
+    return this.#paths.some(({ form }) => form === 'chart');
+  }
+
+  /** The paths of `--crds`, for messages. */
+  get crdPaths(): string[] {
+    return this.#sources.crds.map(({ path }) => path);
+  }
+
   async watchRoots(): Promise<WatchRoot[]> {
-    const roots = await Promise.all(
-      Object.values(this.#paths).flatMap((each) => each.map((path) => path.watchRoots())),
-    );
+    const roots = await Promise.all(this.#paths.map((path) => path.watchRoots()));
     const isBuilt = ({ path }: WatchRoot) => this.#run.hasGenerator && BUILD_OUTPUT.test(relative('', path));
     return roots.flat().filter((root) => !isBuilt(root));
   }
 
-  /** Rejects if a file is broken. It leaves out what the generator has yet to write. */
-  async planBeforeBuild(): Promise<Plan> {
-    const { hasGenerator, workedOut, signal } = this.#run;
-    const contents = await this.#read(async (path, flag) => {
-      // One that was worked out cannot stop the start, so only --apply has a use for it this early.
-      const isNeeded = !workedOut.has(flag) || (flag === 'webhooks' && this.#paths.apply.length > 0);
-      return isNeeded && (!hasGenerator || (await path.isComplete())) ? path.read(signal) : [];
-    });
-    return sandboxPlan(contents, { serves: 'all', certs: undefined, port: undefined, warn: () => {} });
-  }
+  /** Rejects if a file that the user asked for is broken. All are read at once. */
+  async read(reading: Reading): Promise<Contents> {
+    const { cluster, isEarly, isForMistakes } = reading;
+    const { crds, webhooks, apply, own } = this.#sources;
+    const tolerating = async <T>(part: 'crds' | 'webhooks' | 'own', step: () => Promise<T[]>) =>
+      isForMistakes && this.#tolerance.covers(part)
+        ? []
+        : ((await this.#tolerance.of(part, step, isEarly)) ?? []);
+    const all = async (sources: Source[]) =>
+      (await Promise.all(sources.map((each) => this.#readOne(each, reading)))).flat();
 
-  async plan(signal: AbortSignal | undefined): Promise<Plan> {
-    const { isSandbox, workedOut, child } = this.#run;
-    const contents = await this.#read((path) => path.read(signal));
-    const crdPaths = listOf(this.#given.crds);
-    if (crdPaths.length > 0 && contents.crds.length === 0 && !workedOut.has('crds'))
-      this.#warn(`found no CRD in ${crdPaths.join(', ')}`);
-    const hasWebhooks = !!this.#given.webhooks;
-    if (!isSandbox) {
-      if (hasWebhooks && !workedOut.has('webhooks')) {
-        this.#warn(
-          'webhooks are not registered, because only the sandbox can call this machine: in any other cluster they would refuse writes for everyone. Use --sandbox to get admission calls.',
+    const named = tolerating('crds', async () => withPatchedConversions(crdsAmong(await all(crds))));
+    // A chart that is applied finds the kinds of --crds, since those go in first.
+    const later = {
+      ...reading,
+      ...(cluster && { cluster: async () => withCrds(await cluster(), await named) }),
+    };
+    const readOwn = (source: Source) =>
+      tolerating('own', async () => {
+        return ownObjectsAmong(
+          await this.#readOne(source, later),
+          this.#workloads,
+          this.#namespaceOf(source),
         );
-      }
-      const certs = hasWebhooks ? await this.#servingCerts() : undefined;
-      return { crds: contents.crds, webhooks: [], objects: [], certs };
-    }
-
-    const crds = mergeCrds(contents.crds, contents.installedCrds);
-    const hasOperator = child === 'operator' || !!this.#given.writeEnv;
-    const converts = hasOperator && crds.some(({ object }) => conversionOf(object.spec));
-    const expectsCerts =
-      hasWebhooks || converts || contents.objects.some(({ object }) => callsService(object));
-    // The switch in kubebuilder's main.go. Webhooks that nothing serves would refuse every write.
-    const isOff =
-      (await this.#run.userEnvironment())['ENABLE_WEBHOOKS'] === 'false' &&
-      (!hasWebhooks || workedOut.has('webhooks'));
-    if (isOff && hasWebhooks) this.#warn('no webhook is registered, because ENABLE_WEBHOOKS is false');
-    if (hasWebhooks && !workedOut.has('webhooks') && contents.webhooks.length === 0 && !converts)
-      this.#warn(`found no webhook configuration in ${this.#given.webhooks}`);
-    const certs = expectsCerts ? await this.#servingCerts() : undefined;
-    const serves = isOff ? 'nothing' : hasWebhooks ? 'all' : converts ? 'conversion' : 'unknown';
-    return sandboxPlan(
-      { ...contents, crds },
-      { serves, certs, port: this.#given.webhookPort, warn: this.#warn },
-    );
-  }
-
-  async #read(read: (path: ManifestPath, flag: Flag) => Promise<readonly Manifest[]>): Promise<Contents> {
-    const each = (flag: Flag) => Promise.all(this.#paths[flag].map((path) => read(path, flag)));
-    const { workedOut } = this.#run;
-    const [crds = [], webhooks = [], applied] = await Promise.all([
-      tolerating(workedOut.has('crds'), this.#warn, async () =>
-        withPatchedConversions(crdsAmong((await each('crds')).flat())),
-      ),
-      tolerating(workedOut.has('webhooks'), this.#warn, async () =>
-        webhooksAmong((await each('webhooks')).flat()),
-      ),
-      each('apply'),
+      });
+    const [found, configurations, applied, unasked] = await Promise.all([
+      named,
+      tolerating('webhooks', async () => webhooksAmong(await all(webhooks))),
+      Promise.all(apply.map((source) => this.#readOne(source, later))),
+      Promise.all(own.map(readOwn)),
     ]);
+    const asked = applied.map((manifests, index) =>
+      objectsAmong(manifests, this.#namespaceOf(apply[index]!)),
+    );
     return {
-      crds,
-      webhooks,
+      crds: found,
+      webhooks: configurations,
       installedCrds: crdsAmong(applied.flat()),
-      objects: applied.flatMap(objectsAmong),
+      objects: [...unasked, ...asked].flat(),
     };
   }
 
-  async #servingCerts(): Promise<ServingCerts> {
-    const certs = await (this.#certs ??= provideServingCerts(this.#run));
-    this.certsFolder = certs.folder;
-    return certs;
+  #namespaceOf(source: Source): string | undefined {
+    return source instanceof ManifestPath && source.form === 'chart'
+      ? this.#given.releaseNamespace
+      : undefined;
+  }
+
+  async #readOne(source: Source, { signal, cluster, isEarly }: Reading): Promise<readonly Manifest[]> {
+    if (source instanceof RemoteFile) return source.read(signal);
+    if (isEarly && this.#run.hasGenerator && !(await source.isComplete())) return [];
+    return !cluster && (await source.hasChart()) ? [] : source.read(signal, cluster);
   }
 }

@@ -1,6 +1,5 @@
-import { existsSync, statSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { attempt } from '../../base/attempt.js';
 import {
   MANIFEST,
   MANIFEST_NAME,
@@ -9,6 +8,7 @@ import {
   readManifests,
 } from '../../base/files/manifests.js';
 import { isPipe } from '../../base/files/pipes.js';
+import { contentStamps } from '../../base/files/stamps.js';
 import { readTextFile } from '../../base/files/text.js';
 import { listOf } from '../../base/options/options.js';
 import type { Environment } from '../../base/processes/programs.js';
@@ -33,16 +33,12 @@ export interface RenderContext extends ChartSettings {
   readonly warn: (message: string) => void;
 }
 
-function stampOf(file: string): string {
-  const stats = attempt(() => statSync(file));
-  return stats ? `${file} ${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : file;
-}
-
 /** What a flag's PATH stands for: a file, a pipe, a folder of files, a kustomize folder or a chart. */
 export class ManifestPath {
   readonly path: string;
   readonly #folder: string;
   readonly #context: RenderContext;
+  readonly #stampOf = contentStamps();
   /** By what was read: one file, or the whole for one sort of cluster. */
   readonly #known = new Map<string, { stamp: string; manifests: Promise<readonly Manifest[]> }>();
 
@@ -93,7 +89,7 @@ export class ManifestPath {
     if (this.#known.get(this.path)?.stamp === 'pipe' || isPipe(this.path))
       return this.#remembered(this.path, 'pipe', () => readManifests([this.path], signal));
     const capabilities = cluster && (await this.hasChart()) ? await cluster() : undefined;
-    const stamp = (await this.#inputs()).files.map(stampOf).join('\n');
+    const stamp = (await this.#inputs()).files.map(this.#stampOf).join('\n');
     return this.#remembered(JSON.stringify([capabilities]), stamp, async () => {
       if (this.form === 'plain') return this.#readFiles(await manifestFiles(this.path), signal);
       const env = await this.#context.environment();
@@ -119,7 +115,7 @@ export class ManifestPath {
   async #readFiles(files: readonly string[], signal: AbortSignal | undefined): Promise<Manifest[]> {
     const found = [];
     for (const file of new Set(files))
-      found.push(await this.#remembered(file, stampOf(file), () => readManifests([file], signal)));
+      found.push(await this.#remembered(file, this.#stampOf(file), () => readManifests([file], signal)));
     return found.flat();
   }
 

@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import type { Run } from '../../../src/features/feature.js';
 import { manifests } from '../../../src/features/manifests/feature.js';
-import type { SetupOptions } from '../../../src/features/manifests/sources.js';
+import type { SetupOptions } from '../../../src/features/manifests/options.js';
 import { openStandalone } from '../../../src/session/proxy.js';
 import { newGroup, widgetCrd } from '../../runner/support.js';
 import { afterTest } from '../../support/cleanup.js';

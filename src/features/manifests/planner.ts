@@ -1,0 +1,58 @@
+import type { Run } from '../feature.js';
+import { conversionOf, mergeCrds } from './conversion.js';
+import type { SetupOptions } from './options.js';
+import { callsService } from './other-objects.js';
+import { type Contents, type Plan, sandboxPlan } from './plan.js';
+import { provideServingCerts, type ServingCerts } from './serving-certs.js';
+import type { Tolerance } from './tolerance.js';
+
+/** Decides, from what the files hold and how the run was started, what a cluster is to have. */
+export class Planner {
+  readonly #given: SetupOptions;
+  readonly #run: Run;
+  readonly #tolerance: Tolerance;
+  #certs: Promise<ServingCerts> | undefined;
+  certsFolder: string | undefined;
+
+  constructor(given: SetupOptions, run: Run, tolerance: Tolerance) {
+    this.#given = given;
+    this.#run = run;
+    this.#tolerance = tolerance;
+  }
+
+  async plan(contents: Contents): Promise<Plan> {
+    const { isSandbox, child, userEnvironment } = this.#run;
+    const { warn } = this.#tolerance;
+    const hasWebhooks = !!this.#given.webhooks;
+    const areAskedFor = hasWebhooks && !this.#tolerance.covers('webhooks');
+    if (!isSandbox) {
+      if (areAskedFor) {
+        warn(
+          'webhooks are not registered, because only the sandbox can call this machine: in any other cluster they would refuse writes for everyone. Use --sandbox to get admission calls.',
+        );
+      }
+      const certs = hasWebhooks ? await this.#servingCerts() : undefined;
+      return { crds: contents.crds, webhooks: [], objects: [], certs };
+    }
+
+    const crds = mergeCrds(contents.crds, contents.installedCrds);
+    const hasOperator = child === 'operator' || !!this.#given.writeEnv;
+    const converts = hasOperator && crds.some(({ object }) => conversionOf(object.spec));
+    const expectsCerts =
+      hasWebhooks || converts || contents.objects.some(({ object }) => callsService(object));
+    // The switch in kubebuilder's main.go. Webhooks that nothing serves would refuse every write.
+    const isOff = (await userEnvironment())['ENABLE_WEBHOOKS'] === 'false' && !areAskedFor;
+    if (isOff && hasWebhooks) warn('no webhook is registered, because ENABLE_WEBHOOKS is false');
+    if (areAskedFor && contents.webhooks.length === 0 && !converts)
+      warn(`found no webhook configuration in ${this.#given.webhooks}`);
+    const certs = expectsCerts ? await this.#servingCerts() : undefined;
+    const serves = isOff ? 'nothing' : hasWebhooks ? 'all' : converts ? 'conversion' : 'unknown';
+    return sandboxPlan({ ...contents, crds }, { serves, certs, port: this.#given.webhookPort, warn });
+  }
+
+  async #servingCerts(): Promise<ServingCerts> {
+    const certs = await (this.#certs ??= provideServingCerts(this.#run));
+    this.certsFolder = certs.folder;
+    return certs;
+  }
+}
