@@ -35,6 +35,8 @@ describe('rendering a path', () => {
     const { source, names } = open(`${root}/overlay`, dirname(needProgram(this, 'kubectl')));
     const first = await source.read();
     expect(await source.read()).to.equal(first);
+    writeFileSync(`${root}/base/made.env`, 'A=1');
+    expect(await source.read()).to.equal(first);
     const [, made] = await names();
     writeFileSync(`${root}/base/made.env`, 'A=2');
     expect(await names())
@@ -46,6 +48,15 @@ describe('rendering a path', () => {
       '/base',
       '/base/made.env',
     ]);
+  });
+
+  it('parses only the file that has changed, among the CRDs that a kustomization lists', async () => {
+    const folder = tempFolder({ 'kustomization.yaml': 'resources: [a.yaml, b.yaml]', 'a.yaml': CRD, 'b.yaml': CRD });
+    const { source, names } = open(folder, NO_PROGRAMS, CRDS);
+    const [first] = await source.read();
+    writeFileSync(`${folder}/b.yaml`, configMap('b'));
+    expect(await names()).to.eql(['widgets.example.com', 'b']);
+    expect((await source.read())[0]).to.equal(first);
   });
 
   it('does so at a save while a proxy runs', async function () {

@@ -70,9 +70,6 @@ export async function activate(
     closing.abort();
     await ahead;
   });
-  run.events.on('environment', ({ WATCH_NAMESPACE: watched }) => {
-    if (watched) for (const { setup } of targets) setup.warnOfSamplesOutside(watched.split(/\s*,\s*/));
-  });
 
   return {
     servingCerts: () => planner.certsFolder,

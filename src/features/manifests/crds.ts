@@ -187,7 +187,7 @@ export async function applyCrds(crds: readonly Crd[], cluster: Cluster, options:
 }
 
 /** Writes nothing. It names the CRDs that are missing or differ, and the flags that apply them. */
-export async function describeGaps(crds: readonly Crd[], cluster: Cluster): Promise<string | undefined> {
+export async function describeGaps(crds: readonly Crd[], cluster: Cluster, howToApply: string): Promise<string | undefined> {
   const names = crds.map(({ object }) => object.metadata.name);
   const lives = await pMap(names, (name) => readLive(name, cluster), { concurrency: CONCURRENCY });
   const missing = names.filter((_, index) => !lives[index]);
@@ -200,6 +200,6 @@ export async function describeGaps(crds: readonly Crd[], cluster: Cluster): Prom
     differing.length > 0 && `different: ${differing.map(({ metadata }) => metadata.name).join(', ')}`,
   ].filter(Boolean);
   if (gaps.length === 0) return undefined;
-  const flags = ['--install-crds always', ...(differing.some(whyNotOurs) ? ['--overwrite-crds'] : [])];
+  const flags = [howToApply, ...(differing.some(whyNotOurs) ? ['--overwrite-crds'] : [])];
   return `the project's CRDs in ${cluster.context} are ${gaps.join('; ')}. Nothing was written; ${flags.join(' ')} applies them.`;
 }

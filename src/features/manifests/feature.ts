@@ -6,7 +6,7 @@ import { options, type SetupOptions } from './options.js';
 
 export type { ActiveManifests };
 
-interface Needs {
+export interface Needs {
   readonly ownDeployments: readonly OwnDeployment[];
 }
 

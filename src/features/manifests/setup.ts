@@ -86,7 +86,9 @@ export class ClusterSetup {
     if (isSandbox || !this.#tolerance.covers('crds')) {
       await applyCrds(changed, this.#cluster, { isSandbox, overwrite, logger, signal });
     } else {
-      const gaps = await describeGaps(changed, this.#cluster);
+      const named = listOf(this.#given.crds).map((path) => `--crds ${path}`);
+      const flags = this.#given.installCrds ? '--install-crds always' : named.join(' ');
+      const gaps = await describeGaps(changed, this.#cluster, flags);
       if (gaps) logger.warn(gaps);
     }
     this.#crds = new Map(crds.map((crd) => [crd.object.metadata.name, crd]));

@@ -1,37 +1,28 @@
-import { parseProtobufObject, WireMessage } from '../../kube/protobuf.js';
+import { MAP_ENTRY, OBJECT, OBJECT_META, OWNER_REFERENCE, parseProtobufObject, WireMessage } from '../../kube/protobuf.js';
 import { type Draft, type Mark, PRIMARY_RESOURCE } from './mark.js';
-
-// Field numbers from apimachinery's meta/v1 generated.proto. Every stored kind starts with its metadata.
-const METADATA = 1;
-const META = { uid: 5, annotations: 12, ownerReferences: 13 };
-const REFERENCE = { kind: 1, name: 3, uid: 4, apiVersion: 5 };
-const MAP_ENTRY = { key: 1, value: 2 };
 
 function withMark(metadata: WireMessage, mark: Mark): WireMessage {
   const empty = WireMessage.parse();
   if ('annotations' in mark) {
     return Object.entries(mark.annotations)
       .map(([key, value]) => empty.append(MAP_ENTRY.key, key).append(MAP_ENTRY.value, value))
-      .reduce((marked, entry) => marked.append(META.annotations, entry), metadata);
+      .reduce((marked, entry) => marked.append(OBJECT_META.annotations, entry), metadata);
   }
   const { kind, name, uid, apiVersion } = mark.reference;
   const reference = empty
-    .append(REFERENCE.kind, kind)
-    .append(REFERENCE.name, name)
-    .append(REFERENCE.uid, uid)
-    .append(REFERENCE.apiVersion, apiVersion);
-  return metadata.append(META.ownerReferences, reference);
+    .append(OWNER_REFERENCE.kind, kind)
+    .append(OWNER_REFERENCE.name, name)
+    .append(OWNER_REFERENCE.uid, uid)
+    .append(OWNER_REFERENCE.apiVersion, apiVersion);
+  return metadata.append(OBJECT_META.ownerReferences, reference);
 }
 
 export function protobufDraft(body: Buffer): Draft {
   const { object, rewrap } = parseProtobufObject(body);
-  const metadata = object.message(METADATA);
-  const annotations = metadata
-    .all(META.annotations)
-    .map((entry) => WireMessage.parse(entry).string(MAP_ENTRY.key));
+  const metadata = object.message(OBJECT.metadata);
   return {
-    isOwned: metadata.all(META.ownerReferences).length > 0 || annotations.includes(PRIMARY_RESOURCE),
-    isStored: metadata.string(META.uid) !== '',
-    marked: (mark) => rewrap(object.with(METADATA, withMark(metadata, mark))),
+    isOwned: metadata.all(OBJECT_META.ownerReferences).length > 0 || metadata.map(OBJECT_META.annotations).has(PRIMARY_RESOURCE),
+    isStored: metadata.string(OBJECT_META.uid) !== '',
+    marked: (mark) => rewrap(object.with(OBJECT.metadata, withMark(metadata, mark))),
   };
 }

@@ -7,7 +7,7 @@ import { failureOf } from '../../support/far-end.js';
 import { ROOT, start } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { newNamespace, until } from '../../support/sandbox.js';
-import { asOnSandbox, east, groupForTest, MUTATING, scaffold, yaml } from './support.js';
+import { asOnSandbox, east, groupForTest, MUTATING, scaffold, workload, yaml } from './support.js';
 
 const configMap = (name: string, data = {}) => ({
   apiVersion: 'v1',
@@ -91,6 +91,34 @@ describe('--apply', () => {
     expect(await status(core('configmaps/b'))).to.equal(200);
   });
 
+  const jobImages = async () =>
+    (await east.get(`/apis/batch/v1/namespaces/${namespace}/jobs`)).body.items.map(
+      ({ spec }: any) => spec.template.spec.containers[0].image,
+    );
+
+  it('replaces a Job that was edited, unless the edit is invalid in itself', async () => {
+    const job = (image: string) => yaml(workload('Job', { name: 'j' }, image));
+    const apply = tempFolder({ 'a.yaml': job('x:1') });
+    const { launch } = await asOnSandbox({ namespace, apply });
+    writeFileSync(`${apply}/a.yaml`, job(''));
+    expect((await failureOf(launch())).code).to.equal('INVALID_FILE');
+    expect(await jobImages()).to.eql(['x:1']);
+    writeFileSync(`${apply}/a.yaml`, job('x:2'));
+    await launch();
+    expect(await jobImages()).to.eql(['x:2']);
+  });
+
+  it('creates each object with a generateName once, and again when it is edited', async () => {
+    const jobs = (...images: string[]) => yaml(...images.map((image) => workload('Job', { generateName: 'j-' }, image)));
+    const apply = tempFolder({ 'a.yaml': jobs('a', 'a') });
+    const { launch } = await asOnSandbox({ namespace, apply });
+    await launch('asked');
+    expect(await jobImages()).to.eql(['a', 'a']);
+    writeFileSync(`${apply}/a.yaml`, jobs('a', 'b'));
+    await launch();
+    expect(await jobImages()).to.have.members(['a', 'a', 'b']);
+  });
+
   it('lets nothing that calls a Service block a write, and skips unknown kinds with one warning', async function () {
     needProgram(this, 'kubectl');
     const root = installation();
@@ -102,7 +130,7 @@ describe('--apply', () => {
     const paths = [core('serviceaccounts/manager'), widgetPath(), `${MUTATING}/${group}`];
     expect(await Promise.all(paths.map(status))).to.eql([200, 200, 404]);
     expect(warnings.filter((line) => line.includes('cert-manager.io'))).to.have.length(1);
-    expect(warnings.join()).to.include('add --webhooks').and.include('without the conversion webhook');
+    expect(warnings.join()).to.include('add --webhooks').and.include('without the conversion webhook').and.include('https:// URL');
   });
 
   it("holds a sample back until the operator's webhook answers", async function () {
@@ -126,6 +154,16 @@ describe('--apply', () => {
     start(process.execPath, [`${ROOT}fixtures/runner/webhook.js`, String(webhookPort)], { env });
     expect((await until('c-m-east', widgetPath())).note).to.equal('defaulted');
     await east.delete(widgetPath());
+  });
+
+  it("takes its webhooks out of a sandbox that it shares, and leaves another run's", async () => {
+    const other = groupForTest().group;
+    const open = (name: string) =>
+      asOnSandbox({ webhooks: `${tempFolder(scaffold(name))}/config/webhook` }, { isSandboxShared: true });
+    const runs = [await open(group), await open(other)];
+    for (const { launch } of runs) await launch();
+    await runs[0]!.close();
+    expect([await status(`${MUTATING}/${group}`), await status(`${MUTATING}/${other}`)]).to.eql([404, 200]);
   });
 
   it('takes its webhooks out of a sandbox that is kept', async () => {

@@ -67,6 +67,16 @@ describe('--crds', () => {
     expect((await apply({ ...properties, flag: { type: 'boolean' } })).warnings).to.have.length(1);
   });
 
+  it('writes nothing with installCrds: sandbox, and names what is missing or differs', async () => {
+    const options = { installCrds: 'sandbox', overwriteCrds: true, webhooks: 'not there' };
+    const { status, warnings } = await apply(OLD, options);
+    expect([status, (await east().get(path)).status]).to.eql([0, 404]);
+    expect(warnings.join()).to.include(`missing: widgets.${group}`).and.include('--install-crds always').and.not.include('not registered');
+    await apply(OLD, { installCrds: 'always' });
+    expect((await apply(NEW, options)).warnings.join()).to.include(`different: widgets.${group}`);
+    expect(await fields()).to.eql(['old']);
+  });
+
   for (const [flag, guard] of Object.entries({
     '--read-only': { readOnly: true },
     '--dry-run': { dryRun: true },

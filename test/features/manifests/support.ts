@@ -2,6 +2,7 @@ import { stringify } from 'yaml';
 import type { Run } from '../../../src/features/feature.js';
 import { manifests } from '../../../src/features/manifests/feature.js';
 import type { SetupOptions } from '../../../src/features/manifests/options.js';
+import type { OwnDeployment } from '../../../src/project/own-deployment.js';
 import { openStandalone } from '../../../src/session/proxy.js';
 import { newGroup, widgetCrd } from '../../runner/support.js';
 import { afterTest } from '../../support/cleanup.js';
@@ -51,6 +52,14 @@ export const webhookFor = (group: string) => ({
   ],
 });
 
+export function workload(kind: 'Job' | 'Deployment', metadata: object, image = 'x:1') {
+  const labels = { app: 'a' };
+  const spec = { containers: [{ name: 'c', image }] };
+  return kind === 'Job'
+    ? { apiVersion: 'batch/v1', kind, metadata, spec: { template: { spec: { ...spec, restartPolicy: 'Never' } } } }
+    : { apiVersion: 'apps/v1', kind, metadata, spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } } };
+}
+
 /** Files in the places where kubebuilder has them, for an API with a conversion and a defaulting webhook. */
 export function scaffold(group: string, properties: object = {}) {
   const { apiVersion, kind, metadata } = twoVersionCrd(group);
@@ -66,7 +75,7 @@ export function scaffold(group: string, properties: object = {}) {
 }
 
 /** Runs the feature as on a sandbox of its own, but against the shared one, which saves a start for each case. */
-export async function asOnSandbox(options: SetupOptions, changes: Partial<Run> = {}) {
+export async function asOnSandbox(options: SetupOptions, changes: Partial<Run> = {}, ownDeployments: OwnDeployment[] = []) {
   const { logger, lines, warnings } = keptLog();
   const { kubeconfigPath: kubeconfig } = await sharedSandbox();
   const { proxy, clusters, run } = await openStandalone({ kubeconfig, logger, namespace: options.namespace });
@@ -74,7 +83,7 @@ export async function asOnSandbox(options: SetupOptions, changes: Partial<Run> =
   const active = (await manifests.prepare(
     options,
     { ...run, isSandbox: true, ...changes },
-    { ownDeployments: [] },
+    { ownDeployments },
   ))!;
   await active.attach(clusters[0]!, clusters);
   const launch = (type: 'start' | 'asked' = 'start') =>
@@ -82,5 +91,6 @@ export async function asOnSandbox(options: SetupOptions, changes: Partial<Run> =
       { args: [], wrapper: [], defaults: {}, overrides: {} },
       { cause: { type }, signal: new AbortController().signal },
     );
-  return { launch, lines, warnings, close: () => proxy.close() };
+  const inputs = active.inputs!.map(({ path }) => path);
+  return { launch, inputs, events: run.events, lines, warnings, close: () => proxy.close() };
 }
