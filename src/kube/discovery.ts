@@ -13,6 +13,9 @@ export interface ApiResource {
   readonly otherNames: readonly string[];
 }
 
+/** An `Accept` for an object without its content. */
+export const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
+
 const ResourceList = v.object({
   resources: v.nullish(
     v.array(

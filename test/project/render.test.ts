@@ -51,7 +51,11 @@ describe('rendering a path', () => {
   });
 
   it('parses only the file that has changed, among the CRDs that a kustomization lists', async () => {
-    const folder = tempFolder({ 'kustomization.yaml': 'resources: [a.yaml, b.yaml]', 'a.yaml': CRD, 'b.yaml': CRD });
+    const folder = tempFolder({
+      'kustomization.yaml': 'resources: [a.yaml, b.yaml]',
+      'a.yaml': CRD,
+      'b.yaml': CRD,
+    });
     const { source, names } = open(folder, NO_PROGRAMS, CRDS);
     const [first] = await source.read();
     writeFileSync(`${folder}/b.yaml`, configMap('b'));

@@ -10,25 +10,28 @@ const MAPPING_AS_KEY = '[object Object]';
 /** What is wrong with a document that has no mistake of syntax. */
 export class ValueMistake extends Error {}
 
+/** As in kubectl: a merge wins over the keys above it, and the first mapping of its list over the others. */
+function mergedEntries(value: unknown): [string, unknown][] {
+  return [value]
+    .flat()
+    .toReversed()
+    .flatMap((source) => {
+      if (isMapping(source)) return Object.entries(source);
+      throw new ValueMistake('<< is followed by something other than mappings');
+    });
+}
+
+function put(mapping: Record<string, unknown>, key: string, value: unknown): void {
+  if (key !== '__proto__') mapping[key] = value;
+  else Object.defineProperty(mapping, key, { value, enumerable: true, writable: true, configurable: true });
+}
+
 /** Gives a function that copies what aliases share and carries out `<<`, for the documents of one text. */
 export function aliasExpander(
   textLength: number,
   schema?: keyof typeof SCHEMAS,
 ): (document: unknown) => unknown {
   let budget = 2 * textLength + MAX_GROWTH;
-
-  function entriesOf(key: string, value: unknown): [string, unknown][] {
-    if (key === MAPPING_AS_KEY) throw new ValueMistake('a mapping is used as a key');
-    if (!key.startsWith(MERGE_KEY)) return [[key, value]];
-    // As in kubectl: a merge wins over the keys above it, and the first mapping of its list over the others.
-    return [value]
-      .flat()
-      .toReversed()
-      .flatMap((source) => {
-        if (isMapping(source)) return Object.entries(source);
-        throw new ValueMistake('<< is followed by something other than mappings');
-      });
-  }
 
   function expand(value: unknown, depth: number): unknown {
     budget -= typeof value === 'string' ? value.length + 1 : 1;
@@ -38,12 +41,15 @@ export function aliasExpander(
     if (schema === 'kubectl' && Number.isNaN(value)) throw new ValueMistake('.inf and .nan need quotes');
     if (Array.isArray(value)) return value.map((item) => expand(item, depth + 1));
     if (!isMapping(value)) return value;
-    const entries: [string, unknown][] = [];
+    const copy: Record<string, unknown> = {};
     for (const key of Object.keys(value)) {
       budget -= key.length;
-      for (const entry of entriesOf(key, expand(value[key], depth + 1))) entries.push(entry);
+      if (key === MAPPING_AS_KEY) throw new ValueMistake('a mapping is used as a key');
+      const item = expand(value[key], depth + 1);
+      if (!key.startsWith(MERGE_KEY)) put(copy, key, item);
+      else for (const [name, merged] of mergedEntries(item)) put(copy, name, merged);
     }
-    return Object.fromEntries(entries);
+    return copy;
   }
 
   return (document) => expand(document ?? null, 0);

@@ -13,6 +13,7 @@ const scalar = (name: string, read: (text: string) => unknown) =>
 
 const TRUE = /^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/;
 const FALSE = /^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/;
+const MAY_BE_NUMBER = /^[-+.\d]/;
 const INTEGER = /^([-+]?)(0x[\da-f]{1,32}|0o?[0-7]{1,32}|0b[01]{1,80}|0|[1-9]\d{0,19})$/i;
 const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
 const NOT_FINITE = /^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/;
@@ -22,6 +23,7 @@ const withoutUnderscores = (text: string) =>
   text.replace(/^[-+\d]/.test(text) ? /_/g : /(?<=\d)_(?=\d)/g, '');
 
 function readInteger(text: string): number | bigint | undefined {
+  if (!MAY_BE_NUMBER.test(text)) return undefined;
   const [, sign, digits] = INTEGER.exec(withoutUnderscores(text)) ?? [];
   if (!digits) return undefined;
   const value = BigInt(digits.replace(/^0(?=\d)/, '0o')) * (sign === '-' ? -1n : 1n);
@@ -31,6 +33,7 @@ function readInteger(text: string): number | bigint | undefined {
 }
 
 function readFloat(text: string): number | undefined {
+  if (!MAY_BE_NUMBER.test(text)) return undefined;
   if (NOT_FINITE.test(text)) return Number.NaN;
   const plain = withoutUnderscores(text);
   return FLOAT.test(plain) && Number.isFinite(Number(plain)) ? Number(plain) : undefined;

@@ -55,11 +55,11 @@ export async function activate(
     return run.hasGenerator ? read().catch(() => sleep(WRITING_MS).then(read)) : read();
   }
 
-  async function planFor(reading: Reading) {
+  async function planFor(reading: Reading, args: readonly string[] = []) {
     const contents = await sources.read(reading);
     if (sources.crdPaths.length > 0 && contents.crds.length === 0 && !tolerance.covers('crds'))
       tolerance.warn(`found no CRD in ${sources.crdPaths.join(', ')}`);
-    return planner.plan(contents);
+    return planner.plan(contents, args);
   }
 
   await readEarly({ isForMistakes: true });
@@ -91,7 +91,7 @@ export async function activate(
         targets.map(async ({ setup, cluster }) => {
           // A restart that was asked for also brings back what has been deleted from the cluster.
           if (cause.type === 'asked') setup.forget();
-          const plan = await planFor({ signal, cluster });
+          const plan = await planFor({ signal, cluster }, launch.args);
           await setup.apply(plan, signal);
           return plan;
         }),

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import type { Manifest } from '../../base/files/manifests.js';
+import { isMapping } from '../../base/mapping.js';
 import { withoutServersFields } from '../../kube/apply.js';
 import { CRD_KIND, CrdSpec } from '../../kube/crd.js';
 import { invalidManifest, misspeltKind, nameOf } from './manifest.js';
@@ -75,26 +76,36 @@ const VERBATIM = new Set(['default', 'enum', 'example']);
 const KEEPS_FALSE = new Set(['additionalProperties', 'additionalItems']);
 
 /** The server leaves empty values out. */
-function withoutEmpty(value: unknown, parentKey = ''): unknown {
-  if (Array.isArray(value)) return value.map((item) => withoutEmpty(item));
+function isLeftOut(key: string, item: unknown): boolean {
+  if (item === null || item === undefined) return true;
+  if (VERBATIM.has(key) || KEEPS_FALSE.has(key)) return false;
+  if (Array.isArray(item)) return item.length === 0;
+  return item === false || item === '' || (key === 'properties' && isDeepStrictEqual(item, {}));
+}
+
+/** It walks both and copies neither, since a schema can have megabytes. */
+function isSame(one: unknown, other: unknown, parentKey = ''): boolean {
+  if (one === other) return true;
   // Outside the user's data, as in `maximum`, the server keeps floating-point numbers.
-  if (typeof value === 'bigint') return Number(value);
-  if (typeof value !== 'object' || value === null) return value;
-  const entries = Object.entries(value).flatMap(([key, item]: [string, unknown]) => {
-    if (parentKey === 'properties') return [[key, withoutEmpty(item)]];
-    if (item === null) return [];
-    if (VERBATIM.has(key) || (KEEPS_FALSE.has(key) && item === false)) return [[key, item]];
-    const isEmptyMap = key === 'properties' && isDeepStrictEqual(item, {});
-    const isEmpty = item === false || item === '' || isDeepStrictEqual(item, []) || isEmptyMap;
-    return isEmpty ? [] : [[key, withoutEmpty(item, key)]];
-  });
-  return Object.fromEntries(entries);
+  if (typeof one === 'bigint' || typeof other === 'bigint') return Number(one) === Number(other);
+  if (Array.isArray(one) && Array.isArray(other))
+    return one.length === other.length && one.every((item, index) => isSame(item, other[index]));
+  if (!isMapping(one) || !isMapping(other)) return false;
+  const agreeOn = (key: string) => {
+    if (parentKey === 'properties') return isSame(one[key], other[key]);
+    if (isLeftOut(key, one[key])) return isLeftOut(key, other[key]);
+    return VERBATIM.has(key) ? isDeepStrictEqual(one[key], other[key]) : isSame(one[key], other[key], key);
+  };
+  return (
+    Object.keys(one).every(agreeOn) &&
+    Object.keys(other).every((key) => Object.hasOwn(one, key) || agreeOn(key))
+  );
 }
 
 function comparable(spec: CrdSpec): unknown {
   const { kind } = spec.names;
   const { conversion } = spec;
-  return withoutEmpty({
+  return {
     ...spec,
     names: {
       ...spec.names,
@@ -103,10 +114,10 @@ function comparable(spec: CrdSpec): unknown {
     },
     // Where the webhook lives is the deployment's business, and no part of the schema.
     conversion: v.is(WebhookConversion, conversion) ? { ...conversion.webhook, clientConfig: null } : null,
-  });
+  };
 }
 
 /** Whether two specs say different things, once the server's defaults are filled in. */
 export function differ(one: CrdSpec, other: CrdSpec): boolean {
-  return !isDeepStrictEqual(comparable(one), comparable(other));
+  return !isSame(comparable(one), comparable(other));
 }

@@ -9,10 +9,13 @@ import type { Cluster } from '../../cluster/cluster.js';
 import { WRITE_QUERY } from '../../kube/apply.js';
 import { apiError } from '../../kube/client.js';
 import { crdPath, CRDS, CrdSpec, CREATED_BY, untilServed } from '../../kube/crd.js';
+import { METADATA_ONLY } from '../../kube/discovery.js';
 import { conversionOf, keepingConversionOf } from './conversion.js';
 import { type Crd, CrdMetadata, differ } from './crd-files.js';
 import { localHostOf } from './webhooks.js';
 
+/** The answer to a write would repeat the whole schema. */
+const BRIEF = { accept: METADATA_ONLY };
 const MANAGER = 'kdevproxy';
 const MAX_ATTEMPTS = 5;
 /** A project can have hundreds, and its cluster can be far away. */
@@ -70,7 +73,7 @@ async function create(crd: Crd, cluster: Cluster, { logger, isSandbox }: CrdOpti
   }
   const annotations = { ...metadata.annotations, [CREATED_BY]: developer() };
   const body = { ...object, metadata: { ...metadata, annotations } };
-  await cluster.client.json('POST', `${CRDS}?${WRITE_QUERY}`, LiveCrd, { body });
+  await cluster.client.json('POST', `${CRDS}?${WRITE_QUERY}`, v.unknown(), { ...BRIEF, body });
   logger.info(`created the CRD ${metadata.name} in ${cluster.context}`);
   if (isSandbox) return;
   if (patched)
@@ -104,7 +107,8 @@ async function update(
     labels: { ...live.metadata.labels, ...labels },
     annotations: { ...live.metadata.annotations, ...annotations },
   };
-  await cluster.client.json('PUT', `${crdPath(name)}?${WRITE_QUERY}`, LiveCrd, {
+  await cluster.client.json('PUT', `${crdPath(name)}?${WRITE_QUERY}`, v.unknown(), {
+    ...BRIEF,
     body: { ...object, metadata },
   });
   logger.info(`updated the CRD ${name} in ${cluster.context}`);
@@ -135,7 +139,13 @@ function hasForeignConversion({ metadata }: LiveCrd): boolean {
   );
 }
 
-async function bringInStep(given: Crd, live: LiveCrd, cluster: Cluster, options: CrdOptions): Promise<void> {
+/** Says whether it was so already. */
+async function bringInStep(
+  given: Crd,
+  live: LiveCrd,
+  cluster: Cluster,
+  options: CrdOptions,
+): Promise<boolean> {
   const [deployed, stated] = [live.spec, given.object.spec].map(
     (spec) => conversionOf(spec)?.webhook.clientConfig,
   );
@@ -148,16 +158,24 @@ async function bringInStep(given: Crd, live: LiveCrd, cluster: Cluster, options:
       `the CRD ${live.metadata.name} in ${cluster.context} keeps its conversion webhook, which ${given.file} turns off. Only kubectl or Helm can remove it.`,
     );
   }
-  if (differ(live.spec, crd.object.spec) || (isOurs && !isDeepStrictEqual(deployed, stated)))
-    await update(crd, live, cluster, options);
+  const differs = differ(live.spec, crd.object.spec) || (isOurs && !isDeepStrictEqual(deployed, stated));
+  if (differs) await update(crd, live, cluster, options);
+  return !differs;
 }
 
-async function apply(crd: Crd, cluster: Cluster, options: CrdOptions, attempt = 1): Promise<void> {
+/** Gives the spec that discovery should come to show, unless only the stored CRD can tell. */
+async function apply(
+  crd: Crd,
+  cluster: Cluster,
+  options: CrdOptions,
+  attempt = 1,
+): Promise<CrdSpec | undefined> {
   const { name } = crd.object.metadata;
   try {
     const live = await readLive(name, cluster);
-    if (live) await bringInStep(crd, live, cluster, options);
-    else await create(crd, cluster, options);
+    if (!live) return await create(crd, cluster, options).then(() => crd.object.spec);
+    const isInStep = await bringInStep(crd, live, cluster, options);
+    return isInStep && !live.metadata['deletionTimestamp'] ? crd.object.spec : undefined;
   } catch (cause) {
     if (!(cause instanceof KdevproxyError) || cause.code !== 'API_ERROR') throw cause;
     // The server's own controllers write a new CRD's status, so conflicts are ordinary.
@@ -180,14 +198,21 @@ async function apply(crd: Crd, cluster: Cluster, options: CrdOptions, attempt = 
 /** Resolves when the cluster serves every one of them. */
 export async function applyCrds(crds: readonly Crd[], cluster: Cluster, options: CrdOptions): Promise<void> {
   const { signal } = options;
-  const forEach = (action: (crd: Crd) => Promise<void>) =>
-    pMap(crds, action, { concurrency: CONCURRENCY, ...(signal && { signal }) });
-  await forEach((crd) => apply(crd, cluster, options));
-  await forEach((crd) => untilServed(crd.object.metadata.name, cluster, signal));
+  const limits = { concurrency: CONCURRENCY, ...(signal && { signal }) };
+  const specs = await pMap(crds, (crd) => apply(crd, cluster, options), limits);
+  await pMap(
+    crds,
+    ({ object }, index) => untilServed(object.metadata.name, cluster, signal, specs[index]),
+    limits,
+  );
 }
 
 /** Writes nothing. It names the CRDs that are missing or differ, and the flags that apply them. */
-export async function describeGaps(crds: readonly Crd[], cluster: Cluster, howToApply: string): Promise<string | undefined> {
+export async function describeGaps(
+  crds: readonly Crd[],
+  cluster: Cluster,
+  howToApply: string,
+): Promise<string | undefined> {
   const names = crds.map(({ object }) => object.metadata.name);
   const lives = await pMap(names, (name) => readLive(name, cluster), { concurrency: CONCURRENCY });
   const missing = names.filter((_, index) => !lives[index]);

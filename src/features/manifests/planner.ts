@@ -5,6 +5,7 @@ import { callsService } from './other-objects.js';
 import { type Contents, type Plan, sandboxPlan } from './plan.js';
 import { provideServingCerts, type ServingCerts } from './serving-certs.js';
 import type { Tolerance } from './tolerance.js';
+import { webhookPortIn } from './webhooks.js';
 
 /** Decides, from what the files hold and how the run was started, what a cluster is to have. */
 export class Planner {
@@ -12,6 +13,7 @@ export class Planner {
   readonly #run: Run;
   readonly #tolerance: Tolerance;
   #certs: Promise<ServingCerts> | undefined;
+  #statedPort: number | undefined;
   certsFolder: string | undefined;
 
   constructor(given: SetupOptions, run: Run, tolerance: Tolerance) {
@@ -20,7 +22,9 @@ export class Planner {
     this.#tolerance = tolerance;
   }
 
-  async plan(contents: Contents): Promise<Plan> {
+  /** `args` are the operator's. Of several programs, only one may state a port for webhooks. */
+  async plan(contents: Contents, args: readonly string[]): Promise<Plan> {
+    this.#statedPort = webhookPortIn(args) ?? this.#statedPort;
     const { isSandbox, child, userEnvironment } = this.#run;
     const { warn } = this.#tolerance;
     const hasWebhooks = !!this.#given.webhooks;
@@ -47,7 +51,10 @@ export class Planner {
       warn(`found no webhook configuration in ${this.#given.webhooks}`);
     const certs = expectsCerts ? await this.#servingCerts() : undefined;
     const serves = isOff ? 'nothing' : hasWebhooks ? 'all' : converts ? 'conversion' : 'unknown';
-    return sandboxPlan({ ...contents, crds }, { serves, certs, port: this.#given.webhookPort, warn });
+    return sandboxPlan(
+      { ...contents, crds },
+      { serves, certs, port: this.#given.webhookPort || this.#statedPort, warn },
+    );
   }
 
   async #servingCerts(): Promise<ServingCerts> {

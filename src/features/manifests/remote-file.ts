@@ -6,7 +6,7 @@ import { writeFileAtomically } from '../../base/files/atomic.js';
 import { MANIFEST, type Manifest, manifestsIn } from '../../base/files/manifests.js';
 import { readText, readTextFile } from '../../base/files/text.js';
 import type { Logger } from '../../base/logger.js';
-import { cacheRoot } from '../../sandbox/binaries/cache.js';
+import { cacheHome } from '../../base/processes/own-folders.js';
 import type { SetupOptions } from './options.js';
 
 type Reach = Pick<SetupOptions, 'ignoreProxyEnv' | 'extraCa'>;
@@ -32,7 +32,7 @@ export class RemoteFile {
       );
     this.#url = given;
     const name = `${createHash('sha256').update(given).digest('hex').slice(0, 32)}.yaml`;
-    this.#copy = join(cacheRoot(process.env), 'manifests', name);
+    this.#copy = join(cacheHome(), 'manifests', name);
     this.#reach = reach;
     this.#logger = logger;
   }

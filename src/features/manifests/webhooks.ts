@@ -4,14 +4,13 @@ import type { Manifest } from '../../base/files/manifests.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { Applier } from '../../kube/apply.js';
+import { REGISTERED_WEBHOOKS } from '../../kube/crd.js';
 import { inFile, invalidManifest, misspeltKind, nameOf } from './manifest.js';
 
 export const WEBHOOK_KINDS = /^(Mutating|Validating)WebhookConfiguration$/;
 const API_VERSION = 'admissionregistration.k8s.io/v1';
 /** Where controller-runtime listens. */
 const DEFAULT_PORT = 9443;
-/** Marks the configurations that point at this machine. */
-const LABEL = 'kdevproxy/local';
 
 const HEAD_KEYS = new Set(['apiVersion', 'kind', 'metadata']);
 
@@ -75,6 +74,14 @@ export interface LocalServer {
   readonly port: number | undefined;
 }
 
+/** As in `--webhook-port=10250` or `--webhook-bind-address :8443`, which a Deployment's arguments often have. */
+export function webhookPortIn(args: readonly string[]): number | undefined {
+  const flags = args
+    .join(' ')
+    .matchAll(/(?:^| )--?[\w.-]*webhook[\w.-]*(?:port|addr(?:ess)?)[= ](?:\S*:)?(\d{1,5})(?= |$)/gi);
+  return Number([...flags].at(-1)?.[1]) || undefined;
+}
+
 /** The host and port of a URL on this machine. */
 export function localHostOf({ url }: ClientConfig): string | undefined {
   const given = url ? new URL(url) : undefined;
@@ -91,7 +98,7 @@ export function localClientConfig(given: ClientConfig, { ca, port }: LocalServer
 export function withLocalAddresses(given: WebhookConfiguration, server: LocalServer): WebhookConfiguration {
   return {
     ...given,
-    metadata: { ...given.metadata, labels: { ...given.metadata.labels, [LABEL]: 'true' } },
+    metadata: { ...given.metadata, labels: { ...given.metadata.labels, [REGISTERED_WEBHOOKS]: 'true' } },
     webhooks: given.webhooks.map((hook) => ({
       ...hook,
       clientConfig: localClientConfig(hook.clientConfig, server),
@@ -136,7 +143,7 @@ export async function registerWebhooks(
 /** Removes all that this run, or an earlier one, has registered. */
 export async function removeWebhooks({ client, whyBlocked }: Cluster): Promise<void> {
   for (const type of ['mutating', 'validating']) {
-    const target = `/apis/${API_VERSION}/${type}webhookconfigurations?labelSelector=${LABEL}`;
+    const target = `/apis/${API_VERSION}/${type}webhookconfigurations?labelSelector=${REGISTERED_WEBHOOKS}`;
     if (!whyBlocked('DELETE', target)) await client.send('DELETE', target);
   }
 }

@@ -3,6 +3,7 @@ import { yamlSafeJson } from '../../base/files/yaml-json.js';
 import { parseYamlBody } from '../../base/files/yaml.js';
 import { readBody } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
+import { METADATA_ONLY } from '../../kube/discovery.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
 import { PROTOBUF } from '../../kube/protobuf.js';
@@ -13,8 +14,6 @@ import { jsonDraft } from './json-draft.js';
 import { bears, type Draft, type Mark, markFor, Metadata } from './mark.js';
 import type { Owner } from './owner.js';
 import { protobufDraft } from './protobuf-draft.js';
-
-const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
 
 function strictJsonDraft(body: Buffer): Draft {
   const draft = jsonDraft(body);

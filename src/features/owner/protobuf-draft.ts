@@ -1,4 +1,11 @@
-import { MAP_ENTRY, OBJECT, OBJECT_META, OWNER_REFERENCE, parseProtobufObject, WireMessage } from '../../kube/protobuf.js';
+import {
+  MAP_ENTRY,
+  OBJECT,
+  OBJECT_META,
+  OWNER_REFERENCE,
+  parseProtobufObject,
+  WireMessage,
+} from '../../kube/protobuf.js';
 import { type Draft, type Mark, PRIMARY_RESOURCE } from './mark.js';
 
 function withMark(metadata: WireMessage, mark: Mark): WireMessage {
@@ -21,7 +28,9 @@ export function protobufDraft(body: Buffer): Draft {
   const { object, rewrap } = parseProtobufObject(body);
   const metadata = object.message(OBJECT.metadata);
   return {
-    isOwned: metadata.all(OBJECT_META.ownerReferences).length > 0 || metadata.map(OBJECT_META.annotations).has(PRIMARY_RESOURCE),
+    isOwned:
+      metadata.all(OBJECT_META.ownerReferences).length > 0 ||
+      metadata.map(OBJECT_META.annotations).has(PRIMARY_RESOURCE),
     isStored: metadata.string(OBJECT_META.uid) !== '',
     marked: (mark) => rewrap(object.with(OBJECT.metadata, withMark(metadata, mark))),
   };

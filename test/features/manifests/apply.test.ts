@@ -109,7 +109,8 @@ describe('--apply', () => {
   });
 
   it('creates each object with a generateName once, and again when it is edited', async () => {
-    const jobs = (...images: string[]) => yaml(...images.map((image) => workload('Job', { generateName: 'j-' }, image)));
+    const jobs = (...images: string[]) =>
+      yaml(...images.map((image) => workload('Job', { generateName: 'j-' }, image)));
     const apply = tempFolder({ 'a.yaml': jobs('a', 'a') });
     const { launch } = await asOnSandbox({ namespace, apply });
     await launch('asked');
@@ -130,7 +131,10 @@ describe('--apply', () => {
     const paths = [core('serviceaccounts/manager'), widgetPath(), `${MUTATING}/${group}`];
     expect(await Promise.all(paths.map(status))).to.eql([200, 200, 404]);
     expect(warnings.filter((line) => line.includes('cert-manager.io'))).to.have.length(1);
-    expect(warnings.join()).to.include('add --webhooks').and.include('without the conversion webhook').and.include('https:// URL');
+    expect(warnings.join())
+      .to.include('add --webhooks')
+      .and.include('without the conversion webhook')
+      .and.include('https:// URL');
   });
 
   it("holds a sample back until the operator's webhook answers", async function () {

@@ -9,10 +9,13 @@ import { newNamespace } from '../../support/sandbox.js';
 import { asOnSandbox, east, groupForTest, yaml } from './support.js';
 
 const chartFile = (name: string, more = '') => `apiVersion: v2\nname: ${name}\nversion: 0.1.0\n${more}`;
-const needs = (name: string) => `dependencies: [{name: ${name}, version: 0.1.0, repository: "file://../${name}"}]`;
+const needs = (name: string) =>
+  `dependencies: [{name: ${name}, version: 0.1.0, repository: "file://../${name}"}]`;
 const template = (name: string, data: Record<string, string>) =>
   `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\ndata:\n` +
-  Object.entries(data).map(([key, value]) => `  ${key}: {{ ${value} | quote }}\n`).join('');
+  Object.entries(data)
+    .map(([key, value]) => `  ${key}: {{ ${value} | quote }}\n`)
+    .join('');
 const has = (api: string) => `.Capabilities.APIVersions.Has "${api}"`;
 const VERSION = '.Capabilities.KubeVersion.Version';
 
@@ -30,7 +33,12 @@ describe('a chart under --apply', () => {
 
   it("is told the cluster's version and APIs, with those of its own crds/ and of --crds", async () => {
     const [own, named] = [groupForTest().group, groupForTest().group];
-    const asked = { a: has('apps/v1/Deployment'), b: has(`${own}/v1/Widget`), c: has(`${named}/v1`), d: has('no.example/v1') };
+    const asked = {
+      a: has('apps/v1/Deployment'),
+      b: has(`${own}/v1/Widget`),
+      c: has(`${named}/v1`),
+      d: has('no.example/v1'),
+    };
     const root = tempFolder({
       'chart/Chart.yaml': chartFile('chart'),
       'chart/crds/a.yaml': yaml(widgetCrd(own)),
@@ -45,13 +53,23 @@ describe('a chart under --apply', () => {
     const root = tempFolder({
       'chart/Chart.yaml': chartFile('chart'),
       'chart/values.yaml': 'a: chart\nb: chart\nc: chart',
-      'chart/templates/a.yaml': template('a', { a: '.Values.a', b: '.Values.b', c: '.Values.c', ns: '.Release.Namespace' }),
+      'chart/templates/a.yaml': template('a', {
+        a: '.Values.a',
+        b: '.Values.b',
+        c: '.Values.c',
+        ns: '.Release.Namespace',
+      }),
       'mine.yaml': 'b: file\nc: file',
     });
     const releaseNamespace = `${namespace}-release`;
     const options = { apply: `${root}/chart`, values: `${root}/mine.yaml`, set: 'c=set', releaseNamespace };
     const { launch, inputs } = await asOnSandbox({ namespace, ...options });
-    expect(await dataOf('a', releaseNamespace)).to.eql({ a: 'chart', b: 'file', c: 'set', ns: releaseNamespace });
+    expect(await dataOf('a', releaseNamespace)).to.eql({
+      a: 'chart',
+      b: 'file',
+      c: 'set',
+      ns: releaseNamespace,
+    });
     expect(inputs).to.include(options.values);
     writeFileSync(options.values, 'b: edited');
     await launch();

@@ -71,7 +71,10 @@ describe('--crds', () => {
     const options = { installCrds: 'sandbox', overwriteCrds: true, webhooks: 'not there' };
     const { status, warnings } = await apply(OLD, options);
     expect([status, (await east().get(path)).status]).to.eql([0, 404]);
-    expect(warnings.join()).to.include(`missing: widgets.${group}`).and.include('--install-crds always').and.not.include('not registered');
+    expect(warnings.join())
+      .to.include(`missing: widgets.${group}`)
+      .and.include('--install-crds always')
+      .and.not.include('not registered');
     await apply(OLD, { installCrds: 'always' });
     expect((await apply(NEW, options)).warnings.join()).to.include(`different: widgets.${group}`);
     expect(await fields()).to.eql(['old']);

@@ -56,8 +56,18 @@ export function workload(kind: 'Job' | 'Deployment', metadata: object, image = '
   const labels = { app: 'a' };
   const spec = { containers: [{ name: 'c', image }] };
   return kind === 'Job'
-    ? { apiVersion: 'batch/v1', kind, metadata, spec: { template: { spec: { ...spec, restartPolicy: 'Never' } } } }
-    : { apiVersion: 'apps/v1', kind, metadata, spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } } };
+    ? {
+        apiVersion: 'batch/v1',
+        kind,
+        metadata,
+        spec: { template: { spec: { ...spec, restartPolicy: 'Never' } } },
+      }
+    : {
+        apiVersion: 'apps/v1',
+        kind,
+        metadata,
+        spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+      };
 }
 
 /** Files in the places where kubebuilder has them, for an API with a conversion and a defaulting webhook. */
@@ -75,7 +85,11 @@ export function scaffold(group: string, properties: object = {}) {
 }
 
 /** Runs the feature as on a sandbox of its own, but against the shared one, which saves a start for each case. */
-export async function asOnSandbox(options: SetupOptions, changes: Partial<Run> = {}, ownDeployments: OwnDeployment[] = []) {
+export async function asOnSandbox(
+  options: SetupOptions,
+  changes: Partial<Run> = {},
+  ownDeployments: OwnDeployment[] = [],
+) {
   const { logger, lines, warnings } = keptLog();
   const { kubeconfigPath: kubeconfig } = await sharedSandbox();
   const { proxy, clusters, run } = await openStandalone({ kubeconfig, logger, namespace: options.namespace });
