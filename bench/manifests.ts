@@ -20,11 +20,16 @@ interface Input {
   readonly peer: string;
 }
 
-const times = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, index) => make(index));
+const times = <T>(count: number, make: (index: number) => T) =>
+  Array.from({ length: count }, (_, index) => make(index));
 
 function crd(index: number, word = 'first'): [string, string] {
   const description = `The ${word} of the settings.\n${'It is described at some length, as in an API of Pods. '.repeat(7)}`;
-  const field = { type: 'object', description, properties: { size: { type: 'integer' }, name: { type: 'string' } } };
+  const field = {
+    type: 'object',
+    description,
+    properties: { size: { type: 'integer' }, name: { type: 'string' } },
+  };
   const properties = Object.fromEntries(times(FIELDS_IN_500_KB, (number) => [`field${number}`, field]));
   const openAPIV3Schema = { type: 'object', properties: { spec: { type: 'object', properties } } };
   const spec = {
@@ -44,11 +49,20 @@ function template(index: number, word = 'first'): [string, string] {
     ['Secret', `stringData: {word: ${word}}`],
     ['ServiceAccount', ''],
   ][index % 3]!;
-  return [`templates/${index}.yaml`, `apiVersion: v1\nkind: ${kind}\nmetadata:\n  name: {{ .Chart.Name }}-${index}\n${content}\n`];
+  return [
+    `templates/${index}.yaml`,
+    `apiVersion: v1\nkind: ${kind}\nmetadata:\n  name: {{ .Chart.Name }}-${index}\n${content}\n`,
+  ];
 }
 
 const INPUTS: Record<string, Input> = {
-  crds: { sizes: [50, 200], files: (size) => times(size, crd), edit: crd(0, 'second'), option: 'crds', peer: `${APPLY} .` },
+  crds: {
+    sizes: [50, 200],
+    files: (size) => times(size, crd),
+    edit: crd(0, 'second'),
+    option: 'crds',
+    peer: `${APPLY} .`,
+  },
   chart: {
     sizes: [75, 300, 1200],
     files: (size) => [['Chart.yaml', 'apiVersion: v2\nname: big\nversion: 0.1.0'], ...times(size, template)],
@@ -68,7 +82,7 @@ type Contender = (input: Input, folder: string, sandbox: Sandbox, save: () => vo
 
 const kdevproxy: Contender = async ({ option }, folder, sandbox, save) => {
   const log = new EventEmitter();
-  const info = (line: string) => void (/^(applied|updated)/.test(line) && log.emit('written'));
+  const info = (line: string) => void log.emit(/^(applied|updated)/.test(line) ? 'written' : 'other');
   const logger: Logger = { debug() {}, info, warn: console.error, error: console.error };
   const before = process.cpuUsage();
   const starting = startProxy({ sandbox, logger, [option]: folder });
@@ -98,7 +112,9 @@ for (const [name, input] of Object.entries(INPUTS).filter(([each]) => !only || e
       input.files(size).forEach(write);
       const sandbox = await startSandbox();
       try {
-        console.log(`${name}, ${size}: ${title}: ${await contender(input, folder, sandbox, () => write(input.edit))}`);
+        console.log(
+          `${name}, ${size}: ${title}: ${await contender(input, folder, sandbox, () => write(input.edit))}`,
+        );
       } finally {
         await sandbox.close();
         rmSync(folder, { recursive: true });
