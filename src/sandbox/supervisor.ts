@@ -33,9 +33,17 @@ export class Supervisor {
     };
   }
 
-  /** The first failure stops the other starts. All have ended when this does, so none outlives the clean-up. */
+  /** A step of the start. If it fails, it stops the other steps. If another did so first, that is the failure. */
+  step<T>(work: Promise<T>): Promise<T> {
+    return work.catch((error: unknown) => {
+      this.#failure.abort(error);
+      throw this.#failure.signal.reason;
+    });
+  }
+
+  /** The last steps. All have ended when this does, so none outlives the clean-up. */
   async finish<T>(starts: readonly Promise<T>[]): Promise<T[]> {
-    await Promise.all(starts.map((start) => start.catch((error) => this.#failure.abort(error))));
+    await Promise.allSettled(starts.map((start) => this.step(start)));
     this.#failure.signal.throwIfAborted();
     this.#hasStarted = true;
     return Promise.all(starts);

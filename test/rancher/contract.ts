@@ -355,6 +355,49 @@ export function describeContract(open: () => Promise<TestRancher>): void {
     });
   });
 
+  describe('users who are not administrators', () => {
+    for (const [role, readable] of [
+      ['cluster-owner', { default: 200, 'kube-system': 200 }],
+      ['project-owner', { default: 200, 'kube-system': 403 }],
+      ['member', { default: 403, 'kube-system': 403 }],
+    ] as const) {
+      it(`a ${role} sees only its cluster and its namespaces, and may not impersonate a service account`, async function () {
+        const token = await rancher.tokenOf(role);
+        if (!token) return skip(this, `no token of a ${role} was given`);
+        const client = rancher.clientAt(rancher.server, token);
+        for (const [namespace, status] of Object.entries(readable))
+          for (const path of [`/api/v1/namespaces/${namespace}`, configMaps(namespace)])
+            expect((await client.get(path)).status, path).to.equal(status);
+        const root = rancher.clientAt(rancher.root, token);
+        expect((await root.get('/v3/clusters')).body.data.map(({ id }: any) => id)).to.eql([rancher.id]);
+        expect((await root.get(MAPS)).status).to.equal(403);
+        expect((await root.get('/k8s/clusters/c-m-none/version')).status).to.equal(403);
+
+        const refused = await client.open('GET', '/version', undefined, {
+          'Impersonate-User': 'system:serviceaccount:default:default',
+        });
+        expect([refused.statusCode, refused.headers['audit-id']]).to.eql([403, undefined]);
+        expect(await text(refused)).to.include('not allowed to impersonate service account');
+      });
+    }
+  });
+
+  describe('sizes', () => {
+    for (const [framing, headers] of Object.entries({
+      'a length': {},
+      chunks: { 'transfer-encoding': 'chunked' },
+    })) {
+      it(`a body with ${framing} passes up to 1 MiB, and gets a 500 past that`, async () => {
+        const name = newName();
+        const ofSize = (bytes: number) => Buffer.from(JSON.stringify(configMap(name)).padEnd(bytes));
+        const { status, body } = await rancher.downstream.send('POST', MAPS, ofSize(2 ** 20 + 1), headers);
+        expect([status, JSON.stringify(body).includes('request body too large')]).to.eql([500, true]);
+        afterTest(() => rancher.downstream.delete(`${MAPS}/${name}`));
+        expect((await rancher.downstream.send('POST', MAPS, ofSize(2 ** 20), headers)).status).to.equal(201);
+      });
+    }
+  });
+
   // Last, because Rancher lists the cluster as unavailable for a while afterwards.
   describe('outages', () => {
     it('without its agent a cluster cuts its watches and answers 500, until the agent is back', async function () {

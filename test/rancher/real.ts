@@ -10,6 +10,11 @@ const runAgent = (verb: string) => (id: string) => promisify(execFile)(program!,
 describe('a real Rancher', () => {
   describeContract(() => {
     if (!kubeconfig) throw new Error('Set KDEVPROXY_TEST_RANCHER to the kubeconfig of a disposable Rancher.');
-    return rancherIn(kubeconfig, program ? { stop: runAgent('stop'), start: runAgent('start') } : undefined);
+    const agent = program ? { stop: runAgent('stop'), start: runAgent('start') } : undefined;
+    return rancherIn(
+      kubeconfig,
+      agent,
+      async (role) => process.env[`KDEVPROXY_TEST_RANCHER_${role.toUpperCase().replace('-', '_')}`],
+    );
   });
 });

@@ -20,10 +20,14 @@ describe("the sandbox's Rancher", () => {
     after(() => sandbox?.close());
 
     describeContract(() =>
-      rancherIn(sandbox.kubeconfigPath, {
-        stop: (id) => sandbox.controls.disconnect(id),
-        start: (id) => sandbox.controls.reconnect(id),
-      }),
+      rancherIn(
+        sandbox.kubeconfigPath,
+        {
+          stop: (id) => sandbox.controls.disconnect(id),
+          start: (id) => sandbox.controls.reconnect(id),
+        },
+        async (role) => (await sandbox.addUser(role, { namespaces: ['default'] })).token,
+      ),
     );
   });
 

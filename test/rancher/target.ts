@@ -4,6 +4,7 @@ import { readSavedLogin } from '../../src/cluster/credentials/saved-login.js';
 import { resolveRemotes } from '../../src/cluster/kubeconfig/resolve.js';
 import { rancherRootOf } from '../../src/cluster/rancher/cluster-id.js';
 import { type ProxyOptions, startProxy } from '../../src/index.js';
+import type { RancherRole } from '../../src/sandbox/front/users.js';
 import { afterTest, closeAfterTest } from '../support/cleanup.js';
 import { configFor, save } from '../support/far-end.js';
 import { keptLog } from '../support/log.js';
@@ -16,10 +17,13 @@ export interface Agent {
   start(id: string): Promise<unknown>;
 }
 
+/** Gives the token of a user who has only that role in the downstream cluster, if there is such a user. */
+export type Users = (role: RancherRole) => Promise<string | undefined>;
+
 export const newName = () => `kdevproxy-test-${randomBytes(4).toString('hex')}`;
 
 /** The Rancher of a kubeconfig's current context, whether real or the sandbox's. It is used only over HTTP. */
-export async function rancherIn(kubeconfig: string, agent: Agent | undefined) {
+export async function rancherIn(kubeconfig: string, agent: Agent | undefined, tokenOf: Users) {
   const remote = (await resolveRemotes({ kubeconfig })).remotes[0]!;
   const { root: rootPath, id = 'local' } = rancherRootOf(remote.basePath);
   const { credential, authorities } = await readSavedLogin(remote);
@@ -53,6 +57,7 @@ export async function rancherIn(kubeconfig: string, agent: Agent | undefined) {
     ca,
     token,
     agent,
+    tokenOf,
     name: (await management.get(`/v3/clusters/${id}`)).body.name as string,
     management,
     downstream,

@@ -11,7 +11,12 @@ import { create } from 'tar';
 import { explain } from '../../src/base/errors.js';
 import { startWatchdog } from '../../src/base/processes/watchdog.js';
 import { findBinaries } from '../../src/sandbox/binaries/binaries.js';
-import { type Archive, envtestArchive, parseRelease } from '../../src/sandbox/binaries/releases.js';
+import {
+  type Archive,
+  envtestArchive,
+  parseRelease,
+  releasesOnOffer,
+} from '../../src/sandbox/binaries/releases.js';
 import { findServerProgram } from '../../src/sandbox/binaries/server-programs.js';
 import { bearsWatchList } from '../../src/sandbox/etcd.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
@@ -246,10 +251,24 @@ describe("the sandbox's programs", () => {
     it('lists those on offer for an unknown one, unless the machine has it', async () => {
       const { search } = machine({ PATH: tempFolder(ofVersion('1.99.2')) });
       await findBinaries(search, '1.99', noDownload);
-      for (const wanted of ['1.9', '1.33.99']) {
+      for (const wanted of ['1.9', '1.33.99', '1.33.4']) {
         const error = await findBinaries(search, wanted, noDownload).catch((caught) => caught);
         expect(error.code).to.equal('INVALID_OPTION');
-        expect(error.hint).to.include('1.32, 1.33, 1.34').and.include('1.33.4');
+        expect(error.hint).to.include('1.32, 1.33, 1.34').and.include('1.32.0, 1.33.0, 1.34.1');
+        expect(error.hint.includes('install micromamba')).to.equal(wanted === '1.33.4');
+      }
+    });
+
+    it("offers conda-forge's releases only with micromamba, and never on an Intel Mac", () => {
+      for (const [hasMicromamba, system, expected] of [
+        [true, 'linux-amd64', ['1.33.0', '1.33.2', '1.33.4']],
+        [false, 'linux-amd64', ['1.33.0']],
+        [true, 'darwin-amd64', ['1.33.0']],
+        [false, 'freebsd-amd64', []],
+      ] as const) {
+        expect(releasesOnOffer(hasMicromamba, system).filter((each) => each.startsWith('1.33.'))).to.eql(
+          expected,
+        );
       }
     });
 

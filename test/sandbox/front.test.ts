@@ -186,6 +186,13 @@ describe("the sandbox's front", () => {
       expect(await username(EAST, asJo)).to.equal('sandbox-admin');
     });
 
+    it("gives a user's new token no more rights than the user has", async () => {
+      const { name, token } = await sandbox.addUser('member');
+      const made = (await front(token).create('/v3/tokens', {})).body.token;
+      expect([await username(EAST, {}, made), await username('', {}, made)]).to.eql([name, name]);
+      expect((await front(made).delete(`/v3/tokens/${sandbox.token.split(':')[0]}`)).status).to.equal(404);
+    });
+
     it("leaves a ServiceAccount's token to the downstream API server", async () => {
       const namespace = await newNamespace();
       const accounts = `/api/v1/namespaces/${namespace}/serviceaccounts`;
@@ -197,6 +204,8 @@ describe("the sandbox's front", () => {
       expect((await front(token).get('/k8s/clusters/c-m-west/api')).status).to.equal(403);
       expect((await front('a.b.c').get(`${EAST}/api`)).status).to.equal(403);
       expect((await front(token).get('/api')).headers['x-api-cattle-auth']).to.equal('false');
+      sandbox.changeCluster('c-m-east', { takesAccountTokens: false });
+      expect((await front(token).get(`${EAST}/api`)).body).to.include('system:unauthenticated');
     });
   });
 

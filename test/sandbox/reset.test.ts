@@ -1,7 +1,9 @@
 import { join } from 'node:path';
 import { CoreV1Api, makeInformer } from '@kubernetes/client-node';
 import { expect } from 'chai';
+import { poll } from '../../src/base/waiting.js';
 import { joinSandbox, type Proxy, type Sandbox, startProxy, startSandbox } from '../../src/index.js';
+import { REGISTERED_WEBHOOKS } from '../../src/kube/crd.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 import { CRDS, greetings, OPERATOR, operatorManifest } from '../support/operator.js';
@@ -146,6 +148,55 @@ describe("a sandbox's reset()", function () {
     expect((await api.get(`${CRDS}/greetings.later.example`)).status).to.equal(200);
   });
 
+  it('does not let the garbage collector take an owner that it brought back for gone', async () => {
+    const maps = configMaps('default');
+    const referenceTo = async (name: string) => {
+      const { uid } = (await api.get(`${maps}/${name}`)).body.metadata;
+      return { apiVersion: 'v1', kind: 'ConfigMap', name, uid };
+    };
+    const ownedBy = async (name: string, ...owners: string[]) =>
+      api.create(maps, { metadata: { name, ownerReferences: await Promise.all(owners.map(referenceTo)) } });
+    const seen = (name: string, matches: (object: any) => boolean) =>
+      direct().waitFor({ apiVersion: 'v1', kind: 'ConfigMap', name }, matches, { timeoutMs: 90_000 });
+
+    await ownedBy('first', 'deleted');
+    await api.delete(`${maps}/deleted`);
+    await seen('first', (object) => !object);
+    await sandbox.reset();
+
+    await direct().apply(configMap('other'));
+    await ownedBy('shared', 'deleted', 'other');
+    await api.delete(`${maps}/other`);
+    const shared = await seen('shared', (object) => !object || object.metadata.ownerReferences.length === 1);
+    expect(shared?.metadata.ownerReferences[0].name).to.equal('deleted');
+  });
+
+  it('fails, and names the object, when an operator keeps undoing it', async () => {
+    const stop = new AbortController();
+    const write = async () => {
+      await api.create(configMaps('default'), configMap('stubborn'));
+    };
+    await write();
+    const operator = poll(write, { pauseMs: 0, signal: stop.signal }).catch(() => {});
+    const error = await failureOf(sandbox.reset()).finally(() => stop.abort());
+    await operator;
+    expect(error.message).to.include('keeps writing configmaps/default/stubborn');
+    expect(error.hint).to.include('snapshot()');
+  });
+
+  it("leaves a proxy's webhooks to their proxy, and removes any other", async () => {
+    const hooks = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
+    const names = async () => (await api.get(hooks)).body.items.map(({ metadata }: any) => metadata.name);
+    await api.create(hooks, { metadata: { name: 'proxys', labels: { [REGISTERED_WEBHOOKS]: 'true' } } });
+    await api.create(hooks, { metadata: { name: 'other' } });
+    await sandbox.reset();
+    expect(await names()).to.deep.equal(['proxys']);
+    await sandbox.snapshot();
+    await api.delete(`${hooks}/proxys`);
+    await sandbox.reset();
+    expect(await names()).to.deep.equal([]);
+  });
+
   it('can be asked for by whoever has joined, and ends an outage', async () => {
     const joined = await joinSandbox(sandbox.kubeconfigPath);
     await direct().apply(configMap('added'));
@@ -157,5 +208,23 @@ describe("a sandbox's reset()", function () {
     expect(await failureOf(joined.disconnect('c-m-none'))).to.include({ code: 'INVALID_OPTION' });
     for (const path of [join(tempFolder(), 'config'), undefined as any])
       expect((await failureOf(joinSandbox(path))).message).to.include('no sandbox runs');
+  });
+
+  // It moves the baseline, so it comes last.
+  it('returns to a snapshot, with its Pods, and takes back a deletion that has begun', async () => {
+    await direct().apply([deployment('base', 'default'), greeting({ name: 'held', ...HELD })]);
+    await proxy.cluster('local').direct.apply(configMap('managed'));
+    await available('base', 'default');
+    await (await joinSandbox(sandbox.kubeconfigPath)).snapshot();
+    const before = await contents();
+    expect(before.filter((line) => line.startsWith('base-'))).to.have.lengthOf(3);
+
+    await api.delete(`${greetings('default')}/held`);
+    await direct().apply([configMap('added'), configMap('changed', { a: '3' })]);
+    await sandbox.reset();
+    expect(await contents()).to.deep.equal(before);
+    expect((await clientOf(proxy.kubeconfigPath, 1).get(`${configMaps('default')}/managed`)).status).to.equal(
+      200,
+    );
   });
 });

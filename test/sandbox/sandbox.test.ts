@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { getEventListeners, once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, statSync, watch } from 'node:fs';
 import { expect } from 'chai';
@@ -117,6 +117,27 @@ describe('startSandbox', function () {
     const args = ['--kubeconfig', (await sharedSandbox()).kubeconfigPath, '--cache-dir', tempFolder()];
     const { stdout } = await run(needProgram(this, 'kubectl'), [...args, 'auth', 'can-i', '*', '*']);
     expect(stdout).to.equal('yes\n');
+  });
+
+  it('tells a kubectl that blocks its thread why it cannot answer, and then serves again', async function () {
+    const kubectl = needProgram(this, 'kubectl');
+    const args = [
+      '--kubeconfig',
+      (await sharedSandbox()).kubeconfigPath,
+      '--cache-dir',
+      tempFolder(),
+      'get',
+      'ns',
+    ];
+    const { status, stderr } = spawnSync('sh', ['-c', '"$@"; exit $?', 'sh', kubectl, ...args], {
+      encoding: 'utf8',
+      timeout: 60_000,
+    });
+    expect(stderr).to.include('spawnSync is blocking the thread');
+    expect(status).to.equal(1);
+    const meanwhile = run(kubectl, args);
+    spawnSync('sleep', ['1.5']);
+    expect((await meanwhile).stdout).to.include('kube-system');
   });
 
   it('tries again after a taken port or an unknown feature gate, and reports a later death', async () => {

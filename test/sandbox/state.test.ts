@@ -1,14 +1,17 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
+import { poll } from '../../src/base/waiting.js';
 import { openSandbox } from '../../src/sandbox/open.js';
 import { openState } from '../../src/sandbox/state.js';
 import { startSandbox } from '../../src/session/sandbox.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { setEnv } from '../support/far-end.js';
+import { keptLog } from '../support/log.js';
 import { runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { jsonClient } from '../support/sandbox.js';
-import { clientOf, untilTrue } from './support.js';
+import { clientOf, realBinaries, untilTrue } from './support.js';
 
 const MARKER = 'kdevproxy-state.json';
 const CORE = '/api/v1/namespaces/default';
@@ -64,6 +67,36 @@ describe("the sandbox's state folder", function () {
     await next.close();
     expect(readdirSync(state)).to.have.members(['.gitignore', MARKER, 'accounts.key', 'etcd']);
     await untilTrue(() => !existsSync(dirname(kubeconfig)));
+  });
+
+  it('takes writes again after etcd was full, at the next start and while it runs, and says so', async () => {
+    const real = await realBinaries();
+    const etcd = `#!/bin/sh\nETCD_QUOTA_BACKEND_BYTES=6000000 exec "${real.etcd}" "$@"`;
+    setEnv({
+      KUBEBUILDER_ASSETS: tempFolder({ etcd, 'kube-apiserver': `#!/bin/sh\nexec "${real.apiServer}" "$@"` }),
+    });
+    const { lines, logger } = keptLog();
+    const state = tempFolder();
+    const warnings = () => lines.filter((line) => line.includes('etcd was full')).length;
+    let count = 0;
+    const write = (api: ReturnType<typeof clientOf>) =>
+      api.patch(`${CORE}/configmaps/large`, { data: { a: String(count++).padEnd(300_000) } });
+    async function fill(api: ReturnType<typeof clientOf>): Promise<void> {
+      const isFull = async () => /database space exceeded/.test((await write(api)).body.message);
+      expect(await poll(isFull, { pauseMs: 0, timeoutMs: 60_000 })).to.equal(true);
+    }
+
+    const first = closeAfterTest(await openSandbox({ state, logger }));
+    await clientOf(first).make(`${CORE}/configmaps`, { metadata: { name: 'large' } });
+    await fill(clientOf(first));
+    await untilTrue(() => warnings() > 0);
+    expect((await write(clientOf(first))).status).to.equal(200);
+    await fill(clientOf(first));
+    await first.close();
+
+    const next = closeAfterTest(await openSandbox({ state, logger }));
+    expect((await write(clientOf(next))).status).to.equal(200);
+    expect(warnings()).to.equal(2);
   });
 
   for (const [words, files] of Object.entries<Record<string, string>>({

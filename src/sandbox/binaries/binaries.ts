@@ -4,7 +4,14 @@ import { KdevproxyError } from '../../base/errors.js';
 import { findProgram } from '../../base/processes/programs.js';
 import { cacheFolder, fillCache } from './cache.js';
 import { installFromConda } from './conda.js';
-import { checkOnOffer, condaVersion, DEFAULT_RELEASE, envtestArchive, isOnConda } from './releases.js';
+import {
+  checkOnOffer,
+  condaServes,
+  condaVersion,
+  DEFAULT_RELEASE,
+  envtestArchive,
+  isOnConda,
+} from './releases.js';
 import type { Search } from './search.js';
 import { SERVER_PROGRAMS } from './server-programs.js';
 import { isRelease, minorOf, versionOf } from './version.js';
@@ -49,7 +56,7 @@ export async function findBinaries(
   if (installed) return installed;
 
   const release = wanted ?? DEFAULT_RELEASE;
-  checkOnOffer(release);
+  if (wanted) checkOnOffer(wanted, search.env);
   const cache = cacheFolder(search.env, release);
   const conda = {
     'conda-forge': (draft: string) =>
@@ -78,7 +85,7 @@ export async function findBinaries(
   const message = `the sandbox needs etcd and kube-apiserver${wanted ? ` ${wanted}` : ''}, and could neither find nor install them`;
   throw new KdevproxyError('SANDBOX_FAILED', `${message}. ${failures}`, {
     hint:
-      'Install both on PATH (conda-forge has them as etcd and kubernetes-server), or set ' +
+      `Install both on PATH${condaServes() ? ' (conda-forge has them as etcd and kubernetes-server)' : ''}, or set ` +
       'KUBEBUILDER_ASSETS to the folder that `setup-envtest use -p path` prints.',
   });
 }

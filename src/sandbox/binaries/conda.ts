@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { onAbort } from '../../base/abort.js';
-import { findProgram } from '../../base/processes/programs.js';
 import { startProgram } from '../program.js';
+import { condaServes, findMicromamba } from './releases.js';
 import type { Search } from './search.js';
 
 const REPORT_EVERY_MS = 10_000;
@@ -9,7 +9,8 @@ const REPORT_EVERY_MS = 10_000;
 /** The programs use no library of the environment that this creates, so they can be moved out of it. */
 export async function installFromConda(packages: string[], draft: string, search: Search): Promise<string> {
   const { logger, signal, watchdog } = search;
-  const micromamba = findProgram('micromamba', search.env) ?? search.env.MAMBA_EXE;
+  if (!condaServes()) throw new Error('it has no Kubernetes servers for Intel Macs');
+  const micromamba = findMicromamba(search.env);
   if (!micromamba) throw new Error('micromamba is not on PATH');
   const prefix = join(draft, 'env');
   const args = ['create', '--yes', '--quiet', '--prefix', prefix, '-c', 'conda-forge', '--override-channels'];

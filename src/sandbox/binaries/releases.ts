@@ -1,4 +1,5 @@
 import { invalidOption, type KdevproxyError } from '../../base/errors.js';
+import { findProgram } from '../../base/processes/programs.js';
 import { ENVTEST_SUMS } from './envtest-sums.js';
 import { isOlder, isRelease, minorOf } from './version.js';
 
@@ -19,27 +20,45 @@ export interface Archive {
   readonly sha512: string;
 }
 
-const ON_OFFER = [...new Set([...ON_CONDA, ...Object.keys(ENVTEST_SUMS)])].toSorted((one, other) =>
-  isOlder(one, other) ? -1 : 1,
-);
+export const findMicromamba = (env: NodeJS.ProcessEnv): string | undefined =>
+  findProgram('micromamba', env) ?? env.MAMBA_EXE;
 
-function unknownRelease(text: string): KdevproxyError {
-  const minors = [...new Set(ON_OFFER.map(minorOf))];
+/** conda-forge builds no Kubernetes servers for Intel Macs. */
+export const condaServes = (system = THIS_SYSTEM): boolean => system !== 'darwin-amd64';
+
+/** The full versions that this machine can install, the oldest first. */
+export function releasesOnOffer(hasMicromamba: boolean, system = THIS_SYSTEM): string[] {
+  const archived = Object.keys(ENVTEST_SUMS).filter((version) => envtestArchive(version, system));
+  const all = new Set([...archived, ...(hasMicromamba && condaServes(system) ? ON_CONDA : [])]);
+  return [...all].toSorted((one, other) => (isOlder(one, other) ? -1 : 1));
+}
+
+function unknownRelease(text: string, hasMicromamba: boolean): KdevproxyError {
+  const offer = releasesOnOffer(hasMicromamba);
+  const minors = [...new Set(offer.map(minorOf))];
+  const remedies = [
+    offer.length > 0 &&
+      `Give --kubernetes-version one of ${minors.join(', ')}, or in full one of ${offer.join(', ')}.`,
+    isOnConda(text) && condaServes() && `For ${text}, install micromamba first.`,
+    'For any other, set KUBEBUILDER_ASSETS to a folder with its etcd and kube-apiserver.',
+  ];
   return invalidOption(
-    `Kubernetes ${JSON.stringify(text)} is not on offer`,
-    `Give --kubernetes-version one of ${minors.join(', ')}, or in full one of ${ON_OFFER.join(', ')}.`,
+    `Kubernetes ${JSON.stringify(text)} is not on offer on this machine`,
+    remedies.filter(Boolean).join(' '),
   );
 }
 
 /** A minor or a full version, without the `v`. One that we cannot install may still be on this machine. */
 export function parseRelease(text: string): string {
   const release = /^v?(\d+\.\d+(\.\d+)?)$/i.exec(text.trim())?.[1];
-  if (!release) throw unknownRelease(text);
+  if (!release) throw unknownRelease(text, !!findMicromamba(process.env));
   return release;
 }
 
-export function checkOnOffer(release: string): void {
-  if (!ON_OFFER.some((version) => isRelease(version, release))) throw unknownRelease(release);
+export function checkOnOffer(release: string, env: NodeJS.ProcessEnv): void {
+  const hasMicromamba = !!findMicromamba(env);
+  if (!releasesOnOffer(hasMicromamba).some((version) => isRelease(version, release)))
+    throw unknownRelease(release, hasMicromamba);
 }
 
 export const isOnConda = (release: string): boolean =>

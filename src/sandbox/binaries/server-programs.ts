@@ -3,7 +3,7 @@ import { KdevproxyError } from '../../base/errors.js';
 import { findProgram, isExecutable } from '../../base/processes/programs.js';
 import { cacheFolder, fillCache } from './cache.js';
 import { installFromConda } from './conda.js';
-import { condaVersion, serverProgramUrl, DEFAULT_RELEASE } from './releases.js';
+import { condaServes, condaVersion, serverProgramUrl, DEFAULT_RELEASE } from './releases.js';
 import type { Search } from './search.js';
 import { isRelease, minorOf, versionOf } from './version.js';
 
@@ -42,9 +42,10 @@ export async function findServerProgram(
   if (!failures) return cached;
 
   const message = `--controllers needs ${name} ${minor}, and it could be neither found nor installed`;
+  const remedy = condaServes()
+    ? "Install micromamba, with which kdevproxy gets it from conda-forge's kubernetes-server. Or put it"
+    : `Nobody publishes it for Intel Macs. In a clone of Kubernetes at v${version}, run \`make WHAT=cmd/${name}\`, and put it`;
   throw new KdevproxyError('COMMAND_NOT_FOUND', `${message}. ${failures}`, {
-    hint:
-      "Install micromamba, with which kdevproxy gets it from conda-forge's kubernetes-server. " +
-      `Or put it on PATH, or in ${dirname(apiServer)}.`,
+    hint: `${remedy} on PATH, or in ${dirname(apiServer)}.`,
   });
 }

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { refuseWhileBlocked } from '../../base/blocked-thread.js';
 import type { KeyPair } from '../../base/pki/authority.js';
 import { listenOnLoopback, OpenSockets } from '../loopback.js';
 import type { FrontModel } from './model.js';
@@ -42,6 +43,7 @@ export async function startFront(model: FrontModel, serving: KeyPair): Promise<F
   });
   const callers = new OpenSockets();
   server.on('connection', (socket: Socket) => callers.add(socket));
+  server.on('listening', () => refuseWhileBlocked(server, serving));
 
   const port = await listenOnLoopback(server);
   return {
