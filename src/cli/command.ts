@@ -10,16 +10,22 @@ export interface Arguments {
   readonly flags: Values;
   /** The values of the command's own flags. */
   readonly own: Values;
-  /** The file that `--config` names. */
+  /** The file that `--config` names. In an invocation, also the one that was found. */
   readonly config: string | undefined;
   readonly operator: string | undefined;
   /** What follows `--`, untouched. */
   readonly rest: readonly string[];
 }
 
+export type CommandSettings = Omit<Settings, 'configEnv'> & { readonly logger: Logger };
+
 export interface Invocation extends Arguments {
   /** The options of the command's groups, with the logger. */
-  readonly settings: Omit<Settings, 'configEnv'> & { readonly logger: Logger };
+  readonly settings: CommandSettings;
+  /** What the settings file holds for this command. */
+  readonly file: Values;
+  /** The project's folder. */
+  readonly project: string;
   readonly configEnv: Settings['configEnv'];
   readonly terminal: UserTerminal;
   /** Logs an address that the user cannot do without, at any level unless `--json` gives it. */

@@ -1,11 +1,9 @@
-import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
-import { type Document, isPair, visit } from 'yaml';
 import { invalidOption, KdevproxyError } from '../base/errors.js';
 import { MIB, readTextFile } from '../base/files/text.js';
-import { parseYamlDocuments, valuesOf } from '../base/files/yaml-documents.js';
-import type { YamlFileKind } from '../base/files/yaml.js';
+import { repeatedKeys } from '../base/files/yaml-edit.js';
+import { parseYaml, type YamlFileKind } from '../base/files/yaml.js';
 import { isMapping } from '../base/mapping.js';
 import { checkValue } from '../base/options/check.js';
 import { didYouMean } from '../base/options/suggest.js';
@@ -23,40 +21,27 @@ export const CONFIG_FILE: YamlFileKind = {
 };
 
 export const CONFIG_VERSION = 1;
-const DEFAULT_NAME = 'kdevproxy.yaml';
 
 /** Where the settings are, or would be. */
-export function configPath(given: string | undefined): string {
-  if (given) return given;
-  // Ignoring a file with the other ending would silently drop its guards.
-  return !existsSync(DEFAULT_NAME) && existsSync('kdevproxy.yml') ? 'kdevproxy.yml' : DEFAULT_NAME;
-}
+export const configPath = (found: string | undefined): string => found ?? 'kdevproxy.yaml';
 
 const isBlank = (value: unknown) =>
   value === null || (typeof value === 'string' && /^(|~|null)$/.test(value));
 
 /** A second `readOnly` further down would silently undo the first. */
-function checkKeys(documents: readonly Document[], path: string): void {
-  for (const document of documents) {
-    visit(document, {
-      Map(_, { items }, parents) {
-        const parent = parents.at(-1);
-        if (isPair(parent) && String(parent.key) === 'env') return;
-        const seen = new Set<string>();
-        const twice = items.map(({ key }) => String(key)).find((key) => seen.has(key) || !seen.add(key));
-        if (twice === undefined) return;
-        throw new KdevproxyError('INVALID_FILE', `"${twice}" is given twice in ${path}`, {
-          hint: 'Keep one, with a list if it needs several values.',
-        });
-      },
-    });
-  }
+function checkKeys(text: string, path: string): void {
+  const twice = repeatedKeys(text).find((keys) => keys.at(-2) !== 'env');
+  if (!twice) return;
+  throw new KdevproxyError('INVALID_FILE', `"${twice.at(-1)}" is given twice in ${path}`, {
+    hint: 'Keep one, with a list if it needs several values.',
+  });
 }
 
 async function readMapping(path: string): Promise<Values> {
-  const documents = parseYamlDocuments(await readTextFile(path, CONFIG_FILE), path, CONFIG_FILE);
-  checkKeys(documents, path);
-  const [mapping = {}, ...more] = valuesOf(documents, path, CONFIG_FILE).filter((value) => !isBlank(value));
+  const text = await readTextFile(path, CONFIG_FILE);
+  const documents = parseYaml(text, path, CONFIG_FILE);
+  checkKeys(text, path);
+  const [mapping = {}, ...more] = documents.filter((value) => !isBlank(value));
   if (!isMapping(mapping) || more.length > 0) {
     throw new KdevproxyError('INVALID_FILE', `${path} must hold one mapping of options`, {
       hint: 'Write one `name: value` on each line, such as `context: dev`.',
@@ -73,7 +58,8 @@ function relativeTo(folder: string, value: unknown): unknown {
   // A blank entry would resolve to the folder itself.
   if (Array.isArray(value))
     return value.filter((entry) => !isBlank(entry)).map((entry) => relativeTo(folder, entry));
-  return typeof value === 'string' ? resolve(folder, value.replace(/^~(?=\/)/, homedir)) : value;
+  const isPath = typeof value === 'string' && !/^https?:\/\//.test(value);
+  return isPath ? resolve(folder, value.replace(/^~(?=\/)/, homedir)) : value;
 }
 
 /** `noWatch: true` means `watch: false`, and a block of text under `env` is one entry a line. */
@@ -88,10 +74,8 @@ function normalised(key: string, text: unknown): [string, unknown] {
   return [name, name !== key && typeof value === 'boolean' ? !value : value];
 }
 
-/** The options in `--config FILE`, or in `kdevproxy.yaml` if there is one. */
-export async function readConfigFile(given: string | undefined): Promise<Values> {
-  const path = configPath(given);
-  if (!given && !existsSync(path)) return {};
+/** The options in a settings file, with paths made absolute. */
+export async function readConfigFile(path: string): Promise<Values> {
   const values: Values = {};
   for (const [key, written] of Object.entries(await readMapping(path))) {
     const [name, text] = normalised(key, written);

@@ -1,70 +1,117 @@
+import { existsSync } from 'node:fs';
+import { KdevproxyError } from '../base/errors.js';
 import { shellQuoted } from '../base/logger.js';
 import { listOf } from '../base/options/options.js';
+import { kubeconfigPaths } from '../cluster/kubeconfig/load.js';
 import { liveWriterOf } from '../cluster/kubeconfig/local.js';
+import { resolveRemotes } from '../cluster/kubeconfig/resolve.js';
 import { rbac } from '../features/rbac/feature.js';
-import { PLACE_OPTIONS } from '../features/seat.js';
 import { OPTIONS, optionsIn, without } from '../session/options.js';
-import type { Invocation } from './command.js';
+import type { CommandSettings, Invocation } from './command.js';
 import { runningSandbox } from './running-sandbox.js';
-
-type Settings = Invocation['settings'];
 
 const namesIn = (...groups: readonly string[]) => Object.keys(optionsIn(...groups));
 
 /** The file's other options, such as its ports, reports and manifests, belong to the kdevproxy that runs. */
-function asGuest({ settings, flags }: Invocation): Settings {
-  const shared = namesIn('Target', 'Sandbox', 'Route', 'Guards', 'Identity', 'Filter', 'Environment');
-  const unshared = [...OPTIONS.keys()].filter((name) => !shared.includes(name));
-  const hosts = [...unshared, ...Object.keys(rbac.options), 'writeEnv'];
+function asGuest({ settings, flags }: Invocation, alsoKept: readonly string[] = []): CommandSettings {
+  const kept = [
+    ...namesIn('Target', 'Sandbox', 'Route', 'Guards', 'Identity', 'Filter', 'Environment'),
+    ...alsoKept,
+  ];
+  const others = [...OPTIONS.keys()].filter((name) => !kept.includes(name));
+  const hosts = [...others, ...Object.keys(rbac.options), 'writeEnv'];
   return without(
     settings,
     hosts.filter((name) => !(name in flags)),
   );
 }
 
-function onSandbox(settings: Settings, kubeconfig: string): Settings {
-  const { namespace, contexts, rancherCluster } = settings;
+const wantedClusters = ({ contexts, rancherCluster }: CommandSettings) => [
+  ...listOf(contexts),
+  ...listOf(rancherCluster),
+];
+
+function onSandbox(settings: CommandSettings, kubeconfig: string): CommandSettings {
+  const elsewhere = [...namesIn('Target', 'Sandbox', 'Route'), 'pins'].filter((name) => name !== 'context');
   return {
-    ...without(
-      settings,
-      [...namesIn('Target', 'Sandbox', 'Route'), 'pins'].filter((name) => name !== 'context'),
-    ),
+    ...without(settings, elsewhere),
     kubeconfig,
-    namespace,
-    contexts: [...listOf(contexts), ...listOf(rancherCluster)],
+    namespace: settings.namespace,
+    contexts: wantedClusters(settings),
   };
 }
 
-/** Any other command may be the operator, as `kopf run` is. */
-const CLUSTER_TOOL = /(?:^|\/)(?:kubectl|oc|helm|k9s)$/;
+/** What runs for this project already: the writer of its `writeKubeconfig`, and its sandbox if one is wanted. */
+async function whatRuns({ settings, project }: Invocation) {
+  const writer = settings.writeKubeconfig ? await liveWriterOf(settings.writeKubeconfig) : undefined;
+  const sandbox = settings.sandbox ? (writer?.sandbox ?? (await runningSandbox(project))) : undefined;
+  return {
+    writer,
+    sandbox,
+    joining: `joining the sandbox that runs here${writer ? ` (pid ${writer.pid})` : ''}`,
+  };
+}
 
-/** The file's `deployment` is for the operator: a look at the cluster must not stop the deployed copy. */
-export function withoutFilesDeployment(invocation: Invocation): Invocation {
-  const { settings, flags, rest } = invocation;
-  const names = PLACE_OPTIONS;
-  if (!CLUSTER_TOOL.test(rest[0] ?? '') || names.some((name) => name in flags)) return invocation;
-  return { ...invocation, settings: without(settings, names) };
+function tellOfSecondSandbox({ logger }: CommandSettings, first: string): void {
+  logger.info(
+    `starting a second sandbox, as the flags ask; for the one that runs here, give --kubeconfig ${shellQuoted(first)} in their place`,
+  );
+}
+
+/** In place of the usual advice for someone with no kubeconfig, which is to start a sandbox. */
+async function nameRunningSandbox({ settings, project }: Invocation): Promise<void> {
+  if (
+    settings.sandbox ||
+    settings.server ||
+    settings.kubeconfig ||
+    kubeconfigPaths(undefined).some((path) => existsSync(path))
+  )
+    return;
+  const sandbox = await runningSandbox(project);
+  if (!sandbox) return;
+  throw new KdevproxyError('INVALID_KUBECONFIG', 'no kubeconfig found, but a sandbox runs for this project', {
+    hint: `To use it, give --kubeconfig ${shellQuoted(sandbox)}, or put \`sandbox: true\` in kdevproxy.yaml.`,
+  });
 }
 
 /** The settings of a one-off command, which may find this project's kdevproxy running in another terminal. */
-export async function joinWhatRuns(invocation: Invocation): Promise<Settings> {
+export async function joinWhatRuns(invocation: Invocation): Promise<CommandSettings> {
   const { settings, flags } = invocation;
   const { writeKubeconfig, logger } = settings;
-  const writer = writeKubeconfig ? await liveWriterOf(writeKubeconfig) : undefined;
-  const sandbox = settings.sandbox ? (writer?.sandbox ?? (await runningSandbox(invocation))) : undefined;
+  await nameRunningSandbox(invocation);
+  const { writer, sandbox, joining } = await whatRuns(invocation);
   const wantsItsOwn =
     (flags.sandbox && !writer) || Object.keys(flags).some((name) => OPTIONS.get(name)?.sandboxOnly);
 
   if (sandbox && !wantsItsOwn) {
-    logger.info(`joining the sandbox that runs here${writer ? ` (pid ${writer.pid})` : ''}`);
+    logger.info(joining);
     return onSandbox(without(asGuest(invocation), writer ? ['writeKubeconfig'] : []), sandbox);
   }
-  if (sandbox) {
-    logger.info(
-      `starting a second sandbox, as the flags ask; for the one that runs here, give --kubeconfig ${shellQuoted(sandbox)} in their place`,
-    );
-  }
+  if (sandbox) tellOfSecondSandbox(settings, sandbox);
   if (!writer || flags.writeKubeconfig) return settings;
   logger.info(`leaving ${writeKubeconfig} to the kdevproxy that runs here (pid ${writer.pid})`);
   return asGuest(invocation);
+}
+
+/** A second operator of a project joins its sandbox, unless the flags ask for another kind of sandbox. */
+export async function joinAsOperator(
+  invocation: Invocation,
+): Promise<{ settings: CommandSettings; sharedSandbox?: string }> {
+  const { settings, flags } = invocation;
+  const { writer, sandbox, joining } = await whatRuns(invocation);
+  if (!sandbox) return { settings };
+  const hasClusters = await resolveRemotes({ kubeconfig: sandbox, contexts: wantedClusters(settings) }).catch(
+    () => false,
+  );
+  if (!hasClusters || namesIn('Sandbox').some((name) => name in flags)) {
+    tellOfSecondSandbox(settings, sandbox);
+    return { settings };
+  }
+  settings.logger.info(joining);
+  const guest = asGuest(invocation, [
+    ...namesIn('Runner', 'Leader election', 'Warm restarts'),
+    'crds',
+    'inPod',
+  ]);
+  return { settings: without(guest, writer ? ['writeKubeconfig'] : []), sharedSandbox: sandbox };
 }

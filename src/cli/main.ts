@@ -1,14 +1,12 @@
-import { existsSync } from 'node:fs';
 import { type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
-import { readConfigFile } from './config-file.js';
+import { projectFolder } from './config-search.js';
 import { createLogger } from './log.js';
 import { type CommandLine, parseCommandLine } from './parse.js';
-import { mergeSettings, type Settings } from './settings.js';
+import { readProjectFile } from './project-file.js';
+import { mergeSettings } from './settings.js';
 import { surviveHangUp } from './signals.js';
 import { UserTerminal } from './terminal.js';
-
-const TUNE_AFTER_MS = 300;
 
 /** Every other code is a failure at run time: 1. */
 const EXIT_STATUS: Partial<Record<ErrorCode, number>> = {
@@ -34,28 +32,24 @@ function report(error: unknown, logger: Logger): number {
   return (known && EXIT_STATUS[known.code]) ?? 1;
 }
 
-async function settingsOf({ command, accepted, flags, config }: CommandLine): Promise<Settings> {
-  const willCreateIt = command.usage === 'pin' && config !== undefined && !existsSync(config);
-  const file = willCreateIt || command.usage.startsWith('init') ? {} : await readConfigFile(config);
-  const relevant = Object.fromEntries(Object.entries(file).filter(([name]) => name in accepted));
-  return mergeSettings(relevant, flags, command.usage === 'sandbox');
-}
-
 async function execute(argv: readonly string[]): Promise<number> {
   let logger: Logger | undefined;
   let line: CommandLine | undefined;
   try {
     line = await parseCommandLine(argv);
     if (!line) return 0;
-    const [{ logLevel, logFormat, configEnv, ...settings }, { default: body }] = await Promise.all([
-      settingsOf(line),
-      line.command.load(),
-    ]);
+    const [file, { default: body }] = await Promise.all([readProjectFile(line), line.command.load()]);
+    const isSandbox = line.command.usage === 'sandbox';
+    const { logLevel, logFormat, configEnv, ...settings } = mergeSettings(file.values, line.flags, isSandbox);
     logger = createLogger(logLevel, logFormat);
+    for (const [level, message] of file.notes) logger[level](message);
     const isQuiet = logLevel === 'warn' || logLevel === 'error';
     const teller = isQuiet && !line.own.json ? createLogger('info', logFormat) : logger;
     return await body({
       ...line,
+      config: file.path,
+      file: file.values,
+      project: projectFolder(line.operator || '.', file.path),
       settings: { ...settings, logger },
       configEnv,
       terminal: new UserTerminal(),
@@ -67,8 +61,6 @@ async function execute(argv: readonly string[]): Promise<number> {
 }
 
 export async function main(argv: readonly string[]): Promise<void> {
-  // Not at once: after a change of flags, Node has to compile its own modules from source.
-  setTimeout(() => void import('./heap.js').then(({ tuneHeap }) => tuneHeap()), TUNE_AFTER_MS).unref();
   // A reader that went away, as `| head` does, must not take the proxy with it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   surviveHangUp();

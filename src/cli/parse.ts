@@ -21,7 +21,7 @@ type Parsed = Values & { _: (string | number)[] };
 const NO_COMMAND = 'give a command, such as run or serve';
 
 const CONFIG_FLAG: OptionTable = {
-  config: path('File of options, in place of ./kdevproxy.yaml'),
+  config: path('File of options, in place of the nearest kdevproxy.yaml'),
 };
 
 /** Scripts pass these to `kubectl proxy`, where they do not change what is served. */

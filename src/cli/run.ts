@@ -1,3 +1,4 @@
+import { dirname } from 'node:path';
 import { isatty } from 'node:tty';
 import { CleanupStack } from '../base/cleanup.js';
 import { explain, invalidOption } from '../base/errors.js';
@@ -5,15 +6,19 @@ import { GroupSignals } from '../base/processes/group-signals.js';
 import { NotExecutableError } from '../base/processes/programs.js';
 import type { Proxy } from '../session/api.js';
 import type { RunningCommand } from '../session/command.js';
+import type { OpenProxy } from '../session/open.js';
 import type { RunHooks } from '../session/run-options.js';
 import type { RunningOperator } from '../session/running-operator.js';
 import type { Invocation } from './command.js';
 import { HeldLog } from './held-log.js';
-import { joinWhatRuns, withoutFilesDeployment } from './join.js';
+import { joinAsOperator, joinWhatRuns } from './join.js';
 import { listenForKeys } from './keys.js';
+import { confirmCurrentContext, rememberClusters } from './last-cluster.js';
+import { chooser } from './questions.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';
 import { hurries, statusForSignal, STOP_SIGNALS } from './signals.js';
+import { settingsOfCommand, settingsOfOperator } from './unasked-changes.js';
 
 const NOT_EXECUTABLE = 126;
 /** After a second Ctrl-C, what takes longer than this is left to the watchdog. */
@@ -80,8 +85,12 @@ async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<n
   });
 }
 
-async function runRestarting(invocation: Invocation, signals: GroupSignals): Promise<number> {
-  const { settings, operator: path, rest } = invocation;
+async function runRestarting(
+  invocation: Invocation,
+  signals: GroupSignals,
+  sharedSandbox?: string,
+): Promise<number> {
+  const { settings, operator: path, rest, config, terminal } = invocation;
   const [{ planOperator }, { launch }] = await Promise.all([
     import('../session/operator.js'),
     import('../session/launch.js'),
@@ -115,10 +124,19 @@ async function runRestarting(invocation: Invocation, signals: GroupSignals): Pro
       launching.then((running) => running.restart()).catch(() => {});
     }
     const keys = { restart, quit: () => stop('SIGINT', 0), interrupt: () => stop('SIGINT') };
-    const hooks = hooksFor(invocation, ({ sandbox }) => {
+    await confirmCurrentContext(invocation, stopping.signal);
+    const onReady = (opened: OpenProxy) => {
       cleanup.defer(listenForKeys(invocation, keys));
-      offerUntilClosed(sandbox?.kubeconfigPath, invocation, cleanup);
-    });
+      offerUntilClosed(opened.sandbox?.kubeconfigPath, invocation, cleanup);
+      void rememberClusters(opened, invocation);
+    };
+    const hooks = {
+      ...hooksFor(invocation, onReady),
+      sharedSandbox,
+      isGuest: sharedSandbox !== undefined,
+      home: config && dirname(config),
+      choose: chooser(terminal, stopping.signal),
+    };
     const launching = planOperator(path ?? rest, options, hooks).then((planned) =>
       launch({ ...planned, awaitsGoodBuild: true }),
     );
@@ -133,7 +151,8 @@ const hasWatchFlag = ({ flags }: Invocation) => Array.isArray(flags.watch);
 
 export default async function run(invocation: Invocation): Promise<number> {
   const { operator, rest, settings } = invocation;
-  if (!operator && (operator === '' || rest.length === 0)) {
+  const isProjectsOperator = Boolean(operator);
+  if (!isProjectsOperator && (operator === '' || rest.length === 0)) {
     throw invalidOption(
       'run needs an operator or a command',
       'Try `kdevproxy run ./operator`, or `kdevproxy run -- kubectl get ns`.',
@@ -141,11 +160,15 @@ export default async function run(invocation: Invocation): Promise<number> {
   }
   const signals = new GroupSignals();
   try {
-    if (operator || hasWatchFlag(invocation)) return await runRestarting(invocation, signals);
-    return await runOnce(
-      { ...invocation, settings: await joinWhatRuns(withoutFilesDeployment(invocation)) },
-      signals,
-    );
+    if (isProjectsOperator) {
+      const { sharedSandbox, settings: joined } = await joinAsOperator(invocation);
+      const own = await settingsOfOperator({ ...invocation, settings: joined });
+      return await runRestarting({ ...invocation, settings: own }, signals, sharedSandbox);
+    }
+    if (hasWatchFlag(invocation))
+      return await runRestarting({ ...invocation, settings: settingsOfCommand(invocation) }, signals);
+    const joined = { ...invocation, settings: await joinWhatRuns(invocation) };
+    return await runOnce({ ...joined, settings: settingsOfCommand(joined) }, signals);
   } catch (error) {
     if (!(error instanceof NotExecutableError)) throw error;
     settings.logger.error(explain(error), { code: error.code });

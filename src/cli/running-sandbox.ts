@@ -1,45 +1,37 @@
-import { createHash } from 'node:crypto';
-import { mkdir, readFile, readlink, realpath, rm, symlink } from 'node:fs/promises';
-import { homedir } from 'node:os';
-import { dirname, isAbsolute, join } from 'node:path';
+import { readFile, readlink, rm, symlink } from 'node:fs/promises';
+import { ignore } from '../base/ignore.js';
 import { isListening } from '../cluster/kubeconfig/listening.js';
 import type { Invocation } from './command.js';
+import { memoryOf, remember } from './project-memory.js';
 
-type Place = Pick<Invocation, 'config'>;
-
-/** A link to the kubeconfig of the sandbox that runs for this project. It lies outside the project. */
-async function linkFor({ config }: Place): Promise<string> {
-  const project = await realpath(dirname(config ?? '.'));
-  const { XDG_CACHE_HOME = '' } = process.env;
-  const cache = isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(homedir(), '.cache');
-  return join(cache, 'kdevproxy', 'running', createHash('sha256').update(project).digest('hex'));
-}
-
-/** The kubeconfig of the sandbox that was started in this project's folder, if it still runs. */
-export async function runningSandbox(place: Place): Promise<string | undefined> {
+/** The kubeconfig of the sandbox that was started for this project, if it still runs. */
+export async function runningSandbox(project: string): Promise<string | undefined> {
   try {
-    const kubeconfig = await readlink(await linkFor(place));
+    const kubeconfig = await readlink(await memoryOf(project, 'running'));
     return (await isListening(JSON.parse(await readFile(kubeconfig, 'utf8')))) ? kubeconfig : undefined;
   } catch {
     return undefined;
   }
 }
 
-/** Lets one-off commands in this folder find our sandbox, unless another came first. Gives the way to undo it. */
+async function link(kubeconfig: string, project: string): Promise<string | undefined> {
+  if (await runningSandbox(project)) return undefined;
+  return remember(project, 'running', async (path) => {
+    await rm(path, { force: true });
+    await symlink(kubeconfig, path);
+  });
+}
+
+/**
+ * Lets other commands in the project and in the working folder find our sandbox, unless another came first.
+ * Gives the way to undo it.
+ */
 export async function offerSandbox(
   kubeconfig: string | undefined,
-  place: Place,
+  { project }: Pick<Invocation, 'project'>,
 ): Promise<() => Promise<void>> {
-  const nothing = () => Promise.resolve();
-  if (!kubeconfig || (await runningSandbox(place))) return nothing;
-  try {
-    const link = await linkFor(place);
-    await mkdir(dirname(link), { recursive: true, mode: 0o700 });
-    await rm(link, { force: true });
-    await symlink(kubeconfig, link);
-    return () => rm(link, { force: true }).catch(nothing);
-  } catch {
-    // The sandbox is as good without it, as in a home folder that is read-only.
-    return nothing;
-  }
+  const links = kubeconfig ? [await link(kubeconfig, project), await link(kubeconfig, '.')] : [];
+  return async () => {
+    for (const path of links) if (path) await rm(path, { force: true }).catch(ignore);
+  };
 }

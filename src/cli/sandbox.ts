@@ -20,7 +20,7 @@ const OwnFlags = v.object({
   writeKubeconfig: v.optional(v.string()),
 });
 
-export default async function sandbox({ settings, configEnv, own, config }: Invocation): Promise<number> {
+export default async function sandbox({ settings, configEnv, own, project }: Invocation): Promise<number> {
   const { cluster: ids, writeKubeconfig: copy } = v.parse(OwnFlags, own);
   if (copy) await checkKubeconfigDestination(copy);
   const signal = stopSignal();
@@ -29,7 +29,7 @@ export default async function sandbox({ settings, configEnv, own, config }: Invo
     const { kubeconfigPath, clusters } = cleanup.use(
       await launchSandbox({ ...settings, clusters: ids, signal }, { configEnv }),
     );
-    cleanup.defer(await offerSandbox(kubeconfigPath, { config }));
+    cleanup.defer(await offerSandbox(kubeconfigPath, { project }));
     if (copy) {
       const entries = v.parse(NamedEntries, JSON.parse(await readFile(kubeconfigPath, 'utf8')));
       await writeKubeconfig(copy, entries, kubeconfigPath);

@@ -1,14 +1,18 @@
 import { invalidOption } from '../base/errors.js';
 import { openStandalone } from '../session/proxy.js';
 import type { Invocation } from './command.js';
+import { confirmCurrentContext, rememberClusters } from './last-cluster.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';
 import { stopSignal, untilAborted } from './signals.js';
+import { settingsOfCommand, settingsOfOperator } from './unasked-changes.js';
 
 const DEFAULT_PORT = 8001;
 
 export default async function serve(invocation: Invocation): Promise<number> {
-  const { settings, configEnv, own, terminal, tell } = invocation;
+  const isForOperator = Boolean(invocation.settings.writeEnv);
+  const settings = isForOperator ? await settingsOfOperator(invocation) : settingsOfCommand(invocation);
+  const { configEnv, own, terminal, tell } = invocation;
   const { appendServerPath, unixSocket, writeKubeconfig, writeEnv } = settings;
   if (appendServerPath === false) {
     throw invalidOption(
@@ -17,6 +21,7 @@ export default async function serve(invocation: Invocation): Promise<number> {
     );
   }
   const signal = stopSignal();
+  if (isForOperator) await confirmCurrentContext(invocation, signal);
   const secure = settings.secure ?? Boolean(writeKubeconfig || writeEnv);
   const wantedPort = settings.port ?? DEFAULT_PORT;
   // kubectl lets the default port stand beside a socket.
@@ -26,6 +31,7 @@ export default async function serve(invocation: Invocation): Promise<number> {
     { terminal, configEnv },
   );
   const { proxy, clusters } = opened;
+  if (isForOperator) await rememberClusters(opened, invocation);
   const withdraw = await offerSandbox(opened.sandbox?.kubeconfigPath, invocation);
 
   tellOfAddresses(opened, invocation);

@@ -10,7 +10,7 @@ export interface Settings extends RunOptions, ConfigEnv {
   readonly logFormat?: string;
 }
 
-const TARGET_CHOICE = ['context', 'rancherCluster', 'sandbox'];
+export const TARGET_CHOICE = ['context', 'rancherCluster', 'sandbox'];
 
 const without = (values: Values, names: readonly string[]): Values =>
   Object.fromEntries(Object.entries(values).filter(([name]) => !names.includes(name)));
