@@ -24,6 +24,7 @@ export const COMMANDS: readonly Command[] = [
     usage: 'init [path]',
     about: 'Write kdevproxy.yaml from what the project in this folder, or in that one, states',
     groups: [],
+    ownFlags: { print: toggle('Print the file, and write nothing') },
     examples: [],
     load: () => import('./init.js'),
   },

@@ -1,8 +1,12 @@
+import { existsSync } from 'node:fs';
 import type { Argv } from 'yargs';
 import { invalidOption } from '../base/errors.js';
 import { checkValue } from '../base/options/check.js';
-import { isList, kebabCase, type OptionTable } from '../base/options/spec.js';
+import { isList, kebabCase, type OptionSpec, type OptionTable } from '../base/options/spec.js';
 import { fromText, parseSwitch, type Values } from './values.js';
+
+/** A switch that may have a text in place of `true`, as `--generate` has. */
+const takesText = ({ form }: OptionSpec) => form.accepts('a text');
 
 /** Everything but a switch is read as text: yargs would turn `1.10` into 1.1, and `abc` into NaN. */
 export function declareFlags(parser: Argv, flags: OptionTable, group: string, hidden: boolean): void {
@@ -13,7 +17,9 @@ export function declareFlags(parser: Argv, flags: OptionTable, group: string, hi
       hidden,
       describe: `${spec.about}${isList(spec) ? ' [repeats]' : ''}`,
       ...(spec.alias && { alias: spec.alias }),
-      ...(spec.type === 'switch' ? { type: 'boolean' } : { type: 'string', requiresArg: true }),
+      ...(spec.type === 'switch' && !takesText(spec)
+        ? { type: 'boolean' }
+        : { type: 'string', requiresArg: true }),
     });
   }
 }
@@ -39,6 +45,13 @@ export function respell(args: readonly string[], flags: OptionTable): string[] {
   return args.flatMap((arg, index) => {
     if (takesValue(args[index - 1])) return arg;
     if (/^-[a-z][^=]/i.test(arg) && takesValue(arg.slice(0, 2))) return `${arg.slice(0, 2)}=${arg.slice(2)}`;
+    const textual = specs.find(
+      ([name, spec]) =>
+        spec.type === 'switch' && takesText(spec) && arg.split('=')[0] === `--${kebabCase(name)}`,
+    );
+    // The next word is its text only if it reads as a command line, and not as the operator's path.
+    const next = args[index + 1] ?? '';
+    if (textual) return arg.includes('=') || (next.includes(' ') && !existsSync(next)) ? arg : `${arg}=true`;
     const [, negation, flag, text = ''] = /^--(no-)?([\w-]+)=(.*)$/s.exec(arg) ?? [];
     const isSwitch = specs.some(([name, { type }]) => type === 'switch' && kebabCase(name) === flag);
     if (!isSwitch) return arg;

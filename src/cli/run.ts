@@ -1,4 +1,4 @@
-import { dirname } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { isatty } from 'node:tty';
 import { CleanupStack } from '../base/cleanup.js';
 import { explain, invalidOption } from '../base/errors.js';
@@ -7,7 +7,7 @@ import { NotExecutableError } from '../base/processes/programs.js';
 import type { Proxy } from '../session/api.js';
 import type { RunningCommand } from '../session/command.js';
 import type { OpenProxy } from '../session/open.js';
-import type { RunHooks } from '../session/run-options.js';
+import type { RunHooks, RunOptions } from '../session/run-options.js';
 import type { RunningOperator } from '../session/running-operator.js';
 import type { Invocation } from './command.js';
 import { HeldLog } from './held-log.js';
@@ -17,6 +17,7 @@ import { confirmCurrentContext, rememberClusters } from './last-cluster.js';
 import { chooser } from './questions.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';
+import { mergeSettings } from './settings.js';
 import { hurries, statusForSignal, STOP_SIGNALS } from './signals.js';
 import { settingsOfCommand, settingsOfOperator } from './unasked-changes.js';
 
@@ -85,6 +86,17 @@ async function runOnce(invocation: Invocation, signals: GroupSignals): Promise<n
   });
 }
 
+/** The file's arguments and build flags belong to the program that it names, and those after -- replace them. */
+function programOptions({ operator: path, rest, settings, flags, project }: Invocation): RunOptions {
+  const isCommand = path === undefined && rest.length > 0;
+  const isAnother =
+    path !== undefined &&
+    settings.operator !== undefined &&
+    ![settings.operator, project].some((each) => resolve(each) === resolve(path));
+  const { args, buildFlags } = isCommand || isAnother ? mergeSettings({}, flags) : settings;
+  return { args: path !== undefined && rest.length > 0 ? rest : args, buildFlags };
+}
+
 async function runRestarting(
   invocation: Invocation,
   signals: GroupSignals,
@@ -115,7 +127,7 @@ async function runRestarting(
     ...settings,
     signal: stopping.signal,
     keepCalls: 0,
-    args: path === undefined ? [] : rest,
+    ...programOptions(invocation),
   };
   return CleanupStack.during(async (cleanup) => {
     function restart(): void {
@@ -137,8 +149,8 @@ async function runRestarting(
       home: config && dirname(config),
       choose: chooser(terminal, stopping.signal),
     };
-    const launching = planOperator(path ?? rest, options, hooks).then((planned) =>
-      launch({ ...planned, awaitsGoodBuild: true }),
+    const launching = planOperator(path ?? (rest.length > 0 ? rest : undefined), options, hooks).then(
+      (planned) => launch({ ...planned, awaitsGoodBuild: true }),
     );
     operator = await launching;
     const status = await operator.done;
@@ -149,9 +161,12 @@ async function runRestarting(
 /** `watch` in the file is meant for the project's operator, and must not make `run -- kubectl` repeat. */
 const hasWatchFlag = ({ flags }: Invocation) => Array.isArray(flags.watch);
 
+const namesOperator = ({ operator, operators }: Invocation['settings']) => Boolean(operator ?? operators);
+
 export default async function run(invocation: Invocation): Promise<number> {
   const { operator, rest, settings } = invocation;
-  const isProjectsOperator = Boolean(operator);
+  const isProjectsOperator =
+    operator === undefined ? rest.length === 0 && namesOperator(settings) : operator !== '';
   if (!isProjectsOperator && (operator === '' || rest.length === 0)) {
     throw invalidOption(
       'run needs an operator or a command',

@@ -12,6 +12,9 @@ export interface Settings extends RunOptions, ConfigEnv {
 
 export const TARGET_CHOICE = ['context', 'rancherCluster', 'sandbox'];
 
+/** Lists that a flag replaces, though they are no guards. */
+const REPLACED = ['args', 'only'];
+
 const without = (values: Values, names: readonly string[]): Values =>
   Object.fromEntries(Object.entries(values).filter(([name]) => !names.includes(name)));
 
@@ -28,7 +31,11 @@ export function mergeSettings(
   const kept = without(file, [...(choosesTarget ? TARGET_CHOICE : []), ...unusable]);
   const merged = { ...kept, ...flags };
   for (const [name, value] of Object.entries(flags)) {
-    const adds = Array.isArray(value) && typeof kept[name] === 'object' && !OPTIONS.get(name)?.narrows;
+    const adds =
+      Array.isArray(value) &&
+      typeof kept[name] === 'object' &&
+      !OPTIONS.get(name)?.narrows &&
+      !REPLACED.includes(name);
     if (adds) merged[name] = [kept[name], value].flat();
   }
   // A sandbox is new at each start, so no stored UID can be its own.

@@ -1,6 +1,7 @@
 import { onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError } from '../base/errors.js';
+import { listOf } from '../base/options/options.js';
 import { startChild } from '../base/processes/child.js';
 import { commandPlan } from '../project/file.js';
 import { entryReader, userEnvironment } from '../runner/environment/entries.js';
@@ -41,7 +42,7 @@ export function launchCommand(
     const circumstances = { ...hooks, hasGenerator: Boolean(options.build) };
     const host = await hostOnNewProxy(options, { child: 'command', readEntries }, circumstances, cleanup);
     const { proxy } = await host.ready;
-    const launcher = launcherFor({ plan, args: [] }, host, options);
+    const launcher = launcherFor({ plan, args: [], addedArgs: listOf(options.addArg) }, host, options);
     cleanup.defer(onAbort(signal, launcher.cancel));
     const { command, env } = await launcher.prepare({ type: 'start' }).catch((error: unknown) => {
       throw signal?.aborted ? abortedError(signal) : error;
@@ -71,7 +72,7 @@ export async function runCommand(
   argv: readonly string[],
   given: InLibrary<RunOptions> = {},
 ): Promise<RunningCommand> {
-  refuseUnusedOptions(given, 'args');
+  refuseUnusedOptions(given, 'args', 'operator', 'operators', 'only', 'buildFlags');
   const { options, sharedSandbox } = separateSandbox(given);
   return launchCommand(argv, options, { sharedSandbox });
 }

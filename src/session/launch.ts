@@ -1,6 +1,7 @@
 import { onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
 import type { ProcessExit } from '../base/processes/child.js';
 import { leaseHint } from '../runner/crash-hint.js';
 import type { Driver } from '../runner/driver.js';
@@ -14,6 +15,8 @@ import { type RunningOperator, runningOperator } from './running-operator.js';
 
 /** One program of an operator, with what it has for itself. */
 export interface Member extends Program, Omit<Occupant, 'child'> {
+  /** Its key in `operators`. */
+  readonly name: string | undefined;
   /** The options in which it differs from the others. */
   readonly options: RunOptions;
   /** The whole command line that the user gave, if they gave one. */
@@ -32,24 +35,35 @@ export interface LaunchRequest extends Pick<Circumstances, 'workedOut'> {
   readonly awaitsGoodBuild: boolean;
 }
 
+function withPrefix(logger: Logger, prefix: string): Logger {
+  const at =
+    (level: 'error' | 'warn' | 'info' | 'debug'): Logger['info'] =>
+    (message, ...fields) =>
+      logger[level](prefix + message, ...fields);
+  return { error: at('error'), warn: at('warn'), info: at('info'), debug: at('debug') };
+}
+
 async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<SeatHost[]> {
   const { members, options, hooks, workedOut } = request;
   const circumstances = {
     ...hooks,
     ...(workedOut && { workedOut }),
-    hasGenerator: Boolean(options.build) || members.some(({ plan }) => plan.generatesManifests),
+    hasGenerator: members.some(
+      (each) => each.plan.generatesManifests || (each.options.build ?? options.build),
+    ),
     ownDeployments: members.flatMap(({ ownDeployment }) => ownDeployment ?? []),
   };
   const hosts: SeatHost[] = [];
   for (const member of members) {
     const occupant = { ...member, child: 'operator' as const };
     const proxy = request.proxy ?? hosts[0]?.proxy;
+    const logger =
+      members.length > 1 && options.logger ? withPrefix(options.logger, `${member.name}: `) : options.logger;
     const own = { ...(request.proxy ? options : { signal: options.signal }), ...member.options };
-    hosts.push(
-      proxy
-        ? await hostBeside(proxy, own, occupant, cleanup)
-        : await hostOnNewProxy({ ...options, ...own }, occupant, circumstances, cleanup),
-    );
+    const host = proxy
+      ? await hostBeside(proxy, own, occupant, cleanup)
+      : await hostOnNewProxy({ ...options, ...own }, occupant, circumstances, cleanup);
+    hosts.push({ ...host, logger: logger ?? host.logger });
   }
   return hosts;
 }

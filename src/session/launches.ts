@@ -13,14 +13,24 @@ export interface SeatLaunches extends Launches {
   readonly ownEnvironment: () => Proxy['env'];
 }
 
+/** `$(NAME)` stands for a variable of the child, as in a Deployment. An unknown one stays as it is. */
+const expanded = (arg: string, env: Environment) =>
+  arg.replace(
+    /\$\((\w+)\)/g,
+    (whole, name: string) => (Object.hasOwn(env, name) ? env[name] : undefined) ?? whole,
+  );
+
 /** `pointing` gives the variables that point at the proxy. */
 export function launchesOf(
   hooks: readonly Hooks[],
   pointing: () => Proxy['env'],
   options: ProxyOptions,
   run: Run,
+  hasDeployment: boolean,
 ): SeatLaunches {
-  const { namespace, writeEnv, writeKubeconfig, envFile, state } = options;
+  // A Deployment says for itself which namespaces its operator watches.
+  const namespace = hasDeployment ? undefined : options.namespace;
+  const { writeEnv, writeKubeconfig, envFile, state } = options;
   const warn = onceEach(run.logger);
   let fromFeatures: Proxy['env'] = {};
 
@@ -55,8 +65,10 @@ export function launchesOf(
           env[name] === undefined ? [] : [[name, env[name]] as const],
         ),
       );
+      if (run.child !== 'none' || writeEnv) run.events.emit('environment', env);
       if (writeEnv) await writeEnvFile(writeEnv, added);
-      return { args, wrapper, env };
+      // Those of a Deployment have been expanded already.
+      return { args: args === own.args ? args.map((arg) => expanded(arg, env)) : args, wrapper, env };
     },
     ownEnvironment: () => ({ ...fromFeatures, ...pointing() }),
     async afterExit() {

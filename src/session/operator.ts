@@ -1,51 +1,65 @@
+import { invalidOption } from '../base/errors.js';
 import type { OneOrMany } from '../base/options/options.js';
-import { detect } from '../project/detect.js';
-import { withProjectSettings } from '../project/settings.js';
-import { checkWatchPaths, givenWatchPaths } from '../runner/edit-loop.js';
-import { entryReader, userEnvironment } from '../runner/environment/entries.js';
+import { type Program, workOutProject } from '../project/project.js';
+import { checkWatchPaths } from '../runner/edit-loop.js';
+import { type ConfigEnv, entryReader, userEnvironment } from '../runner/environment/entries.js';
 import { OutputTail } from '../runner/operator-log.js';
 import type { Proxy } from './api.js';
-import { launch, type LaunchRequest } from './launch.js';
+import { launch, type LaunchRequest, type Member } from './launch.js';
 import { type InLibrary, preparedFormOf, separateSandbox } from './lifetimes.js';
 import { checkLibraryOptions, refuseUnusedOptions } from './options.js';
 import type { RunHooks, RunOptions } from './run-options.js';
 import type { RunningOperator } from './running-operator.js';
 
-export interface OperatorSettings extends RunOptions {
-  /** Passed to the operator. */
-  readonly args?: readonly string[] | undefined;
-}
-
-export interface OperatorOptions extends InLibrary<OperatorSettings> {
+export interface OperatorOptions extends InLibrary<RunOptions> {
   /** A proxy from `startProxy` to run behind, in place of a new one. It stays open after the operator. */
   readonly proxy?: Proxy | undefined;
 }
 
+function memberOf(program: Program, named: OneOrMany | undefined, given: RunOptions & ConfigEnv): Member {
+  const { args, entry } = program;
+  const argv = typeof named === 'object' ? named : [];
+  const [readShared, readOwn] = [entryReader(given), entryReader({ env: entry.env })];
+  const readGiven = entryReader({ env: given.env });
+  const { build, deployment, container } = entry;
+  return {
+    ...program,
+    args: args ?? [],
+    argv,
+    isWholeCommand: argv.length > 0 || args !== undefined,
+    // An entry's variables win over those of the whole file, and -e wins over both.
+    readEntries: async () => new Map([...(await readShared()), ...(await readOwn()), ...(await readGiven())]),
+    options: Object.fromEntries(
+      Object.entries({ build, deployment, container }).filter(([, value]) => value),
+    ),
+  };
+}
+
 /** Works out which programs the path or the command stands for, and what the project adds to the options. */
 export async function planOperator(
-  operator: OneOrMany,
-  given: OperatorSettings,
+  named: OneOrMany | undefined,
+  given: RunOptions,
   hooks: RunHooks,
 ): Promise<Pick<LaunchRequest, 'members' | 'options' | 'workedOut' | 'hooks'>> {
   checkLibraryOptions(given);
-  const readEntries = entryReader({ ...given, configEnv: hooks.configEnv });
-  const plan = await detect(operator, {
-    ...given,
-    env: await userEnvironment(readEntries),
-    hasBuild: !!given.build,
-    hasWatch: givenWatchPaths(given).length > 0,
-  });
+  const { configEnv, home, choose, isGuest } = hooks;
+  const env = await userEnvironment(entryReader({ ...given, configEnv }));
+  const project = await workOutProject(named, given, { env, home, choose });
   checkWatchPaths(given);
-  const argv = typeof operator === 'string' ? [] : operator;
-  const member = {
-    plan,
-    args: given.args ?? [],
-    argv,
-    isWholeCommand: argv.length > 0,
-    readEntries,
-    options: {},
+  if (project.programs.length > 1 && given.deployment) {
+    throw invalidOption(
+      '--deployment is the place of one program, and this project has several',
+      'Give `deployment` in each entry of `operators`, or choose one with --only.',
+    );
+  }
+  for (const line of project.lines) given.logger?.info(line);
+  const added = Object.entries(project.workedOut).filter(([key]) => !(isGuest && key === 'webhooks'));
+  return {
+    members: project.programs.map((program) => memberOf(program, named, { ...given, configEnv })),
+    options: { ...given, ...Object.fromEntries(added) },
+    workedOut: new Set(added.map(([key]) => key)),
+    hooks,
   };
-  return { members: [member], hooks, ...(await withProjectSettings(operator, given)) };
 }
 
 /**

@@ -38,7 +38,7 @@ export function optionsIn(...groups: readonly string[]): OptionTable {
 
 export const OPTIONS: ReadonlyMap<string, OptionSpec> = new Map(Object.entries(optionsIn(...GROUPS)));
 
-const LIBRARY_ONLY = ['logger', 'signal', 'keepCalls', 'waitForCluster', 'args'];
+const LIBRARY_ONLY = ['logger', 'signal', 'keepCalls', 'waitForCluster'];
 const LIBRARY_NAMES = [
   ...[...OPTIONS.keys()].map((name) => (name === 'context' ? 'contexts' : name)),
   ...LIBRARY_ONLY,

@@ -63,7 +63,7 @@ export async function openStandalone(options: ProxyOptions, extras: CommandExtra
 /** Serves each cluster on a local port, with its whole URL kept. */
 export async function startProxy(given: InLibrary<ProxyOptions> = {}): Promise<Proxy> {
   refuseRunnerOptions(given);
-  refuseUnusedOptions(given, 'args');
+  refuseUnusedOptions(given);
   const { options, sharedSandbox } = separateSandbox(given);
   return (await openStandalone(options, { sharedSandbox })).proxy;
 }

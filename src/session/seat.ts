@@ -66,7 +66,13 @@ export async function prepareSeat(
   return {
     run,
     kubeconfigPath,
-    launches: launchesOf([...shared.hooks, ...features.hooks], () => pointing, options, run),
+    launches: launchesOf(
+      [...shared.hooks, ...features.hooks],
+      () => pointing,
+      options,
+      run,
+      Boolean(options.deployment ?? ownDeployment),
+    ),
     async open(clusters, listeners, sandboxKubeconfig) {
       const all = clusters.map(({ cluster }) => cluster);
       const views = new Map<Cluster, ChildsCluster>();

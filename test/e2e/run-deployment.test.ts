@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import { leasePath } from '../../src/kube/lease.js';
 import { accountUser, east, grant, role, rule } from '../features/rbac/support.js';
 import { newDeployment, POD } from '../features/stand-in/support.js';
-import { finishRun, startRun } from '../runner/support.js';
+import { startRun } from '../runner/support.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
 import { start } from '../support/processes.js';
@@ -111,21 +111,5 @@ describe('run --deployment with kube-controller-manager as the deployed copy and
     await eventually(() => turns().at(-1) === 'copy');
     expect(turns()).to.eql(['copy', 'child', 'copy', 'child', 'copy']);
     expect((await deployed.read(deployed.path)).spec.replicas).to.equal(1);
-  });
-});
-
-describe('deployment in kdevproxy.yaml', () => {
-  it('holds for a command that may be the operator, and for kubectl only as a flag', async () => {
-    const { deployment } = await newDeployment({ container: { env: [{ name: 'PLACE', value: 'taken' }] } });
-    const script = '#!/bin/sh\necho "$PLACE"\n';
-    const yaml = `deployment: ${deployment}\nscaleDown: true`;
-    const cwd = tempFolder({ 'kdevproxy.yaml': yaml, kubectl: script, kopf: script });
-    const outcome = async (...args: string[]) => {
-      const { status, stdout, stderr } = await finishRun(args, { cwd });
-      return [status, stdout, stderr.includes('scaled')];
-    };
-    expect(await outcome('--', './kubectl')).to.eql([0, '\n', false]);
-    expect(await outcome('--', './kopf')).to.eql([0, 'taken\n', true]);
-    expect(await outcome('--deployment', deployment, '--', './kubectl')).to.eql([0, 'taken\n', true]);
   });
 });

@@ -53,7 +53,7 @@ describe('the library', () => {
 
 describe('startProxy', () => {
   it('refuses each option that only the command uses', async () => {
-    for (const [name, value] of Object.entries({ logLevel: 'debug', logFormat: 'json', args: ['-v'] })) {
+    for (const [name, value] of Object.entries({ logLevel: 'debug', logFormat: 'json' })) {
       const { code, message } = await failureOf(startProxy({ [name]: value }));
       expect([code, /"(\w+)" has no effect/.exec(message)?.[1]]).to.eql(['INVALID_OPTION', name]);
     }
