@@ -128,7 +128,9 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
       },
       (parsed: Values) => {
         const operator = [parsed.operator, parsed.path].find((value) => typeof value === 'string');
-        const [flags, own] = [readFlags(parsed, accepted), readFlags(parsed, ownFlagsOf(command))];
+        // The file's `operator` is the path on the command line, and no flag.
+        const flags = readFlags({ ...parsed, operator: undefined }, accepted);
+        const own = readFlags(parsed, ownFlagsOf(command));
         const config = typeof own.config === 'string' ? own.config : undefined;
         line = { command, accepted, flags, own, config, operator, rest: argv.slice(split + 1) };
       },

@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
 import { mkdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { cacheRoot } from '../sandbox/binaries/cache.js';
+import { cacheHome } from '../base/processes/own-folders.js';
 
 /** Where one thing is remembered of a project. It lies outside the project. */
 export async function memoryOf(project: string, what: 'running' | 'last-cluster'): Promise<string> {
   const name = createHash('sha256')
     .update(await realpath(project))
     .digest('hex');
-  return join(cacheRoot(process.env), what, name);
+  return join(cacheHome(), what, name);
 }
 
 /** Gives the path, if `write` worked. A run is as good without it, as in a home folder that is read-only. */

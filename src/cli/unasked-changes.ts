@@ -28,7 +28,10 @@ function byFlagOnly(invocation: Invocation, names: readonly string[], reason: st
       `leaving out the file's ${left.join(', ')}: ${reason}. To have that, give ${asFlags}.`,
     );
   }
-  return { ...settings, ...Object.fromEntries(names.map((name) => [name, flags[name]])) };
+  return {
+    ...settings,
+    ...Object.fromEntries(names.filter((name) => name in file).map((name) => [name, flags[name]])),
+  };
 }
 
 /** For anything but the operator: a look at a cluster must not change it. A sandbox that it starts is its own. */

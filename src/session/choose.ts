@@ -61,7 +61,9 @@ async function inSandbox(options: Options, cleanup: CleanupStack): Promise<Choic
   const { openSandbox } = await import('../sandbox/open.js');
   // No signal after the start: what uses the sandbox must close first.
   const sandbox = cleanup.use(
-    await abortableStart(signal, (starting) => openSandbox({ ...options, clusters, signal: starting })),
+    await abortableStart(signal, (starting) =>
+      openSandbox({ ...options, largeCrds: true, clusters, signal: starting }),
+    ),
   );
   return { ...(await remotesIn(sandbox.kubeconfigPath)), route, sandbox };
 }

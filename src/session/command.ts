@@ -41,8 +41,15 @@ export function launchCommand(
     });
     const circumstances = { ...hooks, hasGenerator: Boolean(options.build) };
     const host = await hostOnNewProxy(options, { child: 'command', readEntries }, circumstances, cleanup);
-    const { proxy } = await host.ready;
-    const launcher = launcherFor({ plan, args: [], addedArgs: listOf(options.addArg) }, host, options);
+    const { proxy, sandbox } = await host.ready;
+    // So that a project's envtest suite runs as it is.
+    const variables =
+      sandbox && !process.env['KUBEBUILDER_ASSETS'] ? { KUBEBUILDER_ASSETS: sandbox.assetsFolder } : {};
+    const launcher = launcherFor(
+      { plan, args: [], addedArgs: listOf(options.addArg), variables },
+      host,
+      options,
+    );
     cleanup.defer(onAbort(signal, launcher.cancel));
     const { command, env } = await launcher.prepare({ type: 'start' }).catch((error: unknown) => {
       throw signal?.aborted ? abortedError(signal) : error;

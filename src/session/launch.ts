@@ -3,7 +3,6 @@ import { CleanupStack } from '../base/cleanup.js';
 import { abortedError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import type { ProcessExit } from '../base/processes/child.js';
-import { leaseHint } from '../runner/crash-hint.js';
 import type { Driver } from '../runner/driver.js';
 import { openEditLoop } from '../runner/edit-loop.js';
 import type { Program } from '../runner/launcher.js';
@@ -19,8 +18,6 @@ export interface Member extends Program, Omit<Occupant, 'child'> {
   readonly name: string | undefined;
   /** The options in which it differs from the others. */
   readonly options: RunOptions;
-  /** The whole command line that the user gave, if they gave one. */
-  readonly argv: readonly string[];
 }
 
 export interface LaunchRequest extends Pick<Circumstances, 'workedOut'> {
@@ -31,6 +28,8 @@ export interface LaunchRequest extends Pick<Circumstances, 'workedOut'> {
   readonly proxy?: PreparedProxy | undefined;
   /** Without it, the programs write straight to our terminal. */
   readonly output?: OutputTail | undefined;
+  /** With `false`, only `output` has it. */
+  readonly echoesOutput?: boolean | undefined;
   /** A first build that fails is logged, and a save is awaited. */
   readonly awaitsGoodBuild: boolean;
 }
@@ -70,32 +69,26 @@ async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<S
 
 /** Builds and starts the programs, and resolves when they run. The first builds go on while the proxy starts. */
 export function launch(request: LaunchRequest): Promise<RunningOperator> {
-  const { members, output, awaitsGoodBuild } = request;
+  const { members, output, awaitsGoodBuild, echoesOutput } = request;
   const { signal } = request.options;
   return CleanupStack.guard(async (cleanup) => {
     const hosts = await seatAll(request, cleanup);
     const exits: ProcessExit[] = [];
     const drivers: Driver[] = [];
+    const width = Math.max(...members.map(({ name = '' }) => name.length));
     for (const [index, member] of members.entries()) {
       const host = hosts[index]!;
       const options = { ...request.options, ...member.options };
-      const { history } = host.proxy.shared.calls;
-      const hint =
-        options.inPod || options.deployment
-          ? undefined
-          : leaseHint(
-              member.plan,
-              [...member.argv, ...member.args],
-              (match) => history.calls(match),
-              host.logger,
-            );
-      const onExit = (exit: ProcessExit) => {
-        exits.push(exit);
-        hint?.(exit);
-      };
+      const onExit = (exit: ProcessExit) => void exits.push(exit);
+      const outputPrefix = members.length > 1 ? `${member.name!.padEnd(width)} | ` : undefined;
       const onOutput = output?.add.bind(output);
       drivers.push(
-        await openEditLoop(member, host, { ...options, awaitsGoodBuild, onExit, onOutput }, cleanup),
+        await openEditLoop(
+          member,
+          host,
+          { ...options, awaitsGoodBuild, echoesOutput, outputPrefix, onExit, onOutput },
+          cleanup,
+        ),
       );
     }
     cleanup.defer(onAbort(signal, () => drivers.forEach((driver) => driver.close())));

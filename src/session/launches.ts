@@ -66,7 +66,7 @@ export function launchesOf(
         ),
       );
       if (run.child !== 'none' || writeEnv) run.events.emit('environment', env);
-      if (writeEnv) await writeEnvFile(writeEnv, added);
+      if (writeEnv) await writeEnvFile(writeEnv, added, warn);
       // Those of a Deployment have been expanded already.
       return { args: args === own.args ? args.map((arg) => expanded(arg, env)) : args, wrapper, env };
     },

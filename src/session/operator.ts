@@ -18,15 +18,13 @@ export interface OperatorOptions extends InLibrary<RunOptions> {
 
 function memberOf(program: Program, named: OneOrMany | undefined, given: RunOptions & ConfigEnv): Member {
   const { args, entry } = program;
-  const argv = typeof named === 'object' ? named : [];
   const [readShared, readOwn] = [entryReader(given), entryReader({ env: entry.env })];
   const readGiven = entryReader({ env: given.env });
   const { build, deployment, container } = entry;
   return {
     ...program,
     args: args ?? [],
-    argv,
-    isWholeCommand: argv.length > 0 || args !== undefined,
+    isWholeCommand: typeof named === 'object' || args !== undefined,
     // An entry's variables win over those of the whole file, and -e wins over both.
     readEntries: async () => new Map([...(await readShared()), ...(await readOwn()), ...(await readGiven())]),
     options: Object.fromEntries(

@@ -45,11 +45,11 @@ async function open(
 }
 
 export function launchSandbox(options: SandboxOptions, extras: CommandExtras = {}): Promise<Sandbox> {
-  const { signal, controllers = false } = options;
+  const { signal } = options;
   return CleanupStack.guard(async (cleanup) => {
     const sandbox = await open(options, extras, cleanup);
     const { kubeconfigPath, clusters } = sandbox;
-    const controls = await withReset(sandbox, controllers, cleanup);
+    const controls = await withReset(sandbox);
     cleanup.use(await serveControls(controls, kubeconfigPath));
     signal?.throwIfAborted();
     const close = () => cleanup.close();
