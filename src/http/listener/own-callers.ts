@@ -1,26 +1,31 @@
 import { execFile } from 'node:child_process';
-import { readFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { isIPv4 } from 'node:net';
+import { explain, KdevproxyError } from '../../base/errors.js';
 import type { ApiRequest, Layer } from '../../kube/handler.js';
 import { statusResponse } from '../../kube/status.js';
 
 /** A connection on loopback, as its listener sees it. */
 export type Ends = NonNullable<ApiRequest['socket']>;
 
-/** Whether the caller's end of a connection is open in a process of this user, or of root. */
-type Table = (ends: Ends, uid: number) => boolean;
+/** Gives the users who have these sockets open, as far as it finds them. */
+type Search = (sockets: ReadonlySet<string>) => Promise<Map<string, number>>;
 
-/** Callers who arrive while a table is being read share the next reading. An older one may not have them. */
-function shared(read: () => Promise<Table>): () => Promise<Table> {
-  let current: Promise<unknown> = Promise.resolve();
-  let next: Promise<Table> | undefined;
-  return () =>
-    (next ??= current.then(() => {
-      next = undefined;
-      const reading = read();
-      current = reading;
-      return reading;
-    }));
+/** Callers who arrive during a search share the next one. An older result could be about an older connection. */
+function batched(search: Search): (socket: string) => Promise<number | undefined> {
+  let last = Promise.resolve(new Map<string, number>());
+  let waiting = new Set<string>();
+  async function searchNext() {
+    const sockets = waiting;
+    waiting = new Set();
+    return search(sockets);
+  }
+  return async (socket) => {
+    if (waiting.size === 0) last = last.then(searchNext, searchNext);
+    waiting.add(socket);
+    return (await last).get(socket);
+  };
 }
 
 const hex = (value: number, digits: number) => value.toString(16).toUpperCase().padStart(digits, '0');
@@ -33,59 +38,97 @@ function procAddress(address = '', port = 0, words: number): string {
   return `${printed.slice(-words).join('')}:${hex(port, 4)}`;
 }
 
-/** The text of /proc/net/tcp, whose addresses have one word, or of tcp6, whose addresses have four. */
-export function procTable(text: string, words: 1 | 4): Table {
-  const rows = text.matchAll(/: (\S+ \S+) \S+ \S+ \S+ \S+ +(\d+) +\d+ (\d+)/g);
-  // A socket that was closed has no inode, and is listed as root's.
-  const owners = new Map([...rows].filter((row) => row[3] !== '0').map((row) => [row[1], Number(row[2])]));
-  return ({ localAddress, localPort, remoteAddress, remotePort }, uid) => {
-    if (words === 1 && !isIPv4(remoteAddress ?? '')) return false;
-    const owner = owners.get(
-      `${procAddress(remoteAddress, remotePort, words)} ${procAddress(localAddress, localPort, words)}`,
-    );
-    return owner === uid || owner === 0;
-  };
+/** The sockets in rows of /proc/net/tcp, and their users. One that was closed has no inode, and is listed as root's. */
+export const ownersIn = (rows: string): [string, number][] =>
+  [...rows.matchAll(/: (\S+ \S+) \S+ \S+ \S+ \S+ +(\d+) +\d+ [1-9]/g)].map((row) => [
+    row[1]!,
+    Number(row[2]),
+  ]);
+
+/** It stops at the last socket that it wants: the kernel takes milliseconds to reach the table's end. */
+function inProc(file: string, words: 1 | 4) {
+  const ownerOf = batched(async (sockets) => {
+    const owners = new Map<string, number>();
+    // A kernel without IPv6 has no table for it.
+    if (!existsSync(file)) return owners;
+    const table = await open(file);
+    try {
+      while (owners.size < sockets.size) {
+        // Each read gives whole rows.
+        const { buffer, bytesRead } = await table.read();
+        if (bytesRead === 0) break;
+        for (const [socket, uid] of ownersIn(buffer.toString('latin1', 0, bytesRead)))
+          if (sockets.has(socket)) owners.set(socket, uid);
+      }
+      return owners;
+    } finally {
+      await table.close();
+    }
+  });
+  return async ({ localAddress, localPort, remoteAddress = '', remotePort }: Ends) =>
+    words === 1 && !isIPv4(remoteAddress)
+      ? undefined
+      : ownerOf(
+          `${procAddress(remoteAddress, remotePort, words)} ${procAddress(localAddress, localPort, words)}`,
+        );
 }
 
-const readProc = (file: string, words: 1 | 4) =>
-  shared(async () => procTable(await readFile(`/proc/net/${file}`, 'latin1').catch(() => ''), words));
-
-/** macOS 27 keeps its table of sockets from ordinary users. lsof sees only their own processes, so not root's. */
-export const readLsof = shared(async () => {
-  const args = ['-bnPlw', '-a', '-u', String(process.geteuid?.()), '-iTCP', '-Fn'];
-  const env = { PATH: '/usr/sbin:/usr/bin' };
+const listedByLsof = batched(async () => {
+  const uid = process.geteuid?.() ?? 0;
+  const args = ['-bnPlw', '-a', '-u', String(uid), '-iTCP', '-Fn'];
+  const options = { env: { PATH: '/usr/sbin:/usr/bin' }, maxBuffer: Infinity, timeout: 10_000 };
   // It exits with 1 over any process that it could not look into.
   const text = await new Promise<string>((resolve) =>
-    execFile('lsof', args, { env, maxBuffer: Infinity, timeout: 10_000 }, (_, stdout) => resolve(stdout)),
+    execFile('lsof', args, options, (_, out) => resolve(out)),
   );
   // Java calls IPv4 addresses from IPv6 sockets.
-  const names = new Set(text.replace(/\[(?:::(?:ffff:)?(?=\d+\.))?(.*?)\]/g, '$1').split('\n'));
-  return (ends) =>
-    names.has(`n${ends.remoteAddress}:${ends.remotePort}->${ends.localAddress}:${ends.localPort}`);
+  const names = text.replace(/\[(?:::(?:ffff:)?(?=\d+\.))?(.*?)\]/g, '$1').split('\n');
+  return new Map(names.map((name) => [name, uid]));
 });
 
-const [tcp, tcp6] = [readProc('tcp', 1), readProc('tcp6', 4)];
+/** macOS 27 keeps its table of sockets from ordinary users. lsof sees only their own processes, so not root's. */
+export const inLsof = ({
+  localAddress,
+  localPort,
+  remoteAddress,
+  remotePort,
+}: Ends): Promise<number | undefined> =>
+  listedByLsof(`n${remoteAddress}:${remotePort}->${localAddress}:${localPort}`);
+
+const [inTcp, inTcp6] = [inProc('/proc/net/tcp', 1), inProc('/proc/net/tcp6', 4)];
 
 /** Linux can skip a row while other sockets close, so its tables are read up to three times. */
-const TABLES: Partial<Record<NodeJS.Platform, (() => Promise<Table>)[]>> = {
-  linux: [tcp, tcp6, tcp, tcp6, tcp, tcp6],
-  darwin: [readLsof],
+const PLACES: Partial<Record<NodeJS.Platform, (typeof inLsof)[]>> = {
+  linux: [inTcp, inTcp6, inTcp, inTcp6, inTcp, inTcp6],
+  darwin: [inLsof],
 };
 
-/** Whether a connection on loopback comes from this user or root. True on a system that cannot tell. */
+/** Whether a connection on loopback comes from this user or root. True on other systems than these. Can reject. */
 export async function isOwnCaller(ends: Ends): Promise<boolean> {
-  const tables = TABLES[process.platform];
-  for (const read of tables ?? []) if ((await read())(ends, process.geteuid?.() ?? 0)) return true;
-  return !tables;
+  const places = PLACES[process.platform];
+  for (const findOwner of places ?? []) {
+    const uid = await findOwner(ends);
+    if (uid !== undefined) return uid === 0 || uid === process.geteuid?.();
+  }
+  return !places;
 }
 
-const verdicts = new WeakMap<Ends, Promise<boolean>>();
+const ownCallers = new WeakSet<Ends>();
 
 /** For a listener with no token, which would otherwise lend the login to every user of the machine. */
 export const onlyOwnCallers: Layer = (next) => async (request) => {
   const { socket } = request;
-  if (socket && !verdicts.has(socket)) verdicts.set(socket, isOwnCaller(socket));
-  if (!socket || (await verdicts.get(socket))) return next(request);
+  if (!socket || ownCallers.has(socket)) return next(request);
+  const isOwn = await isOwnCaller(socket).catch((cause: unknown) => {
+    throw new KdevproxyError('UNREACHABLE', `cannot tell which user calls: ${explain(cause)}`, {
+      hint: 'If open files have run out, raise the limit, as in `ulimit -n 65536`.',
+      cause,
+    });
+  });
+  if (isOwn) {
+    ownCallers.add(socket);
+    return next(request);
+  }
   return statusResponse(
     403,
     'the call does not come from a process of the user who started the proxy. To let others use that login, start it with --allow-other-users.',

@@ -5,7 +5,7 @@ import { connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
-import { type Ends, isOwnCaller, procTable, readLsof } from '../../../src/http/listener/own-callers.js';
+import { type Ends, inLsof, isOwnCaller, ownersIn } from '../../../src/http/listener/own-callers.js';
 import { startProxy } from '../../../src/index.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { eventually, listenForTest } from '../../support/far-end.js';
@@ -66,29 +66,17 @@ describe('a listener with no token', () => {
     it(`knows our own caller of ${dials ?? listensOn} by lsof, as on macOS`, async function () {
       if (!findProgram('lsof')) this.skip();
       const { ends } = await connection(listensOn, dials);
-      const isListed = await readLsof();
-      expect([isListed(ends, 0), isListed({ ...ends, remotePort: 1 }, 0)]).to.deep.equal([true, false]);
+      const owners = await Promise.all([inLsof(ends), inLsof({ ...ends, remotePort: 1 })]);
+      expect(owners).to.deep.equal([process.geteuid?.(), undefined]);
     });
   }
 
-  for (const [whose, uid, inode, isLetIn] of [
-    ['our own socket', 1000, 77, true],
-    ["root's socket", 0, 77, true],
-    ["another user's socket", 1001, 77, false],
-    ["a closed socket, which Linux lists as root's", 0, 0, false],
-  ] as const) {
-    it(`${isLetIn ? 'lets in' : 'refuses'} ${whose}`, () => {
-      const row = (ends: string, owner: number, node: number) =>
-        `   1: ${ends} 01 00000000:00000000 00:00000000 00000000 ${String(owner).padStart(5)}        0 ${node} 1\n`;
-      const text =
-        row('0100007F:1F41 0100007F:C350', 1000, 76) + row('0100007F:C350 0100007F:1F41', uid, inode);
-      const ends = {
-        localAddress: '127.0.0.1',
-        localPort: 8001,
-        remoteAddress: '127.0.0.1',
-        remotePort: 50_000,
-      };
-      expect(procTable(text, 1)(ends, 1000)).to.equal(isLetIn);
-    });
-  }
+  it("reads a socket's user, and does not take a closed socket for root's", () => {
+    const row = (port: string, uid: number, inode: number) =>
+      `   1: 0100007F:${port} 0100007F:1F41 05 00000000:00000000 00:00000000 00000000  ${uid}        0 ${inode} 1\n`;
+    expect(ownersIn(row('C350', 1001, 76) + row('C351', 0, 0) + row('C352', 0, 77))).to.deep.equal([
+      ['0100007F:C350 0100007F:1F41', 1001],
+      ['0100007F:C352 0100007F:1F41', 0],
+    ]);
+  });
 });
