@@ -32,6 +32,7 @@ describe('what is ignored in every project', () => {
     ];
     const copies = [
       'index_flymake.js',
+      'flymake_main.go',
       'pkg/flycheck_op.py',
       '.conform.1.index.js',
       'main.go.orig',
