@@ -1,4 +1,5 @@
 // The time from a save until the new code reconciles, on a kubebuilder scaffold, beside Ctrl-C and `make run`.
+// And the time from the command until it runs, beside air if that is on PATH.
 // `npm run bench:kubebuilder`. It needs Go, make, kubectl, kube-controller-manager, and ports 8081 and 9443.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -79,10 +80,36 @@ async function withKdevproxy() {
   return rounds;
 }
 
-async function withMakeRun(): Promise<number[]> {
+/** A sandbox that stays up, with the variables for an operator that someone else starts. */
+async function standingSandbox(): Promise<string> {
   const envFile = join(tempFolder(), 'env');
   const manifests = ['--crds', 'config/crd', '--webhooks', 'config/webhook'];
   await kdevproxy(['sandbox', '--controllers', ...manifests, '--write-env', envFile]).until('Ctrl-C stops');
+  return envFile;
+}
+
+/** Each start follows an edit if `edits`, so that there is something to compile and link. */
+async function firstStarts(envFile: string, edits: boolean): Promise<void> {
+  const air = findProgram('air');
+  const build = `go build -buildvcs=false -ldflags='-s -w' -o ./tmp/main ./cmd`;
+  const contenders = Object.entries({
+    kdevproxy: () => launch('set -a; . "$0"; exec "$@"', [envFile, CLI, 'run', '--no-detect', '.']),
+    'kdevproxy --sandbox': () => launch('exec "$0" "$@"', [CLI, 'run', '--sandbox', '.']),
+    ...(air && { air: () => launch('set -a; . "$0"; exec "$@"', [envFile, air, '--build.cmd', build]) }),
+  }).map(([name, start]) => ({ name, start, times: [] as number[] }));
+  for (let round = 0; round < SAVES; round++) {
+    for (const { start, times } of contenders) {
+      if (edits) await save();
+      const startedAt = performance.now();
+      const running = start();
+      times.push((await running.until('Starting workers')) - startedAt);
+      await running.pressCtrlC();
+    }
+  }
+  for (const { name, times } of contenders) report(`first start${edits ? ' after an edit' : ''}, ${name}`, times);
+}
+
+async function withMakeRun(envFile: string): Promise<number[]> {
   const makeRun = () => launch('set -a; . "$0"; exec make run', [envFile]);
   let running = makeRun();
   await running.until('Starting workers');
@@ -100,7 +127,7 @@ async function withMakeRun(): Promise<number[]> {
 function report(title: string, times: number[]): number {
   const [median, least, most] = [percentile(times, 0.5), Math.min(...times), Math.max(...times)];
   console.log(
-    `${title}: median ${median.toFixed()} ms (${least.toFixed()} to ${most.toFixed()}, ${SAVES} saves)`,
+    `${title}: median ${median.toFixed()} ms (${least.toFixed()} to ${most.toFixed()}, ${SAVES} rounds)`,
   );
   return median;
 }
@@ -123,7 +150,9 @@ try {
     '  all the rest',
     rounds.map(({ total, compiler }) => total - compiler),
   );
-  const theirs = report('save to reconcile, Ctrl-C and make run', await withMakeRun());
+  const envFile = await standingSandbox();
+  for (const edits of [false, true]) await firstStarts(envFile, edits);
+  const theirs = report('save to reconcile, Ctrl-C and make run', await withMakeRun(envFile));
   console.log(`make run takes ${(theirs / ours).toFixed(1)} times as long`);
 } finally {
   await endRun();

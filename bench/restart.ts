@@ -12,6 +12,7 @@ import { fileURLToPath } from 'node:url';
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
 const LEADING = /successfully acquired lease/i;
 const GOAL_MS = 1000;
+const RUNNING_GOAL_MS = 120;
 const POD = 'manager-5d4f8b7c9-x2x4z';
 
 interface Scenario {
@@ -27,6 +28,7 @@ interface Scenario {
 /** Gives the median. */
 async function measure(cwd: string, scenario: Scenario): Promise<number> {
   const { title, args, savedFile, ready, saves, proof } = scenario;
+  const startedAt = performance.now();
   const child = spawn(`${ROOT}bin/kdevproxy.js`, ['run', '--sandbox', ...args], { cwd, timeout: 300_000 });
   const closed = once(child, 'close');
   const lines = createInterface(child.stderr)[Symbol.asyncIterator]();
@@ -41,6 +43,7 @@ async function measure(cwd: string, scenario: Scenario): Promise<number> {
 
   if (proof) await until(proof);
   await until(ready);
+  const startMs = Math.round(performance.now() - startedAt);
   const times: number[] = [];
   for (let save = 0; save < saves; save++) {
     await sleep(1000);
@@ -53,7 +56,7 @@ async function measure(cwd: string, scenario: Scenario): Promise<number> {
   await closed;
   times.sort((one, other) => one - other);
   const median = times[Math.floor(saves / 2)]!;
-  console.log(`${title}: median ${median} ms (${times[0]} to ${times.at(-1)}, ${saves} saves)`);
+  console.log(`${title}: median ${median} ms (${times[0]} to ${times.at(-1)}, ${saves} saves), first start ${startMs} ms`);
   return median;
 }
 
@@ -104,24 +107,25 @@ function writeProject(folder: string, files: number): void {
   writeFileSync(join(folder, 'package.json'), '{}');
   writeFileSync(join(folder, 'index.js'), 'console.error("running"); setInterval(() => {}, 1000);');
   for (let index = 0; index < files; index++) {
-    mkdirSync(join(folder, `part${index % 200}`), { recursive: true });
-    writeFileSync(join(folder, `part${index % 200}`, `${index}.js`), `// ${index}\n`.repeat(500));
+    mkdirSync(join(folder, `part${index % 50}/${index % 5000}`), { recursive: true });
+    writeFileSync(join(folder, `part${index % 50}/${index % 5000}`, `${index}.js`), `// ${index}\n`.repeat(500));
   }
 }
 
 const folder = mkdtempSync(join(tmpdir(), 'kdevproxy-bench-'));
 try {
-  for (const files of [0, 10_000]) {
+  for (const files of [0, 50_000]) {
     const project = `node-${files}`;
     writeProject(join(folder, project), files);
     const title = `save to running, Node project with ${files} further files`;
-    await measure(folder, {
+    const median = await measure(folder, {
       title,
       args: [project],
       savedFile: `${project}/index.js`,
       ready: /^running$/,
       saves: 9,
     });
+    console.log(`running again within ${RUNNING_GOAL_MS} ms: ${median <= RUNNING_GOAL_MS ? 'met' : 'missed'}`);
   }
   copyFileSync(`${ROOT}fixtures/runner/controller-manager.sh`, join(folder, 'manager'));
   const manager = { savedFile: 'manager', ready: LEADING };
