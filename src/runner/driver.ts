@@ -14,6 +14,8 @@ export interface DriverOptions {
   readonly launcher: Launcher;
   /** Without a watcher, an exit ends the loop. */
   readonly watcher: Watcher | undefined;
+  /** As a kubelet does: each exit that we did not ask for, even with status 0, is followed by a start. */
+  readonly restartsAlways?: boolean | undefined;
   /** A first build that fails is logged, and a save is awaited. Otherwise it ends the loop. */
   readonly awaitsGoodBuild: boolean;
   /** Called for each exit that we did not ask for, after the last of its output. */
@@ -143,7 +145,7 @@ export class Driver {
       case 'stop':
         return this.#withGroup((group) => group.stop());
       case 'wait':
-        this.#options.launcher.logger.info(`restarting in ${effect.ms / 1000} s, or at the next save`);
+        this.#options.launcher.logger.info(`restarting in ${effect.ms / 1000} s${this.#options.watcher ? ', or at the next save' : ''}`);
         this.#timer = setTimeout(() => this.#send({ type: 'waited' }), effect.ms);
         return;
       case 'awaitGoodBuild':
@@ -236,19 +238,19 @@ export class Driver {
     if (!wasAskedFor) this.#noteExit(exit);
     hints.exited(!wasAskedFor && exit.status !== 0);
     await launcher.afterExit();
-    this.#send({ type: 'exited', ok: exit.status === 0, ranMs });
+    this.#send({ type: 'exited', ok: exit.status === 0 && !this.#options.restartsAlways, ranMs });
   }
 
   /** For an exit that we did not ask for. */
   #noteExit({ code, signal, status, description }: Exit): void {
-    const { launcher, watcher, onExit } = this.#options;
+    const { launcher, watcher, onExit, restartsAlways } = this.#options;
     launcher.events.emit('died', { code, signal });
     onExit?.({ code, signal });
     const message = `the operator ${description}`;
     launcher.events.emit('mark', message);
-    if (status !== 0) launcher.logger.warn(message);
+    if (status !== 0 || restartsAlways) launcher.logger.warn(message);
     else launcher.logger.info(watcher ? `${message}; waiting for a change` : message);
-    if (watcher) return;
+    if (watcher || restartsAlways) return;
     this.#status = status;
     this.close();
   }
