@@ -106,7 +106,8 @@ async function firstStarts(envFile: string, edits: boolean): Promise<void> {
       await running.pressCtrlC();
     }
   }
-  for (const { name, times } of contenders) report(`first start${edits ? ' after an edit' : ''}, ${name}`, times);
+  for (const { name, times } of contenders)
+    report(`first start${edits ? ' after an edit' : ''}, ${name}`, times);
 }
 
 async function withMakeRun(envFile: string): Promise<number[]> {

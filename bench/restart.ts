@@ -56,7 +56,9 @@ async function measure(cwd: string, scenario: Scenario): Promise<number> {
   await closed;
   times.sort((one, other) => one - other);
   const median = times[Math.floor(saves / 2)]!;
-  console.log(`${title}: median ${median} ms (${times[0]} to ${times.at(-1)}, ${saves} saves), first start ${startMs} ms`);
+  console.log(
+    `${title}: median ${median} ms (${times[0]} to ${times.at(-1)}, ${saves} saves), first start ${startMs} ms`,
+  );
   return median;
 }
 
@@ -108,7 +110,10 @@ function writeProject(folder: string, files: number): void {
   writeFileSync(join(folder, 'index.js'), 'console.error("running"); setInterval(() => {}, 1000);');
   for (let index = 0; index < files; index++) {
     mkdirSync(join(folder, `part${index % 50}/${index % 5000}`), { recursive: true });
-    writeFileSync(join(folder, `part${index % 50}/${index % 5000}`, `${index}.js`), `// ${index}\n`.repeat(500));
+    writeFileSync(
+      join(folder, `part${index % 50}/${index % 5000}`, `${index}.js`),
+      `// ${index}\n`.repeat(500),
+    );
   }
 }
 
@@ -125,7 +130,9 @@ try {
       ready: /^running$/,
       saves: 9,
     });
-    console.log(`running again within ${RUNNING_GOAL_MS} ms: ${median <= RUNNING_GOAL_MS ? 'met' : 'missed'}`);
+    console.log(
+      `running again within ${RUNNING_GOAL_MS} ms: ${median <= RUNNING_GOAL_MS ? 'met' : 'missed'}`,
+    );
   }
   copyFileSync(`${ROOT}fixtures/runner/controller-manager.sh`, join(folder, 'manager'));
   const manager = { savedFile: 'manager', ready: LEADING };

@@ -145,7 +145,9 @@ export class Driver {
       case 'stop':
         return this.#withGroup((group) => group.stop());
       case 'wait':
-        this.#options.launcher.logger.info(`restarting in ${effect.ms / 1000} s${this.#options.watcher ? ', or at the next save' : ''}`);
+        this.#options.launcher.logger.info(
+          `restarting in ${effect.ms / 1000} s${this.#options.watcher ? ', or at the next save' : ''}`,
+        );
         this.#timer = setTimeout(() => this.#send({ type: 'waited' }), effect.ms);
         return;
       case 'awaitGoodBuild':

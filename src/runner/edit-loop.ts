@@ -14,7 +14,9 @@ import { describeScope, watchScopeOf } from './watcher/scope.js';
 export type LoopOptions = WatchOptions &
   LaunchOptions &
   OutputOptions &
-  Pick<DriverOptions, 'awaitsGoodBuild' | 'restartsAlways' | 'onExit'> & { readonly clusterNetwork?: boolean | undefined };
+  Pick<DriverOptions, 'awaitsGoodBuild' | 'restartsAlways' | 'onExit'> & {
+    readonly clusterNetwork?: boolean | undefined;
+  };
 
 export function givenWatchPaths({ watch }: WatchOptions): readonly string[] {
   return typeof watch === 'boolean' ? [] : listOf(watch);

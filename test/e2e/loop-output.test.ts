@@ -9,12 +9,16 @@ const NO_KIND = `echo 'no matches for kind "Widget" in version "a.io/v1"' >&2`;
 
 describe("an operator's output", () => {
   it('still goes to a terminal, and gives a crash the hint that fits', async function () {
-    const cwd = tempFolder({ op: `#!/bin/sh\n[ -t 1 ] && [ -t 2 ] && printf '\\033[32mon a terminal\\n'\n${NO_KIND}\nexit 1` });
+    const cwd = tempFolder({
+      op: `#!/bin/sh\n[ -t 1 ] && [ -t 2 ] && printf '\\033[32mon a terminal\\n'\n${NO_KIND}\nexit 1`,
+    });
     const running = startOnTerminal(this, await runArgs(['./op', '--', '--leader-elect']), { cwd });
     await running.waitFor(/exited with status 1[^]*the kind Widget.*--crds[^]*restarting in 1 s/);
     running.type('q');
     const { stdout } = await running.done;
-    expect(stdout).to.include('\u001B[32mon a terminal\r\n').and.not.match(/\0|leader election/);
+    expect(stdout)
+      .to.include('\u001B[32mon a terminal\r\n')
+      .and.not.match(/\0|leader election/);
   });
 
   it('passes through pipes as it is, also by the name /dev/stderr', async () => {
@@ -31,7 +35,9 @@ describe("an operator's output", () => {
 
   it('is whole in the library once the operator has ended', async () => {
     const { kubeconfigPath: kubeconfig } = await sharedSandbox();
-    const operator = closeAfterTest(await startOperator(['sh', '-c', 'echo; echo >&2'], { kubeconfig, watch: false }));
+    const operator = closeAfterTest(
+      await startOperator(['sh', '-c', 'echo; echo >&2'], { kubeconfig, watch: false }),
+    );
     await operator.done;
     expect(operator.output).to.equal('\n\n');
   });

@@ -57,7 +57,8 @@ function project(script: string, given: Partial<GeneratorSpec> = {}) {
     writeFileSync(join(root, name), text);
     return name;
   }
-  const read = (name: string) => (existsSync(join(root, name)) ? readFileSync(join(root, name), 'utf8') : undefined);
+  const read = (name: string) =>
+    existsSync(join(root, name)) ? readFileSync(join(root, name), 'utf8') : undefined;
   return { root, build: program(), program, nextRun, write, read, lines, warnings };
 }
 
@@ -79,7 +80,8 @@ describe("a project's generator", () => {
       ['Makefile', 'generate:', true],
     ];
     expect(await build()).to.equal(true);
-    for (const [name, text, runs] of saves) expect(await build(write(name, text)), `${name}: ${text}`).to.equal(runs);
+    for (const [name, text, runs] of saves)
+      expect(await build(write(name, text)), `${name}: ${text}`).to.equal(runs);
   });
 
   it('runs at a later start only if an input or an output has changed since', async () => {

@@ -27,14 +27,19 @@ describe("a Python project's environment", () => {
     for (const entry of ['packages/op', 'packages/op/h.py']) {
       const { build, plan } = await planned(files, entry);
       expect((await build()).start).to.equal('./.venv/bin/kopf run ./packages/op/h.py');
-      expect(plan.inputs!().roots!.map(({ path }) => path)).to.have.members([join(sibling, 'src'), join(sibling, 'flat')]);
+      expect(plan.inputs!().roots!.map(({ path }) => path)).to.have.members([
+        join(sibling, 'src'),
+        join(sibling, 'flat'),
+      ]);
     }
   });
 
   it('is the one that Poetry names', async () => {
     const home = tempFolder(environment('env'));
     const PATH = tempFolder({ poetry: `${PROGRAM}[ "$*" = "env info --path" ] && echo ${home}/env` });
-    const { build } = await planned({ 'pyproject.toml': '[tool.poetry]', 'h.py': HANDLER }, '', { env: { PATH } });
+    const { build } = await planned({ 'pyproject.toml': '[tool.poetry]', 'h.py': HANDLER }, '', {
+      env: { PATH },
+    });
     expect((await build()).start).to.equal(`${home}/env/bin/kopf run ./h.py`);
   });
 
