@@ -7,6 +7,7 @@ import type { Plan } from '../runner/plan.js';
 import type { Circumstances } from './circumstances.js';
 import { withDebugger } from './debug.js';
 import { commandPlan, filePlan } from './file.js';
+import { withGenerateCommand } from './generator.js';
 import { goPlan } from './go.js';
 import { javaPlan } from './java.js';
 import { nodePlan } from './node.js';
@@ -41,5 +42,8 @@ export async function detect(
   given: Omit<Circumstances, 'buildFlags'> & { readonly buildFlags?: OneOrMany | undefined },
 ): Promise<Plan> {
   const circumstances = { ...given, buildFlags: listOf(given.buildFlags) };
-  return withDebugger(await planFor(operator, circumstances), circumstances);
+  return withDebugger(
+    withGenerateCommand(await planFor(operator, circumstances), circumstances),
+    circumstances,
+  );
 }

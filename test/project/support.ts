@@ -4,6 +4,7 @@ import type { LaunchCause } from '../../src/base/launch-cause.js';
 import type { Command } from '../../src/base/processes/programs.js';
 import type { Circumstances } from '../../src/project/circumstances.js';
 import { detect } from '../../src/project/detect.js';
+import type { BuildTools } from '../../src/runner/plan.js';
 import { IgnoreRules } from '../../src/runner/watcher/ignore-rules.js';
 import { tempFolder } from '../support/cleanup.js';
 import { keptLog } from '../support/log.js';
@@ -14,7 +15,7 @@ const TOOLS = ['go', 'make', 'cargo', 'mvn', 'gradle', 'java', 'python3', 'kopf'
 export async function planned(files: Record<string, string>, entry = '', given: Partial<Circumstances> = {}) {
   const folder = tempFolder(files);
   const tools = tempFolder(Object.fromEntries(TOOLS.map((name) => [name, '#!/bin/sh'])));
-  const env = { PATH: tools, ...given.env };
+  const env = { PATH: tools, XDG_CACHE_HOME: tempFolder(), ...given.env };
   const plan = await detect(join(folder, entry), { hasBuild: false, hasWatch: false, ...given, env });
   const rules = new IgnoreRules({ roots: plan.watch, ignore: [], outputs: [] });
   const short = (text = '') => text.replaceAll(folder, '.').replaceAll(`${tools}/`, '');
@@ -23,13 +24,14 @@ export async function planned(files: Record<string, string>, entry = '', given: 
 
   async function build(cause: LaunchCause = { type: 'start' }, { failing = /^$/, output = '' } = {}) {
     const steps: Command[] = [];
-    const capture = async (label: string, step: Command) => {
+    const capture: BuildTools['capture'] = async (label, step, how) => {
+      if (how?.isQuiet) return '';
       steps.push(step);
       if (failing.test(label)) throw new KdevproxyError('COMMAND_FAILED', `the build failed: ${label}`);
       return output;
     };
-    const run = async (label: string, step: Command) => {
-      await capture(label, step);
+    const run: BuildTools['run'] = async (label, step, how) => {
+      await capture(label, step, how);
     };
     const command = await plan.build({ cause, folder, logger, run, capture });
     return {
