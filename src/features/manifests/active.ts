@@ -19,6 +19,8 @@ const WRITING_MS = 300;
 export interface ActiveManifests extends Active {
   /** The folder with the `tls.crt`, `tls.key` and `ca.crt` that were made for the child's webhooks, once they are. */
   readonly servingCerts: () => string | undefined;
+  /** Whether the operator answers at every address that its webhooks are registered with. */
+  readonly webhooksAnswer: () => Promise<boolean>;
   readonly hasChart: boolean;
 }
 
@@ -70,8 +72,13 @@ export async function activate(
     closing.abort();
     await ahead;
   });
+  run.events.on('environment', ({ WATCH_NAMESPACE: watched }) => {
+    if (watched) for (const { setup } of targets) setup.warnOfSamplesOutside(watched.split(/\s*,\s*/));
+  });
 
   return {
+    webhooksAnswer: async () =>
+      !(await Promise.all(targets.map(({ setup }) => setup.webhooksAnswer()))).includes(false),
     servingCerts: () => planner.certsFolder,
     hasChart: sources.hasChart,
     inputs: await sources.watchRoots(),

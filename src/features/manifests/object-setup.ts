@@ -9,7 +9,7 @@ import { Applier, checkAddress, groupOf, inDependencyOrder, isBuiltIn, titleOf }
 import { inFile } from './manifest.js';
 import type { OtherObject } from './other-objects.js';
 import type { Plan } from './plan.js';
-import { answers, webhookHostsFor } from './webhook-gate.js';
+import { allAnswer, webhookHosts } from './webhook-gate.js';
 
 const NAMESPACES = '/api/v1/namespaces';
 const CONCURRENCY = 8;
@@ -64,7 +64,7 @@ export class ObjectSetup {
       const resource = await applier.resourceOf(each.object);
       if (!resource) return each.isUnasked ? 'skipped' : 'unserved';
       if (resource.namespaced) await this.#prepareNamespace(each);
-      const needed = each.isFoundation ? [] : webhookHostsFor(resource, plan);
+      const needed = each.isFoundation ? [] : webhookHosts(plan, resource);
       for (const host of needed) hosts.add(host);
       return needed.length > 0 ? 'unanswered' : this.#applyOne(applier, each);
     };
@@ -191,16 +191,16 @@ export class ObjectSetup {
     const impatientAt = performance.now() + PATIENCE_MS;
     const left = new Set(objects);
     const done: OtherObject[] = [];
-    const allAnswer = async (earlierTries: number) => {
+    const isReady = async (earlierTries: number) => {
       if (performance.now() > impatientAt)
         this.#warn(
           `still holding back ${count([...left])}: no webhook answers at ${hosts.join(', ') || 'its address'}`,
         );
       // The first pause lets the API server notice a webhook that was registered just now.
-      return earlierTries > 0 && !(await Promise.all(hosts.map((host) => answers(host, ca)))).includes(false);
+      return earlierTries > 0 && allAnswer(hosts, ca);
     };
     const applyRest = async () => {
-      await poll(allAnswer, { pauseMs: 100, signal });
+      await poll(isReady, { pauseMs: 100, signal });
       for (const each of left) {
         signal.throwIfAborted();
         // One that the webhook refuses must not keep the others out.

@@ -10,6 +10,7 @@ import type { SetupOptions } from './options.js';
 import { callsService } from './other-objects.js';
 import type { Contents, Plan } from './plan.js';
 import type { Tolerance } from './tolerance.js';
+import { allAnswer, webhookHosts } from './webhook-gate.js';
 import { registerWebhooks, removeWebhooks, type WebhookConfiguration } from './webhooks.js';
 
 /** Keeps one cluster in step with a plan, and writes only what has changed since the last one. */
@@ -19,6 +20,7 @@ export class ClusterSetup {
   readonly #run: Run;
   readonly #tolerance: Tolerance;
   readonly #objects: ObjectSetup;
+  #plan: Plan | undefined;
   #crds = new Map<string, Crd>();
   /** Unknown after a failure, when any of `#tried` may be there. */
   #webhooks: readonly WebhookConfiguration[] | undefined = [];
@@ -53,7 +55,12 @@ export class ClusterSetup {
     ]);
     for (const step of steps) if (step.status === 'rejected') throw step.reason;
     await this.#step('webhooks', () => this.#register(plan.webhooks));
+    this.#plan = plan;
     await this.#objects.apply(plan);
+  }
+
+  async webhooksAnswer(): Promise<boolean> {
+    return !this.#plan || !this.#run.isSandbox || allAnswer(webhookHosts(this.#plan), this.#plan.certs?.ca);
   }
 
   warnOfSamplesOutside(watched: readonly string[]): void {

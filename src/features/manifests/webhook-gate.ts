@@ -13,8 +13,9 @@ const Rule = v.object({ apiGroups: Names, resources: Names, operations: Names })
 const hasAny = (names: readonly string[], ...wanted: readonly string[]) =>
   names.some((name) => name === '*' || wanted.includes(name));
 
-/** The local addresses that the API server may call when such an object is written. */
-export function webhookHostsFor({ group, name }: ApiResource, { webhooks, crds }: Plan): string[] {
+/** The local addresses that the API server may call: all, or those for a write to one `resource`. */
+export function webhookHosts({ webhooks, crds }: Plan, resource?: ApiResource): string[] {
+  const { group = '', name = '' } = resource ?? {};
   const covers = (rule: unknown) =>
     v.is(Rule, rule) &&
     hasAny(rule.apiGroups, group) &&
@@ -22,15 +23,15 @@ export function webhookHostsFor({ group, name }: ApiResource, { webhooks, crds }
     hasAny(rule.operations, 'CREATE', 'UPDATE');
   const admitting = webhooks
     .flatMap((each) => each.webhooks)
-    .filter(({ rules }) => [rules].flat().some(covers));
+    .filter(({ rules }) => !resource || [rules].flat().some(covers));
   const converting = crds
-    .filter(({ object }) => object.metadata.name === `${name}.${group}`)
+    .filter(({ object }) => !resource || object.metadata.name === `${name}.${group}`)
     .flatMap(({ object }) => conversionOf(object.spec)?.webhook ?? []);
   return [...admitting, ...converting].flatMap(({ clientConfig }) => localHostOf(clientConfig) ?? []);
 }
 
 /** Whether a server with our certificate listens there. Go would log an error for a connection without TLS. */
-export function answers(host: string, ca: string | undefined): Promise<boolean> {
+function answers(host: string, ca: string | undefined): Promise<boolean> {
   const { hostname, port } = new URL(`https://${host}`);
   return new Promise((resolve) => {
     const address = { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || 443) };
@@ -41,4 +42,8 @@ export function answers(host: string, ca: string | undefined): Promise<boolean> 
     socket.on('timeout', () => socket.destroy());
     socket.on('error', () => {}).on('close', () => resolve(false));
   });
+}
+
+export async function allAnswer(hosts: readonly string[], ca: string | undefined): Promise<boolean> {
+  return !(await Promise.all([...new Set(hosts)].map((host) => answers(host, ca)))).includes(false);
 }

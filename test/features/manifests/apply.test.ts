@@ -91,6 +91,20 @@ describe('--apply', () => {
     expect(await status(core('configmaps/b'))).to.equal(200);
   });
 
+  it('warns of a sample outside the namespaces that the operator watches', async () => {
+    const far = { ...widget(), metadata: { name: 'w', namespace: `${namespace}-far` } };
+    const apply = tempFolder({
+      'near.yaml': yaml(widget(), widgetCrd(group), { ...configMap('c'), metadata: far.metadata }),
+      'far.yaml': yaml(far),
+    });
+    const { events, warnings } = await asOnSandbox({ namespace, apply });
+    events.emit('environment', { WATCH_NAMESPACE: '' });
+    expect(warnings).to.eql([]);
+    events.emit('environment', { WATCH_NAMESPACE: `other,${namespace}` });
+    expect(warnings).to.have.length(1);
+    expect(warnings[0]).to.include(`far.yaml puts a Widget in the namespace ${namespace}-far`);
+  });
+
   const jobImages = async () =>
     (await east.get(`/apis/batch/v1/namespaces/${namespace}/jobs`)).body.items.map(
       ({ spec }: any) => spec.template.spec.containers[0].image,
@@ -142,7 +156,7 @@ describe('--apply', () => {
     const root = installation();
     const webhookPort = await freePort();
     const apply = [`${root}/config/default`, `${root}/samples`];
-    const { launch, lines } = await asOnSandbox({
+    const { launch, lines, webhooksAnswer } = await asOnSandbox({
       namespace,
       apply,
       webhooks: `${root}/config/webhook`,
@@ -155,8 +169,10 @@ describe('--apply', () => {
     );
     writeFileSync(`${root}/samples/widget.yaml`, yaml(widget('v1')));
     await launch();
+    expect(await webhooksAnswer()).to.equal(false);
     start(process.execPath, [`${ROOT}fixtures/runner/webhook.js`, String(webhookPort)], { env });
     expect((await until('c-m-east', widgetPath())).note).to.equal('defaulted');
+    expect(await webhooksAnswer()).to.equal(true);
     await east.delete(widgetPath());
   });
 

@@ -106,5 +106,13 @@ export async function asOnSandbox(
       { cause: { type }, signal: new AbortController().signal },
     );
   const inputs = active.inputs!.map(({ path }) => path);
-  return { launch, inputs, events: run.events, lines, warnings, close: () => proxy.close() };
+  return {
+    launch,
+    inputs,
+    webhooksAnswer: active.webhooksAnswer,
+    events: run.events,
+    lines,
+    warnings,
+    close: () => proxy.close(),
+  };
 }

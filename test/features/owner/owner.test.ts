@@ -4,7 +4,7 @@ import { MAX_OBJECT_BYTES } from '../../../src/kube/body.js';
 import { PROTOBUF } from '../../../src/kube/protobuf.js';
 import { failureOf } from '../../support/far-end.js';
 import { configMap, configMaps, sandboxProxy } from '../../support/proxied.js';
-import { newNamespace } from '../../support/sandbox.js';
+import { newNamespace, sharedSandbox } from '../../support/sandbox.js';
 import { east, mustCreate, RBAC } from '../rbac/support.js';
 import { plainProxy } from '../support.js';
 
@@ -216,11 +216,14 @@ describe('--owner', () => {
         .and.include(reason)
         .and.not.include('secret');
     }
+    const twice = await send('POST', `${maps}?fieldValidation=Strict`, 'metadata: {name: a, name: b}', YAML);
+    expect(twice.json().message).to.include('duplicate key');
     expect((await east.get(maps)).body.items).to.have.length(1);
   });
 
   it("leaves a body under its limit to the server's own", async () => {
     const { send, maps } = await ownedProxy();
+    (await sharedSandbox()).liftBodyLimit();
     // Only just over: with much left unread the server resets the connection, which can overtake its answer.
     const { code, message } = (await send('POST', maps, configMap('a', { a: 'x'.repeat(3 << 20) }))).json();
     expect([code, message]).to.eql([413, 'Request entity too large: limit is 3145728']);
