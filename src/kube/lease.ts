@@ -9,6 +9,7 @@ export const Lease = v.looseObject({
     namespace: v.optional(v.string(), ''),
     resourceVersion: v.nullish(v.string(), ''),
     annotations: v.nullish(v.record(v.string(), v.string())),
+    managedFields: v.nullish(v.array(v.looseObject({ manager: v.optional(v.string()) }))),
   }),
   spec: v.nullish(
     v.looseObject({
@@ -26,8 +27,18 @@ export type Lease = v.InferOutput<typeof Lease>;
 
 export const LEASE_TYPE = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' };
 
-/** What client-go writes to give a Lease up. The short duration is for clients that look only at the time. */
-export const FREE = { holderIdentity: '', leaseDurationSeconds: 1 };
+/**
+ * What frees a Lease. The short duration is for clients that look only at the time. The official Java client
+ * waits out a holder that is merely empty, and Rust's kube-leader-election fails on one that is missing.
+ */
+export const free = (keepsHolder: boolean) => ({
+  holderIdentity: keepsHolder ? '' : undefined,
+  leaseDurationSeconds: 1,
+});
+
+/** Whether kube-leader-election holds this Lease, which writes under its holder's name. */
+export const needsHolder = ({ metadata, spec }: Lease): boolean =>
+  metadata.managedFields?.some(({ manager }) => manager === spec.holderIdentity) ?? false;
 
 /** With no name, the path of the namespace's Leases. */
 export function leasePath(namespace: string, name = ''): string {

@@ -1,4 +1,5 @@
 import { KdevproxyError } from '../base/errors.js';
+import { poll } from '../base/waiting.js';
 
 export const hasStatus = (error: unknown, status: number): error is KdevproxyError =>
   error instanceof KdevproxyError && error.status === status;
@@ -13,4 +14,19 @@ export function ifForbidden(doing: string, hint: string) {
       cause,
     });
   };
+}
+
+const CONFLICT_TRIES = 8;
+
+/** Runs a read and the write that rests on it again, if someone else wrote in between. */
+export async function despiteConflicts<T>(readAndWrite: () => Promise<T>): Promise<T> {
+  const attempt = (tries: number) =>
+    readAndWrite().then(
+      (result) => ({ result }),
+      (error: unknown) => {
+        if (hasStatus(error, 409) && tries + 1 < CONFLICT_TRIES) return undefined;
+        throw error;
+      },
+    );
+  return (await poll(attempt, { pauseMs: 10, maxPauseMs: 200 }))!.result;
 }

@@ -73,11 +73,21 @@ const PodSpec = v.object({
   hostNetwork: v.optional(v.boolean(), false),
 });
 
+const ManagedFields = v.looseObject({
+  manager: Text,
+  operation: Text,
+  subresource: v.optional(v.string()),
+  fieldsV1: v.optional(v.looseObject({ 'f:spec': v.optional(v.looseObject({})) }), {}),
+});
+
 const Metadata = v.object({
   name: Text,
   namespace: Text,
   uid: Text,
   resourceVersion: Text,
+  generation: v.optional(v.number(), 0),
+  deletionTimestamp: v.nullish(v.string()),
+  managedFields: list(ManagedFields),
   labels: Texts,
   annotations: Texts,
   ownerReferences: list(v.object({ name: v.string(), controller: v.optional(v.boolean()) })),
@@ -93,7 +103,10 @@ export const Pod = v.object({
   status: v.optional(v.object({ phase: Text, hostIP: Text, containerStatuses: list(ContainerStatus) }), {}),
 });
 
+export const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'] as const;
+
 export const Deployment = v.object({
+  kind: v.optional(v.picklist(WORKLOAD_KINDS), 'Deployment'),
   metadata: Metadata,
   spec: v.object({
     replicas: v.optional(v.number(), 1),
@@ -111,6 +124,7 @@ export type Container = v.InferOutput<typeof Container>;
 export type Deployment = v.InferOutput<typeof Deployment>;
 export type FieldSource = v.InferOutput<typeof FieldSource>;
 export type Keys = v.InferOutput<typeof Keys>;
+export type ManagedFields = v.InferOutput<typeof ManagedFields>;
 export type Pod = v.InferOutput<typeof Pod>;
 export type Projection = v.InferOutput<typeof Projection>;
 export type Reference = v.InferOutput<typeof Reference>;

@@ -96,7 +96,7 @@ export async function mountsOf(
       (await filesOf(volume, origin));
     if (!drafts) {
       warn(
-        `the volume ${name} (${kindOf(volume)}) at ${mountPath} is left out: kdevproxy cannot give that kind`,
+        `the volume ${name} (${kindOf(volume) ?? 'volumeClaimTemplate'}) at ${mountPath} is left out: kdevproxy cannot give that kind`,
       );
       return [];
     }

@@ -1,8 +1,8 @@
 import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { KubeClient } from '../../kube/client.js';
+import type { CallOptions, KubeClient } from '../../kube/client.js';
 import { ifForbidden } from '../../pod/refusals.js';
-import { type Container, Deployment, itemsOf, Pod } from '../../pod/spec.js';
+import { type Container, Deployment, itemsOf, Pod, WORKLOAD_KINDS } from '../../pod/spec.js';
 import type { Named } from './options.js';
 
 const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
@@ -12,18 +12,45 @@ const ASK = 'Ask for that right.';
 export const nameOf = ({ metadata }: { readonly metadata: Required<Named> }) =>
   `${metadata.namespace}/${metadata.name}`;
 
-export const deploymentPath = ({ namespace, name }: Required<Named>) =>
-  `/apis/apps/v1/namespaces/${namespace}/deployments/${name}`;
+export const titleOf = (workload: Deployment) => `the ${workload.kind} ${nameOf(workload)}`;
 
-/** Those of that name in any namespace, or else the namespace's own. They serve a hint, so a refusal is no error. */
-async function lookAround(client: KubeClient, { namespace, name }: Required<Named>): Promise<Deployment[]> {
-  const list = (target: string) =>
-    client.json('GET', `/apis/apps/v1/${target}`, itemsOf(Deployment)).then(
-      ({ items }) => items,
-      () => [],
-    );
-  const namesakes = await list(`deployments?fieldSelector=metadata.name%3D${name}`);
-  return namesakes.length > 0 ? namesakes : list(`namespaces/${namespace}/deployments?limit=10`);
+export const kubectlFor = ({ kind, metadata }: Deployment, command: string) =>
+  `kubectl -n ${metadata.namespace} ${command} ${kind.toLowerCase()} ${metadata.name}`;
+
+type Kind = Deployment['kind'];
+
+const collectionPath = (kind: Kind, namespace?: string) =>
+  `/apis/apps/v1/${namespace ? `namespaces/${namespace}/` : ''}${kind.toLowerCase()}s`;
+
+export const workloadPath = ({
+  kind,
+  metadata,
+}: {
+  readonly kind: Kind;
+  readonly metadata: Required<Named>;
+}) => `${collectionPath(kind, metadata.namespace)}/${metadata.name}`;
+
+/** For looking around, so a refusal is no error. */
+export function listWorkloads(
+  client: KubeClient,
+  kind: Kind,
+  query: Record<string, string>,
+  namespace?: string,
+): Promise<Deployment[]> {
+  const target = `${collectionPath(kind, namespace)}?${new URLSearchParams(query).toString()}`;
+  return client.json('GET', target, itemsOf(Deployment)).then(
+    ({ items }) => items.map((item) => ({ ...item, kind })),
+    () => [],
+  );
+}
+
+/** A Deployment comes first. The right to read one kind is enough to find that kind. */
+async function findByName(client: KubeClient, metadata: Required<Named>): Promise<Deployment | undefined> {
+  const find = (kind: Kind) => client.find(workloadPath({ kind, metadata }), Deployment);
+  const finding = WORKLOAD_KINDS.map(find);
+  const quiet = finding.map((each) => each.catch(() => undefined));
+  for (const each of quiet) if (await each) return each;
+  return finding[0]!.catch(ifForbidden(`read the Deployment ${nameOf({ metadata })}`, ASK));
 }
 
 /** A sandbox holds only the user's own manifests, so there a bare name is looked for in every namespace. */
@@ -34,20 +61,23 @@ export async function findDeployment(
 ): Promise<Deployment> {
   const { client, context } = cluster;
   const wanted = { namespace: given.namespace ?? cluster.namespace, name: given.name };
-  const label = nameOf({ metadata: wanted });
-  const found = await client
-    .find(deploymentPath(wanted), Deployment)
-    .catch(ifForbidden(`read the Deployment ${label}`, ASK));
+  const found = await findByName(client, wanted);
   if (found) return found;
 
-  const near = await lookAround(client, wanted);
-  const namesakes = near.filter(({ metadata }) => metadata.name === given.name);
+  const query = { fieldSelector: `metadata.name=${given.name}` };
+  const namesakes = (
+    await Promise.all(WORKLOAD_KINDS.map((kind) => listWorkloads(client, kind, query)))
+  ).flat();
   if (isSandbox && !given.namespace && namesakes.length === 1) return namesakes[0]!;
+  const near =
+    namesakes.length > 0
+      ? namesakes
+      : await listWorkloads(client, 'Deployment', { limit: '10' }, wanted.namespace);
   const otherwise = isSandbox
     ? 'Put it there with --apply, as in --apply config/default.'
-    : '`kubectl get deployments -A` lists them; give NAMESPACE/NAME.';
+    : '`kubectl get deployments,statefulsets,daemonsets -A` lists them; give NAMESPACE/NAME.';
   throw invalidOption(
-    `there is no Deployment ${label} in ${context}`,
+    `there is no Deployment, StatefulSet or DaemonSet ${nameOf({ metadata: wanted })} in ${context}`,
     near.length > 0 ? `Did you mean ${near.map(nameOf).join(' or ')}?` : otherwise,
   );
 }
@@ -64,7 +94,7 @@ export function chooseContainer(deployment: Deployment, given: string | undefine
   const problem =
     given === undefined ? 'has several containers' : `has no container ${JSON.stringify(given)}`;
   throw invalidOption(
-    `the Deployment ${nameOf(deployment)} ${problem}`,
+    `${titleOf(deployment)} ${problem}`,
     `Give --container one of: ${spec.containers.map(({ name }) => name).join(', ')}.`,
   );
 }
@@ -79,16 +109,23 @@ function selectorOf({ spec: { selector } }: Deployment): string {
 }
 
 /** The Pods that run or may yet, which includes those that are being deleted. */
-export async function livePods(client: KubeClient, deployment: Deployment): Promise<Pod[]> {
+export async function livePods(
+  client: KubeClient,
+  deployment: Deployment,
+  options?: CallOptions,
+): Promise<Pod[]> {
   const { namespace, name } = deployment.metadata;
   const target = `/api/v1/namespaces/${namespace}/pods?labelSelector=${encodeURIComponent(selectorOf(deployment))}`;
   const { items } = await client
-    .json('GET', target, itemsOf(Pod))
+    .json('GET', target, itemsOf(Pod), options)
     .catch(ifForbidden(`list the Pods of ${nameOf(deployment)}`, ASK));
   return items.filter(({ metadata, status }) => {
     // Two operators in a namespace often have the same labels. A ReplicaSet is called NAME-HASH.
     const owner = metadata.ownerReferences.find(({ controller }) => controller)?.name;
-    const isOurs = owner === undefined || owner === name || owner.replace(/-[^-]*$/, '') === name;
+    const isOurs =
+      owner === undefined ||
+      owner === name ||
+      (deployment.kind === 'Deployment' && owner.replace(/-[^-]*$/, '') === name);
     return isOurs && !['Succeeded', 'Failed'].includes(status.phase);
   });
 }

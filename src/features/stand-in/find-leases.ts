@@ -10,8 +10,12 @@ import { isStandIn } from './stand-in-name.js';
 const IN_USE_MS = 10 * 60_000;
 /** By this time after a Lease has expired, a copy that runs and wants it has taken it. */
 const TAKEN_UP_MS = 30_000;
-/** What follows a Deployment's name in its Pods' names. Kubernetes makes these of no vowels. */
-const POD_SUFFIX = /^-[b-df-hj-np-tv-xz24-9]{6,10}-[b-df-hj-np-tv-xz24-9]{5}(?![a-z\d])/;
+/** What follows its name in its Pods' names. Kubernetes makes these of no vowels. */
+const POD_SUFFIX = {
+  Deployment: /^-[b-df-hj-np-tv-xz24-9]{6,10}-[b-df-hj-np-tv-xz24-9]{5}(?![a-z\d])/,
+  StatefulSet: /^-\d+(?![-a-z\d])/,
+  DaemonSet: /^-[b-df-hj-np-tv-xz24-9]{5}(?![-a-z\d])/,
+};
 
 export interface Election {
   /** The Leases that decide which copy of the operator leads. */
@@ -93,7 +97,8 @@ export async function findLeases(
   // These signs are too weak for another namespace, where the same operator may be installed again.
   const isOursHere = (lease: Lease) => {
     const holder = lease.spec.holderIdentity;
-    const isFormerPod = holder.startsWith(name) && POD_SUFFIX.test(holder.slice(name.length));
+    const isFormerPod =
+      holder.startsWith(name) && POD_SUFFIX[deployment.kind].test(holder.slice(name.length));
     return (
       isOurs(lease) || hostnames.includes(holder.split('_')[0]!) || (isFormerPod && isInUse(lease, pods))
     );

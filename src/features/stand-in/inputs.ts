@@ -1,13 +1,13 @@
 import { onceEach } from '../../base/logger.js';
 import type { KubeClient } from '../../kube/client.js';
+import { argumentsOf } from '../../pod/arguments.js';
 import { podFor } from '../../pod/fields.js';
 import { Sources } from '../../pod/sources.js';
 import { Deployment, type Pod } from '../../pod/spec.js';
 import { expand, type Variables, variablesOf } from '../../pod/variables.js';
 import { type Mount, mountsOf, type Substitute } from '../../pod/volumes.js';
 import type { Run } from '../feature.js';
-import { argumentsOf } from './arguments.js';
-import { chooseContainer, deploymentPath } from './deployment.js';
+import { chooseContainer, workloadPath } from './deployment.js';
 
 /** They name places in the image, and would break a program that runs outside it. */
 const KEPT_LOCAL = new Set(['PATH', 'HOME', 'TMPDIR']);
@@ -67,7 +67,7 @@ export function inputReader(
     },
     async read(fixed) {
       sources = new Sources(client, deployment.metadata.namespace, sources);
-      const current = await client.json('GET', deploymentPath(deployment.metadata), Deployment);
+      const current = await client.json('GET', workloadPath(deployment), Deployment);
       return inputsOf(current, new Map(Object.entries(fixed)));
     },
   };

@@ -1,13 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { explain } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
 import type { Logger } from '../../base/logger.js';
+import { poll } from '../../base/waiting.js';
 import type { KubeClient } from '../../kube/client.js';
-import { FREE, Lease, LEASE_TYPE, leasePath, microTime } from '../../kube/lease.js';
-import { hasStatus } from '../../pod/refusals.js';
+import { free, Lease, LEASE_TYPE, leasePath, microTime, needsHolder } from '../../kube/lease.js';
+import { despiteConflicts, hasStatus } from '../../pod/refusals.js';
 import { nameOf } from './deployment.js';
 import {
   type Action,
+  confirms,
   type Event,
+  hasPassedOn,
   type Instant,
   leads,
   type Seen,
@@ -22,8 +26,9 @@ import { placeTaken } from './refusals.js';
 export const DEPLOYMENT_NOTE = 'kdevproxy/deployment';
 /** client-go's default. */
 const DEFAULT_DURATION_MS = 15_000;
-const CALL_TIMEOUT_MS = 4000;
-const HAND_BACK_ATTEMPTS = 3;
+export const CALL = { timeoutMs: 4000 };
+/** A standby asks for its Lease about every 2 s. */
+const TAKEN_BACK_MS = 5000;
 
 const now = (): Instant => ({ steady: performance.now(), wall: Date.now() });
 
@@ -48,8 +53,8 @@ export interface HolderOptions {
   readonly terms: Terms;
   readonly client: KubeClient;
   readonly logger: Logger;
-  /** The Lease is ours alone, and is deleted at the end. */
-  readonly isTemporary: boolean;
+  /** A Lease that is ours alone is deleted. For another, this can wait to see whether a copy takes it. */
+  readonly afterHandBack: 'delete' | ((isTakenBack: () => Promise<boolean>) => Promise<void>);
 }
 
 /** Holds one real Lease. It carries out what the state machine decides. */
@@ -60,6 +65,8 @@ export class LeaseHolder {
   #next = START;
   #running: Promise<unknown> = Promise.resolve();
   #lastFailure: unknown;
+  /** What a read for one of the child's writes found wrong, until our next write. */
+  #doubt: string | undefined;
 
   constructor(options: HolderOptions) {
     this.#options = options;
@@ -76,38 +83,49 @@ export class LeaseHolder {
   /** Resolves when the Lease is ours, with how long its old holder may still act. Then it keeps it. */
   take(): Promise<number> {
     const taken = this.#takeFirst();
-    this.#running = taken.then(
-      () => this.#keep(),
-      () => {},
-    );
+    this.#running = taken.then(() => this.#keep(), ignore);
     return taken;
   }
 
   /** Why the child may not write at this moment, if it may not. */
   whyNotLeading(): string | undefined {
     const { state } = this.#next;
-    if (leads(state, now()) && !this.#closing.signal.aborted) return undefined;
+    if (leads(state, now()) && !this.#closing.signal.aborted) return this.#doubt;
     const lease = `the Lease ${nameOf(this.#lease)}`;
     if (this.#lastFailure) return `${lease} cannot be renewed (${explain(this.#lastFailure)})`;
     if (state.phase === 'outside') return `${state.rival?.holder ?? 'someone else'} holds ${lease}`;
     const other = successor(state, now(), this.#options.terms);
+    if (other === this.#options.terms.me)
+      return `${lease} was deleted, and another holder may still be acting`;
     return other ? `${other} held ${lease} and may still be acting` : `${lease} was not renewed in time`;
   }
 
-  /** The Lease was ours when we last looked, or we were taking it. */
-  get isOurs(): boolean {
-    return this.#next.state.phase !== 'outside';
+  /** The same, by a read that begins now. */
+  async confirm(): Promise<string | undefined> {
+    const seen = summarize(await this.#fetch());
+    if (confirms(seen, this.#options.terms)) return undefined;
+    return (this.#doubt = `${seen.holder || 'nobody'} holds the Lease ${nameOf(this.#lease)}`);
+  }
+
+  async hasPassedOn(): Promise<boolean> {
+    return hasPassedOn(summarize(await this.#fetch()), this.#options.terms);
   }
 
   /** Hands the Lease back. A failure is only a warning, since it expires by itself. */
   async close(): Promise<void> {
+    const { logger, afterHandBack } = this.#options;
     this.#closing.abort();
     await this.#running;
-    if (!this.isOurs) return;
-    await this.#handBack(HAND_BACK_ATTEMPTS).catch((error: unknown) =>
-      this.#options.logger.warn(
-        `cannot hand back the Lease ${nameOf(this.#lease)}, so it is left to expire: ${explain(error)}`,
-      ),
+    if (this.#next.state.phase === 'outside') return;
+    const name = nameOf(this.#lease);
+    try {
+      if (!(await despiteConflicts(() => this.#handBack()))) return;
+    } catch (error) {
+      return logger.warn(`cannot hand back the Lease ${name}, so it is left to expire: ${explain(error)}`);
+    }
+    if (afterHandBack !== 'delete') logger.info(`handed back the Lease ${name}`);
+    await (afterHandBack === 'delete' ? this.#delete() : afterHandBack(() => this.#isTakenBack())).catch(
+      ignore,
     );
   }
 
@@ -132,7 +150,8 @@ export class LeaseHolder {
       return { type: 'failed', isConflict };
     });
     this.#next = step(this.#next.state, event, this.#options.terms);
-    if (event.type === 'written' || (event.type === 'read' && !this.isOurs)) this.#lastFailure = undefined;
+    if (event.type === 'written' || (event.type === 'read' && this.#next.state.phase === 'outside'))
+      this.#lastFailure = this.#doubt = undefined;
   }
 
   async #perform(action: Action): Promise<Event> {
@@ -145,28 +164,31 @@ export class LeaseHolder {
         return { type: 'written', sentAt, now: now() };
       }
       case 'rest':
-        await sleep(action.ms, undefined, { signal: this.#closing.signal }).catch(() => {});
+        await sleep(action.ms, undefined, { signal: this.#closing.signal }).catch(ignore);
         return { type: 'rested' };
     }
   }
 
-  #send(body: Lease, query = ''): Promise<Lease> {
+  #send(body: Pick<Lease, 'metadata'> & { spec: object }, query = ''): Promise<Lease> {
     const { namespace, name, resourceVersion } = body.metadata;
     const [method, path] = resourceVersion
       ? ['PUT', leasePath(namespace, name)]
       : ['POST', leasePath(namespace)];
-    return this.#options.client.json(method, path + query, Lease, { body, timeoutMs: CALL_TIMEOUT_MS });
+    return this.#options.client.json(method, path + query, Lease, { ...CALL, body });
   }
 
-  async #read(): Promise<Seen> {
+  #fetch(): Promise<Lease> {
     const { namespace, name } = this.#lease.metadata;
-    this.#lease = await this.#options.client
-      .json('GET', leasePath(namespace, name), Lease, { timeoutMs: CALL_TIMEOUT_MS })
+    return this.#options.client
+      .json('GET', leasePath(namespace, name), Lease, CALL)
       .catch((error: unknown) => {
         if (hasStatus(error, 404)) return missingLease(namespace, name);
         throw error;
       });
-    return summarize(this.#lease);
+  }
+
+  async #read(): Promise<Seen> {
+    return summarize((this.#lease = await this.#fetch()));
   }
 
   /** The resourceVersion that goes back with it makes this fail if anyone has written since we read. */
@@ -183,31 +205,35 @@ export class LeaseHolder {
       },
       spec: {
         ...spec,
-        ...(holder ? held : FREE),
+        ...(holder ? held : free(needsHolder(this.#options.lease))),
         renewTime,
         ...(holder !== spec.holderIdentity && transition),
       },
     });
   }
 
-  async #handBack(attempts: number): Promise<void> {
-    const { terms, logger, isTemporary, client } = this.#options;
+  /** Says whether it was still ours. */
+  async #handBack(): Promise<boolean> {
+    const { terms } = this.#options;
     const { holder, durationMs } = await this.#read();
-    if (holder !== terms.me) return;
-    try {
-      await this.#write(successor(this.#next.state, now(), terms), durationMs);
-    } catch (error) {
-      if (hasStatus(error, 409) && attempts > 1) return this.#handBack(attempts - 1);
-      throw error;
-    }
+    if (holder === terms.me) await this.#write(successor(this.#next.state, now(), terms), durationMs);
+    return holder === terms.me;
+  }
+
+  async #isTakenBack(): Promise<boolean> {
+    const hasMoved = async () => summarize(await this.#fetch()).version !== summarize(this.#lease).version;
+    const timeoutMs = Math.min(TAKEN_BACK_MS, 2 * summarize(this.#options.lease).durationMs);
+    return (await poll(hasMoved, { pauseMs: 100, timeoutMs })) ?? false;
+  }
+
+  /** It is free already, so it does no harm if the user may not. */
+  async #delete(): Promise<void> {
     const { metadata, spec } = this.#lease;
-    if (!isTemporary) return logger.info(`handed back the Lease ${nameOf(this.#lease)}`);
     if (spec.holderIdentity) return;
-    // It is free already, so it does no harm if the user may not delete it.
     const body = { preconditions: { resourceVersion: metadata.resourceVersion } };
-    await client.send('DELETE', leasePath(metadata.namespace, metadata.name), {
+    await this.#options.client.send('DELETE', leasePath(metadata.namespace, metadata.name), {
+      ...CALL,
       body,
-      timeoutMs: CALL_TIMEOUT_MS,
     });
   }
 }

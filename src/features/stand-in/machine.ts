@@ -107,6 +107,16 @@ export function leads(state: State, now: Instant): boolean {
 }
 
 /**
+ * Time alone cannot show that nobody has deleted the Lease, after which a standby leads at once.
+ * So each of the child's writes also waits for a read that passes this.
+ */
+export const confirms = (lease: Seen, { me }: Terms): boolean => lease.holder === me;
+
+/** Whether a colleague has taken over what we scaled down, and so is the one to restore it. */
+export const hasPassedOn = ({ holder }: Seen, { me, isStandIn }: Terms): boolean =>
+  holder !== me && isStandIn(holder);
+
+/**
  * The holder to leave in a Lease that is ours. A free Lease would let a standby lead at once, so until
  * the wait is over it goes back to the one who may still be acting.
  */

@@ -4,17 +4,20 @@ import * as v from 'valibot';
 import { onAbort } from '../../base/abort.js';
 import { readBody } from '../../kube/body.js';
 import type { ApiRequest, ApiResponse, Handler } from '../../kube/handler.js';
-import { mediaType } from '../../kube/headers.js';
-import { decodeLease, FREE, Lease, LEASE_TYPE, microTime } from '../../kube/lease.js';
+import { headerValue, mediaType } from '../../kube/headers.js';
+import { decodeLease, free, Lease, LEASE_TYPE, microTime } from '../../kube/lease.js';
 import { isLease, type RequestInfo } from '../../kube/request-info.js';
 import { statusResponse } from '../../kube/status.js';
 import { patched } from './lease-patch.js';
 
 const JSON_HEADERS = ['Content-Type', 'application/json'];
 
+type View = (lease: Lease) => object;
+
 interface Slot {
   lease: Lease;
-  readonly watchers: Set<PassThrough>;
+  /** Each with how its client is to see the Lease. */
+  readonly watchers: Map<PassThrough, View>;
 }
 
 /** Clients that prefer protobuf take JSON too. */
@@ -23,7 +26,14 @@ function answer(object: object): ApiResponse {
   return { status: 200, headers: [...JSON_HEADERS, 'Content-Length', String(body.length)], body };
 }
 
-const event = (type: string, object: Lease) => `${JSON.stringify({ type, object })}\n`;
+const event = (type: string, object: object) => `${JSON.stringify({ type, object })}\n`;
+
+/** Clients disagree on how a free Lease looks. Those on kube-rs send that name, or none. */
+function viewFor({ headers }: ApiRequest): View {
+  const { holderIdentity } = free(/^$|kube-rs/.test(headerValue(headers, 'user-agent') ?? ''));
+  return (lease) =>
+    lease.spec.holderIdentity ? lease : { ...lease, spec: { ...lease.spec, holderIdentity } };
+}
 
 /** The child's side of the election: Leases in memory, which exist from the start and are free. */
 export class OwnLeases {
@@ -55,7 +65,13 @@ export class OwnLeases {
   #free(slot: Slot): void {
     // Some clients look at the times alone, and fail on a Lease that has none.
     const longAgo = microTime(0);
-    const spec = { ...FREE, acquireTime: longAgo, renewTime: longAgo, leaseTransitions: 0 };
+    const spec = {
+      ...free(true),
+      holderIdentity: '',
+      acquireTime: longAgo,
+      renewTime: longAgo,
+      leaseTransitions: 0,
+    };
     this.#store(slot, { ...slot.lease, spec });
   }
 
@@ -63,14 +79,14 @@ export class OwnLeases {
     const { name, namespace, uid } = slot.lease.metadata;
     const resourceVersion = String(++this.#version);
     slot.lease = { ...LEASE_TYPE, metadata: { ...metadata, name, namespace, uid, resourceVersion }, spec };
-    for (const watcher of slot.watchers) watcher.write(event('MODIFIED', slot.lease));
+    for (const [watcher, view] of slot.watchers) watcher.write(event('MODIFIED', view(slot.lease)));
   }
 
   #slotOf({ namespace, name }: RequestInfo): Slot {
     const known = this.#slots.get(`${namespace}/${name}`);
     if (known) return known;
     const lease = v.parse(Lease, { metadata: { namespace, name, uid: randomUUID() } });
-    const slot = { lease, watchers: new Set<PassThrough>() };
+    const slot = { lease, watchers: new Map<PassThrough, View>() };
     this.#slots.set(`${namespace}/${name}`, slot);
     this.#free(slot);
     return slot;
@@ -79,19 +95,19 @@ export class OwnLeases {
   async #serve(request: ApiRequest): Promise<ApiResponse> {
     const { info, headers, signal } = request;
     const body = await readBody(request.body);
-    const slot = this.#slotOf(info);
+    const [slot, view] = [this.#slotOf(info), viewFor(request)];
     switch (request.upgrade ? 'upgrade' : info.verb) {
       case 'get':
-        return answer(slot.lease);
+        return answer(view(slot.lease));
       case 'list': {
         const metadata = { resourceVersion: slot.lease.metadata.resourceVersion };
-        return answer({ ...LEASE_TYPE, kind: 'LeaseList', metadata, items: [slot.lease] });
+        return answer({ ...LEASE_TYPE, kind: 'LeaseList', metadata, items: [view(slot.lease)] });
       }
       case 'watch': {
         const watcher = new PassThrough().on('close', () => slot.watchers.delete(watcher));
-        slot.watchers.add(watcher);
+        slot.watchers.set(watcher, view);
         onAbort(signal, () => watcher.destroy());
-        watcher.write(event('ADDED', slot.lease));
+        watcher.write(event('ADDED', view(slot.lease)));
         return { status: 200, headers: JSON_HEADERS, body: watcher };
       }
       case 'update':

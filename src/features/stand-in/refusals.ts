@@ -8,7 +8,7 @@ export const RUN_BESIDE = 'or add --dry-run or --read-only to run beside the dep
 export function placeTaken(deployment: string, { holder, durationMs }: Seen): KdevproxyError {
   return new KdevproxyError(
     'PLACE_TAKEN',
-    `${describeStandIn(holder)} is standing in for the Deployment ${deployment} already`,
+    `${describeStandIn(holder)} is standing in for ${deployment} already`,
     { hint: `Ask them to stop, ${RUN_BESIDE}. If that run has died, try again in ${durationMs / 1000} s.` },
   );
 }

@@ -1,133 +1,154 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { explain } from '../../base/errors.js';
+import { explain, KdevproxyError } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
 import type { Logger } from '../../base/logger.js';
+import { poll } from '../../base/waiting.js';
 import type { KubeClient } from '../../kube/client.js';
-import { hasStatus } from '../../pod/refusals.js';
-import { Deployment } from '../../pod/spec.js';
-import { deploymentPath, livePods, nameOf } from './deployment.js';
+import { despiteConflicts, hasStatus } from '../../pod/refusals.js';
+import { Deployment, type ManagedFields } from '../../pod/spec.js';
+import { kubectlFor, livePods, nameOf, workloadPath } from './deployment.js';
+import { CALL } from './lease-holder.js';
+import {
+  type Change,
+  COUNT_LABEL,
+  handedBack,
+  MANAGER,
+  notedCount,
+  ownersOf,
+  restored,
+  toZero,
+  whyNotHeldBack,
+} from './replicas.js';
 
-/** The count to restore. It is written together with the zero, so a crash cannot lose it. */
-const COUNT_NOTE = 'kdevproxy/replicas';
 const POLL_MS = 500;
 const CHECK_MS = 2000;
-const CALL_TIMEOUT_MS = 4000;
-const MAX_ATTEMPTS = 5;
+const SCALED_UP = 'Pause GitOps or the autoscaler for it, and start kdevproxy again';
 
-interface Change {
-  readonly note: string | null;
-  readonly replicas?: number | undefined;
-}
-
-/** The count that a run has noted and not restored. It is void once someone else has scaled up. */
-export function notedCount({ metadata, spec }: Deployment): number | undefined {
-  const note = metadata.annotations[COUNT_NOTE] ?? '';
-  return spec.replicas === 0 && /^\d+$/.test(note) ? Number(note) : undefined;
-}
-
-/** Keeps a Deployment at zero replicas from `begin` to `end`. */
+/** Scales a Deployment to zero from `begin` to `end`, and tells whether it has stayed there. */
 export class ScaleDown {
   readonly #client: KubeClient;
   readonly #deployment: Deployment;
   readonly #logger: Logger;
   readonly #closing = new AbortController();
-  #stage: 'planned' | 'scaled' | 'empty' = 'planned';
+  #hasBegun = false;
+  #owners: readonly ManagedFields[] = [];
+  #last: { readonly replicas: number; readonly pods: readonly string[] };
+  /** The spec at which it was seen with no replicas and no Pods. While that stands, none can come. */
+  #quietAt: string | undefined;
 
   constructor(client: KubeClient, deployment: Deployment, logger: Logger) {
     this.#client = client;
     this.#deployment = deployment;
     this.#logger = logger;
+    this.#last = { replicas: deployment.spec.replicas, pods: ['unseen'] };
   }
 
   /** Fails now if `begin` would be refused, and changes nothing. */
   async rehearse(): Promise<void> {
-    await this.#patch({ spec: { replicas: 0 } }, '?dryRun=All');
+    await this.#patch({ spec: { replicas: 0 } }, '&dryRun=All');
   }
 
   async begin(): Promise<void> {
     // Set first, because a write that gets no answer may still be stored.
-    this.#stage = 'scaled';
-    const before = await this.#change((now) => ({
-      note: String(notedCount(now) ?? now.spec.replicas),
-      replicas: 0,
-    }));
-    const [name, noted] = [nameOf(before), notedCount(before)];
-    this.#logger.info(
-      noted === undefined
-        ? `scaled ${name} from ${before.spec.replicas} to 0 until kdevproxy ends`
-        : `an earlier run left ${name} scaled to 0; it goes back to ${noted} when this one ends`,
-    );
-    void this.#warnOfScalingUp();
+    this.#hasBegun = true;
+    const before = await this.#change(toZero);
+    const [name, noted, { replicas }] = [nameOf(before), notedCount(before), before.spec];
+    this.#owners = ownersOf(before);
+    if (replicas > 0) this.#logger.info(`scaled ${name} from ${replicas} to 0 until kdevproxy ends`);
+    if (noted)
+      this.#logger.info(
+        `an earlier run left ${name} scaled to 0; it goes back to ${noted} when this one ends`,
+      );
+    const look = () => this.confirm().then(ignore, ignore);
+    poll(look, { pauseMs: CHECK_MS, signal: this.#closing.signal }).catch(ignore);
   }
 
   async untilPodsAreGone(signal: AbortSignal): Promise<void> {
-    for (let polls = 0; !this.arePodsGone; polls++) {
-      if (polls > 0) await sleep(POLL_MS, undefined, { signal });
-      const pods = await livePods(this.#client, this.#deployment);
-      if (pods.length === 0) this.#stage = 'empty';
-      else if (polls === 0) this.#logger.info(`waiting for its Pods to go: ${pods.map(nameOf).join(', ')}`);
-    }
+    const areGone = async (tries: number) => {
+      const reason = await this.confirm();
+      if (this.#last.replicas > 0) throw new KdevproxyError('PLACE_TAKEN', reason ?? '');
+      if (reason && tries === 0)
+        this.#logger.info(`waiting for its Pods to go: ${this.#last.pods.join(', ')}`);
+      return !reason;
+    };
+    if (this.whyNotLeading()) await poll(areGone, { pauseMs: POLL_MS, signal });
   }
 
-  get arePodsGone(): boolean {
-    return this.#stage === 'empty';
+  /** Why the deployed copy may be acting, as of the last look. */
+  whyNotLeading(): string | undefined {
+    const [name, { replicas, pods }] = [nameOf(this.#deployment), this.#last];
+    const reason = whyNotHeldBack(replicas, pods.length);
+    if (reason === 'scaled up') return `something has scaled ${name} up to ${replicas} again. ${SCALED_UP}`;
+    return reason && `the Pods of ${name} have not gone yet`;
   }
 
-  /** The count is not ours to restore if a colleague has taken over meanwhile. */
-  async end(isStillOurs: boolean): Promise<void> {
+  /** The same, by a read that begins now. */
+  async confirm(): Promise<string | undefined> {
+    const now = await this.#read().catch((error: unknown) => {
+      if (!hasStatus(error, 404)) throw error;
+    });
+    const [replicas, spec] = [now?.spec.replicas ?? 0, `${now?.metadata.uid}/${now?.metadata.generation}`];
+    const needsLook = replicas === 0 && spec !== this.#quietAt;
+    const pods = needsLook ? await livePods(this.#client, now ?? this.#deployment, CALL) : [];
+    this.#last = { replicas, pods: pods.map(nameOf) };
+    if (now && !this.whyNotLeading()) this.#quietAt = spec;
+    return this.whyNotLeading();
+  }
+
+  /** Rejects if the count is ours to restore, and cannot be. */
+  async end(hasPassedOn: () => Promise<boolean>): Promise<void> {
     this.#closing.abort();
-    if (this.#stage === 'planned' || !isStillOurs) return;
-    const { namespace, name } = this.#deployment.metadata;
-    try {
-      const count = notedCount(await this.#change((now) => ({ note: null, replicas: notedCount(now) })));
-      if (count !== undefined) this.#logger.info(`scaled ${namespace}/${name} back to ${count}`);
-    } catch (error) {
-      if (hasStatus(error, 404)) return;
+    if (!this.#hasBegun || (await hasPassedOn().catch(() => false))) return;
+    const name = nameOf(this.#deployment);
+    const before = await this.#change(restored).catch((cause: unknown) => {
+      if (hasStatus(cause, 404)) return undefined;
       const count = notedCount(this.#deployment) ?? this.#deployment.spec.replicas;
-      const command = `kubectl -n ${namespace} scale deployment ${name} --replicas=${count}`;
-      this.#logger.warn(
-        `cannot scale ${namespace}/${name} back, which the next run or \`${command}\` will do: ${explain(error)}`,
+      throw new KdevproxyError(
+        'API_ERROR',
+        `cannot scale ${name} back, so no operator runs: ${explain(cause)}`,
+        {
+          hint: `Run \`${kubectlFor(this.#deployment, 'scale')} --replicas=${count}\`. The next run with --deployment restores it too.`,
+          cause,
+        },
       );
-    }
+    });
+    const count = before && notedCount(before);
+    if (count === undefined) return;
+    this.#logger.info(`scaled ${name} back to ${count}`);
+    await despiteConflicts(() => this.#disown()).catch((error: unknown) =>
+      this.#logger.warn(`the next apply of ${name} may need --force-conflicts: ${explain(error)}`),
+    );
   }
 
   #read(): Promise<Deployment> {
-    const path = deploymentPath(this.#deployment.metadata);
-    return this.#client.json('GET', path, Deployment, { timeoutMs: CALL_TIMEOUT_MS });
+    return this.#client.json('GET', workloadPath(this.#deployment), Deployment, CALL);
   }
 
   #patch(body: object, query = ''): Promise<Deployment> {
-    const options = { body, contentType: 'application/merge-patch+json', timeoutMs: CALL_TIMEOUT_MS };
-    return this.#client.json('PATCH', deploymentPath(this.#deployment.metadata) + query, Deployment, options);
+    const target = `${workloadPath(this.#deployment)}?fieldManager=${MANAGER}${query}`;
+    return this.#client.json('PATCH', target, Deployment, {
+      ...CALL,
+      body,
+      contentType: 'application/merge-patch+json',
+    });
   }
 
   /** Gives the Deployment as it was just before. */
-  async #change(decide: (now: Deployment) => Change, attempt = 1): Promise<Deployment> {
-    const before = await this.#read();
-    const { note, replicas } = decide(before);
-    const { resourceVersion } = before.metadata;
-    try {
-      await this.#patch({
-        metadata: { resourceVersion, annotations: { [COUNT_NOTE]: note } },
-        spec: { replicas },
-      });
+  #change(decide: (now: Deployment) => Change | undefined): Promise<Deployment> {
+    return despiteConflicts(async () => {
+      const before = await this.#read();
+      const [change, { resourceVersion }] = [decide(before), before.metadata];
+      if (!change) return before;
+      const metadata = { resourceVersion, labels: { [COUNT_LABEL]: change.note } };
+      await this.#patch({ metadata, spec: { replicas: change.replicas } });
       return before;
-    } catch (error) {
-      if (hasStatus(error, 409) && attempt < MAX_ATTEMPTS) return this.#change(decide, attempt + 1);
-      throw error;
-    }
+    });
   }
 
-  async #warnOfScalingUp(): Promise<void> {
-    const { signal } = this.#closing;
-    let known = 0;
-    while (await sleep(CHECK_MS, true, { signal }).catch(() => false)) {
-      const replicas = (await this.#read().catch(() => undefined))?.spec.replicas ?? known;
-      if (known === 0 && replicas > 0 && !signal.aborted) {
-        this.#logger.warn(
-          `something has scaled ${nameOf(this.#deployment)} up to ${replicas} again, so the deployed copy may act beside yours. Pause GitOps or the autoscaler for it, and start kdevproxy again.`,
-        );
-      }
-      known = replicas;
-    }
+  /** A write of its own, since the server gives each field to the write that changes it. */
+  async #disown(): Promise<void> {
+    const now = await this.#read();
+    const { resourceVersion, managedFields } = now.metadata;
+    const owners = ownersOf(now).length > 0 ? [] : this.#owners;
+    await this.#patch({ metadata: { resourceVersion, managedFields: handedBack(managedFields, owners) } });
   }
 }

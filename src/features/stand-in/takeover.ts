@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { invalidOption, KdevproxyError } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { KubeClient } from '../../kube/client.js';
 import type { Layer } from '../../kube/handler.js';
@@ -6,16 +6,18 @@ import { Lease, leasePath } from '../../kube/lease.js';
 import { ifForbidden } from '../../pod/refusals.js';
 import type { Deployment, Pod } from '../../pod/spec.js';
 import type { Run } from '../feature.js';
-import { deploymentPath, nameOf } from './deployment.js';
+import { kubectlFor, livePods, nameOf, titleOf, workloadPath } from './deployment.js';
 import { ageOf, type Election, markerName } from './find-leases.js';
 import { Leadership } from './leadership.js';
-import { LeaseHolder, missingLease, summarize } from './lease-holder.js';
+import { CALL, LeaseHolder, missingLease, summarize } from './lease-holder.js';
 import { judge, type Terms } from './machine.js';
 import { checkGuards, placeTaken, RUN_BESIDE } from './refusals.js';
-import { notedCount, ScaleDown } from './scale-down.js';
+import { notedCount } from './replicas.js';
+import { ScaleDown } from './scale-down.js';
 import { hasCrashed, isStandIn, newStandInName } from './stand-in-name.js';
 
 const ASK = `Ask for that right, ${RUN_BESIDE}.`;
+const STOP_DAEMONS = 'Give it a nodeSelector that no node has';
 
 export interface Place {
   readonly cluster: Cluster;
@@ -27,6 +29,8 @@ export interface Place {
 export interface Takeover {
   /** Refuses the child's writes while we do not lead. */
   readonly layer: Layer;
+  /** The deployed Pods are to go. */
+  readonly scalesDown: boolean;
   /** The first change to the cluster. What it does is undone when the run ends. */
   begin(): Promise<void>;
   /** Resolves when the deployed copy can no longer be acting. */
@@ -57,10 +61,12 @@ function cannotHoldBack({ deployment, election }: Place): KdevproxyError {
     .map(({ metadata, spec }) => `${metadata.name} (held by ${spec.holderIdentity})`)
     .join(', ');
   const byName = named && ` If one of these is its Lease, give that to --lease: ${named}.`;
+  const stop =
+    deployment.kind === 'DaemonSet' ? STOP_DAEMONS : 'Add --scale-down to stop it while kdevproxy runs';
   return new KdevproxyError(
     'PLACE_TAKEN',
-    `the Deployment ${nameOf(deployment)} runs and its Pods hold no Lease, so it would act beside your operator`,
-    { hint: `Add --scale-down to stop it while kdevproxy runs, ${RUN_BESIDE}.${byName}` },
+    `${titleOf(deployment)} runs and its Pods hold no Lease, so it would act beside your operator`,
+    { hint: `${stop}, ${RUN_BESIDE}.${byName}` },
   );
 }
 
@@ -71,7 +77,18 @@ export async function planTakeover(place: Place, mayScale: boolean, run: Run): P
   // The cluster's own client gives up with the run's signal, and what we take must be given back after that.
   const client = new KubeClient(cluster.handler);
   const [name, me] = [nameOf(deployment), newStandInName()];
+  const scalesDown = mayScale || notedCount(deployment) !== undefined;
   const holders = new Map<string, LeaseHolder>();
+
+  /** An elector that has lost once may never stand again, as Java's do not. */
+  async function checkReturn(isTakenBack: () => Promise<boolean>): Promise<void> {
+    // Pods that are scaled back up stand anew, and a sandbox's are simulated.
+    if (scalesDown || run.isSandbox || (await livePods(client, deployment, CALL)).length === 0) return;
+    if (await isTakenBack()) return logger.info(`${name} leads again`);
+    logger.warn(
+      `no Pod of ${name} has taken its Lease back yet, so the cluster has no operator. One that has just restarted needs a moment. If \`kubectl get leases -A\` does not show it soon, run \`${kubectlFor(deployment, 'rollout restart')}\`.`,
+    );
+  }
 
   function planToHold(lease: Lease, isTemporary: boolean): LeaseHolder {
     const isNew = isTemporary && !lease.metadata.resourceVersion;
@@ -79,25 +96,37 @@ export async function planTakeover(place: Place, mayScale: boolean, run: Run): P
     checkGuards(cluster, 'PUT', leasePath(lease.metadata.namespace, lease.metadata.name), name);
     const terms = { me, isStandIn, abandoned };
     const holder = cleanup.use(
-      new LeaseHolder({ lease, deployment: name, terms, client, logger, isTemporary }),
+      new LeaseHolder({
+        lease,
+        deployment: name,
+        terms,
+        client,
+        logger,
+        afterHandBack: isTemporary ? 'delete' : checkReturn,
+      }),
     );
     holders.set(nameOf(lease), holder);
     return holder;
   }
 
   async function planScaleDown(): Promise<ScaleDown> {
+    if (deployment.kind === 'DaemonSet')
+      throw invalidOption(
+        `${titleOf(deployment)} cannot be scaled down`,
+        `${STOP_DAEMONS}, and leave out --scale-down.`,
+      );
     const [{ namespace }, markerLease] = [deployment.metadata, markerName(deployment)];
     const found = await client.find(leasePath(namespace, markerLease), Lease);
     const marker = planToHold(found ?? missingLease(namespace, markerLease), true);
-    checkGuards(cluster, 'PATCH', deploymentPath(deployment.metadata), name);
+    checkGuards(cluster, 'PATCH', workloadPath(deployment), name);
     const planned = new ScaleDown(client, deployment, logger);
     await planned.rehearse().catch(ifForbidden(`scale ${name} down`, ASK));
-    cleanup.defer(() => planned.end(marker.isOurs));
+    cleanup.defer(() => planned.end(() => marker.hasPassedOn()));
     return planned;
   }
 
   for (const lease of election.leases) planToHold(lease, false);
-  const scaleDown = mayScale || notedCount(deployment) !== undefined ? await planScaleDown() : undefined;
+  const scaleDown = scalesDown ? await planScaleDown() : undefined;
   if (holders.size === 0) {
     if (pods.length > 0) throw cannotHoldBack(place);
     logger.info(`${name} has no Pods, so there is no deployed copy to hold back`);
@@ -107,14 +136,12 @@ export async function planTakeover(place: Place, mayScale: boolean, run: Run): P
   for (const [lease, holder] of holders)
     await holder.rehearse().catch(ifForbidden(`take the Lease ${lease}`, ASK));
 
-  function whyNotLeading(): string | undefined {
-    if (scaleDown?.arePodsGone === false) return `the Pods of ${name} have not gone yet`;
-    return [...holders.values()].map((holder) => holder.whyNotLeading()).find(Boolean);
-  }
-
-  const leadership = cleanup.use(new Leadership(whyNotLeading, logger));
+  const leadership = cleanup.use(
+    new Leadership([...holders.values(), ...(scaleDown ? [scaleDown] : [])], logger),
+  );
   return {
     layer: leadership.layer,
+    scalesDown,
     async begin() {
       for (const [lease, holder] of holders) {
         const waitMs = await holder.take();

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { argumentsOf } from '../../../src/features/stand-in/arguments.js';
+import { argumentsOf } from '../../../src/pod/arguments.js';
 import { expand } from '../../../src/pod/variables.js';
 
 const words = (line: string) => line.split(' ').filter(Boolean);
@@ -7,6 +7,17 @@ const words = (line: string) => line.split(' ').filter(Boolean);
 describe("the operator's share of a container's command line", () => {
   const CASES: [command: string, args: string, share: string | undefined][] = [
     ['', '--leader-elect', '--leader-elect'],
+    ['', '/usr/local/bin/manager --dry-run', '--dry-run'],
+    ['', './manager controller -v', 'controller -v'],
+    ['', '/opt/bin/run_operator.sh', ''],
+    ['', 'python -u main.py --all', '--all'],
+    ['', 'kopf run handlers.py --verbose', '--verbose'],
+    ['', 'node index.js --all', '--all'],
+    ['', 'sh -c exec', undefined],
+    ['', 'node --endpoint=/csi/csi.sock', 'node --endpoint=/csi/csi.sock'],
+    ['', 'controller --verbose', 'controller --verbose'],
+    ['', '/config/operator.yaml', '/config/operator.yaml'],
+    ['', 'my-system/settings', 'my-system/settings'],
     ['/manager', '--leader-elect', '--leader-elect'],
     ['/manager --zap-devel', 'serve', '--zap-devel serve'],
     ['/sbin/tini -- /manager', '-v', '-v'],

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import type { Container } from '../../pod/spec.js';
+import type { Container } from './spec.js';
 
 /** Each runs the command that follows its own options. */
 const LAUNCHER = /^(?:tini|dumb-init|catatonit|env|go-runner)$/;
@@ -12,6 +12,8 @@ const TAKES_VALUE = /^(?:-cp|-classpath|--class-path|-r|--require|--import|-W|-X
 const HAS_SUBCOMMAND = /^(?:helm|ansible)-operator$/;
 /** Each runs whatever a project's file or its own subcommand says. */
 const TASK_RUNNER = /^(?:npm|npx|yarn|pnpm|bun|deno|uv|poetry|pipenv|go|make)$/;
+const SCRIPT = /\.(?:py|[cm]?[jt]s|jar|sh|rb|dll)$/;
+const DATA_FILE = /\.(?:ya?ml|json|toml|conf|cfg|ini|properties|hcl|xml)$|^\/etc\//;
 
 /** The local build names its own handlers, and the image's files are not here. */
 const withoutHandlers = (words: readonly string[]) =>
@@ -34,6 +36,16 @@ function afterProgram([program = '', ...words]: readonly string[]): readonly str
   return runsAnother ? afterProgram(words.slice(start)) : words.slice(start + 1);
 }
 
+/** With no `command`, the first of `args` is the program, unless the image has an entry point, which we cannot see. */
+function startsWithProgram([first = '', ...rest]: readonly string[]): boolean {
+  if (first.startsWith('-') || /=|:\/\//.test(first)) return false;
+  if (SCRIPT.test(first)) return true;
+  if (first.includes('/')) return /^\.?\/|^bin\//.test(first) && !DATA_FILE.test(first);
+  // It is also the usual subcommand of a storage driver.
+  if (first === 'node') return rest.some((word) => SCRIPT.test(word));
+  return [LAUNCHER, INTERPRETER, HAS_SUBCOMMAND, TASK_RUNNER, /^kopf$/].some((kind) => kind.test(first));
+}
+
 /**
  * What the operator itself gets of the container's command line, with references not yet expanded.
  * Nothing if that cannot be told from what starts it, as in a shell's script.
@@ -42,5 +54,5 @@ export function argumentsOf({
   command,
   args,
 }: Pick<Container, 'command' | 'args'>): readonly string[] | undefined {
-  return command.length > 0 ? afterProgram([...command, ...args]) : args;
+  return command.length > 0 || startsWithProgram(args) ? afterProgram([...command, ...args]) : args;
 }
