@@ -23,12 +23,14 @@ function withPins(text: string, path: string, clusters: readonly ClusterIdentity
   const pins = isMap(stored) ? stored : document.createNode({});
   if (pins !== stored) document.set('pins', pins);
 
-  for (const { context, server, uid } of clusters) {
+  for (const { context, server, namespace, uid } of clusters) {
     // A pin holds for its server too, so one under another name must not go stale.
     const sharing = pins.items.filter(({ value }) => isMap(value) && value.get('server') === server);
     for (const name of [context, ...sharing.map(({ key }) => (isScalar(key) ? key.value : key))]) {
       if (!pins.has(name)) pins.set(name, document.createNode({}));
       pins.setIn([name, 'server'], server);
+      if (namespace) pins.setIn([name, 'namespace'], namespace);
+      else pins.deleteIn([name, 'namespace']);
       pins.setIn([name, 'uid'], uid);
     }
   }
@@ -49,8 +51,9 @@ export default async function pin({ settings, config, terminal }: Invocation): P
   const path = configPath(config);
   const text = existsSync(path) ? await readTextFile(path, CONFIG_FILE) : '';
   await writeFileAtomically(path, withPins(text, path, clusters));
-  for (const { context, server, uid } of clusters) {
-    process.stdout.write(`${printable(`pinned ${context} (${server}) to ${uid} in ${path}`)}\n`);
+  for (const { context, server, namespace, uid } of clusters) {
+    const whose = namespace ? `, the UID of the namespace ${namespace},` : '';
+    process.stdout.write(`${printable(`pinned ${context} (${server}) to ${uid}${whose} in ${path}`)}\n`);
   }
   return 0;
 }

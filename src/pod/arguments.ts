@@ -13,7 +13,7 @@ const HAS_SUBCOMMAND = /^(?:helm|ansible)-operator$/;
 /** Each runs whatever a project's file or its own subcommand says. */
 const TASK_RUNNER = /^(?:npm|npx|yarn|pnpm|bun|deno|uv|poetry|pipenv|go|make)$/;
 const SCRIPT = /\.(?:py|[cm]?[jt]s|jar|sh|rb|dll)$/;
-const DATA_FILE = /\.(?:ya?ml|json|toml|conf|cfg|ini|properties|hcl|xml)$|^\/etc\//;
+const DATA_FILE = /\.[a-z]+$|^\/(?:etc|config|data|mnt|run|tmp|var)\//;
 
 /** The local build names its own handlers, and the image's files are not here. */
 const withoutHandlers = (words: readonly string[]) =>

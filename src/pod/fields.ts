@@ -1,27 +1,33 @@
 import { randomBytes } from 'node:crypto';
 import { availableParallelism, hostname, totalmem } from 'node:os';
 import { parseQuantity } from '../kube/quantity.js';
-import type { Container, Deployment, FieldSource, Pod } from './spec.js';
+import type { Container, Workload, FieldSource, Pod } from './spec.js';
 
 /** The child binds to the Pod's address, so that must be one of this machine. */
 const LOOPBACK = '127.0.0.1';
 /** Many operators go by their Pod's name in an election, where two of one name would both lead. */
 const OWN_SUFFIX = `kdevproxy-${randomBytes(3).toString('hex')}`;
 
-/** The Pod that the child is told that it is. */
-export function podFor({ metadata, spec: { template } }: Deployment, deployed: Pod | undefined): Pod {
+export const madeUpName = ({ metadata }: Workload) => `${metadata.name}-${OWN_SUFFIX}`;
+
+/** The Pod that the child is told that it is. `node` is for one that is on none. */
+export function podFor(workload: Workload, deployed: Pod | undefined, node = hostname()): Pod {
+  const {
+    metadata,
+    spec: { template },
+  } = workload;
   return {
     metadata: {
       ...template.metadata,
       namespace: metadata.namespace,
       // Some operators read their own Pod, so a real name is the better one.
-      name: deployed?.metadata.name ?? `${metadata.name}-${OWN_SUFFIX}`,
+      name: deployed?.metadata.name ?? madeUpName(workload),
       uid: deployed?.metadata.uid ?? metadata.uid,
       labels: { ...deployed?.metadata.labels, ...template.metadata.labels },
     },
     spec: {
       ...template.spec,
-      nodeName: deployed?.spec.nodeName || template.spec.nodeName || hostname(),
+      nodeName: deployed?.spec.nodeName || template.spec.nodeName || node,
       serviceAccountName: template.spec.serviceAccountName || 'default',
     },
     status: { phase: 'Running', hostIP: deployed?.status.hostIP || LOOPBACK, containerStatuses: [] },

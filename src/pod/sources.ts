@@ -25,11 +25,16 @@ const decoded = (data: Record<string, string>, encoding: BufferEncoding) =>
 export class Sources {
   readonly #client: KubeClient;
   readonly #namespace: string;
+  readonly #onMissing: ((what: string) => void) | undefined;
   readonly #fetched = new Map<string, Promise<Source | undefined>>();
   readonly #used = new Map<string, readonly [SourceKind, string]>();
 
-  /** What `earlier` used is fetched at once, so that a restart waits for one round trip only. */
-  constructor(client: KubeClient, namespace: string, earlier?: Sources) {
+  /**
+   * What `earlier` used is fetched at once, so that a restart waits for one round trip only.
+   * With `onMissing`, what a Pod could not start without is told of and left out.
+   */
+  constructor(client: KubeClient, namespace: string, earlier?: Sources, onMissing?: (what: string) => void) {
+    this.#onMissing = onMissing;
     this.#client = client;
     this.#namespace = namespace;
     for (const [kind, name] of earlier ? earlier.#used.values() : []) this.#fetch(kind, name).catch(() => {});
@@ -41,16 +46,21 @@ export class Sources {
     const what = `the ${kind} ${this.#namespace}/${name}, which ${user} needs`;
     const hint = 'Ask for that right. A single variable can also be given with -e.';
     const source = await this.#fetch(kind, name).catch(ifForbidden(`read ${what}`, hint));
-    if (source || optional) return source;
-    throw new KdevproxyError('API_ERROR', `${what}, does not exist`, {
-      hint: 'Create it: the Pod could not start without it either.',
-    });
+    if (!source && !optional) this.#lacks(`${what}, does not exist`, 'Create it');
+    return source;
   }
 
-  missingKey(kind: SourceKind, name: string, key: string, user: string): KdevproxyError {
-    const message = `the ${kind} ${this.#namespace}/${name} has no key ${JSON.stringify(key)}, which ${user} needs`;
-    return new KdevproxyError('API_ERROR', message, {
-      hint: 'Add it: the Pod could not start without it either.',
+  lacksKey(kind: SourceKind, name: string, key: string, user: string): void {
+    this.#lacks(
+      `the ${kind} ${this.#namespace}/${name} has no key ${JSON.stringify(key)}, which ${user} needs`,
+      'Add it',
+    );
+  }
+
+  #lacks(message: string, remedy: string): void {
+    if (this.#onMissing) return this.#onMissing(message);
+    throw new KdevproxyError('API_ERROR', message, {
+      hint: `${remedy}: the Pod could not start without it either.`,
     });
   }
 

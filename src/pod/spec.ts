@@ -105,7 +105,7 @@ export const Pod = v.object({
 
 export const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'] as const;
 
-export const Deployment = v.object({
+export const Workload = v.object({
   kind: v.optional(v.picklist(WORKLOAD_KINDS), 'Deployment'),
   metadata: Metadata,
   spec: v.object({
@@ -116,12 +116,13 @@ export const Deployment = v.object({
     }),
     template: v.object({ metadata: v.optional(Metadata, {}), spec: PodSpec }),
   }),
+  status: v.optional(v.object({ readyReplicas: v.optional(v.number(), 0) }), {}),
 });
 
 export const itemsOf = <Item extends v.GenericSchema>(item: Item) => v.object({ items: list(item) });
 
 export type Container = v.InferOutput<typeof Container>;
-export type Deployment = v.InferOutput<typeof Deployment>;
+export type Workload = v.InferOutput<typeof Workload>;
 export type FieldSource = v.InferOutput<typeof FieldSource>;
 export type Keys = v.InferOutput<typeof Keys>;
 export type ManagedFields = v.InferOutput<typeof ManagedFields>;

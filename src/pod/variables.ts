@@ -39,9 +39,10 @@ async function referredTo({ name, valueFrom = {} }: Variable, origin: Origin): P
     return value;
   }
   const kind: SourceKind = valueFrom.configMapKeyRef ? 'ConfigMap' : 'Secret';
-  const value = (await sources.get(kind, reference, user))?.data.get(reference.key);
-  if (value || reference.optional) return value?.toString();
-  throw sources.missingKey(kind, reference.name, reference.key, user);
+  const source = await sources.get(kind, reference, user);
+  const value = source?.data.get(reference.key);
+  if (source && !value && !reference.optional) sources.lacksKey(kind, reference.name, reference.key, user);
+  return value?.toString();
 }
 
 /** The container's variables. One that is `given` wins, also in references, and its source is not read. */

@@ -44,7 +44,7 @@ async function fromKeys(kind: SourceKind, keys: Keys, user: string, { sources }:
   if (keys.items.length === 0) return [...(files ?? [])].map(([path, content]) => ({ path, content }));
   return keys.items.flatMap(({ key, path, mode }) => {
     const content = files?.get(key);
-    if (!content && !keys.optional) throw sources.missingKey(kind, keys.name, key, user);
+    if (files && !content && !keys.optional) sources.lacksKey(kind, keys.name, key, user);
     return content ? [{ path, content, mode }] : [];
   });
 }

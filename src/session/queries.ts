@@ -4,7 +4,7 @@ import type { Terminal } from '../base/terminal.js';
 import type { ChoiceOptions } from '../cluster/kubeconfig/options.js';
 import { listRancherClusters, type RancherCluster } from '../cluster/rancher/clusters.js';
 import type { RouteOptions } from '../cluster/routes/options.js';
-import { readClusterUid } from '../features/guards/cluster-uid.js';
+import { type GuardOptions, identifyCluster } from '../features/guards/feature.js';
 import { serverOf } from '../kube/server-url.js';
 import { chooseRemotes, connectAll, rancherOf } from './choose.js';
 import { checkLibraryOptions } from './options.js';
@@ -15,6 +15,8 @@ export type QueryOptions = CommonOptions & ChoiceOptions & RouteOptions;
 export interface ClusterIdentity {
   readonly context: string;
   readonly server: string;
+  /** Only for a user who may not read `kube-system`: the namespace that `uid` belongs to. */
+  readonly namespace?: string | undefined;
   /** The UID of the `kube-system` namespace, which lasts as long as the cluster. */
   readonly uid: string;
 }
@@ -30,15 +32,18 @@ export function askForClusters(options: QueryOptions, terminal?: Terminal): Prom
   });
 }
 
-export function askForIdentities(options: QueryOptions, terminal?: Terminal): Promise<ClusterIdentity[]> {
+export function askForIdentities(
+  options: QueryOptions & Pick<GuardOptions, 'pins'>,
+  terminal?: Terminal,
+): Promise<ClusterIdentity[]> {
   return CleanupStack.during(async (cleanup) => {
     checkLibraryOptions(options);
     const accesses = await connectAll(await chooseRemotes({ ...options, terminal }, cleanup), cleanup);
     return Promise.all(
-      accesses.map(async ({ remote, unguardedClient: client }) => ({
-        context: remote.context,
-        server: serverOf(remote),
-        uid: await readClusterUid(client),
+      accesses.map(async (access) => ({
+        ...(await identifyCluster(access, options)),
+        context: access.remote.context,
+        server: serverOf(access.remote),
       })),
     );
   });

@@ -38,7 +38,7 @@ describe('run with a real leader-elected operator', () => {
     process.kill(Number((await running.waitFor(/started the operator \(pid (\d+)/, 2))[1]), 'SIGKILL');
     await running.waitFor(LEADING, 3);
     expect((await running.stop()).stderr).not.to.include('deployed copy');
-    expect((await lease()).body.spec.holderIdentity).to.equal('');
+    expect((await lease()).body.spec.holderIdentity).to.equal(undefined);
   });
 
   it('leaves the Lease with --no-release-leases, and then says who holds it', async () => {

@@ -1,3 +1,4 @@
+import { KdevproxyError } from '../../base/errors.js';
 import { bufferIfSmall } from '../../kube/body.js';
 import type { Answer } from '../../kube/client.js';
 import type { ApiResponse } from '../../kube/handler.js';
@@ -33,6 +34,10 @@ const NOT_PROVISIONED: Explanation = {
 const AGENT_DISCONNECTED: Explanation = {
   message: "Rancher cannot reach this cluster: the cluster's agent is disconnected",
   hint: 'Check that the cluster is up and cattle-cluster-agent is running, or use an Authorized Cluster Endpoint context.',
+};
+const TOO_LARGE: Explanation = {
+  message: 'Rancher refuses a request body over its limit, which is 1 MiB by default',
+  hint: "An administrator can raise Rancher's setting public-api-body-limit. An Authorized Cluster Endpoint's context has no such limit.",
 };
 const MISSING_ACCOUNT: Explanation = {
   message: 'the service account does not exist, and Rancher impersonates only one that does',
@@ -92,6 +97,15 @@ export async function judgeAnswer(
 export const namesMissingAccount = (text: string): boolean =>
   /unable to create token for impersonated ServiceAccount: .* not found/.test(text);
 
+const isOverLimit = (status: number | undefined, text: string) =>
+  status === 500 && text.includes('request body too large');
+
+/** The cause and the way on, if one of our own calls failed on Rancher's limit. */
+export function bodyLimitHint(error: unknown): string | undefined {
+  const isIt = error instanceof KdevproxyError && isOverLimit(error.status, error.message);
+  return isIt ? `${TOO_LARGE.message}. ${TOO_LARGE.hint}` : undefined;
+}
+
 function refusedLogin(remote: Remote): Explanation {
   const missing = missingLogin(remote);
   if (missing) return { message: `Rancher wants a login, but ${missing.cause}`, hint: missing.hint };
@@ -113,6 +127,8 @@ export function explainRancherAnswer(
   const text = startOf(answer.body);
   if (status >= 500 && text.includes('cluster agent disconnected')) return AGENT_DISCONNECTED;
   if (status === 500 && namesMissingAccount(text)) return MISSING_ACCOUNT;
+  if (isOverLimit(status, text)) return TOO_LARGE;
+  if (status === 403 && text.includes('to impersonate')) return undefined;
   if (status === 503 && text.includes('ClusterUnavailable')) return NOT_PROVISIONED;
 
   const fromRancher =

@@ -10,13 +10,17 @@ import type { Active, Run } from '../feature.js';
 import { expectationFor, holdToCluster } from './cluster-uid.js';
 import { dryRun } from './dry-run.js';
 import { fence, whyFenced } from './fence.js';
-import { type GuardOptions, options } from './options.js';
+import { type GuardOptions, NAMESPACE, options } from './options.js';
 import { DryRunReport, warnOutsideNamespace } from './reports.js';
+
+export { expectationFor, identifyCluster, readClusterUid, verifyUid } from './cluster-uid.js';
+export { isManagement, managementRefusal, namesManagement } from './management.js';
+export type { GuardOptions, Pin } from './options.js';
 
 type Options = GuardOptions & ChoiceOptions;
 
 export function checkGuardOptions({ writeNamespace }: GuardOptions): void {
-  const wrong = listOf(writeNamespace).find((name) => !/^[a-z\d]([-a-z\d]{0,61}[a-z\d])?$/.test(name));
+  const wrong = listOf(writeNamespace).find((name) => !NAMESPACE.test(name));
   if (wrong === undefined) return;
   throw invalidOption(
     `--write-namespace ${JSON.stringify(wrong)} is not the name of a namespace`,

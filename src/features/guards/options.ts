@@ -10,8 +10,12 @@ import {
   toggle,
 } from '../../base/options/spec.js';
 
+export const NAMESPACE = /^[a-z\d]([-a-z\d]{0,61}[a-z\d])?$/;
+
 export interface Pin {
   readonly server?: string | undefined;
+  /** Whose UID it is. By default `kube-system`. */
+  readonly namespace?: string | undefined;
   readonly uid: string;
 }
 
@@ -21,12 +25,16 @@ const pins: OptionSpec<Readonly<Record<string, Pin>>> = {
   form: formOf(
     v.record(
       v.string(),
-      v.strictObject({ server: v.optional(v.string()), uid: v.pipe(v.string(), v.nonEmpty()) }),
+      v.strictObject({
+        server: v.optional(v.string()),
+        namespace: v.optional(v.pipe(v.string(), v.regex(NAMESPACE))),
+        uid: v.pipe(v.string(), v.nonEmpty()),
+      }),
     ),
     'a server and a uid for each context',
     jsonMapping({
       type: 'object',
-      properties: { server: JSON_TEXT, uid: JSON_TEXT },
+      properties: { server: JSON_TEXT, namespace: JSON_TEXT, uid: JSON_TEXT },
       required: ['uid'],
       additionalProperties: false,
     }),

@@ -3,6 +3,7 @@ import type { Logger } from '../../base/logger.js';
 import type { RemoteAccess } from '../../cluster/access.js';
 import type { Impersonation } from '../../cluster/kubeconfig/remote.js';
 import { probe } from '../../cluster/probe.js';
+import { rancherRootOf } from '../../cluster/rancher/cluster-id.js';
 import { KubeClient } from '../../kube/client.js';
 import type { Handler } from '../../kube/handler.js';
 import { accountPath, accountToken } from './account-token.js';
@@ -16,8 +17,9 @@ interface Means {
   readonly logger: Logger;
 }
 
-const ACCOUNT_ADVICE =
-  "Check that the account exists and that you may impersonate it or create its token. Behind Rancher, allow service account tokens for the cluster (its JWT Authentication setting), or use an Authorized Cluster Endpoint's context.";
+const ACCOUNT_ADVICE = 'An administrator can let you impersonate it, or create its token.';
+const RANCHER_ADVICE =
+  'A Rancher administrator can allow that by enabling JWT Authentication for this cluster.';
 const USER_ADVICE =
   "Check that you may impersonate it. Rancher impersonates only its own users, by ids such as u-abc12, and nobody on the management cluster: use --service-account, or an Authorized Cluster Endpoint's context.";
 
@@ -50,7 +52,7 @@ async function warnIfMissing(account: ServiceAccount, { access, logger }: Means)
   if ((await access.unguardedClient.send('GET', accountPath(account))).status !== 404) return;
   const name = `${account.namespace}/${account.name}`;
   logger.warn(
-    `${context}: there is no service account ${name}; bindings to that name still apply here, but a real Rancher would refuse it`,
+    `${context}: there is no service account ${name}; bindings to that name still apply`,
     { context },
   );
 }
@@ -82,8 +84,26 @@ async function findWay(wanted: Impersonation, means: Means) {
   }
   // A login that the cluster refuses altogether is the better explanation.
   await probe(access);
+  // Rancher's two refusals are long, and each suggests a cause that is not the real one.
+  if (
+    byToken &&
+    /not allowed to impersonate service account/i.test(byHeaders.failure) &&
+    !/serviceaccounts\/token/.test(byToken.failure)
+  )
+    throw refusal(
+      "Rancher lets only its administrators impersonate a service account, and does not accept the account's own token",
+      RANCHER_ADVICE,
+    );
+  const isBehindRancher = rancherRootOf(access.remote.basePath).id !== undefined;
   const reasons = `with impersonation, ${byHeaders.failure}${byToken ? `; with a token, ${byToken.failure}` : ''}`;
-  throw refusal(reasons, account ? ACCOUNT_ADVICE : USER_ADVICE);
+  throw refusal(
+    reasons,
+    account
+      ? isBehindRancher
+        ? `${RANCHER_ADVICE} You also need the right to create its token.`
+        : ACCOUNT_ADVICE
+      : USER_ADVICE,
+  );
 }
 
 /** A handler whose calls the server has confirmed to be `wanted`'s. It never falls back to the developer. */

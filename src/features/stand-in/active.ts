@@ -1,11 +1,12 @@
-import { invalidOption } from '../../base/errors.js';
-import { onceEach, shellQuoted } from '../../base/logger.js';
+import { explain, invalidOption } from '../../base/errors.js';
+import { onceEach } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
-import type { Hooks, Launch, Run } from '../feature.js';
-import { sandboxCertificates } from './certificates.js';
-import { InPod } from './in-pod.js';
-import type { Inputs } from './inputs.js';
+import type { Hooks, Run } from '../feature.js';
+import { sandboxCertificates } from './inputs/certificates.js';
+import { InPod } from './inputs/in-pod.js';
+import type { Inputs } from './inputs/inputs.js';
+import { inputGiver } from './inputs/launch.js';
 import { planStandIn, type StandIn, type StandInSettings } from './stand-in.js';
 
 export interface Needs {
@@ -20,46 +21,54 @@ export interface ActiveStandIn extends Hooks {
 }
 
 /** Without `settings`, the child gets only the service account's files. */
-export function activate(settings: StandInSettings | undefined, run: Run, needs: Needs): ActiveStandIn {
+export function activate(
+  settings: StandInSettings | undefined,
+  run: Run,
+  needs: Needs & { readonly isInPod: boolean },
+): ActiveStandIn {
+  const isImplied = settings?.isImplied ?? false;
+  const giveInputs = inputGiver(isImplied, run);
   const warn = onceEach(run.logger);
   let namespace = '';
   let standIn: StandIn | undefined;
   let inPod: InPod | undefined;
+  let inputs: Inputs | undefined;
 
-  function withInputs(launch: Launch, { variables, args }: Inputs): Launch {
-    const takesArgs = launch.args.length === 0 && !run.isWholeCommand;
-    if (takesArgs && !args)
-      warn("the container's arguments cannot be told from the command that starts it. Give them after --.");
-    const defaults = { ...launch.defaults, ...variables };
-    return { ...launch, defaults, args: takesArgs ? (args ?? []) : launch.args };
+  /** What the user did not ask for must not stop them. */
+  function unlessImplied(error: unknown): undefined {
+    if (!isImplied || run.signal?.aborted) throw error;
+    warn(
+      `not taking variables and files from the project's Deployment: ${error instanceof Error ? error.message : explain(error)}`,
+    );
+    return undefined;
+  }
+
+  async function plan(cluster: Cluster, clusters: readonly Cluster[]): Promise<StandIn | undefined> {
+    if (clusters.length > 1)
+      throw invalidOption(
+        `${settings ? '--deployment' : '--in-pod'} works on one cluster`,
+        'Choose one with --context.',
+      );
+    return settings && planStandIn(cluster, settings, run, sandboxCertificates(run, needs.servingCerts));
   }
 
   return {
     async attach(cluster, clusters) {
-      if (clusters.length > 1) {
-        throw invalidOption(
-          `${settings ? '--deployment' : '--in-pod'} works on one cluster`,
-          'Choose one with --context.',
-        );
-      }
-      standIn =
-        settings && (await planStandIn(cluster, settings, run, sandboxCertificates(run, needs.servingCerts)));
+      standIn = await plan(cluster, clusters).catch(unlessImplied);
       namespace = (standIn ?? cluster).namespace;
       return standIn;
     },
     async onServing({ urls: [first], access }) {
-      if (first && access) inPod = new InPod(first[1], access, run);
+      if (first && access && (standIn || !isImplied || needs.isInPod))
+        inPod = new InPod(first[1], access, run);
       await standIn?.takeover?.begin();
     },
-    async beforeLaunch(launch, { cause, signal }) {
-      const inputs = await standIn?.inputs.read(inPod?.variables ?? {});
-      if (run.child === 'none' && cause.type === 'start' && inputs?.argsAsWritten.length)
-        run.logger.info(
-          `give your operator its arguments: ${inputs.argsAsWritten.map(shellQuoted).join(' ')}`,
-        );
-      const started = inputs ? withInputs(launch, inputs) : launch;
+    async beforeLaunch(launch, { signal }) {
+      inputs = (await standIn?.readInputs(inPod?.variables ?? {}).catch(unlessImplied)) ?? inputs;
       await standIn?.takeover?.untilLeading(signal);
-      return inPod?.addPodFiles(started, namespace, inputs?.mounts ?? []) ?? started;
+      const files = await inPod?.addPodFiles(launch, namespace, inputs?.mounts ?? []).catch(unlessImplied);
+      const inPodLaunch = files?.launch ?? launch;
+      return inputs ? giveInputs(inPodLaunch, inputs, files) : inPodLaunch;
     },
     afterExit: async () => standIn?.ownLeases.freeAll(),
   };

@@ -2,21 +2,24 @@ import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
-import { podFor } from '../../pod/fields.js';
 import { hasStatus, ifForbidden } from '../../pod/refusals.js';
-import type { Deployment } from '../../pod/spec.js';
+import { podFor } from '../../pod/fields.js';
+import type { Workload } from '../../pod/spec.js';
 import type { Substitute } from '../../pod/volumes.js';
 import type { Run } from '../feature.js';
-import { chooseContainer, findDeployment, livePods, nameOf } from './deployment.js';
-import { type Election, findLeases, isHeldBy } from './find-leases.js';
-import { inputReader, type InputReader } from './inputs.js';
+import { inputReader, type Inputs } from './inputs/inputs.js';
+import { podLender } from './inputs/own-pod.js';
 import type { Named } from './options.js';
 import { OwnLeases } from './own-leases.js';
-import { RUN_BESIDE } from './refusals.js';
-import { type Place, planTakeover, type Takeover } from './takeover.js';
+import { type Election, findLeases, isHeldBy } from './takeover/find-leases.js';
+import { RUN_BESIDE } from './takeover/refusals.js';
+import { type Place, planTakeover, type Takeover } from './takeover/takeover.js';
+import { chooseContainer, findDeployment, livePods, nameOf, titleOf } from './workload.js';
 
 export interface StandInSettings {
   readonly deployment: Named;
+  /** It is the project's own, on a sandbox, and gives only its inputs. */
+  readonly isImplied: boolean;
   readonly container: string | undefined;
   readonly lease: Named | undefined;
   readonly scaleDown: boolean;
@@ -28,10 +31,11 @@ export interface StandInSettings {
 
 export interface StandIn {
   readonly namespace: string;
-  readonly inputs: InputReader;
+  /** `fixed` are variables that nothing overrides. */
+  readInputs(fixed: Readonly<Record<string, string>>): Promise<Inputs>;
   readonly ownLeases: OwnLeases;
-  /** The `NAMESPACE/NAME` of the pod's account. */
-  readonly account: string;
+  /** The `NAMESPACE/NAME` of the pod's account. An implied Deployment gives none, as `make run` has none. */
+  readonly account: string | undefined;
   /** What clients take from our kubeconfig. Nothing if the user has chosen a namespace. */
   readonly clientNamespace: string | undefined;
   /** Holds back writes while we do not lead. */
@@ -43,14 +47,14 @@ type Copy = Pick<Place, 'pods' | 'election'>;
 
 const NO_COPY: Copy = { pods: [], election: { leases: [], others: [] } };
 
-async function namedElection({ client }: Cluster, deployment: Deployment, given: Named): Promise<Election> {
+async function namedElection({ client }: Cluster, deployment: Workload, given: Named): Promise<Election> {
   const { namespace = deployment.metadata.namespace, name } = given;
   const lease = await client.find(leasePath(namespace, name), Lease);
   if (lease) return { leases: [lease], others: [] };
   throw invalidOption(`there is no Lease ${namespace}/${name}`, '`kubectl get leases -A` lists them.');
 }
 
-async function findCopy(cluster: Cluster, deployment: Deployment, { lease }: StandInSettings): Promise<Copy> {
+async function findCopy(cluster: Cluster, deployment: Workload, { lease }: StandInSettings): Promise<Copy> {
   const pods = await livePods(cluster.client, deployment);
   const finding = lease
     ? namedElection(cluster, deployment, lease)
@@ -70,36 +74,55 @@ export async function planStandIn(
   certificates: Substitute,
 ): Promise<StandIn> {
   const { logger, isSandbox } = run;
-  const { besideFlag, scaleDown } = settings;
+  const { besideFlag, scaleDown, isImplied, hasOwnNamespace, container: containerName } = settings;
   const deployment = await findDeployment(cluster, settings.deployment, isSandbox);
   const { namespace } = deployment.metadata;
-  const container = chooseContainer(deployment, settings.container);
-  const { pods, election } = await findCopy(cluster, deployment, settings).catch((error: unknown) => {
-    if (besideFlag && hasStatus(error, 403)) return NO_COPY;
-    throw error;
-  });
+  const container = chooseContainer(deployment, containerName);
+  const { pods, election } = isImplied
+    ? NO_COPY
+    : await findCopy(cluster, deployment, settings).catch((error: unknown) => {
+        if (besideFlag && hasStatus(error, 403)) return NO_COPY;
+        throw error;
+      });
 
-  const deployedPod = pods.find((pod) => election.leases.some((lease) => isHeldBy(lease, [pod]))) ?? pods[0];
   const inputs = inputReader(
-    { client: cluster.client, deployment, containerName: settings.container, deployedPod, certificates },
+    { client: cluster.client, deployment, containerName, certificates, isImplied },
     run,
   );
-  await inputs.check();
+  if (!isImplied) await inputs.check();
 
   // A sandbox's Pods are simulated, so no copy runs there.
   const takesOver = !besideFlag && (!isSandbox || scaleDown || election.leases.length > 0);
   const takeover = takesOver
     ? await planTakeover({ cluster, deployment, pods, election }, scaleDown, run)
     : undefined;
-  const role = besideFlag ? `${besideFlag} takes nothing over: running beside` : 'standing in for';
-  logger.info(`${role} the container ${container.name} of the Deployment ${nameOf(deployment)}`);
-
-  const names = election.leases.map(nameOf);
-  const ownLeases = new OwnLeases((space, name) =>
-    // Where no Lease can be stored, the child must lead whichever it asks for.
-    besideFlag && names.length === 0 ? space === namespace : names.includes(`${space}/${name}`),
+  const beside = besideFlag ? `${besideFlag} takes nothing over: running beside` : 'standing in for';
+  logger.info(
+    `${isImplied ? 'taking variables and files from' : beside} the container ${container.name} of ${titleOf(deployment)}`,
   );
-  const account = `${namespace}/${podFor(deployment, undefined).spec.serviceAccountName}`;
-  const clientNamespace = settings.hasOwnNamespace ? undefined : namespace;
-  return { namespace, account, clientNamespace, inputs, ownLeases, layer: takeover?.layer, takeover };
+
+  const leader = pods.find((pod) => election.leases.some((lease) => isHeldBy(lease, [pod])));
+  const lendPod = podLender(cluster, { leader, scalesDown: takeover?.scalesDown ?? false }, run);
+  const { serviceAccountName } = podFor(deployment, undefined).spec;
+  // Every real namespace has this account, but a sandbox without controllers makes none.
+  if (isSandbox && !isImplied && serviceAccountName === 'default')
+    await cluster.client.send('POST', `/api/v1/namespaces/${namespace}/serviceaccounts`, { body: { metadata: { name: 'default' } } });
+  const names = election.leases.map(nameOf);
+  return {
+    namespace,
+    account: isImplied ? undefined : `${namespace}/${serviceAccountName}`,
+    clientNamespace: hasOwnNamespace ? undefined : namespace,
+    async readInputs(fixed) {
+      const read = await inputs.read(fixed, lendPod);
+      // -n sets this one, and the user did ask for that.
+      const { WATCH_NAMESPACE: _, ...others } = read.variables;
+      return isImplied && hasOwnNamespace ? { ...read, variables: others } : read;
+    },
+    ownLeases: new OwnLeases((space, name) =>
+      // Where no Lease can be stored, the child must lead whichever it asks for.
+      besideFlag && names.length === 0 ? space === namespace : names.includes(`${space}/${name}`),
+    ),
+    layer: takeover?.layer,
+    takeover,
+  };
 }

@@ -50,7 +50,7 @@ describe('the Lease of an operator that an IDE started', () => {
     await second.waitFor(LEADING);
     await renewal(proxy);
     await second.stop('SIGKILL');
-    await until('c-m-east', leasePath(namespace, 'lock'), ({ spec }) => spec.holderIdentity === '');
+    await until('c-m-east', leasePath(namespace, 'lock'), ({ spec }) => spec.holderIdentity === undefined);
   });
 
   it('is freed in the proxy alone under --deployment', async () => {

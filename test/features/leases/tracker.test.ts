@@ -43,14 +43,14 @@ describe("the child's Leases", () => {
   it('are released when it created one, took one over or renewed one under its old name', async () => {
     const { child, others, leases, lock, release, warnings } = await arrange();
     await child.send('POST', leases, { body: leaseOf('me') });
-    expect(await release()).to.equal('');
+    expect(await release()).to.equal(undefined);
     await child.send('PATCH', lock, { body: leaseOf('me'), contentType: MERGE });
-    expect(await release()).to.equal('');
+    expect(await release()).to.equal(undefined);
     const { body } = await others.patch(lock, leaseOf('me'));
     await child.send('PUT', lock, {
       body: { ...body, spec: { ...body.spec, renewTime: '2030-01-01T00:00:02.000000Z' } },
     });
-    expect([await release(), warnings]).to.eql(['', []]);
+    expect([await release(), warnings]).to.eql([undefined, []]);
   });
 
   it('stay with whoever has taken over since', async () => {
@@ -81,7 +81,7 @@ describe("the child's Leases", () => {
       { signal: death.signal },
     );
     await child.send('POST', leases, { body: leaseOf('me') }).catch(() => {});
-    expect(await release()).to.equal('');
+    expect(await release()).to.equal(undefined);
   });
 
   it('do not include what a one-off command wrote only once', async () => {

@@ -17,6 +17,7 @@ describe("the operator's share of a container's command line", () => {
     ['', 'node --endpoint=/csi/csi.sock', 'node --endpoint=/csi/csi.sock'],
     ['', 'controller --verbose', 'controller --verbose'],
     ['', '/config/operator.yaml', '/config/operator.yaml'],
+    ['', '/certs/tls.crt', '/certs/tls.crt'],
     ['', 'my-system/settings', 'my-system/settings'],
     ['/manager', '--leader-elect', '--leader-elect'],
     ['/manager --zap-devel', 'serve', '--zap-devel serve'],

@@ -1,5 +1,7 @@
 // A Lease, copies that elect as client-go does, and stand-ins that run the real state machine, on one clock.
 import {
+  confirms,
+  hasPassedOn,
   type Instant,
   judge,
   leads,
@@ -9,13 +11,23 @@ import {
   successor,
   type Terms,
   type Transition,
-} from '../../../src/features/stand-in/machine.js';
+} from '../../../src/features/stand-in/takeover/machine.js';
+import {
+  type Change,
+  COUNT_LABEL,
+  MANAGER,
+  restored,
+  type Scale,
+  toZero,
+  whyNotHeldBack,
+} from '../../../src/features/stand-in/takeover/replicas.js';
 
 export const TICK_MS = 250;
 export const DURATION_MS = 15_000;
 const RENEW_DEADLINE_MS = 10_000;
 const RETRY_MS = 2000;
 const CALL_TIMEOUT_MS = 4000;
+const POD_GRACE_MS = 3000;
 
 interface Stored extends Seen {
   readonly acquiredAt: number;
@@ -32,14 +44,51 @@ type Trouble = (typeof TROUBLES)[number];
 /** A program gives control back at each tick. */
 type Program<Result = void> = Generator<void, Result>;
 
+const setBy = (manager: string) => [
+  { manager, operation: 'Update', fieldsV1: { 'f:spec': { 'f:replicas': {} } } },
+];
+
 export class World {
+  /** The Deployment elects nobody and is scaled down. The Lease is then the stand-ins' own marker. */
+  readonly scalesDown: boolean;
+  deployment: Scale = { metadata: { labels: {}, managedFields: setBy('helm') }, spec: { replicas: 1 } };
+  /** The count that the cluster's people last gave it. */
+  wanted = 1;
+  #podUntil = 0;
+  #versions = 1;
   time = 0;
   lease: Stored = { version: '1', holder: '', durationMs: DURATION_MS, acquiredAt: 0, renewedAt: 0 };
   readonly dead = new Set<string>();
   calls: { readonly at: number; readonly arrive: () => void }[] = [];
 
+  constructor(scalesDown: boolean) {
+    this.scalesDown = scalesDown;
+    if (scalesDown) this.deleteLease();
+  }
+
+  get hasPod(): boolean {
+    return this.scalesDown && this.time < this.#podUntil;
+  }
+
+  nextVersion(): string {
+    return String(++this.#versions);
+  }
+
+  deleteLease(): void {
+    this.lease = { ...this.lease, version: '', holder: '' };
+  }
+
+  /** As the server does, it gives the field only to one who changes it. */
+  scale(replicas: number, manager: string, labels = this.deployment.metadata.labels): void {
+    const { metadata, spec } = this.deployment;
+    const managedFields = replicas === spec.replicas ? metadata.managedFields : setBy(manager);
+    this.deployment = { metadata: { labels, managedFields }, spec: { replicas } };
+    if (manager !== MANAGER) this.wanted = replicas;
+  }
+
   tick(machines: readonly Machine[]): void {
     this.time += TICK_MS;
+    if (this.deployment.spec.replicas > 0) this.#podUntil = this.time + POD_GRACE_MS;
     const due = this.calls.filter(({ at }) => at <= this.time);
     this.calls = this.calls.filter(({ at }) => at > this.time);
     for (const { arrive } of due) arrive();
@@ -119,13 +168,30 @@ export abstract class Machine {
       const acquiredAt = holder === over.holder ? over.acquiredAt : wall;
       this.world.lease = {
         ...over,
-        version: String(Number(over.version) + 1),
+        version: this.world.nextVersion(),
         holder,
         acquiredAt,
         renewedAt: wall,
       };
       return 'stored';
     });
+  }
+
+  /** Says whether the Deployment is now as decided. */
+  protected *change(decide: (now: Scale) => Change | undefined): Program<boolean> {
+    const before = yield* this.#call(() => this.world.deployment);
+    const change = before && decide(before);
+    if (!before || !change) return !!before;
+    const patch = () => {
+      if (this.world.deployment !== before) return false;
+      this.world.scale(
+        change.replicas ?? before.spec.replicas,
+        MANAGER,
+        change.note ? { [COUNT_LABEL]: change.note } : {},
+      );
+      return true;
+    };
+    return (yield* this.#call(patch)) ?? false;
   }
 
   #has(...kinds: Trouble[]): boolean {
@@ -151,6 +217,11 @@ export abstract class Machine {
 /** No Lease can hold back a leader that ignores its own deadline, so this one heeds it even after a pause. */
 export class Copy extends Machine {
   #actsUntil = -Infinity;
+
+  /** Also while it is paused. */
+  get mayAct(): boolean {
+    return this.isUp && this.believesItLeads();
+  }
 
   protected believesItLeads(): boolean {
     return this.now.wall < this.#actsUntil;
@@ -180,10 +251,19 @@ export class Copy extends Machine {
 const isStandIn = (holder: string) => holder.includes('@');
 
 export class StandIn extends Machine {
+  /** Without this, it goes by its clock alone, and by having once seen the Pods gone. */
+  confirmsWrites = true;
   #next: Transition = START;
+  #sawPodsGo = false;
 
   protected believesItLeads(): boolean {
-    return !this.isAsked && leads(this.#next.state, this.now);
+    if (this.isAsked || !leads(this.#next.state, this.now)) return false;
+    const { lease, deployment, hasPod, scalesDown } = this.world;
+    const isHeldBack = !scalesDown || !whyNotHeldBack(deployment.spec.replicas, Number(hasPod));
+    this.#sawPodsGo ||= isHeldBack;
+    return this.confirmsWrites
+      ? isHeldBack && confirms(lease, { me: this.identity, isStandIn })
+      : this.#sawPodsGo;
   }
 
   override kill(): void {
@@ -193,19 +273,25 @@ export class StandIn extends Machine {
 
   protected *main(): Program {
     let lease = yield* this.read();
-    if (!lease) return;
-    const abandoned = judge(lease, {
-      isStandIn: isStandIn(lease.holder),
-      hasCrashed: lease.holder.startsWith(this.name) && this.world.dead.has(lease.holder),
-      hasPods: true,
-      sinceRenewedMs: this.now.wall - lease.renewedAt,
-      sinceAcquiredMs: this.now.wall - lease.acquiredAt,
-    });
+    const { scalesDown } = this.world;
+    if (!lease || (!lease.version && !scalesDown)) return;
+    let hasScaled = (this.#sawPodsGo = false);
+    const abandoned = !lease.version
+      ? { version: '', isQuiet: true }
+      : judge(lease, {
+          isStandIn: isStandIn(lease.holder),
+          hasCrashed: lease.holder.startsWith(this.name) && this.world.dead.has(lease.holder),
+          hasPods: true,
+          sinceRenewedMs: this.now.wall - lease.renewedAt,
+          sinceAcquiredMs: scalesDown ? Infinity : this.now.wall - lease.acquiredAt,
+        });
     if (abandoned === 'occupied') return;
     const terms: Terms = { me: this.identity, isStandIn, abandoned };
     const report = (event: Parameters<typeof step>[1]) => (this.#next = step(this.#next.state, event, terms));
 
     while (!this.isAsked) {
+      if (scalesDown && !hasScaled && this.#next.state.phase === 'holding')
+        hasScaled = yield* this.change(toZero);
       const { action } = this.#next;
       const sentAt = this.now;
       if (action.type === 'rest') {
@@ -221,6 +307,8 @@ export class StandIn extends Machine {
         report(outcome === 'stored' ? { type: 'written', sentAt, now: this.now } : failure);
       }
     }
+    const marker = hasScaled ? yield* this.read() : undefined;
+    if (hasScaled && !(marker && hasPassedOn(marker, terms))) yield* this.change(restored);
     const last = this.#next.state.phase === 'outside' ? undefined : yield* this.read();
     if (last?.holder === this.identity) yield* this.write(last, successor(this.#next.state, this.now, terms));
   }

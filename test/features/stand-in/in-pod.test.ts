@@ -121,6 +121,30 @@ describe('--in-pod', () => {
     });
   });
 
+  it("leads a Deployment's paths to the files, and needs none for an election, if bubblewrap is missing", async () => {
+    const certs = '/tmp/k8s-webhook-server/serving-certs';
+    const deployed = await newDeployment({
+      container: {
+        args: ['--leader-elect', '--config=/etc/op/level', '--url=http://host/etc/op/level'],
+        env: [{ name: 'LEVEL_FILE', value: '/etc/op/level' }],
+        volumeMounts: ['/etc/op', certs].map((mountPath) => ({ name: 'settings', mountPath })),
+      },
+      pod: { volumes: [{ name: 'settings', configMap: { name: 'settings' } }] },
+    });
+    await deployed.addConfigMap('settings', { level: 'debug\n' });
+    const operator = `#!/bin/sh
+      /bin/cat "\${1#*=}" "$LEVEL_FILE" "$TMPDIR/k8s-webhook-server/serving-certs/level"
+      echo "$# $2 \${KUBERNETES_SERVICE_HOST-unset}"`;
+    const { stdout, stderr } = await finishRun(
+      ['--no-watch', '--deployment', deployed.deployment, './operator'],
+      {
+        cwd: tempFolder({ operator }),
+        env: { PATH: pathWith({ node: process.execPath }) },
+      },
+    );
+    expect(stdout, stderr).to.equal('debug\ndebug\ndebug\n2 --url=http://host/etc/op/level unset\n');
+  });
+
   const FORBIDDEN = '#!/bin/sh\necho "bwrap: setting up uid map: Permission denied" >&2\nexit 1\n';
   for (const [title, scripts, reason] of [
     ['is missing', {}, /bubblewrap (is not installed|needs Linux)/],

@@ -113,6 +113,46 @@ describe("a Deployment's inputs", () => {
     expect(stderr + readFileSync(join(cwd, 'calls.jsonl'), 'utf8')).not.to.match(/hunter2|aHVudGVy/);
   });
 
+  it('leave out, and name, the variables that load code, unless the user gives them', async () => {
+    const loaders = {
+      LD_PRELOAD: '/opt/hook.so',
+      NODE_OPTIONS: '--require /opt/agent.js',
+      JAVA_TOOL_OPTIONS: '-javaagent:/a.jar',
+    };
+    const harmless = { ENV: 'production', LD_SDK_KEY: 'flags', PYTHONUNBUFFERED: '1' };
+    const deployed = await newDeployment({
+      container: {
+        envFrom: [{ configMapRef: { name: 'settings' } }],
+        env: Object.entries({ ...harmless, PYTHONPATH: '/app' }).map(([name, value]) => ({ name, value })),
+      },
+    });
+    await deployed.addConfigMap('settings', loaders);
+    const { env, stderr } = await report([
+      '--deployment',
+      deployed.deployment,
+      '-e',
+      'PYTHONPATH=mine',
+      'operator.mjs',
+    ]);
+    expect(env).to.include({ ...harmless, PYTHONPATH: 'mine' });
+    expect(Object.values(env)).not.to.include.oneOf(Object.values(loaders));
+    expect(stderr).to.include(
+      "leaving out the container's JAVA_TOOL_OPTIONS, LD_PRELOAD, NODE_OPTIONS, which",
+    );
+  });
+
+  for (const kind of ['StatefulSet', 'DaemonSet'] as const) {
+    it(`may be a ${kind}'s`, async () => {
+      const container = {
+        args: ['/usr/local/bin/manager', '--dry-run'],
+        env: [{ name: 'KIND', value: kind }],
+      };
+      const { deployment, namespace } = await newDeployment({ kind, container });
+      const { env, args } = await report(['--deployment', deployment, '-n', namespace, 'operator.mjs']);
+      expect([env.KIND, env.WATCH_NAMESPACE, args]).to.eql([kind, undefined, ['--dry-run']]);
+    });
+  }
+
   it('give way to arguments after --, and add none to a whole command', async () => {
     const { deployment } = await newDeployment({ container: { args: ['--theirs'] } });
     const [own, whole] = await Promise.all([
@@ -213,11 +253,7 @@ describe("a Deployment's inputs", () => {
     });
     const writeEnv = join(tempFolder(), 'env');
     const { proxy } = await sandboxProxy({ deployment, writeEnv, readOnly: true });
-    expect(proxy.env).to.include({
-      POD,
-      HOSTNAME: POD,
-      KUBERNETES_SERVICE_PORT: new URL(proxy.cluster().url).port,
-    });
+    expect(proxy.env).to.include({ POD, HOSTNAME: POD }).and.not.have.property('KUBERNETES_SERVICE_HOST');
     expect(readFileSync(writeEnv, 'utf8')).to.include(`\nPOD=${POD}\n`);
     const account = `${proxy.env.KDEVPROXY_ROOT}/var/run/secrets/kubernetes.io/serviceaccount`;
     const inKubeconfig = JSON.parse(readFileSync(proxy.kubeconfigPath, 'utf8')).contexts[0].context.namespace;
@@ -333,13 +369,12 @@ describe('a start that cannot stand in', () => {
       ['may not read the Secret', rule('', 'secrets', 'get')],
       ['may not scale', rule('apps', 'deployments', 'patch')],
       ['may not take the Lease', rule('coordination.k8s.io', 'leases', 'update create')],
-      ['Add --no-service-account', undefined],
     ] as const;
     for (const [words, right] of steps) {
       expect(explain(await failureOf(sandboxProxy({ kubeconfig, deployment, scaleDown: true })))).to.include(
         words,
       );
-      if (right) await allow(right);
+      await allow(right);
     }
     expect([
       await deployed.read(deployed.lock),

@@ -1,5 +1,9 @@
+import { type ProxyOptions, startProxy } from '../../../src/index.js';
 import { leasePath, microTime } from '../../../src/kube/lease.js';
+import { closeAfterTest } from '../../support/cleanup.js';
 import { eventually } from '../../support/far-end.js';
+import { keptLog } from '../../support/log.js';
+import { sandboxProxy } from '../../support/proxied.js';
 import { newNamespace, sharedSandbox } from '../../support/sandbox.js';
 import {
   accountUser,
@@ -23,13 +27,14 @@ interface Shape {
   /** Fields of the Pod's spec. */
   pod?: object;
   replicas?: number;
+  kind?: 'Deployment' | 'StatefulSet' | 'DaemonSet';
 }
 
 /** A Deployment `operator` in a new namespace. No controller runs, so a test adds its Pods and Leases. */
-export async function newDeployment({ container, pod, replicas = 1 }: Shape = {}) {
+export async function newDeployment({ container, pod, replicas = 1, kind = 'Deployment' }: Shape = {}) {
   const namespace = await newNamespace();
   const core = (resource: string) => `/api/v1/namespaces/${namespace}/${resource}`;
-  const deployments = `/apis/apps/v1/namespaces/${namespace}/deployments`;
+  const deployments = `/apis/apps/v1/namespaces/${namespace}/${kind.toLowerCase()}s`;
   const labels = { app: 'operator' };
   const template = {
     metadata: { labels, annotations: { team: 'a "b"' } },
@@ -105,4 +110,19 @@ export async function developerKubeconfig(namespace: string) {
       await eventually(() => isAllowed(accountUser(home), asked));
     },
   };
+}
+
+export const standIn = ({ deployment }: Deployed, options?: ProxyOptions) =>
+  sandboxProxy({ deployment, serviceAccount: false, ...options });
+
+/** For a start that waits, and is given up. */
+export async function beginStandIn({ deployment }: Deployed, options?: ProxyOptions) {
+  const [{ logger, lines }, giveUp] = [keptLog(), new AbortController()];
+  const { kubeconfigPath: kubeconfig } = await sharedSandbox();
+  const starting = startProxy({ kubeconfig, deployment, logger, signal: giveUp.signal, ...options });
+  const ended = starting.then(
+    (proxy) => proxy.close(),
+    () => {},
+  );
+  return closeAfterTest({ starting, lines, close: () => (giveUp.abort(), ended) });
 }

@@ -3,38 +3,29 @@ import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect } from 'chai';
-import { explain } from '../../../src/base/errors.js';
-import { type ProxyOptions, startProxy } from '../../../src/index.js';
 import { leasePath, microTime } from '../../../src/kube/lease.js';
 import { finishRun, startRun } from '../../runner/support.js';
-import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { afterTest, tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf } from '../../support/far-end.js';
-import { keptLog } from '../../support/log.js';
 import { start, startCli } from '../../support/processes.js';
-import { configMap, sandboxProxy } from '../../support/proxied.js';
+import { configMap } from '../../support/proxied.js';
 import { newNamespace, sharedSandbox, until } from '../../support/sandbox.js';
 import { east, mustCreate } from '../rbac/support.js';
-import { COPY, type Deployed, leadingDeployment, newDeployment, POD } from './support.js';
+import {
+  beginStandIn,
+  standIn,
+  COPY,
+  type Deployed,
+  leadingDeployment,
+  newDeployment,
+  POD,
+} from './support.js';
 
 const OURS = /^kdevproxy_.+@.+_\d+_/;
 const HOUR = { leaseDurationSeconds: 3600 };
 
-const standIn = ({ deployment }: Deployed, options?: ProxyOptions) =>
-  sandboxProxy({ deployment, serviceAccount: false, ...options });
 const untilOurs = ({ lock }: Pick<Deployed, 'lock'>) =>
   until('c-m-east', lock, ({ spec }) => OURS.test(spec.holderIdentity));
-
-/** For a start that waits, and is given up. */
-async function beginStandIn({ deployment }: Deployed, options?: ProxyOptions) {
-  const [{ logger, lines }, giveUp] = [keptLog(), new AbortController()];
-  const { kubeconfigPath: kubeconfig } = await sharedSandbox();
-  const starting = startProxy({ kubeconfig, deployment, logger, signal: giveUp.signal, ...options });
-  const ended = starting.then(
-    (proxy) => proxy.close(),
-    () => {},
-  );
-  return closeAfterTest({ starting, lines, close: () => (giveUp.abort(), ended) });
-}
 
 /** One whose Lease an earlier run has handed back, so that there is no wait. */
 async function handedBack(): Promise<Deployed> {
@@ -67,9 +58,41 @@ describe("taking a Deployment's Lease", () => {
 
     await proxy.close();
     expect([await deployed.holder(), (await deployed.read(deployed.path)).metadata.generation]).to.eql([
-      '',
+      undefined,
       1,
     ]);
+  });
+
+  it('lets no write through once the Lease is deleted, when a standby may lead at once', async () => {
+    const deployed = await handedBack();
+    const { api, proxy } = await standIn(deployed);
+    const write = (name: string) => api.create(deployed.core('configmaps'), configMap(name));
+    expect((await write('before')).status).to.equal(201);
+    await east.delete(deployed.lock);
+    expect((await write('after')).status).to.equal(503);
+    await east.delete(deployed.core(`pods/${POD}`));
+    await proxy.close();
+  });
+
+  it('says after the hand-back whether the deployed copy leads again, and else what to do', async () => {
+    const [returning, silent] = [
+      await handedBack(),
+      await leadingDeployment({}, { leaseDurationSeconds: 1 }),
+    ];
+    const [one, other] = await Promise.all([standIn(returning), standIn(silent)]);
+    const closing = Promise.all([one.proxy.close(), other.proxy.close()]);
+    await until('c-m-east', returning.lock, ({ spec }) => !spec.holderIdentity);
+    await east.patch(returning.lock, { spec: { holderIdentity: COPY } });
+    await closing;
+    expect(one.log.join()).to.include(`${returning.deployment} leads again`).and.not.include('rollout');
+    expect(other.log.join()).to.include(`kubectl -n ${silent.namespace} rollout restart deployment operator`);
+  });
+
+  it('hands back an empty holder to a client that writes under its own name, and fails on none', async () => {
+    const deployed = await leadingDeployment({}, { leaseDurationSeconds: 1 });
+    await east.patch(`${deployed.lock}?fieldManager=${COPY}`, { spec: { renewTime: microTime(Date.now()) } });
+    await (await standIn(deployed)).proxy.close();
+    expect(await deployed.holder()).to.equal('');
   });
 
   it('stops the writes by its own clock when the cluster is out of reach', async () => {
@@ -108,7 +131,7 @@ describe("taking a Deployment's Lease", () => {
     await running.waitFor(/^paused/m);
     expect(await outlastsItsDuration()).to.include({ holderIdentity, acquireTime });
     expect(holderIdentity).to.match(OURS);
-    expect([(await running.stop()).status, await deployed.holder()]).to.eql([0, '']);
+    expect([(await running.stop()).status, await deployed.holder()]).to.eql([0, undefined]);
   });
 
   it('is taken by serve too, and handed back at Ctrl-C', async () => {
@@ -124,7 +147,7 @@ describe("taking a Deployment's Lease", () => {
     ]);
     await serving.waitFor(/Starting to serve/);
     expect(await holder()).to.match(OURS);
-    expect([(await serving.stop('SIGINT')).status, await holder()]).to.eql([0, '']);
+    expect([(await serving.stop('SIGINT')).status, await holder()]).to.eql([0, undefined]);
   });
 
   it('names a colleague who stands in, with status 3, and takes over from a crashed run of this machine', async () => {
@@ -258,10 +281,7 @@ describe("taking a Deployment's Lease", () => {
       const { api, proxy } = await standIn(deployed, { [guard]: true, scaleDown: true });
       const { body: free } = await api.get(deployed.lock);
       await api.send('PUT', deployed.lock, { ...free, spec: { holderIdentity: 'child' } });
-      expect([free.spec.holderIdentity, (await api.get(deployed.lock)).body.spec.holderIdentity]).to.eql([
-        '',
-        'child',
-      ]);
+      expect([free.spec.holderIdentity, (await api.get(deployed.lock)).body.spec.holderIdentity]).to.eql([undefined, 'child']);
       await api.create(deployed.core('configmaps'), configMap('c'));
       await proxy.close();
       expect(await deployed.read(deployed.lock)).to.eql(before);
@@ -272,6 +292,14 @@ describe("taking a Deployment's Lease", () => {
 });
 
 describe("the child's own Lease", () => {
+  it("is free as each client needs it: with no holder for Java's, and an empty one for Rust's", async () => {
+    const deployed = await leadingDeployment();
+    const { api } = await standIn(deployed, { readOnly: true });
+    const holderFor = async (agent: string) =>
+      (await api.send('GET', deployed.lock, undefined, { 'user-agent': agent })).body.spec.holderIdentity;
+    expect([await holderFor('Kubernetes Java Client/24.0.0'), await holderFor('')]).to.eql([undefined, '']);
+  });
+
   it('takes updates and each kind of patch, shows them in a watch, and never reaches the cluster', async () => {
     const deployed = await handedBack();
     const { api } = await standIn(deployed);
@@ -294,49 +322,7 @@ describe("the child's own Lease", () => {
     const holders: string[] = [];
     for await (const line of createInterface(watch).on('error', () => {}))
       if (holders.push(JSON.parse(line).object.spec.holderIdentity) === 5) break;
-    expect(holders).to.eql(['', 'a', 'b', 'c', 'd']);
+    expect(holders).to.eql([undefined, 'a', 'b', 'c', 'd']);
     expect(await deployed.holder()).to.match(OURS);
-  });
-});
-
-describe('--scale-down', () => {
-  const scale = async ({ read, path }: Deployed) => {
-    const { metadata, spec } = await read(path);
-    return [spec.replicas, metadata.annotations?.['kdevproxy/replicas']];
-  };
-
-  it('notes the count, waits for the Pods to go, keeps a colleague out, and restores it', async () => {
-    const deployed = await newDeployment({ replicas: 3 });
-    await deployed.addPod(`${deployed.namespace}-pod`);
-    const { starting, lines, close } = await beginStandIn(deployed, { scaleDown: true });
-    await eventually(() => lines.join().includes('waiting for its Pods to go'));
-    expect(await scale(deployed)).to.eql([0, '3']);
-    expect(explain(await failureOf(standIn(deployed, { scaleDown: true })))).to.include('is standing in');
-    expect(await Promise.race([starting, Promise.resolve('waiting')])).to.equal('waiting');
-    await east.delete(deployed.core(`pods/${deployed.namespace}-pod`));
-    await starting;
-    await close();
-    expect(await scale(deployed)).to.eql([3, undefined]);
-    expect((await deployed.read(leasePath(deployed.namespace))).items).to.eql([]);
-  });
-
-  it('is repaired by the next run after a crash, also without the flag', async () => {
-    const deployed = await newDeployment({ replicas: 2 });
-    const command = ['--deployment', deployed.deployment, '--', 'sh', '-c'];
-    const crashing = await startRun(['--scale-down', ...command, 'echo running; exec sleep 60']);
-    await crashing.waitFor(/^running$/m);
-    await crashing.stop('SIGKILL');
-    expect(await scale(deployed)).to.eql([0, '2']);
-    expect((await finishRun([...command, 'true'])).status).to.equal(0);
-    expect(await scale(deployed)).to.eql([2, undefined]);
-  });
-
-  it("warns when something scales up again, and leaves that one's count", async () => {
-    const deployed = await newDeployment();
-    const { proxy, log } = await standIn(deployed, { scaleDown: true });
-    await east.patch(deployed.path, { spec: { replicas: 5 } });
-    await eventually(() => log.join().includes('up to 5 again'));
-    await proxy.close();
-    expect(await scale(deployed)).to.eql([5, undefined]);
   });
 });

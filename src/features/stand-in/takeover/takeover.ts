@@ -1,12 +1,12 @@
-import { invalidOption, KdevproxyError } from '../../base/errors.js';
-import type { Cluster } from '../../cluster/cluster.js';
-import { KubeClient } from '../../kube/client.js';
-import type { Layer } from '../../kube/handler.js';
-import { Lease, leasePath } from '../../kube/lease.js';
-import { ifForbidden } from '../../pod/refusals.js';
-import type { Deployment, Pod } from '../../pod/spec.js';
-import type { Run } from '../feature.js';
-import { kubectlFor, livePods, nameOf, titleOf, workloadPath } from './deployment.js';
+import { invalidOption, KdevproxyError } from '../../../base/errors.js';
+import type { Cluster } from '../../../cluster/cluster.js';
+import { KubeClient } from '../../../kube/client.js';
+import type { Layer } from '../../../kube/handler.js';
+import { Lease, leasePath } from '../../../kube/lease.js';
+import { ifForbidden } from '../../../pod/refusals.js';
+import type { Workload, Pod } from '../../../pod/spec.js';
+import type { Run } from '../../feature.js';
+import { kubectlFor, livePods, nameOf, titleOf, workloadPath } from '../workload.js';
 import { ageOf, type Election, markerName } from './find-leases.js';
 import { Leadership } from './leadership.js';
 import { CALL, LeaseHolder, missingLease, summarize } from './lease-holder.js';
@@ -21,7 +21,7 @@ const STOP_DAEMONS = 'Give it a nodeSelector that no node has';
 
 export interface Place {
   readonly cluster: Cluster;
-  readonly deployment: Deployment;
+  readonly deployment: Workload;
   readonly pods: readonly Pod[];
   readonly election: Election;
 }

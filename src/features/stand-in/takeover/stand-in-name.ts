@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync, readlinkSync, statSync } from 'node:fs';
 import { homedir, hostname, userInfo } from 'node:os';
-import { isRunning } from '../../base/processes/programs.js';
+import { isRunning } from '../../../base/processes/programs.js';
 
 const NAME = /^kdevproxy_(.*@.*)_(\d+)_(\w+)$/;
 

@@ -2,33 +2,33 @@ import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { CallOptions, KubeClient } from '../../kube/client.js';
 import { ifForbidden } from '../../pod/refusals.js';
-import { type Container, Deployment, itemsOf, Pod, WORKLOAD_KINDS } from '../../pod/spec.js';
+import { type Container, Workload, itemsOf, Pod, WORKLOAD_KINDS } from '../../pod/spec.js';
 import type { Named } from './options.js';
 
 const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
 const ASK = 'Ask for that right.';
 
+interface Located {
+  readonly namespace: string;
+  readonly name: string;
+}
+
 /** `NAMESPACE/NAME` */
-export const nameOf = ({ metadata }: { readonly metadata: Required<Named> }) =>
+export const nameOf = ({ metadata }: { readonly metadata: Located }) =>
   `${metadata.namespace}/${metadata.name}`;
 
-export const titleOf = (workload: Deployment) => `the ${workload.kind} ${nameOf(workload)}`;
+export const titleOf = (workload: Workload) => `the ${workload.kind} ${nameOf(workload)}`;
 
-export const kubectlFor = ({ kind, metadata }: Deployment, command: string) =>
+export const kubectlFor = ({ kind, metadata }: Workload, command: string) =>
   `kubectl -n ${metadata.namespace} ${command} ${kind.toLowerCase()} ${metadata.name}`;
 
-type Kind = Deployment['kind'];
+type Kind = Workload['kind'];
 
 const collectionPath = (kind: Kind, namespace?: string) =>
   `/apis/apps/v1/${namespace ? `namespaces/${namespace}/` : ''}${kind.toLowerCase()}s`;
 
-export const workloadPath = ({
-  kind,
-  metadata,
-}: {
-  readonly kind: Kind;
-  readonly metadata: Required<Named>;
-}) => `${collectionPath(kind, metadata.namespace)}/${metadata.name}`;
+export const workloadPath = ({ kind, metadata }: { readonly kind: Kind; readonly metadata: Located }) =>
+  `${collectionPath(kind, metadata.namespace)}/${metadata.name}`;
 
 /** For looking around, so a refusal is no error. */
 export function listWorkloads(
@@ -36,17 +36,17 @@ export function listWorkloads(
   kind: Kind,
   query: Record<string, string>,
   namespace?: string,
-): Promise<Deployment[]> {
+): Promise<Workload[]> {
   const target = `${collectionPath(kind, namespace)}?${new URLSearchParams(query).toString()}`;
-  return client.json('GET', target, itemsOf(Deployment)).then(
+  return client.json('GET', target, itemsOf(Workload)).then(
     ({ items }) => items.map((item) => ({ ...item, kind })),
     () => [],
   );
 }
 
 /** A Deployment comes first. The right to read one kind is enough to find that kind. */
-async function findByName(client: KubeClient, metadata: Required<Named>): Promise<Deployment | undefined> {
-  const find = (kind: Kind) => client.find(workloadPath({ kind, metadata }), Deployment);
+async function findByName(client: KubeClient, metadata: Located): Promise<Workload | undefined> {
+  const find = (kind: Kind) => client.find(workloadPath({ kind, metadata }), Workload);
   const finding = WORKLOAD_KINDS.map(find);
   const quiet = finding.map((each) => each.catch(() => undefined));
   for (const each of quiet) if (await each) return each;
@@ -54,11 +54,7 @@ async function findByName(client: KubeClient, metadata: Required<Named>): Promis
 }
 
 /** A sandbox holds only the user's own manifests, so there a bare name is looked for in every namespace. */
-export async function findDeployment(
-  cluster: Cluster,
-  given: Named,
-  isSandbox: boolean,
-): Promise<Deployment> {
+export async function findDeployment(cluster: Cluster, given: Named, isSandbox: boolean): Promise<Workload> {
   const { client, context } = cluster;
   const wanted = { namespace: given.namespace ?? cluster.namespace, name: given.name };
   const found = await findByName(client, wanted);
@@ -82,7 +78,7 @@ export async function findDeployment(
   );
 }
 
-export function chooseContainer(deployment: Deployment, given: string | undefined): Container {
+export function chooseContainer(deployment: Workload, given: string | undefined): Container {
   const { metadata, spec } = deployment.spec.template;
   const named = (name: string | undefined) => spec.containers.find((container) => container.name === name);
   const usual = () =>
@@ -99,7 +95,7 @@ export function chooseContainer(deployment: Deployment, given: string | undefine
   );
 }
 
-function selectorOf({ spec: { selector } }: Deployment): string {
+function selectorOf({ spec: { selector } }: Workload): string {
   const expressions = selector.matchExpressions.map(({ key, operator, values }) =>
     values.length > 0
       ? `${key} ${operator.toLowerCase()} (${values.join()})`
@@ -111,7 +107,7 @@ function selectorOf({ spec: { selector } }: Deployment): string {
 /** The Pods that run or may yet, which includes those that are being deleted. */
 export async function livePods(
   client: KubeClient,
-  deployment: Deployment,
+  deployment: Workload,
   options?: CallOptions,
 ): Promise<Pod[]> {
   const { namespace, name } = deployment.metadata;

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { explain } from '../../base/errors.js';
-import { ignore } from '../../base/ignore.js';
-import type { Logger } from '../../base/logger.js';
-import { poll } from '../../base/waiting.js';
-import type { KubeClient } from '../../kube/client.js';
-import { free, Lease, LEASE_TYPE, leasePath, microTime, needsHolder } from '../../kube/lease.js';
-import { despiteConflicts, hasStatus } from '../../pod/refusals.js';
-import { nameOf } from './deployment.js';
+import { explain } from '../../../base/errors.js';
+import { ignore } from '../../../base/ignore.js';
+import type { Logger } from '../../../base/logger.js';
+import { poll } from '../../../base/waiting.js';
+import type { KubeClient } from '../../../kube/client.js';
+import { free, Lease, LEASE_TYPE, leasePath, microTime, needsHolder } from '../../../kube/lease.js';
+import { despiteConflicts, hasStatus } from '../../../pod/refusals.js';
+import { nameOf } from '../workload.js';
 import {
   type Action,
   confirms,
@@ -222,7 +222,7 @@ export class LeaseHolder {
 
   async #isTakenBack(): Promise<boolean> {
     const hasMoved = async () => summarize(await this.#fetch()).version !== summarize(this.#lease).version;
-    const timeoutMs = Math.min(TAKEN_BACK_MS, 2 * summarize(this.#options.lease).durationMs);
+    const timeoutMs = Math.min(TAKEN_BACK_MS, summarize(this.#options.lease).durationMs);
     return (await poll(hasMoved, { pauseMs: 100, timeoutMs })) ?? false;
   }
 

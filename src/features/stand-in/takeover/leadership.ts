@@ -1,10 +1,10 @@
-import { onAbort } from '../../base/abort.js';
-import { explain } from '../../base/errors.js';
-import type { Logger } from '../../base/logger.js';
-import { poll } from '../../base/waiting.js';
-import type { ApiResponse, Layer } from '../../kube/handler.js';
-import { describeObject, isWrite, type RequestInfo } from '../../kube/request-info.js';
-import { statusResponse } from '../../kube/status.js';
+import { onAbort } from '../../../base/abort.js';
+import { explain } from '../../../base/errors.js';
+import type { Logger } from '../../../base/logger.js';
+import { poll } from '../../../base/waiting.js';
+import type { ApiResponse, Layer } from '../../../kube/handler.js';
+import { describeObject, isWrite, type RequestInfo } from '../../../kube/request-info.js';
+import { statusResponse } from '../../../kube/status.js';
 
 /** Time alone ends a wait or a lead, and a timer that was set before a sleep would come late. */
 const POLL_MS = 50;

@@ -1,15 +1,15 @@
 import { homedir, tmpdir } from 'node:os';
 import { delimiter, dirname, resolve } from 'node:path';
-import { explain } from '../../base/errors.js';
-import type { LocalAccess } from '../../http/listener/local-side.js';
-import { Bubblewrap } from '../../pod/bubblewrap.js';
-import { planMounts } from '../../pod/mount-plan.js';
-import { accountMount, PodFiles } from '../../pod/pod-files.js';
-import type { Mount } from '../../pod/volumes.js';
-import type { Launch, Run } from '../feature.js';
+import { explain } from '../../../base/errors.js';
+import type { LocalAccess } from '../../../http/listener/local-side.js';
+import { Bubblewrap } from '../../../pod/bubblewrap.js';
+import { planMounts } from '../../../pod/mount-plan.js';
+import { accountMount, PodFiles } from '../../../pod/pod-files.js';
+import type { Mount } from '../../../pod/volumes.js';
+import type { Launch, Run } from '../../feature.js';
+import type { FilesAt } from './launch.js';
 
-const CANNOT_GIVE =
-  "In-cluster configuration, controller-runtime's --leader-elect without a namespace of its own, and paths in arguments or variables will not find them.";
+const CANNOT_GIVE = 'In-cluster configuration, and a path that is fixed in the code, will not find them.';
 
 /** What the local program cannot do without, and so no volume may hide. */
 function neededPaths(): string[] {
@@ -21,6 +21,7 @@ function neededPaths(): string[] {
 
 /** Gives each child a pod's files, and the variables that lead in-cluster configuration to the proxy. */
 export class InPod {
+  /** Set only where the token's file can be found too. */
   readonly variables: Readonly<Record<string, string>>;
   readonly #run: Run;
   readonly #files: PodFiles;
@@ -35,7 +36,6 @@ export class InPod {
       KUBERNETES_SERVICE_HOST: hostname.replace(/^\[|\]$/g, ''),
       KUBERNETES_SERVICE_PORT: port || '443',
       KUBERNETES_SERVICE_PORT_HTTPS: port || '443',
-      KDEVPROXY_ROOT: this.#files.root,
     };
     // Without a child there would be no watchdog to remove the Secrets after SIGKILL.
     run.workspace.watchdog();
@@ -43,26 +43,35 @@ export class InPod {
     else this.#bubblewrap = run.cleanup.use(new Bubblewrap());
   }
 
-  async addPodFiles(launch: Launch, namespace: string, volumes: readonly Mount[]): Promise<Launch> {
-    const mounts = [...volumes, accountMount(namespace)];
+  async addPodFiles(
+    launch: Launch,
+    namespace: string,
+    volumes: readonly Mount[],
+  ): Promise<FilesAt & { launch: Launch }> {
+    const [mounts, { root }] = [[...volumes, accountMount(namespace)], this.#files];
     this.#files.write(mounts);
-    const wrapper = [...(await this.#wrapper(mounts)), ...launch.wrapper];
-    return { ...launch, wrapper, overrides: { ...launch.overrides, ...this.variables } };
+    const wrapper = await this.#wrapper(mounts);
+    const overrides = { ...launch.overrides, ...(wrapper && this.variables), KDEVPROXY_ROOT: root };
+    return {
+      root,
+      isMounted: wrapper !== undefined,
+      launch: { ...launch, wrapper: [...(wrapper ?? []), ...launch.wrapper], overrides },
+    };
   }
 
-  async #wrapper(mounts: readonly Mount[]): Promise<readonly string[]> {
+  async #wrapper(mounts: readonly Mount[]): Promise<readonly string[] | undefined> {
     try {
       const wrapper = await this.#bubblewrap?.wrapper(
         planMounts(this.#files.root, mounts, [this.#files.root, ...neededPaths()]),
       );
       this.#hasWrapped = true;
-      return wrapper ?? [];
+      return wrapper;
     } catch (error) {
       // Once it has worked, the operator relies on it.
       if (this.#hasWrapped) throw error;
       this.#bubblewrap = undefined;
       this.#run.logger.warn(this.#notMounted(explain(error).trim().split('\n').at(-1)!));
-      return [];
+      return undefined;
     }
   }
 

@@ -1,4 +1,4 @@
-import type { Deployment, ManagedFields } from '../../pod/spec.js';
+import type { Workload, ManagedFields } from '../../../pod/spec.js';
 
 /**
  * The count to restore. It is written together with the zero, so a crash cannot lose it. It is a label,
@@ -9,7 +9,7 @@ export const MANAGER = 'kdevproxy-scale-down';
 const REPLICAS = 'f:replicas';
 
 export interface Scale {
-  readonly metadata: Pick<Deployment['metadata'], 'labels' | 'managedFields'>;
+  readonly metadata: Pick<Workload['metadata'], 'labels' | 'managedFields'>;
   readonly spec: { readonly replicas: number };
 }
 

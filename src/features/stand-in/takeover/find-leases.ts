@@ -1,8 +1,8 @@
-import type { KubeClient } from '../../kube/client.js';
-import { Lease, LEASE_TYPE, leasePath } from '../../kube/lease.js';
-import { hasStatus } from '../../pod/refusals.js';
-import { type Deployment, itemsOf, Pod } from '../../pod/spec.js';
-import { nameOf } from './deployment.js';
+import type { KubeClient } from '../../../kube/client.js';
+import { Lease, LEASE_TYPE, leasePath } from '../../../kube/lease.js';
+import { hasStatus } from '../../../pod/refusals.js';
+import { type Workload, itemsOf, Pod } from '../../../pod/spec.js';
+import { nameOf } from '../workload.js';
 import { DEPLOYMENT_NOTE, summarize } from './lease-holder.js';
 import { isStandIn } from './stand-in-name.js';
 
@@ -25,7 +25,7 @@ export interface Election {
 }
 
 /** Held while the Deployment is scaled down, so that others can tell a running kdevproxy from a dead one. */
-export const markerName = ({ metadata }: Deployment) => `kdevproxy-${metadata.name}`;
+export const markerName = ({ metadata }: Workload) => `kdevproxy-${metadata.name}`;
 
 export const ageOf = ({ spec }: Lease) => Date.now() - Date.parse(spec.renewTime ?? '0');
 
@@ -82,7 +82,7 @@ async function leasesElsewhere(client: KubeClient, namespace: string): Promise<L
 /** Looks in the Deployment's namespace, and in the others only if it finds nothing there. */
 export async function findLeases(
   client: KubeClient,
-  deployment: Deployment,
+  deployment: Workload,
   pods: readonly Pod[],
 ): Promise<Election> {
   const { namespace, name } = deployment.metadata;

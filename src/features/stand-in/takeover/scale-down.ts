@@ -1,11 +1,11 @@
-import { explain, KdevproxyError } from '../../base/errors.js';
-import { ignore } from '../../base/ignore.js';
-import type { Logger } from '../../base/logger.js';
-import { poll } from '../../base/waiting.js';
-import type { KubeClient } from '../../kube/client.js';
-import { despiteConflicts, hasStatus } from '../../pod/refusals.js';
-import { Deployment, type ManagedFields } from '../../pod/spec.js';
-import { kubectlFor, livePods, nameOf, workloadPath } from './deployment.js';
+import { explain, KdevproxyError } from '../../../base/errors.js';
+import { ignore } from '../../../base/ignore.js';
+import type { Logger } from '../../../base/logger.js';
+import { poll } from '../../../base/waiting.js';
+import type { KubeClient } from '../../../kube/client.js';
+import { despiteConflicts, hasStatus } from '../../../pod/refusals.js';
+import { Workload, type ManagedFields } from '../../../pod/spec.js';
+import { kubectlFor, livePods, nameOf, workloadPath } from '../workload.js';
 import { CALL } from './lease-holder.js';
 import {
   type Change,
@@ -26,7 +26,7 @@ const SCALED_UP = 'Pause GitOps or the autoscaler for it, and start kdevproxy ag
 /** Scales a Deployment to zero from `begin` to `end`, and tells whether it has stayed there. */
 export class ScaleDown {
   readonly #client: KubeClient;
-  readonly #deployment: Deployment;
+  readonly #deployment: Workload;
   readonly #logger: Logger;
   readonly #closing = new AbortController();
   #hasBegun = false;
@@ -35,7 +35,7 @@ export class ScaleDown {
   /** The spec at which it was seen with no replicas and no Pods. While that stands, none can come. */
   #quietAt: string | undefined;
 
-  constructor(client: KubeClient, deployment: Deployment, logger: Logger) {
+  constructor(client: KubeClient, deployment: Workload, logger: Logger) {
     this.#client = client;
     this.#deployment = deployment;
     this.#logger = logger;
@@ -119,13 +119,13 @@ export class ScaleDown {
     );
   }
 
-  #read(): Promise<Deployment> {
-    return this.#client.json('GET', workloadPath(this.#deployment), Deployment, CALL);
+  #read(): Promise<Workload> {
+    return this.#client.json('GET', workloadPath(this.#deployment), Workload, CALL);
   }
 
-  #patch(body: object, query = ''): Promise<Deployment> {
+  #patch(body: object, query = ''): Promise<Workload> {
     const target = `${workloadPath(this.#deployment)}?fieldManager=${MANAGER}${query}`;
-    return this.#client.json('PATCH', target, Deployment, {
+    return this.#client.json('PATCH', target, Workload, {
       ...CALL,
       body,
       contentType: 'application/merge-patch+json',
@@ -133,7 +133,7 @@ export class ScaleDown {
   }
 
   /** Gives the Deployment as it was just before. */
-  #change(decide: (now: Deployment) => Change | undefined): Promise<Deployment> {
+  #change(decide: (now: Workload) => Change | undefined): Promise<Workload> {
     return despiteConflicts(async () => {
       const before = await this.#read();
       const [change, { resourceVersion }] = [decide(before), before.metadata];

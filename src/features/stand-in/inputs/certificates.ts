@@ -1,7 +1,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Draft, Substitute } from '../../pod/volumes.js';
-import type { Run } from '../feature.js';
+import type { Draft, Substitute } from '../../../pod/volumes.js';
+import type { Run } from '../../feature.js';
 
 const CERTIFICATE = /cert|tls/i;
 
@@ -11,7 +11,7 @@ async function filesIn(folder: string): Promise<Draft[]> {
 }
 
 async function issue(): Promise<Draft[]> {
-  const { createAuthority } = await import('../../base/pki/authority.js');
+  const { createAuthority } = await import('../../../base/pki/authority.js');
   const authority = await createAuthority('kdevproxy');
   const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
   const pems = Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert });

@@ -1,5 +1,5 @@
-import { KdevproxyError } from '../../base/errors.js';
-import type { Cluster } from '../../cluster/cluster.js';
+import { KdevproxyError } from '../../../base/errors.js';
+import type { Cluster } from '../../../cluster/cluster.js';
 import type { Seen } from './machine.js';
 import { describeStandIn } from './stand-in-name.js';
 
