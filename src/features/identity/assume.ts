@@ -51,10 +51,9 @@ async function warnIfMissing(account: ServiceAccount, { access, logger }: Means)
   const { context } = access.remote;
   if ((await access.unguardedClient.send('GET', accountPath(account))).status !== 404) return;
   const name = `${account.namespace}/${account.name}`;
-  logger.warn(
-    `${context}: there is no service account ${name}; bindings to that name still apply`,
-    { context },
-  );
+  logger.warn(`${context}: there is no service account ${name}; bindings to that name still apply`, {
+    context,
+  });
 }
 
 async function findWay(wanted: Impersonation, means: Means) {

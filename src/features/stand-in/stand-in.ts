@@ -2,8 +2,8 @@ import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
-import { hasStatus, ifForbidden } from '../../pod/refusals.js';
 import { podFor } from '../../pod/fields.js';
+import { hasStatus, ifForbidden } from '../../pod/refusals.js';
 import type { Workload } from '../../pod/spec.js';
 import type { Substitute } from '../../pod/volumes.js';
 import type { Run } from '../feature.js';
@@ -106,7 +106,9 @@ export async function planStandIn(
   const { serviceAccountName } = podFor(deployment, undefined).spec;
   // Every real namespace has this account, but a sandbox without controllers makes none.
   if (isSandbox && !isImplied && serviceAccountName === 'default')
-    await cluster.client.send('POST', `/api/v1/namespaces/${namespace}/serviceaccounts`, { body: { metadata: { name: 'default' } } });
+    await cluster.client.send('POST', `/api/v1/namespaces/${namespace}/serviceaccounts`, {
+      body: { metadata: { name: 'default' } },
+    });
   const names = election.leases.map(nameOf);
   return {
     namespace,

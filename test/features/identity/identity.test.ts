@@ -57,7 +57,11 @@ describe('running as another identity', () => {
   });
 
   it("keeps a service account's own groups beside --as-group, and warns if it does not exist", async () => {
-    const { api, log } = await sandboxProxy({ kubeconfig: await withoutRancher(), serviceAccount: 'default/absent', asGroup: 'more' });
+    const { api, log } = await sandboxProxy({
+      kubeconfig: await withoutRancher(),
+      serviceAccount: 'default/absent',
+      asGroup: 'more',
+    });
     expect((await whoAmI(api)).groups).to.eql([
       'system:serviceaccounts',
       'system:serviceaccounts:default',

@@ -281,7 +281,10 @@ describe("taking a Deployment's Lease", () => {
       const { api, proxy } = await standIn(deployed, { [guard]: true, scaleDown: true });
       const { body: free } = await api.get(deployed.lock);
       await api.send('PUT', deployed.lock, { ...free, spec: { holderIdentity: 'child' } });
-      expect([free.spec.holderIdentity, (await api.get(deployed.lock)).body.spec.holderIdentity]).to.eql([undefined, 'child']);
+      expect([free.spec.holderIdentity, (await api.get(deployed.lock)).body.spec.holderIdentity]).to.eql([
+        undefined,
+        'child',
+      ]);
       await api.create(deployed.core('configmaps'), configMap('c'));
       await proxy.close();
       expect(await deployed.read(deployed.lock)).to.eql(before);
