@@ -27,10 +27,10 @@ function readHead(bytes: Buffer): { size: number; length: number } | undefined {
 
 /**
  * Gives a function that takes a server's chunks in order and hands their messages' bytes to `hear`, as they come.
- * For a watch in JSON, those are the body that it would have over HTTP. The first `skipBytes` are passed over.
+ * For a watch in JSON, those are the body that it would have over HTTP.
  */
-export function messageBytes(hear: (bytes: Buffer) => void, skipBytes = 0): (chunk: Buffer) => void {
-  let [bytesLeft, isMessage] = [skipBytes, false];
+export function messageBytes(hear: (bytes: Buffer) => void): (chunk: Buffer) => void {
+  let [bytesLeft, isMessage] = [0, false];
   let partOfHead: Buffer | undefined;
   return (chunk) => {
     let rest = partOfHead ? Buffer.concat([partOfHead, chunk]) : chunk;

@@ -14,7 +14,7 @@ import { COLLECTORS, openManagersDoor, startManager } from './controllers/manage
 import { createCredentials, type Credentials } from './credentials.js';
 import { openDoor, passThrough } from './door.js';
 import { bearsWatchList, etcdSocketIn, startEtcd, untilEtcdListens } from './etcd.js';
-import { NODE_FLAGS } from './node/node.js';
+import { type NodeSettings, planNodes } from './node/node.js';
 import { compact, liftQuotaAlarm, watchQuota } from './quota.js';
 import { openSeed } from './seed.js';
 import { Store } from './store.js';
@@ -23,7 +23,7 @@ import { Supervisor } from './supervisor.js';
 /** No controller creates the `default` accounts that this plugin wants for every Pod. */
 const NO_CONTROLLER_FLAGS = ['--disable-admission-plugins=ServiceAccount'];
 
-export interface Plan {
+export interface Plan extends NodeSettings {
   readonly ids: readonly string[];
   readonly binaries: Binaries;
   /** The path of kube-controller-manager, if the downstream clusters get controllers. */
@@ -69,7 +69,7 @@ async function startShared(plan: Plan, cleanup: CleanupStack) {
     createCredentials(folder, stateFolder),
   ]);
   const seed = await openSeed(store, version);
-  await untilEtcdListens(etcd, store, supervisor.signal);
+  await supervisor.step(untilEtcdListens(etcd, store, supervisor.signal));
   if (stateFolder) await liftQuotaAlarm(store, logger).then(() => compact(store));
   const hasWatchList = bearsWatchList(etcdVersion, version);
   return { ...plan, ...place, supervisor, store, credentials, seed, hasWatchList };
@@ -99,18 +99,14 @@ async function startServer(
 
 async function startDownstream(id: string, shared: Shared, cleanup: CleanupStack): Promise<ControlPlane> {
   const { controllerManager: path, credentials, supervisor } = shared;
-  const { url, untilHealthy } = await startServer(
-    id,
-    path ? NODE_FLAGS : NO_CONTROLLER_FLAGS,
-    shared,
-    cleanup,
-  );
+  const nodes = path === undefined ? undefined : planNodes(shared);
+  const { url, untilHealthy } = await startServer(id, nodes?.flags ?? NO_CONTROLLER_FLAGS, shared, cleanup);
   const { client } = cleanup.use(adminClient(url, credentials));
-  if (!path) return { url, untilHealthy, client };
+  if (!path || !nodes) return { url, untilHealthy, client };
 
   const door = cleanup.use(await openManagersDoor(url, credentials.serving));
   const options = { ...shared, path, url, door };
-  await startControllers(options, cleanup);
+  await startControllers(options, client, () => nodes.start(url, cleanup), cleanup);
   const collector = new Collector(client, () => supervisor.watch(startManager(COLLECTORS, options)));
   return { url, untilHealthy, client, collector: cleanup.use(collector) };
 }

@@ -24,7 +24,8 @@ import { type Front, startFront } from './front/front.js';
 import { type FrontModel, mintToken } from './front/model.js';
 import { addUser, type Membership, type RancherRole, type RancherUser } from './front/users.js';
 import { skipHoldOfNewKinds } from './new-kinds.js';
-import type { SandboxSettings } from './options.js';
+import { RuleBook } from './node/rules/rule-book.js';
+import { type SandboxSettings, wantsControllers } from './options.js';
 import { sandboxFailure } from './program.js';
 import type { Sandbox } from './sandbox.js';
 import { openState } from './state.js';
@@ -38,6 +39,8 @@ export interface OpenOptions
   /** The settings that a project's folder gave, and not the user. */
   readonly workedOut?: ReadonlySet<string>;
   readonly clusters?: readonly string[] | undefined;
+  /** Where the commands of `pods` run. The working folder by default. */
+  readonly podsFolder?: string | undefined;
   readonly deployment?: string | undefined;
   /** Lets CRDs past Rancher's limit on a request, as an administrator would for an operator that needs it. */
   readonly largeCrds?: boolean | undefined;
@@ -59,6 +62,8 @@ export interface OpenSandbox
   readonly assetsFolder: string;
   /** A user of the front who is not an administrator, by default in the first downstream cluster. */
   readonly addUser: (role: RancherRole, membership?: Partial<Membership>) => Promise<RancherUser>;
+  /** Replaces the `pods` rules at once. Wrong ones throw, and the old ones stay. */
+  readonly setPods: (pods: SandboxSettings['pods'], folder?: string) => void;
   /** Plain HTTP. Each cluster's keys lie under its prefix and a slash. */
   readonly etcd: { readonly socketPath: string };
   readonly close: () => Promise<void>;
@@ -101,7 +106,7 @@ async function controllerManagerFor(
   search: Search,
   apiServer: string,
 ): Promise<string | undefined> {
-  if (!options.controllers) return undefined;
+  if (!wantsControllers(options)) return undefined;
   try {
     return await findServerProgram('kube-controller-manager', search, apiServer);
   } catch (error) {
@@ -120,6 +125,7 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
     ignoreProxyEnv,
     extraCa,
   } = options;
+  const rules = new RuleBook(options.pods, options.podsFolder, logger);
   const release = kubernetesVersion === undefined ? undefined : parseRelease(kubernetesVersion);
   const ids = [MANAGEMENT_ID, ...downstreamIds(options.clusters)];
   signal?.throwIfAborted();
@@ -137,12 +143,15 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   const plan = { ids, binaries, controllerManager, folder, stateFolder: state?.folder, apiServerFlags };
   const assetsFolder = join(folder, 'assets');
   await linkAssets(assetsFolder, binaries, process.env);
-  const started = await startControlPlanes({ ...plan, watchdog, logger, signal }, cleanup);
+  const findScheduler = () => findServerProgram('kube-scheduler', search, binaries.apiServer);
+  const nodeSettings = { rules, nodeCount: options.nodes, findScheduler };
+  const started = await startControlPlanes({ ...plan, ...nodeSettings, watchdog, logger, signal }, cleanup);
   const { planes, store } = started;
   const { ca, serving } = started.credentials;
   const etcd = { socketPath: etcdSocketIn(folder) };
   const model = modelOf(started, options);
-  if (options.controllers === undefined) model.beforeRelay.push(controllersHint(logger, options.deployment));
+  if (options.controllers === undefined && !controllerManager)
+    model.beforeRelay.push(controllersHint(logger, options.deployment));
   const token = mintToken(model);
   const front = cleanup.use(await startFront(model, serving));
 
@@ -158,8 +167,10 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
   const add: OpenSandbox['addUser'] = (role, { cluster = ids[1]!, namespaces } = {}) =>
     addUser(model, planes.get(cluster)!.client, role, { cluster, namespaces });
+  const setPods: OpenSandbox['setPods'] = (pods, from) => rules.replace(pods, from);
+  if (controllerManager) cleanup.defer(() => rules.warnOfUnused());
   const insides = { ca, token, front, model, planes, store, folder, etcd };
-  return { ...insides, kubeconfigPath, clusters, controls, assetsFolder, addUser: add, close };
+  return { ...insides, kubeconfigPath, clusters, controls, assetsFolder, addUser: add, setPods, close };
 }
 
 export async function openSandbox(options: OpenOptions = {}): Promise<OpenSandbox> {

@@ -45,10 +45,10 @@ describe("a WebSocket's frames", () => {
       }
     });
     const sizes = fc.array(fc.oneof(fc.integer({ min: 1, max: 4 }), fc.integer({ min: 1, max: 70_000 })));
-    const property = fc.property(sizes, fc.uint8Array(), (cuts, skipped) => {
+    const property = fc.property(sizes, (cuts) => {
       const heard: Buffer[] = [];
-      const feed = messageBytes((bytes) => heard.push(bytes), skipped.length);
-      let rest = Buffer.concat([skipped, sent]);
+      const feed = messageBytes((bytes) => heard.push(bytes));
+      let rest = sent;
       for (const size of [...cuts, Infinity]) {
         feed(rest.subarray(0, size));
         rest = rest.subarray(size);

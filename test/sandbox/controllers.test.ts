@@ -203,6 +203,8 @@ describe('a sandbox with controllers', function () {
       expect(stderr, args).to.include('no container runs');
       expect(status).to.equal(1);
     }
+    const keys = warnings.splice(0).map((line) => /image: 'none:\*', (\w+)/.exec(line)?.[1]);
+    expect(keys).to.deep.equal(['logs', 'exec', 'ports']);
   });
 
   it('enforces a quota, and deletes a namespace with all that is in it', async () => {
@@ -218,11 +220,11 @@ describe('a sandbox with controllers', function () {
   });
 
   it("restarts the collector for a new kind, and does not leave its children to the old one's next look", async () => {
-    const { url } = sandbox.model.clusters.get('c-m-sandbox')!.backend;
     const collectors = () =>
-      execFileSync('ps', ['-A', '-ww', '-o', 'pid=,args='], { encoding: 'utf8' })
+      execFileSync('ps', ['-A', '-ww', '-o', 'pid=,ppid=,args='], { encoding: 'utf8' })
         .split('\n')
-        .filter((line) => line.includes(`--controllers=garbagecollector,resourcequota --master=${url} `))
+        .filter((line) => line.includes('--controllers=garbagecollector,resourcequota'))
+        .filter((line) => Number(line.trim().split(/ +/)[1]) === process.pid)
         .map((line) => parseInt(line));
     await api.deleteOwnerOfChild(`${CORE}/secrets`);
     const before = collectors();

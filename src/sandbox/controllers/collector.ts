@@ -83,10 +83,3 @@ export class Collector {
     this.#running = undefined;
   }
 }
-
-/** Goes with its last caller: `startControlPlanes` runs the collector. */
-export async function keepCollectorCurrent(
-  _client: KubeClient,
-  _start: Start,
-  _signal: AbortSignal,
-): Promise<void> {}

@@ -1,13 +1,8 @@
 import type { CleanupStack } from '../../base/cleanup.js';
-import type { Logger } from '../../base/logger.js';
 import type { KubeClient } from '../../kube/client.js';
-import { adminClient } from '../client.js';
-import type { Credentials } from '../credentials.js';
-import { startNode } from '../node/node.js';
 import { untilReady } from '../program.js';
 import type { Supervisor } from '../supervisor.js';
-import { keepCollectorCurrent } from './collector.js';
-import { ALL_OTHERS, COLLECTORS, type ManagerOptions, startManager } from './manager.js';
+import { ALL_OTHERS, type ManagerOptions, startManager } from './manager.js';
 
 /** What the controllers' first work leaves, by path. `admin` gets the rules of `view` last, by way of `edit`. */
 const FIRST_WORK = {
@@ -17,9 +12,7 @@ const FIRST_WORK = {
 };
 
 export interface ControllerOptions extends ManagerOptions {
-  readonly credentials: Credentials;
   readonly supervisor: Supervisor;
-  readonly logger: Logger;
 }
 
 async function holds(client: KubeClient, path: string, text: string): Promise<boolean> {
@@ -28,24 +21,17 @@ async function holds(client: KubeClient, path: string, text: string): Promise<bo
 }
 
 /** Gives one cluster its controller manager and its node. Resolves when a Pod can be made and will run. */
-export async function startControllers(options: ControllerOptions, cleanup: CleanupStack): Promise<void> {
-  const { url, credentials, supervisor, logger } = options;
+export async function startControllers(
+  options: ControllerOptions,
+  client: KubeClient,
+  startNodes: () => Promise<void>,
+  cleanup: CleanupStack,
+): Promise<void> {
+  const { supervisor } = options;
   const manager = startManager(ALL_OTHERS, options);
   cleanup.use(supervisor.watch(manager));
-  const { client, signal, close } = adminClient(url, credentials);
-  let collecting: Promise<void> | undefined;
-  cleanup.defer(async () => {
-    close();
-    await collecting;
-  });
-
-  await startNode({ client, logger, signal }, credentials.serving, cleanup);
+  await startNodes();
   for (const [path, text] of Object.entries(FIRST_WORK)) {
     await untilReady(manager, () => holds(client, path, text), supervisor.signal);
   }
-  collecting = keepCollectorCurrent(
-    client,
-    () => supervisor.watch(startManager(COLLECTORS, options)),
-    signal,
-  );
 }

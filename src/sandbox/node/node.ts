@@ -1,82 +1,73 @@
-import { createServer } from 'node:https';
-import * as v from 'valibot';
+import { mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
 import type { CleanupStack } from '../../base/cleanup.js';
 import { explain } from '../../base/errors.js';
-import type { KeyPair } from '../../base/pki/authority.js';
-import { GO_ARCHITECTURE } from '../binaries/releases.js';
-import { listenOnLoopback } from '../loopback.js';
-import { NODE_ADDRESS } from './addresses.js';
+import { type Logger, onceEach, printable } from '../../base/logger.js';
+import { adminClient } from '../client.js';
 import { addressBalancers } from './balancers.js';
-import { runPods } from './pods.js';
-import { type Simulation, write } from './reconcile.js';
+import type { Host } from './containers/host.js';
+import { planEgress, serveEgress } from './kubelet/egress.js';
+import { createKubelet } from './kubelet/kubelet.js';
+import { Pods } from './pods.js';
+import { registerNodes } from './registration.js';
+import type { RuleBook } from './rules/rule-book.js';
+import { type SchedulerOptions, startKubeScheduler } from './scheduling/kube-scheduler.js';
+import { createScheduler } from './scheduling/scheduler.js';
 import { addDefaultClass, deleteReleasedVolumes, provisionVolumes } from './volumes.js';
 
-const NAME = 'sandbox-node';
-const CAPACITY = { cpu: '1000', memory: '4Ti', 'ephemeral-storage': '4Ti', pods: '10000' };
-
-/** It has no colon, with which the API server would read it as a Status in YAML, and drop the words. */
-const NO_CONTAINER =
-  "no container runs in this Pod, because the node of kdevproxy's sandbox is simulated. " +
-  'Logs, exec, attach and port-forward need a real cluster.';
-
-/** What the node needs of its API server. */
-export const NODE_FLAGS = [
-  // The address of this type is the loopback one. An InternalIP must be fit for an EndpointSlice.
+const FLAGS = [
+  // The address of this type leads to our kubelet.
   '--kubelet-preferred-address-types=InternalDNS',
   // No controller would take its not-ready taint off again.
   '--disable-admission-plugins=TaintNodesByCondition',
 ];
 
-/** The API server takes `logs` and `exec` to the kubelet's port, and passes on the text of a 400. */
-async function listenAsKubelet(serving: KeyPair, cleanup: CleanupStack): Promise<number> {
-  const server = createServer(serving, (_, response) =>
-    response.writeHead(400, { 'Content-Type': 'text/plain', Connection: 'close' }).end(NO_CONTAINER),
-  );
-  cleanup.defer(() => server.close().closeAllConnections());
-  return listenOnLoopback(server);
+/** What the user asked of the nodes. */
+export interface NodeSettings extends Pick<SchedulerOptions, 'findScheduler'> {
+  readonly rules: RuleBook;
+  readonly nodeCount: number | undefined;
 }
 
-async function register({ client }: Simulation, port: number): Promise<void> {
-  const { gitVersion } = await client.json('GET', '/version', v.object({ gitVersion: v.string() }));
-  const labels = {
-    'kubernetes.io/hostname': NAME,
-    'kubernetes.io/os': 'linux',
-    'kubernetes.io/arch': GO_ARCHITECTURE,
-  };
-  const now = new Date().toISOString();
-  const times = { lastHeartbeatTime: now, lastTransitionTime: now };
-  const status = {
-    capacity: CAPACITY,
-    allocatable: CAPACITY,
-    conditions: [{ type: 'Ready', status: 'True', reason: 'KubeletReady', ...times }],
-    addresses: [
-      { type: 'InternalIP', address: NODE_ADDRESS },
-      { type: 'InternalDNS', address: '127.0.0.1' },
-      { type: 'Hostname', address: NAME },
-    ],
-    daemonEndpoints: { kubeletEndpoint: { Port: port } },
-    nodeInfo: { kubeletVersion: gitVersion, operatingSystem: 'linux', architecture: GO_ARCHITECTURE },
-  };
-  // A state folder has the node already, with the port of an earlier start.
-  await write(client, 'POST', '/api/v1/nodes', { metadata: { name: NAME, labels } });
-  const patch = { body: { status }, contentType: 'application/merge-patch+json' };
-  await client.json('PATCH', `/api/v1/nodes/${NAME}/status`, v.unknown(), patch);
+export interface NodeOptions extends NodeSettings, SchedulerOptions {
+  readonly folder: string;
+  readonly stateFolder: string | undefined;
+  readonly logger: Logger;
 }
 
-/** Plays the parts of a cluster that need machines: scheduler, kubelet, storage and load balancers. */
-export async function startNode(
-  simulation: Simulation,
-  serving: KeyPair,
-  cleanup: CleanupStack,
-): Promise<void> {
-  await register(simulation, await listenAsKubelet(serving, cleanup));
-  await addDefaultClass(simulation);
-  Promise.all([
-    runPods(simulation, NAME),
-    provisionVolumes(simulation),
-    deleteReleasedVolumes(simulation),
-    addressBalancers(simulation),
-  ]).catch((error: unknown) =>
-    simulation.logger.error(`the sandbox's node has stopped, start it again: ${explain(error)}`),
-  );
+export interface NodePlan {
+  /** For the cluster's API server. */
+  readonly flags: readonly string[];
+  /** Resolves when a Pod that is made will run. */
+  start(url: string, cleanup: CleanupStack): Promise<void>;
+}
+
+/** Plays the parts of one cluster that need machines: scheduler, kubelets, storage and load balancers. */
+export function planNodes(options: NodeOptions): NodePlan {
+  const { rules, watchdog, credentials, logger } = options;
+  const folder = mkdtempSync(join(options.folder, '/'));
+  const claimsFolder = join(options.stateFolder ?? options.folder, 'claims');
+  const egress = planEgress(folder);
+
+  async function start(url: string, cleanup: CleanupStack): Promise<void> {
+    const { client, signal, close } = adminClient(url, credentials);
+    const warnOnce = onceEach(logger);
+    const warn = (message: string) => warnOnce(printable(message));
+    const server = { url, ca: credentials.ca };
+    const host: Host = { client, signal, logger, warn, rules, watchdog, folder, claimsFolder, server };
+    const pods = cleanup.use(new Pods(host));
+    cleanup.defer(close);
+    await serveEgress(egress.socketPath, pods, createKubelet(credentials.serving, pods), cleanup);
+    const [count] = await Promise.all([registerNodes(host, options.nodeCount), addDefaultClass(host)]);
+
+    Promise.all([
+      pods.follow(createScheduler(host, () => startKubeScheduler(host, options), count > 1)),
+      provisionVolumes(host, claimsFolder),
+      deleteReleasedVolumes(host),
+      addressBalancers(host),
+    ]).catch((error: unknown) =>
+      logger.error(`the sandbox's node has stopped, start it again: ${explain(error)}`),
+    );
+  }
+
+  return { flags: [...FLAGS, ...egress.flags], start };
 }

@@ -1,5 +1,4 @@
-import { NODE_ADDRESS } from './addresses.js';
-import type { Container, ContainerStatus, Pod, PodStatus } from './pod.js';
+import { type Container, type ContainerStatus, isSidecar, type Pod, type PodStatus } from './pod.js';
 
 const MAX_BACK_OFF_MS = 300_000;
 
@@ -15,7 +14,30 @@ export const PHASES = {
 
 export type Outcome = keyof typeof PHASES;
 
-const timestamp = (now: number) => new Date(now).toISOString().replace(/\.\d+Z$/, 'Z');
+export const timestamp = (now: number): string => new Date(now).toISOString().replace(/\.\d+Z$/, 'Z');
+
+export const exited = (exitCode: number, startedAt: string, now: number) => ({
+  terminated: {
+    exitCode,
+    reason: exitCode === 0 ? 'Completed' : 'Error',
+    startedAt,
+    finishedAt: timestamp(now),
+  },
+});
+
+/** What a container's process says of itself, in place of what would be simulated. */
+export type ProcessStatus = Pick<ContainerStatus, 'restartCount'> & {
+  readonly ready: boolean;
+  readonly state: NonNullable<ContainerStatus['state']>;
+  readonly lastState: NonNullable<ContainerStatus['state']>;
+};
+
+/** Where a Pod runs, and its processes by their containers' names. */
+export interface Placement {
+  readonly address: string;
+  readonly nodeAddress: string;
+  readonly processes: ReadonlyMap<string, ProcessStatus>;
+}
 
 /** When a container that is crash-looping crashes again. As with a kubelet the pauses double, but from 2 s. */
 export function nextCrashOf({ restartCount, lastState }: ContainerStatus): number {
@@ -40,9 +62,7 @@ function containerStatus(
     started: false,
   };
   const startedAt = before?.state?.running?.startedAt ?? timestamp(now);
-  const exit = (exitCode: number, reason: string) => ({
-    terminated: { exitCode, reason, startedAt, finishedAt: timestamp(now) },
-  });
+  const exit = (exitCode: number) => exited(exitCode, startedAt, now);
   switch (outcome) {
     case 'pending':
       return { ...idle, state: { waiting: { reason: 'ContainerCreating' } } };
@@ -54,12 +74,12 @@ function containerStatus(
         waiting: { reason: 'CrashLoopBackOff', message: 'back-off restarting failed container' },
       };
       if (now < nextCrashOf(idle)) return { ...idle, state };
-      return { ...idle, state, restartCount: idle.restartCount + 1, lastState: exit(1, 'Error') };
+      return { ...idle, state, restartCount: idle.restartCount + 1, lastState: exit(1) };
     }
     case 'succeed':
-      return { ...idle, state: before?.state?.terminated ? before.state : exit(0, 'Completed') };
+      return { ...idle, state: before?.state?.terminated ? before.state : exit(0) };
     case 'fail':
-      return { ...idle, state: exit(1, 'Error') };
+      return { ...idle, state: exit(1) };
   }
 }
 
@@ -85,22 +105,30 @@ export function withConditions(status: PodStatus, wanted: readonly Condition[], 
 }
 
 /** What a kubelet would report. Given its own result it changes nothing, until the next crash is due. */
-export function statusOf({ spec, status }: Pod, outcome: Outcome, address: string, now: number): PodStatus {
+export function statusOf(
+  { spec, status }: Pod,
+  outcome: Outcome,
+  placement: Placement,
+  now: number,
+): PodStatus {
+  const { address, nodeAddress, processes } = placement;
   const hasEnded = outcome === 'succeed' || outcome === 'fail';
   const earlier = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
-  const report = (container: Container, fate: Outcome) =>
-    containerStatus(
-      container,
-      earlier.find(({ name }) => name === container.name),
-      fate,
-      now,
-    );
-  const initContainerStatuses = spec.initContainers?.map((container) => {
-    const isRunningSidecar = container.restartPolicy === 'Always' && !hasEnded;
-    return { ...report(container, isRunningSidecar ? 'ready' : 'succeed'), ready: true };
-  });
+  function report(container: Container, fate: Outcome) {
+    const before = earlier.find(({ name }) => name === container.name);
+    const simulated = containerStatus(container, before, fate, now);
+    const real = processes.get(container.name);
+    if (!real || (hasEnded && !real.state.terminated)) return simulated;
+    return { ...simulated, ...real, started: !!real.state.running, ready: real.ready && fate === 'ready' };
+  }
+  const containerStatuses = spec.containers.map((container) => report(container, outcome));
+  const initContainerStatuses = spec.initContainers?.map((container) =>
+    isSidecar(container) && !hasEnded
+      ? report(container, 'ready')
+      : { ...report(container, 'succeed'), ready: true },
+  );
 
-  const isReady = outcome === 'ready';
+  const isReady = [...containerStatuses, ...(initContainerStatuses ?? [])].every(({ ready }) => ready);
   const areGatesOpen = (spec.readinessGates ?? []).every(({ conditionType }) =>
     status.conditions?.some((condition) => condition.type === conditionType && condition.status === 'True'),
   );
@@ -115,11 +143,11 @@ export function statusOf({ spec, status }: Pod, outcome: Outcome, address: strin
     ...withConditions(status, conditions, now),
     phase: PHASES[outcome],
     startTime: status.startTime ?? timestamp(now),
-    hostIP: NODE_ADDRESS,
-    hostIPs: [{ ip: NODE_ADDRESS }],
+    hostIP: nodeAddress,
+    hostIPs: [{ ip: nodeAddress }],
     podIP: address,
     podIPs: [{ ip: address }],
-    containerStatuses: spec.containers.map((container) => report(container, outcome)),
+    containerStatuses,
     ...(initContainerStatuses && { initContainerStatuses }),
   };
 }

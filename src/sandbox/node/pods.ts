@@ -1,97 +1,128 @@
-import { isDeepStrictEqual } from 'node:util';
-import { onceEach } from '../../base/logger.js';
-import { addressPool, NODE_ADDRESS, POD_NETWORK } from './addresses.js';
-import { nextCrashOf, type Outcome, PHASES, statusOf, withConditions } from './pod-status.js';
-import { Pod, type PodStatus } from './pod.js';
-import { pathOf, reconcile, type Simulation, write } from './reconcile.js';
-
-const ANNOTATION = 'kdevproxy/simulate';
+import { addressPool, nodeAddressOf, POD_NETWORK } from './addresses.js';
+import type { Host } from './containers/host.js';
+import { RunningPod } from './containers/running-pod.js';
+import { askedOutcome, realOutcome, usualOutcome } from './outcome.js';
+import { nextCrashOf, type Outcome, statusOf } from './pod-status.js';
+import { hasEnded, Pod, reportStatus } from './pod.js';
+import { keyOf, pathOf, reconcile, type Step, write } from './reconcile.js';
 
 /** A ReplicaSet replaces a Pod that has ended at once, and so would make new ones as fast as it can. */
 const REPLACED_POD_LIFE_MS = 5000;
 
-const isOutcome = (text: string): text is Outcome => Object.hasOwn(PHASES, text);
+const isLive = (pod: Pod) => !hasEnded(pod) && !pod.metadata.deletionTimestamp;
 
-const hasEnded = ({ status }: Pod) => status.phase === 'Succeeded' || status.phase === 'Failed';
+/** Does for the Pods of one cluster what their kubelets would. */
+export class Pods {
+  readonly #host: Host;
+  readonly #running = new Map<string, RunningPod>();
+  readonly #closing = new Set<Promise<void>>();
+  readonly #nextAddress = addressPool(POD_NETWORK);
+  #revisit: (key?: string) => void = () => {};
 
-/** Someone waits for a Job's Pod to end, and so does Helm for a hook or a test. */
-function usualOutcome({ metadata }: Pod): Outcome {
-  const isTask = metadata.ownerReferences?.some(({ kind }) => kind === 'Job');
-  return isTask || metadata.annotations?.['helm.sh/hook'] ? 'succeed' : 'ready';
-}
-
-/** This is how a DaemonSet names the node that a Pod is for. */
-function nodeAskedBy({ spec }: Pod): string | undefined {
-  const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
-  return required?.nodeSelectorTerms[0]?.matchFields?.find(({ operator }) => operator === 'In')?.values?.[0];
-}
-
-/** Does for Pods what a scheduler and a kubelet do, as far as the API shows it. */
-export function runPods(simulation: Simulation, nodeName: string): Promise<void> {
-  const { client, logger } = simulation;
-  const nextAddress = addressPool(POD_NETWORK);
-  const warn = onceEach(logger);
-
-  function outcomeOf(pod: Pod): Outcome {
-    const asked = pod.metadata.annotations?.[ANNOTATION]?.trim() || usualOutcome(pod);
-    if (isOutcome(asked)) return asked;
-    const known = Object.keys(PHASES).join(', ');
-    warn(`a Pod stays pending because ${ANNOTATION} is ${JSON.stringify(asked)}. Give one of ${known}.`);
-    return 'pending';
+  constructor(host: Host) {
+    this.#host = host;
   }
 
-  async function report(pod: Pod, status: PodStatus): Promise<void> {
-    if (isDeepStrictEqual(status, pod.status)) return;
-    await write(client, 'PUT', `${pathOf('pods', pod)}/status`, { ...pod, status });
+  named(namespace: string, name: string): RunningPod | undefined {
+    return this.#running.get(`${namespace}/${name}`);
   }
 
-  async function schedule(pod: Pod): Promise<void> {
-    const { metadata, spec, status } = pod;
-    if (metadata.deletionTimestamp || hasEnded(pod)) return;
-    if (spec.schedulingGates?.length || spec.schedulerName !== 'default-scheduler') return;
-    if (outcomeOf(pod) === 'pending') {
-      const why = { reason: 'Unschedulable', message: `the annotation ${ANNOTATION} keeps it pending` };
-      return report(
-        pod,
-        withConditions(status, [{ type: 'PodScheduled', holds: false, ...why }], Date.now()),
-      );
-    }
-    await write(client, 'POST', `${pathOf('pods', pod)}/binding`, {
-      metadata: { name: metadata.name, uid: metadata.uid },
-      target: { kind: 'Node', name: nodeAskedBy(pod) ?? nodeName },
+  /** Pods on the host's network share their node's address, so the port decides among them. */
+  at(address: string, port: number): RunningPod | undefined {
+    const there = [...this.#running.values()].filter(
+      (each) => each.address === address && !each.ended.aborted,
+    );
+    return there.find((each) => each.localPort(port)) ?? there[0];
+  }
+
+  /** Follows the Pods until the host's signal aborts. `schedule` gets those that have no node. */
+  follow(schedule: Step<Pod>): Promise<void> {
+    const step: Step<Pod> = async (pod, all) => {
+      if (!pod.spec.nodeName) return schedule(pod, all);
+      const running = this.#runningFor(pod, all);
+      if (hasEnded(pod)) running.end();
+      if (pod.metadata.deletionTimestamp) return this.#remove(running);
+      if (!hasEnded(pod)) return this.#run(running);
+    };
+    return reconcile(this.#host, '/api/v1/pods', Pod, step, {
+      onStart: (revisit) => this.#host.rules.onChange((this.#revisit = revisit)),
+      onGone: (pod) => this.#forget(keyOf(pod)),
     });
   }
 
-  async function remove(pod: Pod, address: string): Promise<void> {
-    const { uid, finalizers, deletionGracePeriodSeconds } = pod.metadata;
-    // Who holds a finalizer, as a Job does, waits to see how the Pod ended.
-    if (finalizers && !hasEnded(pod)) return report(pod, statusOf(pod, 'fail', address, Date.now()));
-    if (finalizers && deletionGracePeriodSeconds === 0) return;
-    await write(client, 'DELETE', pathOf('pods', pod), { gracePeriodSeconds: 0, preconditions: { uid } });
+  /** Resolves when no process is left. */
+  async close(): Promise<void> {
+    for (const key of this.#running.keys()) this.#forget(key);
+    await Promise.all(this.#closing);
   }
 
-  async function run(pod: Pod, address: string): Promise<number | void> {
+  #forget(key: string): void {
+    const closing = this.#running.get(key)?.close();
+    if (!closing) return;
+    this.#running.delete(key);
+    this.#closing.add(closing);
+    void closing.then(() => this.#closing.delete(closing));
+  }
+
+  #runningFor(pod: Pod, all: ReadonlyMap<string, Pod>): RunningPod {
+    const key = keyOf(pod);
+    // A reset can take a Pod back to before its end.
+    const before = this.#running.get(key)?.pod;
+    if (before && !isLive(before) && isLive(pod)) this.#forget(key);
+    let running = this.#running.get(key);
+    if (!running) {
+      const given = pod.spec.hostNetwork ? nodeAddressOf(pod.spec.nodeName) : pod.status.podIP;
+      const address = given ?? this.#nextAddress([...all.values()].map(({ status }) => status.podIP));
+      running = new RunningPod(pod, address, this.#host, () => this.#revisit(key));
+      this.#running.set(key, running);
+    }
+    running.pod = pod;
+    return running;
+  }
+
+  #show(running: RunningPod, outcome: Outcome): Promise<void> {
+    const { pod, address } = running;
+    const placement = {
+      address,
+      nodeAddress: nodeAddressOf(pod.spec.nodeName),
+      processes: running.statuses(),
+    };
+    return reportStatus(this.#host.client, pod, statusOf(pod, outcome, placement, Date.now()));
+  }
+
+  async #remove(running: RunningPod): Promise<number | void> {
+    const { pod } = running;
+    const { uid, finalizers, deletionGracePeriodSeconds, deletionTimestamp = '' } = pod.metadata;
+    const leftMs = Date.parse(deletionTimestamp) - Date.now();
+    if (!running.stop(leftMs <= 0)) return Math.max(leftMs, 0);
+    // Who holds a finalizer, as a Job does, waits to see how the Pod ended.
+    if (finalizers && !hasEnded(pod)) return this.#show(running, 'fail');
+    if (finalizers && deletionGracePeriodSeconds === 0) return;
+    await write(this.#host.client, 'DELETE', pathOf('pods', pod), {
+      gracePeriodSeconds: 0,
+      preconditions: { uid },
+    });
+  }
+
+  async #run(running: RunningPod): Promise<number | void> {
+    const { pod } = running;
     const { metadata, spec, status } = pod;
-    const outcome = outcomeOf(pod);
+    const asked = askedOutcome(pod, this.#host.warn);
+    running.applyRules(asked === undefined || asked === 'ready' || asked === 'unready');
+    const real = realOutcome(pod, running.statuses());
+    if (real) return this.#show(running, real === 'ready' ? (asked ?? real) : real);
+
+    const outcome = asked ?? usualOutcome(pod);
     const now = Date.now();
-    const show = (shown: Outcome) => report(pod, statusOf(pod, shown, address, now));
     if (outcome === 'succeed' || outcome === 'fail') {
       const meanwhile = outcome === 'succeed' ? 'ready' : 'unready';
-      if (status.phase !== 'Running') return show(meanwhile);
+      if (status.phase !== 'Running') return this.#show(running, meanwhile);
       const isReplaced = metadata.ownerReferences && spec.restartPolicy === 'Always';
       const leftMs = Date.parse(status.startTime ?? '') + REPLACED_POD_LIFE_MS - now;
-      if (isReplaced && leftMs > 0) return show(meanwhile).then(() => leftMs);
+      if (isReplaced && leftMs > 0) return this.#show(running, meanwhile).then(() => leftMs);
     }
-    await show(outcome);
+    await this.#show(running, outcome);
     const first = status.containerStatuses?.[0];
     if (outcome === 'crash-loop' && first) return Math.max(nextCrashOf(first) - now, 1000);
   }
-
-  return reconcile(simulation, '/api/v1/pods', Pod, async (pod, all) => {
-    if (!pod.spec.nodeName) return schedule(pod);
-    const given = pod.spec.hostNetwork ? NODE_ADDRESS : pod.status.podIP;
-    const address = given ?? nextAddress([...all.values()].map(({ status }) => status.podIP));
-    if (pod.metadata.deletionTimestamp) return remove(pod, address);
-    if (!hasEnded(pod)) return run(pod, address);
-  });
 }

@@ -7,12 +7,18 @@ import { follow } from '../../kube/follow.js';
 const MAX_AT_ONCE = 16;
 const RETRY_MS = 1000;
 
+/** Not `v.record`, which drops keys such as `prototype` from what is written back. */
+export const Texts = v.optional(
+  v.custom<Readonly<Record<string, string>>>((value) => typeof value === 'object'),
+);
+
 export const Metadata = v.looseObject({
   uid: v.string(),
   name: v.string(),
   namespace: v.optional(v.string()),
-  // Not `v.record`, which drops keys such as `prototype` from what is written back.
-  annotations: v.optional(v.custom<Readonly<Record<string, string>>>((value) => typeof value === 'object')),
+  resourceVersion: v.string(),
+  labels: Texts,
+  annotations: Texts,
   deletionTimestamp: v.optional(v.string()),
 });
 
@@ -35,9 +41,19 @@ export const pathOf = (resource: string, { metadata }: Stored): string =>
 
 /** Not found and a conflict are no failures: someone was quicker, and the watch will tell of it. */
 export async function write(client: KubeClient, method: string, target: string, body: object): Promise<void> {
-  const answer = await client.send(method, target, { body });
+  const contentType = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
+  const answer = await client.send(method, target, { body, contentType });
   if (answer.status >= 300 && ![404, 409].includes(answer.status))
     throw apiError(`${method} ${target}`, answer);
+}
+
+export const keyOf = ({ metadata }: Stored): string => `${metadata.namespace}/${metadata.name}`;
+
+export interface Hooks<T> {
+  /** Gets the way to have an object looked at again, by its key. Without a key, all are. */
+  onStart?(revisit: (key?: string) => void): void;
+  /** An object was deleted, or another has taken its name. */
+  onGone?(object: T): void;
 }
 
 /**
@@ -49,6 +65,7 @@ export async function reconcile<T extends Stored>(
   collection: string,
   schema: v.GenericSchema<unknown, T>,
   step: Step<T>,
+  hooks: Hooks<T> = {},
 ): Promise<void> {
   const known = new Map<string, T>();
   const due = new Set<string>();
@@ -79,13 +96,28 @@ export async function reconcile<T extends Stored>(
     }
   }
 
+  function forget(key: string): void {
+    const object = known.get(key);
+    known.delete(key);
+    if (object) hooks.onGone?.(object);
+  }
+
+  hooks.onStart?.((key) => {
+    for (const each of key ? [key] : known.keys()) due.add(each);
+    queueMicrotask(visitDue);
+  });
   for await (const update of follow(client, collection, signal)) {
-    if (update.type === 'LISTED') known.clear();
-    for (const item of update.type === 'LISTED' ? update.items : [update.object]) {
-      const object = v.parse(schema, item);
-      const key = `${object.metadata.namespace}/${object.metadata.name}`;
-      if (update.type === 'DELETED') known.delete(key);
-      else known.set(key, object);
+    const objects = (update.type === 'LISTED' ? update.items : [update.object]).map((item) =>
+      v.parse(schema, item),
+    );
+    if (update.type === 'LISTED') {
+      const listed = new Set(objects.map(keyOf));
+      for (const key of known.keys()) if (!listed.has(key)) forget(key);
+    }
+    for (const object of objects) {
+      const key = keyOf(object);
+      if (update.type === 'DELETED' || known.get(key)?.metadata.uid !== object.metadata.uid) forget(key);
+      if (update.type !== 'DELETED') known.set(key, object);
       due.add(key);
     }
     visitDue();

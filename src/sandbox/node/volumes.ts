@@ -1,5 +1,9 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import * as v from 'valibot';
-import { Metadata, reconcile, type Simulation, write } from './reconcile.js';
+import { ignore } from '../../base/ignore.js';
+import { parseQuantity } from '../../kube/quantity.js';
+import { Metadata, pathOf, reconcile, type Simulation, write } from './reconcile.js';
 
 const CLASSES = '/apis/storage.k8s.io/v1/storageclasses';
 const VOLUMES = '/api/v1/persistentvolumes';
@@ -18,7 +22,9 @@ const Claim = v.object({
     accessModes: v.array(v.string()),
     resources: v.object({ requests: v.object({ storage: v.string() }) }),
   }),
+  status: v.object({ capacity: v.optional(v.object({ storage: v.string() })) }),
 });
+type Claim = v.InferOutput<typeof Claim>;
 
 const Volume = v.object({
   metadata: Metadata,
@@ -30,21 +36,43 @@ const StorageClass = v.object({
   provisioner: v.string(),
   reclaimPolicy: v.string(),
   volumeBindingMode: v.string(),
+  allowVolumeExpansion: v.optional(v.boolean()),
 });
 
 /** It has the name that kind and minikube give theirs. */
-export function addDefaultClass({ client }: Simulation): Promise<void> {
+export async function addDefaultClass({ client }: Simulation): Promise<void> {
   const annotations = { 'storageclass.kubernetes.io/is-default-class': 'true' };
-  return write(client, 'POST', CLASSES, {
-    metadata: { name: 'standard', annotations },
-    provisioner: PROVISIONER,
+  const grows = { allowVolumeExpansion: true };
+  const kept = await client.find(`${CLASSES}/standard`, StorageClass);
+  if (!kept)
+    await write(client, 'POST', CLASSES, {
+      metadata: { name: 'standard', annotations },
+      provisioner: PROVISIONER,
+      ...grows,
+    });
+  // A state folder may be older than expansion.
+  else if (kept.provisioner === PROVISIONER && kept.allowVolumeExpansion === undefined)
+    await write(client, 'PATCH', `${CLASSES}/standard`, grows);
+}
+
+/** The API server lets a request grow only if the claim's class allows it. */
+async function grow({ client }: Simulation, claim: Claim, has: string): Promise<void> {
+  const capacity = claim.spec.resources.requests;
+  if (parseQuantity(capacity.storage)! <= parseQuantity(has)!) return;
+  await write(client, 'PATCH', `${VOLUMES}/${claim.spec.volumeName}`, { spec: { capacity } });
+  const metadata = { resourceVersion: claim.metadata.resourceVersion };
+  await write(client, 'PATCH', `${pathOf('persistentvolumeclaims', claim)}/status`, {
+    metadata,
+    status: { capacity },
   });
 }
 
-/** Stands in for the provisioner of every class. The binding is Kubernetes' own work. */
-export function provisionVolumes(simulation: Simulation): Promise<void> {
+/** Stands in for the provisioner and resizer of every class. The binding is Kubernetes' own work. */
+export function provisionVolumes(simulation: Simulation, claimsFolder: string): Promise<void> {
   const { client } = simulation;
-  const provision = async ({ metadata, spec }: v.InferOutput<typeof Claim>): Promise<number | void> => {
+  const provision = async (claim: Claim): Promise<number | void> => {
+    const { metadata, spec, status } = claim;
+    if (status.capacity) return grow(simulation, claim, status.capacity.storage);
     const { storageClassName, volumeName, volumeMode, accessModes, resources } = spec;
     if (volumeName || !storageClassName || metadata.deletionTimestamp) return;
     const kind = await client.find(`${CLASSES}/${storageClassName}`, StorageClass);
@@ -65,7 +93,10 @@ export function provisionVolumes(simulation: Simulation): Promise<void> {
       },
     });
   };
-  return reconcile(simulation, '/api/v1/persistentvolumeclaims', Claim, provision);
+  return reconcile(simulation, '/api/v1/persistentvolumeclaims', Claim, provision, {
+    onGone: ({ metadata }) =>
+      void rm(join(claimsFolder, metadata.uid), { recursive: true, force: true }).catch(ignore),
+  });
 }
 
 export function deleteReleasedVolumes(simulation: Simulation): Promise<void> {

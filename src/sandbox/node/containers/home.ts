@@ -1,0 +1,214 @@
+import { closeSync, mkdirSync, openSync, readSync, symlinkSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, dirname, isAbsolute, join, posix, resolve } from 'node:path';
+import * as v from 'valibot';
+import { attempt } from '../../../base/attempt.js';
+import { explain } from '../../../base/errors.js';
+import { type Group, startGroup } from '../../../base/processes/group.js';
+import { Bubblewrap } from '../../../pod/bubblewrap.js';
+import { forThisMachine } from '../../../pod/local-variables.js';
+import { planMounts } from '../../../pod/mount-plan.js';
+import { PodFiles } from '../../../pod/pod-files.js';
+import { Sources } from '../../../pod/sources.js';
+import { Pod as PodInputs } from '../../../pod/spec.js';
+import { expand, type Origin, type Variables, variablesOf } from '../../../pod/variables.js';
+import { type Mount, mountsOf } from '../../../pod/volumes.js';
+import { renderKubeconfig } from '../../credentials.js';
+import type { Pod } from '../pod.js';
+import type { Host } from './host.js';
+
+const TOKEN_SECONDS = 365 * 24 * 3600;
+const FROM_THE_API = ['configMap', 'secret', 'downwardAPI', 'projected'];
+/** Where programs, and what they load, are found. */
+const SYSTEM_CODE = /^\/(?:(?:usr\/(?:local\/)?)?(?:s?bin|lib\w*)(?:\/|$)|etc\/(?:ld[.-]|alternatives\/))/;
+
+/** No volume may hide these. With systemd, resolv.conf is a link into /run. */
+const SYSTEM_PATHS = ['/tmp', '/usr/lib', '/etc/hosts', '/etc/resolv.conf'];
+
+const programFolders = (ruleFolder: string) =>
+  [ruleFolder, ...(process.env['PATH'] ?? '').split(delimiter)].map((each) => join(resolve(each), '/'));
+
+const Token = v.object({ status: v.object({ token: v.string() }) });
+const Identified = v.object({ metadata: v.object({ uid: v.string() }) });
+
+/** A volume there would let a Pod's author choose what a rule's command runs. */
+function bringsCode({ path, files }: Mount, ruleFolder: string): boolean {
+  const own = programFolders(ruleFolder);
+  const isCode = (file: string) =>
+    SYSTEM_CODE.test(file) ||
+    file.startsWith(join(homedir(), '/.')) ||
+    own.some((folder) => join(file, '/').startsWith(folder));
+  return [path, ...files.map((file) => join(path, file.path))].some(isCode);
+}
+
+function isScript(path: string): boolean {
+  const [file, start] = [openSync(path, 'r'), Buffer.alloc(2)];
+  try {
+    readSync(file, start);
+    return start.toString() === '#!';
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** Who names just their script expects it to get the arguments. `cat` or `/bin/sh` must not get them unasked. */
+function withArguments(run: string): string {
+  const word = run.trim();
+  const isOwnProgram =
+    /^[\w@+.-]*\/[\w@+./-]+$/.test(word) && (!isAbsolute(word) || attempt(() => isScript(word)));
+  return isOwnProgram ? `exec ${word} "$@"` : run;
+}
+
+export interface Start {
+  /** From a rule. Nothing else is ever given to the shell to read. */
+  readonly run: string;
+  readonly args: readonly string[];
+  readonly variables: Readonly<Record<string, string>>;
+  readonly graceMs: number;
+}
+
+/** A container's variables and volumes on this machine, for the commands that its rule starts. */
+export class Home {
+  readonly #host: Host;
+  readonly #name: string;
+  readonly #podFolder: string;
+  readonly #root: string;
+  readonly #bubblewrap = new Bubblewrap();
+  #files: PodFiles | undefined;
+  #variables: Variables | undefined;
+  #wrapper: readonly string[] = [];
+  #refreshing: Promise<unknown> = Promise.resolve();
+
+  constructor(host: Host, podFolder: string, name: string) {
+    this.#host = host;
+    this.#name = name;
+    this.#podFolder = podFolder;
+    this.#root = join(podFolder, 'containers', name, 'root');
+  }
+
+  /** As in a container, variables are read anew only when it starts again. */
+  forgetVariables(): void {
+    this.#variables = undefined;
+  }
+
+  /** Brings the volumes up to date. Fails if the container could not start. */
+  refresh(pod: Pod): Promise<Variables> {
+    const refreshed = this.#refreshing.then(() => this.#refresh(pod));
+    this.#refreshing = refreshed.catch(() => {});
+    return refreshed;
+  }
+
+  async start(pod: Pod, { run, args, variables, graceMs }: Start): Promise<Group> {
+    const { rules, server, watchdog, warn } = this.#host;
+    const { kept, leftOut } = forThisMachine(await this.refresh(pod));
+    for (const name of leftOut)
+      warn(
+        `a Pod's variable ${name} is left out, because it could run code here. If you need it, set it in "run".`,
+      );
+    const { hostname, port } = new URL(server.url);
+    const env = {
+      ...process.env,
+      HOSTNAME: pod.metadata.name,
+      ...kept,
+      ...variables,
+      // The developer's own would lead the command to a real cluster.
+      KUBECONFIG: this.#kubeconfig,
+      KUBERNETES_SERVICE_HOST: hostname,
+      KUBERNETES_SERVICE_PORT: port,
+      KDEVPROXY_POD: pod.metadata.name,
+      KDEVPROXY_NAMESPACE: pod.metadata.namespace,
+      KDEVPROXY_ROOT: this.#root,
+    };
+    const [program = '', ...rest] = [...this.#wrapper, '/bin/sh', '-c', withArguments(run), 'sh', ...args];
+    return startGroup({ program, args: rest, cwd: rules.folder }, { env, stdio: 'pipe', graceMs, watchdog });
+  }
+
+  async close(): Promise<void> {
+    await this.#refreshing;
+    this.#bubblewrap.close();
+  }
+
+  get #kubeconfig(): string {
+    return join(dirname(this.#root), 'kubeconfig');
+  }
+
+  async #refresh(whole: Pod): Promise<Variables> {
+    const { client, logger } = this.#host;
+    const read = v.parse(PodInputs, whole);
+    // Every other kind is a folder of ours. A hostPath is too: a Pod gets nothing of this machine's.
+    const volumes = read.spec.volumes.map((volume) =>
+      FROM_THE_API.some((kind) => kind in volume) ? volume : { ...volume, emptyDir: {} },
+    );
+    const pod = { ...read, spec: { ...read.spec, volumes } };
+    const container = [...pod.spec.containers, ...pod.spec.initContainers].find(
+      ({ name }) => name === this.#name,
+    )!;
+    const sources = new Sources(client, pod.metadata.namespace);
+    const origin = { pod, container, sources, warn: (message: string) => logger.debug(message) };
+    const variables = (this.#variables ??= await variablesOf(origin, new Map()));
+    const mounts = await mountsOf(origin, variables, async () => undefined);
+    this.#files ??= await this.#moveIn(origin, variables);
+    this.#files.write(mounts);
+    this.#wrapper = await this.#wrapperFor(mounts);
+    return variables;
+  }
+
+  async #moveIn(origin: Origin, variables: Variables): Promise<PodFiles> {
+    const { client, server } = this.#host;
+    const { metadata, spec } = origin.pod;
+    const account = `/api/v1/namespaces/${metadata.namespace}/serviceaccounts/${spec.serviceAccountName}`;
+    const boundObjectRef = { apiVersion: 'v1', kind: 'Pod', name: metadata.name, uid: metadata.uid };
+    const body = { spec: { expirationSeconds: TOKEN_SECONDS, boundObjectRef } };
+    const { token } = (await client.json('POST', `${account}/token`, Token, { body })).status;
+    mkdirSync(this.#root, { recursive: true });
+    const clusters = [{ context: 'pod', server: server.url }];
+    writeFileSync(this.#kubeconfig, renderKubeconfig(clusters, server.ca, token), { mode: 0o600 });
+    await this.#linkWritableVolumes(origin, variables);
+    return new PodFiles(this.#root, { token, ca: server.ca });
+  }
+
+  /** The containers of a Pod share these, and a claim's files outlive the Pod. */
+  async #linkWritableVolumes({ pod, container }: Origin, variables: Variables): Promise<void> {
+    const mounts = container.volumeMounts.toSorted(
+      (one, other) => one.mountPath.length - other.mountPath.length,
+    );
+    for (const { name, mountPath, subPath, subPathExpr } of mounts) {
+      const volume = pod.spec.volumes.find((each) => each.name === name);
+      if (!volume?.emptyDir) continue;
+      const claim = v.safeParse(v.object({ claimName: v.string() }), volume['persistentVolumeClaim']);
+      const folder = claim.success
+        ? await this.#claimFolder(pod.metadata.namespace, claim.output.claimName)
+        : join(this.#podFolder, 'volumes', name);
+      const target = join(folder, posix.resolve('/', subPath || expand(subPathExpr, variables)));
+      const link = join(this.#root, posix.resolve('/', mountPath));
+      for (const each of [target, dirname(link)]) mkdirSync(each, { recursive: true, mode: 0o700 });
+      // It is there already after a start that failed later, or in a claim that an earlier Pod used.
+      attempt(() => symlinkSync(target, link));
+    }
+  }
+
+  async #claimFolder(namespace: string, name: string): Promise<string> {
+    const path = `/api/v1/namespaces/${namespace}/persistentvolumeclaims/${encodeURIComponent(name)}`;
+    const claim = await this.#host.client.find(path, Identified);
+    if (!claim) throw new Error(`the PersistentVolumeClaim ${namespace}/${name} does not exist`);
+    return join(this.#host.claimsFolder, claim.metadata.uid);
+  }
+
+  async #wrapperFor(mounts: readonly Mount[]): Promise<readonly string[]> {
+    const { rules, logger, folder } = this.#host;
+    try {
+      const harmless = mounts.filter((mount) => !bringsCode(mount, rules.folder));
+      const needed = [
+        folder,
+        this.#host.claimsFolder,
+        homedir(),
+        ...SYSTEM_PATHS,
+        ...programFolders(rules.folder),
+      ];
+      return await this.#bubblewrap.wrapper(planMounts(this.#root, harmless, needed));
+    } catch (error) {
+      logger.debug(`a Pod's volumes are only under $KDEVPROXY_ROOT: ${explain(error)}`);
+      return [];
+    }
+  }
+}
