@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname, networkInterfaces } from 'node:os';
 import { resolve } from 'node:path';
 import { formatAddress } from '../../base/address.js';
+import { refuseWhileBlocked } from '../../base/blocked-thread.js';
 import { invalidOption } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import { Secret } from '../../base/secret.js';
@@ -30,7 +31,10 @@ export interface LocalSide {
   serve(handler: Handler, index: number): Promise<Listener>;
 }
 
-type Options = ListenerOptions & FilterOptions;
+interface Options extends ListenerOptions, FilterOptions {
+  /** The listener runs on the thread of a program that is not ours, and which may block it. */
+  readonly sharesThread?: boolean | undefined;
+}
 
 const isWildcard = (address: string) => address === '0.0.0.0' || address === '::';
 
@@ -104,6 +108,7 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
       ? { path: unixSocket, mode: allowOtherUsers ? 0o666 : 0o600 }
       : { host: address, port: port && port + index };
     const listening = await listen(server, where, logger);
+    if (options.sharesThread) refuseWhileBlocked(server, tls);
     const authority = isWildcard(address)
       ? formatAddress({ host: '127.0.0.1', port: listening.port })
       : listening.address;

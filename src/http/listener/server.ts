@@ -1,4 +1,4 @@
-import type { Server } from 'node:net';
+import { createServer, type Server } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import { ignore } from '../../base/ignore.js';
 import type { KeyPair } from '../../base/pki/authority.js';
@@ -10,7 +10,9 @@ import { http2Server } from './http2.js';
 /** A server that turns requests into calls of the service. It is not listening yet. */
 export function createLocalServer(service: Service, tls: KeyPair | undefined): Server {
   const http1 = http1Server(service);
-  if (!tls) return http1;
+  // It does not listen itself, as it takes a connection anew after each upgrade that it declines.
+  if (!tls)
+    return createServer({ noDelay: true, allowHalfOpen: true }, (socket) => http1.emit('connection', socket));
 
   // Node's `allowHTTP1` would bring its own limits and time-outs.
   const http2 = http2Server(service);

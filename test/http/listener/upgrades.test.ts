@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { Agent } from 'node:http';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { WebSocket, WebSocketServer } from 'ws';
@@ -104,6 +105,19 @@ describe('upgrades', () => {
     expect((await send('/x', { headers })).status).to.equal(200);
     for (const { headers: arrived } of seen)
       expect(arrived).not.to.have.any.keys('upgrade', 'http2-settings');
+  });
+
+  it('keep nothing of the many offers that Java makes on one connection', async () => {
+    const { send } = await scripted();
+    const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+    const warnings: Error[] = [];
+    const hear = (warning: Error) => warnings.push(warning);
+    process.on('warning', hear);
+    afterTest(() => process.off('warning', hear));
+    const headers = { connection: 'Upgrade', upgrade: 'h2c' };
+    for (let calls = 0; calls < 20; calls++)
+      expect((await send('/x', { agent, headers })).status).to.equal(200);
+    expect(warnings).to.deep.equal([]);
   });
 
   it("treat Apache HttpClient's offer of TLS as an ordinary read", async () => {
