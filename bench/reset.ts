@@ -1,4 +1,4 @@
-// The time that `reset()` takes after a test has filled two clusters. `npm run bench:reset`.
+// The time that `reset()` and `snapshot()` take after a test has filled two clusters. `npm run bench:reset`.
 import { startProxy, startSandbox } from '../src/index.js';
 
 const CLUSTERS = ['c-m-east', 'c-m-west'];
@@ -25,6 +25,12 @@ const LEFT_BY_A_TEST = [
   })),
 ];
 
+async function timed(work: () => Promise<void>): Promise<number> {
+  const start = performance.now();
+  await work();
+  return Math.round(performance.now() - start);
+}
+
 for (const controllers of [false, true]) {
   const sandbox = await startSandbox({ clusters: CLUSTERS, controllers });
   const proxy = await startProxy({ kubeconfig: sandbox.kubeconfigPath, contexts: CLUSTERS });
@@ -35,13 +41,15 @@ for (const controllers of [false, true]) {
       const isReady = (web?: { status: { readyReplicas?: number } }) => web?.status.readyReplicas === 3;
       if (controllers) await direct.waitFor({ ...WEB, namespace: 'shop', name: 'web' }, isReady);
     }
-    const start = performance.now();
-    await sandbox.reset();
-    times.push(Math.round(performance.now() - start));
+    times.push(await timed(() => sandbox.reset()));
   }
+  await sandbox.snapshot();
+  const snapshotMs = await timed(() => sandbox.snapshot());
+  const idleMs = await timed(() => sandbox.reset());
   await proxy.close();
   await sandbox.close();
   times.sort((one, other) => one - other);
   const title = `reset() of two clusters ${controllers ? 'with' : 'without'} controllers`;
   console.log(`${title}: median ${times[(ROUNDS - 1) / 2]} ms (${times[0]} to ${times.at(-1)})`);
+  console.log(`  with nothing to undo: ${idleMs} ms; snapshot(): ${snapshotMs} ms`);
 }

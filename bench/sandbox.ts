@@ -1,5 +1,5 @@
 // How fast the sandbox starts beside a bare control plane, how fast its controllers work, and its memory.
-// `npm run bench:sandbox`. Name a number of rounds to change the default of 5.
+// `npm run bench:sandbox`. Name a number of rounds to change the default of 5, and add `quick` to skip the large cases.
 import { execFileSync } from 'node:child_process';
 import { generateKeyPairSync } from 'node:crypto';
 import { get } from 'node:http';
@@ -14,6 +14,8 @@ import { endRun, tempFolder } from '../test/support/cleanup.js';
 import { launch } from './programs.js';
 
 const ROUNDS = Number(process.argv[2] ?? 5);
+const IS_QUICK = process.argv[3] === 'quick';
+const EIGHT = Array.from({ length: 8 }, (_, index) => `c-${index}`);
 const MANY_PODS = 1000;
 const POLL_MS = 20;
 /** envtest's own pause between health checks. */
@@ -98,6 +100,7 @@ async function rollOut(api: Client, name: string, replicas: number): Promise<voi
 async function collectChildOfNewKind(api: Client): Promise<void> {
   await api.deleteOwnerOfChild(`${CORE}/secrets`);
   const things = await api.defineThings();
+  await timed("a new kind's first create", () => api.make(things, { ...THING, metadata: { name: 'first' } }));
   await timed("a new kind's child collected", () => api.deleteOwnerOfChild(things, THING));
 }
 
@@ -114,10 +117,14 @@ function printMemory(title: string): void {
 
 try {
   const binaries = await realBinaries();
+  // The first start of a release leaves its seed in the cache.
+  await (await openSandbox()).close();
   for (let round = 1; round <= ROUNDS; round++) {
     const stopBare = await timed('bare etcd and kube-apiserver ready', () => startBare(binaries));
     await stopBare();
-    await (await timed('sandbox ready', () => openSandbox())).close();
+    const plain = await timed('sandbox ready', () => openSandbox());
+    await timed('first call to the management cluster', () => clientOf(plain, 'local').get('/version'));
+    await plain.close();
 
     const sandbox = await timed('sandbox with controllers ready', () => openSandbox({ controllers: true }));
     try {
@@ -126,6 +133,7 @@ try {
       await collectChildOfNewKind(api);
       if (round < ROUNDS) continue;
       printMemory('with 3 Pods');
+      if (IS_QUICK) continue;
       await timed(`Deployment of ${MANY_PODS} available`, () =>
         rollOut(clientOf(sandbox), 'many', MANY_PODS),
       );
@@ -139,13 +147,18 @@ try {
     }
   }
 
+  for (const controllers of IS_QUICK ? [] : [false, true]) {
+    const title = `eight clusters ready ${controllers ? 'with' : 'without'} controllers`;
+    await (await timed(title, () => openSandbox({ clusters: EIGHT, controllers }))).close();
+  }
+
   for (const [title, values] of seconds) {
     const [middle, least, most] = [median(values), Math.min(...values), Math.max(...values)].map((value) =>
       value.toFixed(2),
     );
     console.log(`${title}: ${middle} s${values.length > 1 ? ` (${least} to ${most})` : ''}`);
   }
-  const [bare, , withControllers] = [...seconds.values()].map(median);
+  const [bare, , , withControllers] = [...seconds.values()].map(median);
   console.log(`with controllers against bare: ${(withControllers! / bare!).toFixed(2)} times`);
 } finally {
   await endRun();

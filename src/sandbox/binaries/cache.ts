@@ -18,8 +18,6 @@ export interface Order {
   readonly sources: Readonly<Record<string, Install>>;
 }
 
-export const cacheRoot = cacheHome;
-
 /** Where the programs of a minor or a full version are kept. */
 export const cacheFolder = (env: NodeJS.ProcessEnv, release: string): string =>
   join(cacheHome(env), `kubernetes-${release}`);

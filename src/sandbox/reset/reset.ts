@@ -1,4 +1,3 @@
-import type { CleanupStack } from '../../base/cleanup.js';
 import { explain, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
 import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
@@ -25,8 +24,6 @@ function failureTo(verb: string, cause: unknown): KdevproxyError {
  */
 export async function withReset(
   { planes, store, model, controls }: OpenSandbox,
-  _hasControllers?: boolean,
-  _cleanup?: CleanupStack,
 ): Promise<SandboxControls> {
   const clusters = new Map([...planes].map(([id, plane]) => [id, new ResettableCluster(id, plane, store)]));
   const downstream = [...clusters.keys()].filter((id) => id !== MANAGEMENT_ID);
