@@ -13,11 +13,15 @@ const SPREAD_MS = 25;
 const Crd = v.object({
   metadata: v.object({ resourceVersion: v.string() }),
   status: v.object({
-    conditions: v.nullish(v.array(v.object({ type: v.string(), status: v.string(), lastTransitionTime: v.string() })), []),
+    conditions: v.nullish(
+      v.array(v.object({ type: v.string(), status: v.string(), lastTransitionTime: v.string() })),
+      [],
+    ),
   }),
 });
 
-const isEstablished = ({ type, status }: { type: string; status: string }) => type === 'Established' && status === 'True';
+const isEstablished = ({ type, status }: { type: string; status: string }) =>
+  type === 'Established' && status === 'True';
 
 async function backdate(client: KubeClient, name: string): Promise<void> {
   const read = async () => {

@@ -22,9 +22,7 @@ function failureTo(verb: string, cause: unknown): KdevproxyError {
  * Takes the clusters as they are now for the start, and adds the way back there to the sandbox's controls.
  * Nobody waits for that first snapshot but a write that comes before it is taken.
  */
-export async function withReset(
-  { planes, store, model, controls }: OpenSandbox,
-): Promise<SandboxControls> {
+export async function withReset({ planes, store, model, controls }: OpenSandbox): Promise<SandboxControls> {
   const clusters = new Map([...planes].map(([id, plane]) => [id, new ResettableCluster(id, plane, store)]));
   const downstream = [...clusters.keys()].filter((id) => id !== MANAGEMENT_ID);
   // A sandbox that cannot be reset is still of use, so that failure waits for the first `reset()`.
