@@ -1,10 +1,12 @@
 import { existsSync } from 'node:fs';
+import * as v from 'valibot';
 import { isMap, isScalar } from 'yaml';
 import { invalidOption } from '../base/errors.js';
 import { writeFileAtomically } from '../base/files/atomic.js';
 import { readTextFile } from '../base/files/text.js';
 import { parseYamlDocuments } from '../base/files/yaml-documents.js';
 import { printable } from '../base/logger.js';
+import { type GuardOptions, Pins } from '../features/guards/feature.js';
 import { askForIdentities, type ClusterIdentity } from '../session/queries.js';
 import type { Invocation } from './command.js';
 import { CONFIG_FILE, configPath } from './config-file.js';
@@ -40,6 +42,13 @@ function withPins(text: string, path: string, clusters: readonly ClusterIdentity
   return text.includes('\r\n') ? written.replaceAll('\n', '\r\n') : written;
 }
 
+const Stored = v.object({ pins: Pins });
+
+function pinsIn(text: string, path: string): GuardOptions['pins'] {
+  const documents = parseYamlDocuments(text, path, CONFIG_FILE).map((document): unknown => document.toJS());
+  return documents.find((each) => v.is(Stored, each))?.pins;
+}
+
 export default async function pin({ settings, config, terminal }: Invocation): Promise<number> {
   if (settings.sandbox) {
     throw invalidOption(
@@ -47,9 +56,13 @@ export default async function pin({ settings, config, terminal }: Invocation): P
       'Name a real cluster with --context.',
     );
   }
-  const clusters = await askForIdentities({ ...settings, signal: stopSignal() }, terminal);
   const path = configPath(config);
   const text = existsSync(path) ? await readTextFile(path, CONFIG_FILE) : '';
+  const clusters = await askForIdentities(
+    { ...settings, signal: stopSignal() },
+    terminal,
+    pinsIn(text, path),
+  );
   await writeFileAtomically(path, withPins(text, path, clusters));
   for (const { context, server, namespace, uid } of clusters) {
     const whose = namespace ? `, the UID of the namespace ${namespace},` : '';

@@ -42,9 +42,10 @@ export async function prepareSeatFeatures(
   ): Promise<ChildsCluster> {
     const place = await standing?.attach(cluster, all);
     const assumed = await acting.assume(cluster, place?.account);
+    const { layer: tracking, own } = electing.attach(cluster, place?.keepsLease);
     const observing = [
       layers.faults,
-      electing?.attach(cluster, place?.ownLeases),
+      tracking,
       shared.permissions.attach(cluster, { isAssumed: assumed !== undefined, podAccount: place?.account }),
     ];
     const toCluster = chain(
@@ -52,9 +53,8 @@ export async function prepareSeatFeatures(
       assumed ?? cluster.access.handler,
     );
     // The child's own Leases end in memory. That chain has no way to the cluster, and so needs no guard.
-    const toOwnLeases = place && chain(observing, place.ownLeases.handler);
-    const route: Handler = (request) =>
-      toOwnLeases && place.ownLeases.covers(request.info) ? toOwnLeases(request) : toCluster(request);
+    const toOwnLeases = chain(observing, own.handler);
+    const route: Handler = (request) => (own.covers(request.info) ? toOwnLeases : toCluster)(request);
     return { handler: chain([layers.record], route), namespace: place?.clientNamespace ?? cluster.namespace };
   }
 

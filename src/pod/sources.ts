@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
 import type { KubeClient } from '../kube/client.js';
-import { ifForbidden } from './refusals.js';
+import { ifForbidden } from '../kube/refusals.js';
 import type { Reference } from './spec.js';
 
 export type SourceKind = 'ConfigMap' | 'Secret';

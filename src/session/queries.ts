@@ -33,15 +33,16 @@ export function askForClusters(options: QueryOptions, terminal?: Terminal): Prom
 }
 
 export function askForIdentities(
-  options: QueryOptions & Pick<GuardOptions, 'pins'>,
+  options: QueryOptions,
   terminal?: Terminal,
+  pins?: GuardOptions['pins'],
 ): Promise<ClusterIdentity[]> {
   return CleanupStack.during(async (cleanup) => {
     checkLibraryOptions(options);
     const accesses = await connectAll(await chooseRemotes({ ...options, terminal }, cleanup), cleanup);
     return Promise.all(
       accesses.map(async (access) => ({
-        ...(await identifyCluster(access, options)),
+        ...(await identifyCluster(access, { pins })),
         context: access.remote.context,
         server: serverOf(access.remote),
       })),

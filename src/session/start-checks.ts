@@ -4,8 +4,8 @@ import type { ConnectOptions, RemoteAccess } from '../cluster/access.js';
 import type { Resolution } from '../cluster/kubeconfig/resolve.js';
 import { checkScheme } from '../cluster/plain-http.js';
 import { probe } from '../cluster/probe.js';
-import { isManagement, managementRefusal, namesManagement } from '../features/guards/management.js';
-import type { GuardOptions } from '../features/guards/options.js';
+import { isManagement, managementRefusal, namesManagement } from '../cluster/rancher/management.js';
+import type { GuardOptions } from '../features/guards/feature.js';
 import type { Answer } from '../kube/client.js';
 import { serverOf } from '../kube/server-url.js';
 

@@ -6,8 +6,8 @@ import type { RemoteAccess } from '../../cluster/access.js';
 import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
 import type { Remote } from '../../cluster/kubeconfig/remote.js';
 import type { KubeClient } from '../../kube/client.js';
+import { hasStatus } from '../../kube/refusals.js';
 import { serverOf } from '../../kube/server-url.js';
-import { hasStatus } from '../../pod/refusals.js';
 import type { GuardOptions, Pin } from './options.js';
 
 export interface Expectation {
@@ -73,6 +73,7 @@ export async function identifyCluster(
     `you may read neither ${SYSTEM} nor the namespace ${remote.namespace} of ${remote.context}, whose UID would identify it`,
     {
       hint: 'Name a namespace of yours with -n, one that will last.',
+      status: 403,
     },
   );
 }

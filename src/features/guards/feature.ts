@@ -14,8 +14,7 @@ import { type GuardOptions, NAMESPACE, options } from './options.js';
 import { DryRunReport, warnOutsideNamespace } from './reports.js';
 
 export { expectationFor, identifyCluster, readClusterUid, verifyUid } from './cluster-uid.js';
-export { isManagement, managementRefusal, namesManagement } from './management.js';
-export type { GuardOptions, Pin } from './options.js';
+export { type GuardOptions, type Pin, Pins } from './options.js';
 
 type Options = GuardOptions & ChoiceOptions;
 

@@ -19,18 +19,20 @@ export interface Pin {
   readonly uid: string;
 }
 
+export const Pins = v.record(
+  v.string(),
+  v.strictObject({
+    server: v.optional(v.string()),
+    namespace: v.optional(v.pipe(v.string(), v.regex(NAMESPACE))),
+    uid: v.pipe(v.string(), v.nonEmpty()),
+  }),
+);
+
 const pins: OptionSpec<Readonly<Record<string, Pin>>> = {
   type: 'mapping',
   about: 'Such UIDs by context, as `kdevproxy pin` writes them',
   form: formOf(
-    v.record(
-      v.string(),
-      v.strictObject({
-        server: v.optional(v.string()),
-        namespace: v.optional(v.pipe(v.string(), v.regex(NAMESPACE))),
-        uid: v.pipe(v.string(), v.nonEmpty()),
-      }),
-    ),
+    Pins,
     'a server and a uid for each context',
     jsonMapping({
       type: 'object',

@@ -5,6 +5,7 @@ import { KubeClient } from '../../kube/client.js';
 import type { Layer } from '../../kube/handler.js';
 import type { Hooks, Run } from '../feature.js';
 import { Outsiders } from './outsiders.js';
+import { type IsOwn, OwnLeases } from './own-leases.js';
 import { releaseLease } from './release.js';
 import { LeaseTracker } from './tracker.js';
 
@@ -27,49 +28,37 @@ function adviceOn(holder: string, { deployment }: Options): string {
     : 'a deployed copy is probably running. Take its place with --deployment NAMESPACE/NAME';
 }
 
-/** Leases that the proxy keeps for the child alone. */
-interface KeptLeases {
-  /** Says whether the Lease is one of them. */
-  free(lease: { readonly namespace: string; readonly name: string; readonly holder: string }): boolean;
-}
-
 export interface ActiveLeases extends Hooks {
-  attach(cluster: Cluster, kept: KeptLeases | undefined): Layer;
+  /** `isOwn` names the Leases that the proxy keeps for this child alone. The layer learns which it holds. */
+  attach(cluster: Cluster, isOwn: IsOwn | undefined): { layer: Layer | undefined; own: OwnLeases };
 }
 
-async function prepare(given: Options, { child, logger, cleanup }: Run): Promise<ActiveLeases | undefined> {
+async function prepare(given: Options, { child, logger, cleanup }: Run): Promise<ActiveLeases> {
   const { releaseLeases = true } = given;
-  if (child === 'none' && !releaseLeases) return undefined;
   const warn = onceEach(logger);
   const onHeldByOther = (lease: string, holder: string) =>
     warn(`the Lease ${lease} is held by ${holder}: ${adviceOn(holder, given)}, or the operator will wait.`);
-  const newTracker = ({ client }: Cluster) =>
-    new LeaseTracker({ client, onHeldByOther, repeats: child === 'operator' ? 1 : 2 });
   const releases: (() => Promise<void>)[] = [];
 
-  async function release(
-    cluster: Cluster,
-    tracker: LeaseTracker,
-    kept: KeptLeases | undefined,
-  ): Promise<void> {
-    const real = (await tracker.takeHeld()).filter((lease) => !kept?.free(lease));
-    if (releaseLeases) await Promise.all(real.map((lease) => releaseLease(lease, cluster, logger)));
-  }
-
   return {
-    attach(cluster, kept) {
-      if (child === 'none') {
-        // The cluster's own client gives up with the run's signal, which comes before the last release.
-        const lasting = { ...cluster, client: new KubeClient(cluster.handler) };
-        const outsiders = new Outsiders(
-          () => newTracker(cluster),
-          (tracker) => release(lasting, tracker, kept),
-        );
-        return cleanup.use(outsiders).layer;
+    attach({ handler, whyBlocked }, isOwn = () => false) {
+      // The cluster's own client gives up with the run's signal, which comes before the last release.
+      const [client, own] = [new KubeClient(handler), new OwnLeases(isOwn)];
+      const newTracker = () =>
+        new LeaseTracker({ client, onHeldByOther, repeats: child === 'operator' ? 1 : 2 });
+      async function release(tracker: LeaseTracker): Promise<void> {
+        const real = (await tracker.takeHeld()).filter((lease) => !own.free(lease));
+        if (releaseLeases)
+          await Promise.all(real.map((lease) => releaseLease(lease, { client, whyBlocked }, logger)));
       }
-      const tracker = newTracker(cluster);
-      releases.push(() => release(cluster, tracker, kept));
-      return tracker.layer;
+      if (child === 'none')
+        return {
+          own,
+          layer: releaseLeases ? cleanup.use(new Outsiders(newTracker, release)).layer : undefined,
+        };
+      const tracker = newTracker();
+      releases.push(() => release(tracker).then(() => own.freeAll()));
+      return { own, layer: tracker.layer };
     },
     async afterExit() {
       await Promise.all(releases.map((each) => each()));

@@ -2,7 +2,7 @@ import { explain } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { free, Lease, leasePath, needsHolder } from '../../kube/lease.js';
-import { despiteConflicts, hasStatus } from '../../pod/refusals.js';
+import { despiteConflicts, hasStatus } from '../../kube/refusals.js';
 import { type HeldLease, LEASE_TIMEOUT_MS } from './tracker.js';
 
 /** Frees a Lease, if it still has that holder. A failure is only a warning. */

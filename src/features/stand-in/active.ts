@@ -70,6 +70,5 @@ export function activate(
       const inPodLaunch = files?.launch ?? launch;
       return inputs ? giveInputs(inPodLaunch, inputs, files) : inPodLaunch;
     },
-    afterExit: async () => standIn?.ownLeases.freeAll(),
   };
 }

@@ -2,15 +2,14 @@ import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
+import { hasStatus, ifForbidden } from '../../kube/refusals.js';
 import { podFor } from '../../pod/fields.js';
-import { hasStatus, ifForbidden } from '../../pod/refusals.js';
 import type { Workload } from '../../pod/spec.js';
 import type { Substitute } from '../../pod/volumes.js';
 import type { Run } from '../feature.js';
 import { inputReader, type Inputs } from './inputs/inputs.js';
 import { podLender } from './inputs/own-pod.js';
 import type { Named } from './options.js';
-import { OwnLeases } from './own-leases.js';
 import { type Election, findLeases, isHeldBy } from './takeover/find-leases.js';
 import { RUN_BESIDE } from './takeover/refusals.js';
 import { type Place, planTakeover, type Takeover } from './takeover/takeover.js';
@@ -33,7 +32,8 @@ export interface StandIn {
   readonly namespace: string;
   /** `fixed` are variables that nothing overrides. */
   readInputs(fixed: Readonly<Record<string, string>>): Promise<Inputs>;
-  readonly ownLeases: OwnLeases;
+  /** Whether the child gets a Lease of its own, in the proxy, in place of this one. */
+  readonly keepsLease: (namespace: string, name: string) => boolean;
   /** The `NAMESPACE/NAME` of the pod's account. An implied Deployment gives none, as `make run` has none. */
   readonly account: string | undefined;
   /** What clients take from our kubeconfig. Nothing if the user has chosen a namespace. */
@@ -120,10 +120,9 @@ export async function planStandIn(
       const { WATCH_NAMESPACE: _, ...others } = read.variables;
       return isImplied && hasOwnNamespace ? { ...read, variables: others } : read;
     },
-    ownLeases: new OwnLeases((space, name) =>
-      // Where no Lease can be stored, the child must lead whichever it asks for.
+    // Where no Lease can be stored, the child must lead whichever it asks for.
+    keepsLease: (space, name) =>
       besideFlag && names.length === 0 ? space === namespace : names.includes(`${space}/${name}`),
-    ),
     layer: takeover?.layer,
     takeover,
   };

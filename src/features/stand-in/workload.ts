@@ -1,7 +1,7 @@
 import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { CallOptions, KubeClient } from '../../kube/client.js';
-import { ifForbidden } from '../../pod/refusals.js';
+import { ifForbidden } from '../../kube/refusals.js';
 import { type Container, Workload, itemsOf, Pod, WORKLOAD_KINDS } from '../../pod/spec.js';
 import type { Named } from './options.js';
 

@@ -1,15 +1,16 @@
 import { once } from 'node:events';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
-import { silentLogger } from '../../base/logger.js';
 import type { CommonOptions } from '../../base/options/options.js';
 import type { RemoteAccess } from '../../cluster/access.js';
 import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
-import { expectationFor, readClusterUid, verifyUid } from '../../features/guards/cluster-uid.js';
-import type { GuardOptions } from '../../features/guards/options.js';
-import { assumeIdentity } from '../../features/identity/assume.js';
-import type { IdentityOptions } from '../../features/identity/options.js';
-import { wantedIdentity } from '../../features/identity/wanted.js';
+import {
+  expectationFor,
+  type GuardOptions,
+  identifyCluster,
+  verifyUid,
+} from '../../features/guards/feature.js';
+import { type IdentityOptions, tryIdentity } from '../../features/identity/feature.js';
 import { discard, readBody } from '../../kube/body.js';
 import { apiError } from '../../kube/client.js';
 import { parseRequestInfo } from '../../kube/request-info.js';
@@ -38,12 +39,15 @@ export async function checkIdentity(
   const expectation = expectationFor(access.remote, options);
   if (expectation) await verifyUid(access.remote, access.unguardedClient, expectation);
   try {
-    const uid = await readClusterUid(access.unguardedClient);
-    return ok(`the cluster's UID is ${uid}${expectation ? ', as expected' : ''}`);
+    const { uid, namespace } = await identifyCluster(access, options);
+    const whose = namespace ? `the UID of the namespace ${namespace}` : "the cluster's UID";
+    return ok(`${whose} is ${uid}${expectation ? ', as expected' : ''}`);
   } catch (error) {
     if (!isDeclined(error)) throw error;
-    const remedy = 'Only `kdevproxy pin` and --expect-uid need the right to get the namespace kube-system.';
-    return warning(`the cluster's UID cannot be read (status ${error.status})`, remedy);
+    return warning(
+      `the cluster's UID cannot be read (status ${error.status})`,
+      'Only `kdevproxy pin` needs one. Name a namespace of yours with -n.',
+    );
   }
 }
 
@@ -69,10 +73,8 @@ export async function checkUser(
   options: IdentityOptions & CommonOptions,
 ): Promise<Finding> {
   const you = await whoAmI(access);
-  const wanted = wantedIdentity(options, access.remote.impersonation);
-  if (!wanted) return you;
-  await assumeIdentity(wanted, { access, signal: options.signal, logger: silentLogger });
-  return { ...you, detail: `${you.detail}; the child will be ${wanted.user}` };
+  const user = await tryIdentity(access, options, options.signal);
+  return user ? { ...you, detail: `${you.detail}; the child will be ${user}` } : you;
 }
 
 /** Nothing if this user may not watch `collection`. With `hasObject`, an event has to arrive as well. */

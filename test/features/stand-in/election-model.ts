@@ -78,10 +78,14 @@ export class World {
     this.lease = { ...this.lease, version: '', holder: '' };
   }
 
-  /** As the server does, it gives the field only to one who changes it. */
+  /** As the server does, it gives the field only to one who changes it, and to nobody for `kubectl scale` to zero. */
   scale(replicas: number, manager: string, labels = this.deployment.metadata.labels): void {
     const { metadata, spec } = this.deployment;
-    const managedFields = replicas === spec.replicas ? metadata.managedFields : setBy(manager);
+    const setters =
+      manager === 'kubectl' && replicas === 0
+        ? setBy('helm').map((each) => ({ ...each, fieldsV1: {} }))
+        : setBy(manager);
+    const managedFields = replicas === spec.replicas ? metadata.managedFields : setters;
     this.deployment = { metadata: { labels, managedFields }, spec: { replicas } };
     if (manager !== MANAGER) this.wanted = replicas;
   }

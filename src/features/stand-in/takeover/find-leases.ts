@@ -1,6 +1,6 @@
 import type { KubeClient } from '../../../kube/client.js';
 import { Lease, LEASE_TYPE, leasePath } from '../../../kube/lease.js';
-import { hasStatus } from '../../../pod/refusals.js';
+import { hasStatus } from '../../../kube/refusals.js';
 import { type Workload, itemsOf, Pod } from '../../../pod/spec.js';
 import { nameOf } from '../workload.js';
 import { DEPLOYMENT_NOTE, summarize } from './lease-holder.js';

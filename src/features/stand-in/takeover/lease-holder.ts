@@ -5,7 +5,7 @@ import type { Logger } from '../../../base/logger.js';
 import { poll } from '../../../base/waiting.js';
 import type { KubeClient } from '../../../kube/client.js';
 import { free, Lease, LEASE_TYPE, leasePath, microTime, needsHolder } from '../../../kube/lease.js';
-import { despiteConflicts, hasStatus } from '../../../pod/refusals.js';
+import { despiteConflicts, hasStatus } from '../../../kube/refusals.js';
 import { nameOf } from '../workload.js';
 import {
   type Action,

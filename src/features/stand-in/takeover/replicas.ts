@@ -18,18 +18,24 @@ export interface Change {
   readonly replicas?: number | undefined;
 }
 
-/** Those who set the count, by the server's own record. */
-export const ownersOf = ({ metadata }: Scale): ManagedFields[] =>
-  metadata.managedFields.filter(
-    ({ manager, fieldsV1 }) => manager !== MANAGER && fieldsV1['f:spec']?.[REPLICAS],
-  );
+const settersOf = ({ metadata }: Scale) =>
+  metadata.managedFields.filter(({ fieldsV1 }) => fieldsV1['f:spec']?.[REPLICAS]);
+
+/** Those others who set the count, by the server's own record. */
+export const ownersOf = (now: Scale): ManagedFields[] =>
+  settersOf(now).filter(({ manager }) => manager !== MANAGER);
 
 /** The count that a run has noted and not restored. It is void once someone else has set one, even zero. */
 export function notedCount(now: Scale): number | undefined {
-  const note = now.metadata.labels[COUNT_LABEL] ?? '';
-  return now.spec.replicas === 0 && ownersOf(now).length === 0 && /^\d+$/.test(note)
-    ? Number(note)
-    : undefined;
+  const { labels, managedFields } = now.metadata;
+  // The server keeps no record for an object from which it was stripped.
+  const isOurZero =
+    managedFields.length === 0 ||
+    settersOf(now)
+      .map(({ manager }) => manager)
+      .join() === MANAGER;
+  const note = labels[COUNT_LABEL] ?? '';
+  return now.spec.replicas === 0 && isOurZero && /^\d+$/.test(note) ? Number(note) : undefined;
 }
 
 /** Nothing where the count is zero already. */

@@ -3,7 +3,7 @@ import { ignore } from '../../../base/ignore.js';
 import type { Logger } from '../../../base/logger.js';
 import { poll } from '../../../base/waiting.js';
 import type { KubeClient } from '../../../kube/client.js';
-import { despiteConflicts, hasStatus } from '../../../pod/refusals.js';
+import { despiteConflicts, hasStatus } from '../../../kube/refusals.js';
 import { Workload, type ManagedFields } from '../../../pod/spec.js';
 import { kubectlFor, livePods, nameOf, workloadPath } from '../workload.js';
 import { CALL } from './lease-holder.js';

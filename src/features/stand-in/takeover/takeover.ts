@@ -3,7 +3,7 @@ import type { Cluster } from '../../../cluster/cluster.js';
 import { KubeClient } from '../../../kube/client.js';
 import type { Layer } from '../../../kube/handler.js';
 import { Lease, leasePath } from '../../../kube/lease.js';
-import { ifForbidden } from '../../../pod/refusals.js';
+import { ifForbidden } from '../../../kube/refusals.js';
 import type { Workload, Pod } from '../../../pod/spec.js';
 import type { Run } from '../../feature.js';
 import { kubectlFor, livePods, nameOf, titleOf, workloadPath } from '../workload.js';

@@ -8,10 +8,11 @@ import { headerValue, mediaType } from '../../kube/headers.js';
 import { decodeLease, free, Lease, LEASE_TYPE, microTime } from '../../kube/lease.js';
 import { isLease, type RequestInfo } from '../../kube/request-info.js';
 import { statusResponse } from '../../kube/status.js';
-import { patched } from './lease-patch.js';
+import { patched } from './patch.js';
 
 const JSON_HEADERS = ['Content-Type', 'application/json'];
 
+export type IsOwn = (namespace: string, name: string) => boolean;
 type View = (lease: Lease) => object;
 
 interface Slot {
@@ -37,11 +38,11 @@ function viewFor({ headers }: ApiRequest): View {
 
 /** The child's side of the election: Leases in memory, which exist from the start and are free. */
 export class OwnLeases {
-  readonly #isOwn: (namespace: string, name: string) => boolean;
+  readonly #isOwn: IsOwn;
   readonly #slots = new Map<string, Slot>();
   #version = 0;
 
-  constructor(isOwn: (namespace: string, name: string) => boolean) {
+  constructor(isOwn: IsOwn) {
     this.#isOwn = isOwn;
   }
 

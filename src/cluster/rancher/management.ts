@@ -1,12 +1,12 @@
 import { KdevproxyError } from '../../base/errors.js';
-import type { RemoteAccess } from '../../cluster/access.js';
-import type { Remote } from '../../cluster/kubeconfig/remote.js';
-import { isFromApiServer, rancherAuthenticated } from '../../cluster/rancher/answers.js';
-import { MANAGEMENT_ID, rancherRootOf } from '../../cluster/rancher/cluster-id.js';
-import { LIST_PATH } from '../../cluster/rancher/clusters.js';
-import { isMarkedDownstream } from '../../cluster/rancher/downstream-mark.js';
 import type { RawHeaders } from '../../kube/headers.js';
 import { serverOf } from '../../kube/server-url.js';
+import type { RemoteAccess } from '../access.js';
+import type { Remote } from '../kubeconfig/remote.js';
+import { isFromApiServer, rancherAuthenticated } from './answers.js';
+import { MANAGEMENT_ID, rancherRootOf } from './cluster-id.js';
+import { LIST_PATH } from './clusters.js';
+import { isMarkedDownstream } from './downstream-mark.js';
 
 const MAX_LISTED = 30;
 
