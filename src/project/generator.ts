@@ -27,7 +27,7 @@ const shared = new Map<string, { record: GeneratorRecord; turn: Promise<unknown>
 export function userGenerator({
   generate,
   generateIn = process.cwd(),
-}: Circumstances & { generateIn?: string | undefined }): GeneratorSpec | undefined {
+}: Circumstances): GeneratorSpec | undefined {
   if (typeof generate !== 'string') return undefined;
   const command = () => ({ program: '/bin/sh', args: ['-c', generate], cwd: generateIn });
   return { label: generate, cwd: generateIn, command, isAsked: true, hasOutput: false };

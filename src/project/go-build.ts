@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { constants, mkdirSync, rmSync } from 'node:fs';
-import { copyFile, open, rename } from 'node:fs/promises';
+import { constants, createReadStream, mkdirSync, rmSync } from 'node:fs';
+import { copyFile, rename } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { ignore } from '../base/ignore.js';
 import type { Command, Environment } from '../base/processes/programs.js';
 import type { BuildTools, Plan } from '../runner/plan.js';
@@ -49,10 +50,8 @@ function compilerFlags(modules: readonly string[], root: string, circumstances: 
 
 /** Stays the same when only comments change, as the binary's bytes do not. */
 async function contentId(binary: string): Promise<string | undefined> {
-  const file = await open(binary).catch(ignore);
-  if (!file) return undefined;
-  const { buffer } = await file.read(Buffer.alloc(HEAD_BYTES)).finally(() => file.close());
-  return BUILD_ID.exec(buffer.toString('latin1'))?.[1];
+  const head = await buffer(createReadStream(binary, { end: HEAD_BYTES })).catch(ignore);
+  return BUILD_ID.exec(head?.toString('latin1') ?? '')?.[1];
 }
 
 async function copyWhole(from: string, to: string): Promise<void> {

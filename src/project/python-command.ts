@@ -10,8 +10,6 @@ import { wantsDebugger } from './debug.js';
 import { editableFolders, findEnvironment, type PythonEnvironment } from './python-environment.js';
 import { shebangOf, textOf } from './sources.js';
 
-export { virtualBin } from './python-environment.js';
-
 export const KOPF_HANDLER = /^\s*@kopf\.(on\.|timer|daemon|index)|^from kopf import .*\bon\b/m;
 /** A file with handlers that is not meant for `kopf run`. */
 export const STARTS_KOPF = /\bkopf\.(run|operator|spawn_tasks)\(/;
@@ -76,12 +74,19 @@ export class PythonStart {
     // A file that is both named and imported by another would register its handlers twice. A module does not.
     const asModules = files.length > 1 || modules[0]!.name.includes('.');
     const handlers = asModules ? modules.map(({ name }) => `--module=${name}`) : files;
+    return this.#runKopf(handlers, asModules ? modules.map(({ base }) => base) : []);
+  }
+
+  async module(name: string, holdsHandlers: boolean): Promise<Command> {
+    const imports = [this.cwd, join(this.cwd, 'src')];
+    return holdsHandlers
+      ? this.#runKopf([`--module=${name}`], imports)
+      : this.#command(this.#python(), ['-m', name], imports);
+  }
+
+  async #runKopf(handlers: readonly string[], imports: readonly string[]): Promise<Command> {
     const [program, ...first] = (this.#kopf ??= await this.#kopfProgram());
-    const command = this.#command(
-      program!,
-      [...first, 'run', ...handlers],
-      asModules ? modules.map(({ base }) => base) : [],
-    );
+    const command = this.#command(program!, [...first, 'run', ...handlers], imports);
     return { ...command, adaptEnv: (env, args = []) => withKopfScope(command.adaptEnv!(env), args) };
   }
 

@@ -33,9 +33,19 @@ async function entryPointsOf(folder: string): Promise<string[]> {
   return Object.values({ ...parsed.output.tool?.poetry?.scripts, ...parsed.output.project?.scripts });
 }
 
-async function startCommand(folder: string, start: PythonStart): Promise<Command> {
-  const sources = sourcesOf(folder);
+/** How the repository says that its operator is started. The files are absolute. */
+export interface StatedPython {
+  readonly kopf: boolean;
+  readonly files?: readonly string[] | undefined;
+  readonly module?: string | undefined;
+}
+
+async function startCommand(folder: string, start: PythonStart, stated?: StatedPython): Promise<Command> {
   await start.locate();
+  if (stated?.files?.[0])
+    return stated.kopf ? start.kopf(stated.files) : start.scriptOrModule(stated.files[0]);
+  if (stated?.module) return start.module(stated.module, stated.kopf);
+  const sources = sourcesOf(folder);
   const handlers = matching(sources, KOPF_HANDLER);
   if (handlers.length > 0 && matching(sources, STARTS_KOPF).length === 0) return start.kopf(handlers);
 
@@ -56,24 +66,32 @@ async function startCommand(folder: string, start: PythonStart): Promise<Command
   );
 }
 
-export async function pythonPlan(folder: string, circumstances: Circumstances): Promise<Plan | undefined> {
+export function isPythonOperator(folder: string): boolean {
   const names = readdirSync(folder);
   const isStated = names.some((name) => PROJECT_FILES.test(name));
-  const isLoose = !isStated && !names.some((name) => name.endsWith('.py'));
-  const sources = isStated || !names.includes('package.json') ? sourcesOf(folder) : [];
+  if (!isStated && names.includes('package.json')) return false;
   // Some script in a subfolder that calls Kubernetes does not make a Python project, but a handler does.
-  if (matching(sources, isLoose ? KOPF_HANDLER : IMPORTS_CLIENT).length === 0) return undefined;
+  const sign = isStated || names.some((name) => name.endsWith('.py')) ? IMPORTS_CLIENT : KOPF_HANDLER;
+  return matching(sourcesOf(folder), sign).length > 0;
+}
+
+export async function pythonPlan(
+  folder: string,
+  circumstances: Circumstances,
+  stated?: StatedPython,
+): Promise<Plan | undefined> {
+  if (!stated && !isPythonOperator(folder)) return undefined;
   const start = new PythonStart(folder, circumstances);
   // Reports a missing interpreter before anything has started.
-  await startCommand(folder, start);
-  const environments = names.filter((name) => existsSync(join(folder, name, 'pyvenv.cfg')));
+  await startCommand(folder, start, stated);
+  const environments = readdirSync(folder).filter((name) => existsSync(join(folder, name, 'pyvenv.cfg')));
   return {
-    kind: matching(sources, KOPF_HANDLER).length > 0 ? 'a kopf operator' : 'a Python project',
+    kind: matching(sourcesOf(folder), KOPF_HANDLER).length > 0 ? 'a kopf operator' : 'a Python project',
     watch: [
       { path: folder, ignore: [...PYTHON_TESTS, '*.egg-info/', ...environments.map((name) => `/${name}/`)] },
     ],
     inputs: start.inputs,
     debugger: DEBUGPY,
-    build: () => startCommand(folder, start),
+    build: () => startCommand(folder, start, stated),
   };
 }

@@ -41,8 +41,6 @@ export interface Plan {
   readonly generatesManifests?: boolean;
   /** Its build runs the user's `generate` command, when that is due. */
   readonly takesGenerateCommand?: boolean;
-  /** Its code turns leader election on, with no flag. */
-  readonly electsLeader?: boolean;
   readonly debugger?: Debugger | undefined;
   /** Builds what needs building, and gives the command that starts the result. */
   build(tools: BuildTools): Promise<Command>;

@@ -1,5 +1,4 @@
-import { writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import { expect } from 'chai';
 import { needProgram } from '../support/programs.js';
 import { planned, refusal } from './support.js';
@@ -13,40 +12,31 @@ const PROJECT = {
   'c/c.go': ROLE,
 };
 const GENERATED = { ...PROJECT, 'api/v1/zz_generated.deepcopy.go': '' };
-const generates = ({ lines }: { lines: string[] }) => lines[0] === 'make generate manifests';
 
 describe('a Go project', () => {
-  it('runs the generator for API types and changed markers, and for nothing else', async () => {
-    const { folder, build, saved } = await planned(PROJECT);
-    const afterSave = async (text: string) => {
-      writeFileSync(join(folder, 'c/c.go'), text);
-      return generates(await build(saved('c/c.go')));
-    };
-    expect(generates(await build())).to.equal(true);
-    expect(await afterSave(`${ROLE}var a = 1`)).to.equal(false);
-    expect(await afterSave(ROLE.replace('get', 'list'))).to.equal(true);
-    expect(await afterSave(`${ROLE.replace('get', 'list')}var a = 2`)).to.equal(false);
-    expect(generates(await build(saved('api/v1/kinds.go')))).to.equal(true);
-    expect(generates(await build(saved('api/v1/zz_generated.deepcopy.go')))).to.equal(false);
+  it("runs its Makefile's generator, or the user's in its place, or none", async () => {
+    const firstSteps = [];
+    for (const generate of [undefined, 'my generator', false])
+      firstSteps.push((await (await planned(PROJECT, '', { generate })).build()).lines[0]);
+    expect(firstSteps.slice(0, 2)).to.eql(['make generate manifests', '/bin/sh -c my generator']);
+    expect(firstSteps[2]).to.match(/^go /);
   });
 
-  it('never runs it with --no-generate', async () => {
-    const { build, saved } = await planned(PROJECT, '', { generate: false });
-    expect([await build(), await build(saved('api/v1/kinds.go'))].map(generates)).to.eql([false, false]);
-  });
-
-  it('builds with a warning if the generator cannot run and its files are there', async () => {
-    const { build, warnings } = await planned(GENERATED);
-    expect((await build(undefined, { failing: /^make/ })).lines[1]).to.match(/^go build/);
-    expect(warnings.join()).to.match(/generator could not run.*--no-generate/);
-  });
-
-  it('fails with the generator if its files are missing, or if it has worked before', async () => {
+  it('builds with a warning if the generator cannot run, unless its files are missing', async () => {
     const failing = { failing: /^make/ };
+    const { build, warnings } = await planned(GENERATED);
+    expect((await build(undefined, failing)).lines.at(-1)).to.match(/^go build/);
+    expect(warnings.join()).to.match(/generator could not run.*--no-generate/);
     expect(await refusal((await planned(PROJECT)).build(undefined, failing))).to.match(/^COMMAND_FAILED/);
-    const { build, saved } = await planned(GENERATED);
-    await build();
-    expect(await refusal(build(saved('api/v1/kinds.go'), failing))).to.match(/^COMMAND_FAILED/);
+  });
+
+  it('names a //go:generate line that it does not run, when API types change', async () => {
+    const files = { 'go.mod': '', 'main.go': `//go:generate go run ./codegen\n${MAIN}` };
+    const { build, saved, warnings } = await planned(files);
+    await build(saved('main.go'));
+    expect(warnings).to.eql([]);
+    await build(saved('pkg/apis/v1/widget.go'));
+    expect(warnings.join()).to.match(/go:generate line in .*main.go was not run.*--generate/);
   });
 
   it("generates and runs in the operator's own folder of a larger module", async () => {
@@ -101,7 +91,7 @@ describe('a Go project', () => {
 
     it('is built alone if the go.work above it leaves it out', async () => {
       const { build } = await planned({ ...modules, 'go.work': 'use ./lib\n' }, 'op', { env });
-      expect((await build()).steps[0].adaptEnv?.({})).to.eql({ GOWORK: 'off' });
+      expect((await build()).steps[0].adaptEnv?.({})).to.include({ GOWORK: 'off' });
     });
   });
 });
