@@ -6,6 +6,7 @@ import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
+import { bodyLimitHint } from '../../cluster/rancher/answers.js';
 import { WRITE_QUERY } from '../../kube/apply.js';
 import { apiError } from '../../kube/client.js';
 import { crdPath, CRDS, CrdSpec, CREATED_BY, untilServed } from '../../kube/crd.js';
@@ -20,6 +21,11 @@ const MANAGER = 'kdevproxy';
 const MAX_ATTEMPTS = 5;
 /** A project can have hundreds, and its cluster can be far away. */
 const CONCURRENCY = 8;
+
+const HINTS: Readonly<Record<number, string>> = {
+  403: 'Check your rights on CRDs, or have them installed and give --install-crds sandbox.',
+  413: "It is too large for that cluster. controller-gen's crd:maxDescLen=0 leaves the descriptions out.",
+};
 
 const ManagedFields = v.looseObject({
   manager: v.optional(v.string()),
@@ -181,17 +187,15 @@ async function apply(
     // The server's own controllers write a new CRD's status, so conflicts are ordinary.
     if (cause.status === 409 && attempt < MAX_ATTEMPTS) return apply(crd, cluster, options, attempt + 1);
     const isInvalid = cause.status === 400 || cause.status === 422;
-    throw new KdevproxyError(
-      isInvalid ? 'INVALID_FILE' : 'API_ERROR',
-      `cannot apply the CRD ${name} from ${crd.file}: ${cause.message}`,
-      {
-        hint: isInvalid
-          ? 'Correct the file and try again.'
-          : 'Check your rights on CRDs, or have them installed and leave out --crds.',
-        status: cause.status,
-        cause,
-      },
-    );
+    const message = `cannot apply the CRD ${name} from ${crd.file}: ${cause.message}`;
+    const hint = isInvalid
+      ? 'Correct the file and try again.'
+      : (bodyLimitHint(cause) ?? HINTS[cause.status ?? 0] ?? cause.hint);
+    throw new KdevproxyError(isInvalid ? 'INVALID_FILE' : 'API_ERROR', message, {
+      hint,
+      status: cause.status,
+      cause,
+    });
   }
 }
 

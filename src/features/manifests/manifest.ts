@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import type { Manifest } from '../../base/files/manifests.js';
+import { bodyLimitHint } from '../../cluster/rancher/answers.js';
 
 const Named = v.object({ metadata: v.object({ name: v.string() }) });
 
@@ -18,7 +19,7 @@ export function misspeltKind({ file, object }: Manifest, right: string): Kdevpro
 /** The error again, as a mistake in that file. */
 export function inFile(file: string, cause: unknown): unknown {
   if (!(cause instanceof KdevproxyError)) return cause;
-  const hint = cause.hint ?? 'Correct the file and try again.';
+  const hint = bodyLimitHint(cause) ?? cause.hint ?? 'Correct the file and try again.';
   return new KdevproxyError('INVALID_FILE', `${file}: ${cause.message}`, { hint, cause });
 }
 

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { explain } from '../../../src/base/errors.js';
 import { readManifests } from '../../../src/base/files/manifests.js';
 import { crdsAmong } from '../../../src/features/manifests/crd-files.js';
 import { newGroup, runScript, widgetCrd } from '../../runner/support.js';
@@ -99,6 +100,13 @@ describe('--crds', () => {
     const error = await apply({ bad: { type: 'text' } }).catch((reason) => reason);
     expect(error.code).to.equal('INVALID_FILE');
     expect(error.message).to.match(/my crds\.yaml.*Unsupported value: "text"/);
+  });
+
+  it("names Rancher's limit for one over 1 MiB, and not the user's rights", async () => {
+    const error = await apply({ big: { type: 'string', description: 'x'.repeat(2 ** 20) } }).catch(
+      (reason) => reason,
+    );
+    expect(explain(error)).to.include('1 MiB').and.not.include('rights');
   });
 
   it('passes over empty documents, other kinds and patches, but not two definitions of one name', async () => {
