@@ -24,7 +24,7 @@ export type WriteDiff =
       readonly changes: readonly FieldChange[];
       /** The write made the object, so every field counts as added. */
       readonly isNew: boolean;
-      /** The write that had left the object as it was, if that went through the proxy. */
+      /** The last write to the object that went through the proxy. */
       readonly previousId: number | undefined;
       /** How many further changes are not listed. */
       readonly omitted: number;

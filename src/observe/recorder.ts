@@ -2,13 +2,10 @@ import { type Logger, printable } from '../base/logger.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { type Call, type CallKind, objectKey, type WatchFailure } from '../kube/call.js';
 import type { WriteDiff } from '../kube/change.js';
-import { type Body, chain, type Layer } from '../kube/handler.js';
-import { logCall, logsEveryCall, logWatchFailure } from './call-log.js';
+import { codecOf, overhearWatch } from '../kube/codec/watch.js';
+import { type ApiRequest, type ApiResponse, chain, type Layer } from '../kube/handler.js';
 import type { History } from './calls/history.js';
-import { Changes } from './changes.js';
-import { jsonForDryRuns } from './dry-run-answers.js';
-import { failureText } from './failure.js';
-import { learnNames } from './learn-names.js';
+import { learnNames } from './calls/learn-names.js';
 import {
   type Exchange,
   isFailure,
@@ -16,15 +13,17 @@ import {
   kindOf,
   type Observation,
   observe,
-  readsObjects,
   writesObject,
-} from './observation.js';
-import type { RecordFile } from './record-file.js';
-import { ServerNotes, warningsIn } from './server-notes.js';
-import { Summary } from './summary.js';
-import { tap } from './tap.js';
-import { type Warn, Warnings } from './warnings.js';
-import { onWatchError } from './watch-failure.js';
+} from './calls/observation.js';
+import { tap } from './calls/tap.js';
+import { Changes } from './diffs/changes.js';
+import { jsonForDryRuns } from './diffs/dry-run-answers.js';
+import { failureText, parseStatus } from './hiding/failure.js';
+import { CallLog } from './log/call-log.js';
+import { ServerNotes, warningsIn } from './log/server-notes.js';
+import { Summary } from './log/summary.js';
+import { type Warn, Warnings } from './log/warnings.js';
+import type { RecordFile } from './record/file.js';
 
 /** How long closing waits for calls that were just cut, and then for objects that are being read back. */
 const SETTLE_MS = 1000;
@@ -59,6 +58,7 @@ async function briefly(work: Promise<unknown>): Promise<void> {
 export class Recorder {
   readonly #parts: RecorderParts;
   readonly #summary = new Summary();
+  readonly #log: CallLog;
   readonly #changes: Changes;
   readonly #warnings: Warnings;
   readonly #notes: ServerNotes;
@@ -69,6 +69,7 @@ export class Recorder {
 
   constructor(parts: RecorderParts) {
     this.#parts = parts;
+    this.#log = new CallLog(parts.logger);
     this.#changes = new Changes((context) => parts.clusterOf(context).client);
     const warn: Warn = (text, about) => {
       parts.logger.warn(printable(text));
@@ -83,14 +84,15 @@ export class Recorder {
   }
 
   layer({ context, names }: Cluster): Layer {
+    const { history, viewer, dryRun } = this.#parts;
     const tapping = tap(context, {
       started: () => this.#underWay++,
+      lookFirst: viewer && ((request) => this.#changes.lookFirst(context, request)),
       finished: (exchange) => {
         if (--this.#underWay === 0) this.#onIdle?.();
         if (!this.#closed) this.#take(exchange);
       },
     });
-    const { history, viewer, dryRun } = this.#parts;
     const learning = learnNames(names, () => history.isListening);
     return (next) => chain([tapping, learning, viewer && jsonForDryRuns(dryRun)], next);
   }
@@ -107,13 +109,14 @@ export class Recorder {
   }
 
   #take(exchange: Exchange): void {
-    const { logger, history, file, viewer, dryRun } = this.#parts;
+    const { history, file, viewer, dryRun } = this.#parts;
     const { request, response } = exchange;
     const id = ++this.#lastId;
     const failed = isFailure(response?.status ?? 0);
     this.#summary.count(request.info, failed);
     const isWatch = request.info.verb === 'watch';
-    const wantsAll = file || viewer || history.isListening || logsEveryCall(logger) || this.#notes.isWaiting;
+    const wantsAll =
+      file || viewer || history.isListening || this.#log.wantsEveryCall || this.#notes.isWaiting;
     const isPlainRead =
       !failed && !isWatch && kindOf(request) !== 'write' && warningsIn(exchange).length === 0;
     if (isPlainRead && !wantsAll) return;
@@ -121,24 +124,27 @@ export class Recorder {
     const seen = observe(exchange, id, dryRun);
     const { call, info, kind } = seen;
     const changesObject = !failed && call.name && writesObject(info);
-    const diff = viewer && changesObject ? this.#changes.track(seen, exchange, 'exact') : undefined;
-    logCall(logger, seen, this.#notes.explainsMissingKind(seen) || isFeatureProbe(exchange));
+    const diff = viewer && changesObject ? this.#changes.track(call, exchange, 'exact') : undefined;
+    this.#log.add(seen, this.#notes.explainsMissingKind(seen) || isFeatureProbe(exchange));
     file?.add(call);
     viewer?.addCall(call, kind, diff);
-    if (viewer && !failed && readsObjects(info)) this.#changes.overhear(seen, exchange);
-    if (isWatch && response && !failed) this.#followWatch(seen, response.tunnel ?? response.body);
+    if (isWatch && response && !failed) this.#followWatch(seen, request, response);
     this.#notes.addWarnings(seen, exchange);
-    this.#warnings.add(seen, (effort) => diff ?? this.#changes.track(seen, exchange, effort));
+    this.#warnings.add(seen, (effort) => diff ?? this.#changes.track(call, exchange, effort));
     history.add(call);
   }
 
-  #followWatch(seen: Observation, stream: Body): void {
-    const { logger, viewer } = this.#parts;
-    const { call, info } = seen;
+  #followWatch(seen: Observation, request: ApiRequest, response: ApiResponse): void {
+    const { viewer } = this.#parts;
+    const { call } = seen;
+    const stream = response.tunnel ?? response.body;
     if (viewer && !Buffer.isBuffer(stream) && !stream.destroyed) stream.once('close', viewer.openWatch(call));
-    onWatchError(stream, (status) => {
-      const failure = { status: status.code, error: failureText(info, call.path, status.code, status) };
-      logWatchFailure(logger, seen, failure);
+    const headers = ['Content-Type', codecOf(response.headers).mediaType];
+    overhearWatch(response, ({ type, object }) => {
+      const status = type === 'ERROR' && parseStatus({ headers }, object);
+      if (!status) return;
+      const failure = { status: status.code, error: failureText(request, call.path, status.code, status) };
+      this.#log.addWatchFailure(seen, failure);
       viewer?.failWatch(call, failure);
     });
   }

@@ -292,7 +292,7 @@ describe('the live page in Chromium', () => {
       'start',
       '/healthz',
       'build: true',
-      'restart',
+      'restart: operator.js',
       '/healthz',
     ]);
   });

@@ -4,7 +4,8 @@ import { expect } from 'chai';
 import { PROTOBUF } from '../../src/kube/protobuf.js';
 import { keptLog } from '../support/log.js';
 import { configMap, configMaps, sandboxProxy, scripted } from '../support/proxied.js';
-import { newNamespace } from '../support/sandbox.js';
+import { newNamespace, sharedSandbox } from '../support/sandbox.js';
+import { followPage } from './support.js';
 
 const CALL = /^\w+ c-m-east /;
 
@@ -112,6 +113,49 @@ describe('the call log', () => {
     await send('/api/v1/pods?watch=true&sendInitialEvents=true');
     await send('/api/v1/nodes?watch=true');
     expect(matching(/ 422 /).map((line) => line.split(' ')[3])).to.deep.equal(['nodes']);
+  });
+
+  it('tells of an outage when it begins and ends, and not for each call', async () => {
+    const { logger, matching } = keptLog();
+    const { api } = await sandboxProxy({ logger, keepCalls: 0 });
+    const sandbox = await sharedSandbox();
+    const read = (name: string) => api.get(`/api/v1/namespaces/${name}`);
+    await read('default');
+    await sandbox.stopFront();
+    for (let count = 0; count < 20; count++) await read(`n${count}`);
+    await sandbox.startFront();
+    await read('default');
+    expect(matching(/ 502 /).length).to.be.within(1, 2);
+    expect(matching(/again/)).to.deep.equal(['info c-m-east answers again, after 20 failed calls']);
+  });
+
+  it('sees the 410 that ends a gzipped streamed list, and the diff of the next write', async () => {
+    const map = (resourceVersion: string) => ({
+      metadata: { name: 'app', resourceVersion },
+      data: { resourceVersion },
+    });
+    const events = [
+      { type: 'ADDED', object: map('1') },
+      { type: 'ERROR', object: { kind: 'Status', code: 410, message: 'too old resource version' } },
+    ];
+    const { logger, matching } = keptLog();
+    const { proxy, send } = await scripted(
+      ({ method, url }, response) => {
+        if (!url!.includes('watch')) return response.end(JSON.stringify(map(method === 'GET' ? '1' : '2')));
+        response.writeHead(200, { 'content-type': 'application/json', 'content-encoding': 'gzip' });
+        for (const event of events) response.write(gzipSync(`${JSON.stringify(event)}\n`));
+        return response.end();
+      },
+      { logger, inspect: true },
+    );
+    const page = await followPage(proxy.inspectorUrl!);
+    await send(`${configMaps('a')}?watch=true&sendInitialEvents=true`);
+    await page.until(() => page.entries().some((entry) => entry.call?.status === 410));
+    expect(matching(/ended with 410: too old/)).to.have.length(1);
+    await send(`${configMaps('a')}/app`, { method: 'PUT' }, '{}');
+    expect((await page.diffOf(proxy.calls().at(-1)!)).changes).to.deep.equal([
+      { path: 'data.resourceVersion', type: 'changed', before: '"1"', after: '"2"' },
+    ]);
   });
 
   it('keeps the summary brief', async () => {

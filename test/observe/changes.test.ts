@@ -1,14 +1,11 @@
-import { once } from 'node:events';
-import type { RequestListener, ServerResponse } from 'node:http';
-import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { PROTOBUF } from '../../src/kube/protobuf.js';
-import { afterTest, tempFolder } from '../support/cleanup.js';
+import { tempFolder } from '../support/cleanup.js';
 import { run } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
-import { configMap, configMaps, sandboxProxy, scripted } from '../support/proxied.js';
+import { configMap, configMaps, sandboxProxy } from '../support/proxied.js';
 import { direct, newNamespace } from '../support/sandbox.js';
-import { followPage, installKind, PATCH_FOR_PROTOBUF } from './support.js';
+import { followPage, installKind, kubeconfigFor, PATCH_FOR_PROTOBUF } from './support.js';
 
 const east = direct('c-m-east');
 
@@ -28,50 +25,21 @@ describe('the diff of a write', () => {
   }
 
   for (const accept of ['application/json', PROTOBUF]) {
-    for (const verb of ['get', 'list', 'watch']) {
-      it(`compares the first write with what was there, after a ${verb} in ${accept}`, async () => {
-        const { api, collection, path, lastDiff } = await setUp();
-        const target = { get: path, list: collection, watch: `${collection}?watch=true&resourceVersion=0` }[
-          verb
-        ]!;
-        const answer = await api.open('GET', target, undefined, { accept });
-        afterTest(() => answer.on('error', () => {}).destroy());
-        await (verb === 'watch' ? once(answer, 'data') : text(answer));
-        await api.send('PATCH', path, { data: { size: '2' } }, { ...PATCH_FOR_PROTOBUF, accept });
-        expect(await lastDiff()).to.deep.equal(['data.size "1" "2"']);
-      });
-    }
+    it(`compares the first write to an object with what was there, in ${accept}`, async () => {
+      const { api, path, lastDiff } = await setUp();
+      await api.send('PATCH', path, { data: { size: '2' } }, { ...PATCH_FOR_PROTOBUF, accept });
+      expect(await lastDiff()).to.deep.equal(['data.size "1" "2"']);
+    });
   }
 
-  it("does not take a write's own watch event for what was there, when the answer's body is late", async () => {
-    const stored = (resourceVersion: string) => ({
-      metadata: { namespace: 'a', name: 'app', resourceVersion },
-      data: { resourceVersion },
+  it('falls back on the last write, or says why there is no diff, if you may not get the object', async () => {
+    const { api, path, lastDiff } = await setUp({
+      kubeconfig: await kubeconfigFor('', 'configmaps', ['patch']),
     });
-    let watch: ServerResponse;
-    let late: ServerResponse;
-    const answer: RequestListener = ({ method }, response) => {
-      if (method === 'POST') return response.writeHead(201).end(JSON.stringify(stored('1')));
-      response.flushHeaders();
-      if (method === 'GET') watch = response;
-      else late = response;
-    };
-    const { proxy, open, send } = await scripted(answer, { inspect: true });
-    const page = await followPage(proxy.inspectorUrl!);
-    const events = await open(`${configMaps('a')}?watch=true`);
-    await send(configMaps('a'), { method: 'POST' }, '{}');
-    const head = await open(`${configMaps('a')}/app`, { method: 'PUT' }, '{}');
-    watch!.write(`${JSON.stringify({ type: 'MODIFIED', object: stored('2') })}\n`);
-    await once(events, 'data');
-    setTimeout(() => late.end(JSON.stringify(stored('2'))), 200);
-    await text(head);
-    expect((await page.diffOf(proxy.calls().at(-1)!)).changes).to.have.length(1);
-  });
-
-  it('says so when nothing is known of the object', async () => {
-    const { api, path, lastDiff } = await setUp();
     await api.patch(path, { data: { size: '2' } });
-    expect(await lastDiff()).to.match(/^Nothing is known of the object before this write/);
+    expect(await lastDiff()).to.match(/^The object could not be read before this write/);
+    await api.patch(path, { data: { size: '3' } });
+    expect(await lastDiff()).to.deep.equal(['data.size "2" "3"']);
   });
 
   it('leaves out what someone else wrote in between', async () => {

@@ -1,15 +1,17 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
-import { diff } from '../../src/observe/diff.js';
-import { takeSnapshot } from '../../src/observe/snapshot.js';
+import { showDifferences } from '../../src/observe/diffs/diff.js';
+import { differencesOf } from '../../src/observe/diffs/differences.js';
 
 const compare = (before: object, after: object, isSecret = false) =>
-  diff(takeSnapshot(before, isSecret), takeSnapshot(after, isSecret));
+  showDifferences(differencesOf(before, after), isSecret);
 
 const lines = (before: object, after: object) =>
   compare(before, after).changes.map((change) => Object.values(change).filter(Boolean).join(' '));
 
 const named = (...names: string[]) => ({ env: names.map((name) => ({ name })) });
+
+const ports = (...numbers: number[]) => ({ ports: numbers.map((port) => ({ port, protocol: 'TCP' })) });
 
 describe('the diff of two objects', () => {
   const cases: [string, object, object, string[]][] = [
@@ -39,6 +41,31 @@ describe('the diff of two objects', () => {
       { args: [2, 3, 5] },
       ['args[0] removed 1', 'args[2] changed 4 5'],
     ],
+    [
+      'a port before others',
+      ports(80, 443),
+      ports(8080, 80, 443),
+      ['ports[0].port added 8080', 'ports[0].protocol added "TCP"'],
+    ],
+    [
+      'one of two items without names that goes',
+      {
+        list: [
+          { key: 'a', effect: 'NoSchedule' },
+          { key: 'b', effect: 'NoExecute', seconds: 5 },
+        ],
+      },
+      { list: [{ key: 'b', effect: 'NoExecute', seconds: 5 }] },
+      ['list[0].key removed "a"', 'list[0].effect removed "NoSchedule"'],
+    ],
+    [
+      'an item that changes as another comes before it',
+      { list: [{ a: 1, b: 1, c: 1 }] },
+      { list: [{ a: 2 }, { a: 1, b: 1, c: 3 }] },
+      ['list[0].a added 2', 'list[1].c changed 1 3'],
+    ],
+    ['a second item of the same name', named('a'), named('a', 'a'), ['env[1].name added "a"']],
+    ['a value that becomes an object', { a: 1 }, { a: { b: 1 } }, ['a.b added 1', 'a removed 1']],
     ['a new order', named('a', 'b'), named('b', 'a'), ['env (order) changed name=a, name=b name=b, name=a']],
     [
       'a condition',
@@ -77,6 +104,15 @@ describe('the diff of two objects', () => {
         'removed setting140',
         'added late',
         'gap 8 unchanged lines',
+      ]);
+    });
+
+    it('shows a new or removed file whole, up to 400 lines', () => {
+      const shown = (before: object, after: object) => compare(before, after).changes[0]!.lines!;
+      expect(shown({}, { a: file.join('\n') })).to.deep.equal(file.map((text) => ({ type: 'added', text })));
+      expect(shown({ a: 'x\n'.repeat(449) }, {}).slice(399)).to.deep.equal([
+        { type: 'removed', text: 'x' },
+        { type: 'gap', text: '50 more lines' },
       ]);
     });
 

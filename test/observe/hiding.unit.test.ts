@@ -1,12 +1,12 @@
 import { expect } from 'chai';
 import * as fc from 'fast-check';
-import { diff } from '../../src/observe/diff.js';
-import { safeToShow } from '../../src/observe/failure.js';
-import { takeSnapshot } from '../../src/observe/snapshot.js';
+import { showDifferences } from '../../src/observe/diffs/diff.js';
+import { differencesOf } from '../../src/observe/diffs/differences.js';
+import { safeToShow } from '../../src/observe/hiding/failure.js';
 
 const CANARY = 'c4nary-Value';
 
-const changesTo = (object: object) => diff(undefined, takeSnapshot(object, false)).changes;
+const changesTo = (object: object) => showDifferences(differencesOf(undefined, object), false).changes;
 const shown = (object: object) => JSON.stringify(changesTo(object));
 const variable = (name: string) => ({ env: [{ name, value: CANARY }] });
 
@@ -40,6 +40,12 @@ describe('hiding, outside a Secret', () => {
       "CREATE USER a IDENTIFIED BY '%';",
       'app:a/%@tcp(db)/shop',
       'password = """%"""',
+      '<p>Password: %</p>',
+      '<p>Password: % for the admin</p>',
+      '<b>Password:</b> <code>%</code>',
+      'password: "the % one"',
+      'password: <%>',
+      'passphrase: the cat and %',
       'passwords:\n  - first\n  - %\nport: 1',
       '{"apiKeys": ["first", "%"]}',
       '{"credentials": {"password": "%"}}',
@@ -77,6 +83,9 @@ describe('hiding, outside a Secret', () => {
     { 'app.yaml': 'automountServiceAccountToken: false\nreplicas: 2' },
     { automountServiceAccountToken: false },
     { plan: 'Basic subscription' },
+    { page: '<p>Password: at least eight characters</p>\n<li>API key: see the settings page</li>' },
+    { page: '<label>Password:</label> <input type="password" name="password">' },
+    { help: 'Password: 8 characters or more\nToken: enter the one from your mail' },
     { 'password-policy.yaml': 'length: 12', 'reset-password.html': '<h1>Reset</h1>' },
     {
       file: 'automountServiceAccountToken: false # why\ntlsSecret: shop-tls # ours\npassword:\n  length: 12',
@@ -105,9 +114,12 @@ describe('hiding, outside a Secret', () => {
   });
 
   it('hides the value alone, and shows the rest of its file', () => {
-    expect(changesTo({ file: `host: db\nDB_PASS: ${CANARY}\nport: 5432` })[0]!.after).to.equal(
-      '"host: db\nDB_PASS: [hidden: named like a secret]\nport: 5432"',
-    );
+    const { lines } = changesTo({ file: `host: db\nDB_PASS: ${CANARY}\nport: 5432` })[0]!;
+    expect(lines!.map(({ text }) => text)).to.deep.equal([
+      'host: db',
+      'DB_PASS: [hidden: named like a secret]',
+      'port: 5432',
+    ]);
   });
 });
 
@@ -122,6 +134,8 @@ describe("a server's message", () => {
 
   for (const message of [
     'spec.token: Required value',
+    'metadata.name: Invalid value: "Bad_Name": a lowercase RFC 1123 subdomain must consist of lower case letters',
+    'spec.clusterIPs[0]: Invalid value: "10.0.0.300": must be a valid IP address',
     'failed to get secret: secrets "db" not found',
     'you must provide labels: {"owner", "team"}',
     'spec.replicas: Invalid value: -1: must not be negative',
@@ -133,6 +147,10 @@ describe("a server's message", () => {
     'spec.password: Invalid value: 918273: too short',
     'spec.apiKey: Unsupported value: "918273": supported values: "a"',
     'spec.token: Invalid value: "918273": spec.token in body must be of type uuid: "918273"',
+    'spec.env[0].value: Invalid value: "918273": too short',
+    'spec.passwords[1]: Invalid value: "918273": too short',
+    'spec.url: Invalid value: "db://app:918273@db": no such scheme',
+    'patch: Invalid value: "map[data:map[a:918273]]": cannot convert',
     'denied, password: x918273 is too weak',
     'denied: {"pin": "918273"}',
   ])

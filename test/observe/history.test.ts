@@ -68,6 +68,17 @@ describe('calls() and nextCall()', () => {
       expect(() => proxy.calls(match as any)).to.throw('is no match for a call');
   });
 
+  it('refuses a context that the proxy does not serve', async () => {
+    const { proxy, send } = await scripted();
+    await send('/api/v1/pods');
+    expect(proxy.calls({ context: 'dev' })).to.have.length(1);
+    expect(() => proxy.calls({ context: 'deb' })).to.throw('serves no context "deb"');
+    expect(await rejection(proxy.nextCall({ context: 'deb' }))).to.include({
+      code: 'INVALID_OPTION',
+      hint: 'Give one of dev.',
+    });
+  });
+
   it('refuses a time limit that it would pass over', async () => {
     const { proxy } = await scripted();
     for (const options of [{ timeout: 5000 }, 5000])

@@ -1,6 +1,10 @@
 import { expect } from 'chai';
 import { PROTOBUF } from '../../src/kube/protobuf.js';
+import { eventually } from '../features/cache/support.js';
+import { tempFolder } from '../support/cleanup.js';
 import { keptLog } from '../support/log.js';
+import { run } from '../support/processes.js';
+import { needProgram } from '../support/programs.js';
 import { configMap, configMaps, sandboxProxy } from '../support/proxied.js';
 import { direct, newNamespace, sharedSandbox } from '../support/sandbox.js';
 import { followPage, installKind } from './support.js';
@@ -109,6 +113,72 @@ describe("what a real server says beside a call's status", () => {
     const { api, reason } = await setUp();
     await api.create('/api/v1/namespaces/nowhere/secrets', { metadata: { name: 'a' } });
     expect(reason()).to.equal('namespaces "nowhere" not found');
+  });
+
+  it('names the quota that refuses a Secret', async () => {
+    const { namespace, api, reason } = await setUp();
+    const core = `/api/v1/namespaces/${namespace}`;
+    const hard = { secrets: '0' };
+    await east.create(`${core}/resourcequotas`, { metadata: { name: 'few' }, spec: { hard } });
+    await east.patch(`${core}/resourcequotas/few/status`, { status: { hard, used: hard } });
+    const create = () => api.create(`${core}/secrets?dryRun=All`, { metadata: { name: 'a' } });
+    await eventually('the quota applies', async () => /exceeded/.test((await create()).body.message));
+    expect(reason()).to.equal(
+      'secrets "a" is forbidden: exceeded quota: few, requested: secrets=1, used: secrets=0, limited: secrets=0',
+    );
+  });
+
+  it("gives a policy's reason for refusing a Secret, without the values that it quotes", async function () {
+    const { namespace, proxy, api, reason } = await setUp();
+    const admission = '/apis/admissionregistration.k8s.io/v1';
+    const metadata = { name: namespace };
+    const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['secrets'] };
+    const messageExpression = `'Every Secret needs the label example.com/cost-center, not ' + object.data.a + ' or swordfish.'`;
+    await east.create(`${admission}/validatingadmissionpolicies`, {
+      metadata,
+      spec: {
+        matchConstraints: {
+          resourceRules: [rule],
+          namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
+        },
+        validations: [{ expression: 'false', messageExpression, reason: 'Forbidden' }],
+      },
+    });
+    await east.create(`${admission}/validatingadmissionpolicybindings`, {
+      metadata,
+      spec: { policyName: namespace, validationActions: ['Deny'] },
+    });
+    const secret = { metadata: { name: 'a' }, data: { a: btoa('swordfish') } };
+    const create = () => api.create(`/api/v1/namespaces/${namespace}/secrets?dryRun=All`, secret);
+    await eventually('the policy applies', async () => (await create()).status === 403);
+    const expected = `secrets "a" is forbidden: ValidatingAdmissionPolicy '${namespace}' with binding '${namespace}' denied request: Every Secret needs the label example.com/cost-center, not … or …`;
+    expect(reason()).to.equal(expected);
+
+    // It sends protobuf.
+    const args = `-n ${namespace} --cache-dir=${tempFolder()} create secret generic a --from-literal=a=swordfish`;
+    await run(needProgram(this, 'kubectl'), args.split(' '), { env: proxy.env });
+    expect(proxy.calls({ caller: 'kubectl', verb: 'create' })[0]!.error).to.equal(expected);
+  });
+
+  it('shows a harmless value that is refused, also in the name of a Secret', async () => {
+    const { namespace, api, reason } = await setUp();
+    for (const resource of ['configmaps', 'secrets']) {
+      await api.create(`/api/v1/namespaces/${namespace}/${resource}`, { metadata: { name: 'Bad_Name' } });
+      expect(reason()).to.include('metadata.name: Invalid value: "Bad_Name": a lowercase');
+    }
+  });
+
+  it('gives the reason for a refused exec once, however often it is tried', async function () {
+    const program = needProgram(this, 'kubectl');
+    const { namespace, proxy, lines } = await setUp();
+    const spec = { containers: [{ name: 'web', image: 'web' }] };
+    await east.create(`/api/v1/namespaces/${namespace}/pods`, { metadata: { name: 'web-0' }, spec });
+    const args = `-n ${namespace} --cache-dir=${tempFolder()} exec web-0 -- ls`.split(' ');
+    for (let count = 0; count < 2; count++) await run(program, args, { env: proxy.env });
+    expect(proxy.calls({ subresource: 'exec' }).length).to.be.above(1);
+    const said = lines.filter((line) => line.includes('pods/exec'));
+    expect(said).to.have.length(1);
+    expect(said[0]).to.include('pod web-0 does not have a host assigned');
   });
 
   it('blames no CRD for a wrong scope or a version that Kubernetes has dropped', async () => {

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { silentLogger } from '../../src/base/logger.js';
 import type { Call } from '../../src/index.js';
-import { openRecordFile } from '../../src/observe/record-file.js';
+import { openRecordFile } from '../../src/observe/record/file.js';
 import { tempFolder } from '../support/cleanup.js';
 import { failureOf, listenForTest } from '../support/far-end.js';
 import { keptLog } from '../support/log.js';

@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import * as fc from 'fast-check';
 import type { Proxy } from '../../src/index.js';
 import { parseRequestInfo } from '../../src/kube/request-info.js';
-import { observe } from '../../src/observe/observation.js';
+import { observe } from '../../src/observe/calls/observation.js';
 import { tempFolder } from '../support/cleanup.js';
 import { keptLog } from '../support/log.js';
 import { run } from '../support/processes.js';

@@ -3,8 +3,9 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { createInterface } from 'node:readline';
 import { PROTOBUF } from '../../src/kube/protobuf.js';
+import { eventually } from '../features/cache/support.js';
 import { afterTest } from '../support/cleanup.js';
-import { direct, until as untilStored } from '../support/sandbox.js';
+import { direct, jsonClient, newNamespace, sharedSandbox, until as untilStored } from '../support/sandbox.js';
 
 /** A merge patch whose answer comes as Go operators ask for it. */
 export const PATCH_FOR_PROTOBUF = { 'content-type': 'application/merge-patch+json', accept: PROTOBUF };
@@ -32,6 +33,38 @@ export async function followPage(inspectorUrl: string) {
     (await until(() => entries().find(({ callId }) => callId === id))).diff;
   const latest = (part: string) => updates.findLast((update) => update[part])?.[part];
   return { updates, entries, until, diffOf, latest };
+}
+
+/** The kubeconfig of a developer who may do nothing but these verbs on one resource. */
+export async function kubeconfigFor(group: string, resource: string, verbs: string[]): Promise<string> {
+  const east = direct('c-m-east');
+  const name = await newNamespace();
+  const [accounts, rbac] = [
+    `/api/v1/namespaces/${name}/serviceaccounts`,
+    '/apis/rbac.authorization.k8s.io/v1',
+  ];
+  const metadata = { name };
+  await east.create(accounts, { metadata });
+  await east.create(`${rbac}/clusterroles`, {
+    metadata,
+    rules: [{ apiGroups: [group], resources: [resource], verbs }],
+  });
+  await east.create(`${rbac}/clusterrolebindings`, {
+    metadata,
+    roleRef: { kind: 'ClusterRole', name },
+    subjects: [{ kind: 'ServiceAccount', name, namespace: name }],
+  });
+  const { token } = (await east.create(`${accounts}/${name}/token`, { spec: {} })).body.status;
+  const { apiServer, kubeconfigWith } = await sharedSandbox();
+  const { url, ca } = apiServer('c-m-east');
+  const spec = { resourceAttributes: { group, resource, verb: verbs[0] } };
+  const review = () =>
+    jsonClient({ url, ca, token }).create('/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', { spec });
+  await eventually('the role applies', async () => (await review()).body.status?.allowed);
+  return kubeconfigWith({
+    cluster: { server: url, 'certificate-authority-data': btoa(ca) },
+    user: { token },
+  });
 }
 
 /** Installs a kind in a group of its own, and gives the start of an object named `one`. */

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { parseRequestInfo } from '../../src/kube/request-info.js';
-import { observe } from '../../src/observe/observation.js';
-import { Warnings } from '../../src/observe/warnings.js';
+import { observe } from '../../src/observe/calls/observation.js';
+import { Warnings } from '../../src/observe/log/warnings.js';
 import { keptLog } from '../support/log.js';
 import { configMap, configMaps, sandboxProxy } from '../support/proxied.js';
 import { direct, newNamespace, sharedSandbox } from '../support/sandbox.js';

@@ -5,7 +5,7 @@ import type { Cluster } from '../../cluster/cluster.js';
 import type { UsedPermission } from '../../kube/permission.js';
 import { History } from '../../observe/calls/history.js';
 import type { Inspector } from '../../observe/page/server.js';
-import { openRecordFile } from '../../observe/record-file.js';
+import { openRecordFile } from '../../observe/record/file.js';
 import { Recorder } from '../../observe/recorder.js';
 import { describeExits } from '../../runner/operator-log.js';
 import type { Active, Run } from '../feature.js';
@@ -71,6 +71,7 @@ async function prepare(given: Options, run: Run, needs: Needs): Promise<ActiveRe
     new History({
       keep: keepCalls,
       isNamed: (call, spelling) => clusterOf(call.context).names.isNamed(call, spelling),
+      contexts: () => [...byContext.keys()],
       operatorState: followOperator(run),
     }),
   );

@@ -10,7 +10,7 @@ import {
 } from '../../base/waiting.js';
 import type { Call, CallMatch } from '../../kube/call.js';
 import { describeObject } from '../../kube/request-info.js';
-import { conditionsOf, type IsNamed } from '../call-match.js';
+import { conditionsOf, type Vocabulary } from './call-match.js';
 
 const NEAREST_CALLS = 5;
 const CLOSED = 'the proxy was closed before a matching call came';
@@ -20,10 +20,9 @@ interface Waiter {
   fail(error: unknown): void;
 }
 
-export interface HistoryParts {
+export interface HistoryParts extends Vocabulary {
   /** How many calls to remember. */
   readonly keep: number;
-  readonly isNamed: IsNamed;
   /** A sentence on how the operator has fared, if this proxy runs one. */
   readonly operatorState: () => string | undefined;
 }
@@ -69,7 +68,7 @@ export class History {
   /** The error for a wait that came to nothing. It adds the calls that are most like `match`, and the operator's state. */
   failedWait(summary: string, match: CallMatch, { hint = '', afterId = 0 } = {}): KdevproxyError {
     // A test's own function is not called again: it may count, or throw.
-    const conditions = typeof match === 'function' ? [] : conditionsOf(match, this.#parts.isNamed);
+    const conditions = typeof match === 'function' ? [] : conditionsOf(match, this.#parts);
     const nearest = this.#calls
       .toArray()
       .map((call) => ({ call, met: conditions.filter((condition) => condition(call)).length }))
@@ -93,7 +92,7 @@ export class History {
   }
 
   #predicateOf(match: CallMatch): (call: Call) => boolean {
-    const conditions = conditionsOf(match, this.#parts.isNamed);
+    const conditions = conditionsOf(match, this.#parts);
     return (call) => conditions.every((condition) => condition(call));
   }
 

@@ -4,10 +4,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { WebSocket } from 'ws';
-import { type ProxyOptions, startProxy } from '../../../src/index.js';
+import { type ProxyOptions, startProxy, startSandbox } from '../../../src/index.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { configFor, save, startFarEnd } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
+import { CRDS, OPERATOR } from '../../support/operator.js';
 import { clientOf, configMap, configMaps, endpointOf } from '../../support/proxied.js';
 import { direct, newNamespace, sharedSandbox } from '../../support/sandbox.js';
 import { rolesIn, rule } from '../rbac/support.js';
@@ -357,6 +358,31 @@ describe('the cache', () => {
       let answer = await list(path, AS_PROTOBUF);
       await eventually('it is warm again', async () => (answer = await list(path, AS_PROTOBUF)).isWarm);
       expect(answer.json().items[0].colour).to.equal('red');
+    });
+
+    it("shows the newest default after a sandbox's reset, where the CRD's generation repeats", async () => {
+      const sandbox = closeAfterTest(
+        await startSandbox({ crds: `${OPERATOR}/crd.yaml`, apply: `${OPERATOR}/sample.yaml` }),
+      );
+      const { api, list } = await cachingProxy('c-m-sandbox', { kubeconfig: sandbox.kubeconfigPath });
+      const crdPath = `${CRDS}/greetings.kdevproxy.example`;
+      const path = '/apis/kdevproxy.example/v1/greetings';
+      for (const colour of ['red', 'blue']) {
+        const { versions } = (await api.get(crdPath)).body.spec;
+        versions[0].schema.openAPIV3Schema.properties.spec.properties.colour = {
+          type: 'string',
+          default: colour,
+        };
+        expect((await api.patch(crdPath, { spec: { versions } })).body.metadata.generation).to.equal(2);
+        // The cache leaves indented JSON to the server.
+        await eventually('the server applies it', async () =>
+          (await list(`${path}?pretty=true`)).bytes.includes(colour),
+        );
+        let answer = await list(path);
+        await eventually('it is warm', async () => (answer = await list(path)).isWarm);
+        expect(answer.json().items[0].spec.colour).to.equal(colour);
+        await sandbox.reset();
+      }
     });
 
     it('passes through a version that a webhook may convert', async () => {

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import { expect } from 'chai';
-import { Feed } from '../../../src/observe/page/feed.js';
-import { Streams } from '../../../src/observe/page/streams.js';
-import { listenForTest } from '../../support/far-end.js';
-import { configMap, configMaps, plainClient, sandboxProxy, scripted } from '../../support/proxied.js';
-import { newNamespace } from '../../support/sandbox.js';
-import { followPage, PATCH_FOR_PROTOBUF } from '../support.js';
+import { Feed } from '../../src/observe/page/feed.js';
+import { Streams } from '../../src/observe/page/streams.js';
+import { listenForTest } from '../support/far-end.js';
+import { configMap, configMaps, plainClient, sandboxProxy, scripted } from '../support/proxied.js';
+import { newNamespace } from '../support/sandbox.js';
+import { followPage, PATCH_FOR_PROTOBUF } from './support.js';
 
 describe("the live page's server", () => {
   it('is off unless asked for', async () => {
@@ -80,14 +80,14 @@ describe("the live page's server", () => {
     expect(changes).to.deep.equal([{ path: 'spec.replicas', type: 'changed', before: '1', after: '3' }]);
   });
 
-  it('holds no answer back for a read that hangs, and says so when it stops', async () => {
+  it('lets a write through though reads hang, and says so when it stops', async () => {
     const { proxy, server, send, seen } = await scripted(
       ({ method }, response) => method === 'PUT' && response.end('k8s'),
       { inspect: true },
     );
     const page = await followPage(proxy.inspectorUrl!);
     expect((await send('/api/v1/nodes/a', { method: 'PUT' })).status).to.equal(200);
-    if (seen.length < 2) await once(server, 'request');
+    if (seen.length < 3) await once(server, 'request');
     await proxy.close();
     expect(await page.diffOf({ id: 1 })).to.deep.equal({
       note: 'The proxy stopped before the object was read back.',

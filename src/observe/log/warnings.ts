@@ -1,10 +1,10 @@
 import { LRUCache } from 'lru-cache';
-import { objectKey } from '../kube/call.js';
-import type { WriteDiff } from '../kube/change.js';
-import { describeObject, isLease } from '../kube/request-info.js';
-import type { Effort } from './changes.js';
+import { objectKey } from '../../kube/call.js';
+import type { WriteDiff } from '../../kube/change.js';
+import { describeObject, isLease } from '../../kube/request-info.js';
+import { type Observation, writesObject } from '../calls/observation.js';
+import type { Effort } from '../diffs/changes.js';
 import { changingFields, diagnosis } from './loop-diagnosis.js';
-import { type Observation, writesObject } from './observation.js';
 
 const WINDOW_MS = 30_000;
 

@@ -1,8 +1,8 @@
-import { asksForDryRun } from '../kube/dry-run.js';
-import type { Layer } from '../kube/handler.js';
-import { headerValue, withHeader } from '../kube/headers.js';
-import { PROTOBUF } from '../kube/protobuf.js';
-import { writesObject } from './observation.js';
+import { asksForDryRun } from '../../kube/dry-run.js';
+import type { Layer } from '../../kube/handler.js';
+import { headerValue, withHeader } from '../../kube/headers.js';
+import { PROTOBUF } from '../../kube/protobuf.js';
+import { writesObject } from '../calls/observation.js';
 
 /** A dry run leaves nothing to read back, so its diff needs the answer as JSON. Go's clients accept both. */
 export function jsonForDryRuns(isForced: boolean): Layer {

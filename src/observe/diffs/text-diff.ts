@@ -1,7 +1,7 @@
 import { type ArrayChange, diffArrays, diffChars } from 'diff';
-import type { DiffLine } from '../kube/change.js';
-import { clip } from './redact.js';
-import type { Leaf } from './snapshot.js';
+import type { DiffLine } from '../../kube/change.js';
+import { hideSecrets } from '../hiding/in-text.js';
+import { clip } from '../hiding/redact.js';
 
 const MAX_VALUE = 2000;
 const MAX_LINES = 400;
@@ -47,7 +47,11 @@ const gap = (count: number, kind: string): DiffLine => ({
   text: `${count} ${kind} line${count === 1 ? '' : 's'}`,
 });
 
-const linesOf = (quoted: string) => quoted.slice(1, -1).split('\n');
+const shownLines = (text: string | undefined) => (text === undefined ? [] : hideSecrets(text).split('\n'));
+
+/** The same lines, with each secret squeezed into the line that hides it, so that a change to it counts. */
+const comparedLines = (text: string | undefined) =>
+  text === undefined ? [] : hideSecrets(text, (secret) => JSON.stringify(secret)).split('\n');
 
 function unchanged(texts: readonly string[], isFirst: boolean, isLast: boolean): DiffLine[] {
   const same = (some: readonly string[]) =>
@@ -89,10 +93,10 @@ function outerParts(old: readonly string[], now: readonly string[]): Part[] {
   ];
 }
 
-/** The lines that differ in two strings, and a few around them. */
-export function lineDiff(before: Leaf, after: Leaf): DiffLine[] {
-  const [old, now] = [linesOf(before.text), linesOf(after.text)];
-  const compared = [linesOf(before.identity), linesOf(after.identity)] as const;
+/** The lines that differ in two texts, and a few around them, without secrets. One text may be missing. */
+export function lineDiff(before: string | undefined, after: string | undefined): DiffLine[] {
+  const [old, now] = [shownLines(before), shownLines(after)];
+  const compared = [comparedLines(before), comparedLines(after)] as const;
   const found = diffArrays(...compared, { maxEditLength: MAX_EDITS });
   const parts = found ?? outerParts(...compared);
   const runs: DiffLine[][] = [];

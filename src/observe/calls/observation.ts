@@ -1,11 +1,13 @@
-import type { Call, CallKind } from '../kube/call.js';
-import { asksForDryRun } from '../kube/dry-run.js';
-import type { ApiRequest, ApiResponse } from '../kube/handler.js';
-import { headerValue, mediaType } from '../kube/headers.js';
-import { objectName } from '../kube/object-name.js';
-import { isLease, isWrite, type RequestInfo, sendsInitialEvents } from '../kube/request-info.js';
-import { failureText, isOurOwn, parseStatus } from './failure.js';
-import { isConnection, redactInfo, redactQuery } from './redact.js';
+import { isFromApiServer } from '../../cluster/rancher/answers.js';
+import type { Call, CallKind } from '../../kube/call.js';
+import { asksForDryRun } from '../../kube/dry-run.js';
+import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
+import { headerValue, mediaType } from '../../kube/headers.js';
+import { objectName } from '../../kube/object-name.js';
+import { isLease, isWrite, type RequestInfo, sendsInitialEvents } from '../../kube/request-info.js';
+import type { Stored } from '../diffs/written-object.js';
+import { failureText, isOurOwn, parseStatus, type Status } from '../hiding/failure.js';
+import { isConnection, isPodStream, redactInfo, redactQuery } from '../hiding/redact.js';
 
 const LONG_TARGET = 1000;
 
@@ -17,6 +19,10 @@ export interface Exchange {
   readonly response: ApiResponse | undefined;
   /** The response's body, where it was of interest and small enough to keep. */
   readonly bytes: Buffer | undefined;
+  /** The response is ours, in place of one that never came. */
+  readonly isUnanswered?: boolean;
+  /** The object before a write, if it was looked at. */
+  readonly before?: Stored | undefined;
   /** By `performance.now()`. */
   readonly startedAt: number;
   /** Until the answer began. */
@@ -34,6 +40,8 @@ export interface Observation {
   readonly isAlarming: boolean;
   /** A 404 that is about the kind, and not about one object or namespace. */
   readonly isUnserved: boolean;
+  /** What the call tells of its cluster. */
+  readonly cluster: 'answered' | 'away' | 'unknown';
 }
 
 export const isFailure = (status: number): boolean => status === 0 || status >= 400;
@@ -64,11 +72,6 @@ export function writesObject(info: RequestInfo): boolean {
   return isPlain && isWrite(info) && info.verb !== 'deletecollection';
 }
 
-export function readsObjects({ verb, resource, subresource, ambiguous }: RequestInfo): boolean {
-  const isPlain = resource !== '' && !ambiguous && PARTS_OF_AN_OBJECT.has(subresource);
-  return isPlain && (verb === 'get' || verb === 'list' || verb === 'watch');
-}
-
 export function kindOf({ info, upgrade }: ApiRequest): CallKind {
   // Over WebSocket, an exec is a GET.
   if (!isWrite(info)) return upgrade && isConnection(info) ? 'write' : 'read';
@@ -84,6 +87,16 @@ function createdName({ request, response, bytes }: Exchange): string {
   return stored || (Buffer.isBuffer(request.body) ? objectName(request, request.body) : '');
 }
 
+function stateOfCluster(
+  { response, isUnanswered }: Exchange,
+  status: Status | undefined,
+): Observation['cluster'] {
+  if (!response) return 'unknown';
+  if (isUnanswered) return response.status >= 500 || response.status === 401 ? 'away' : 'unknown';
+  if (isOurOwn(status)) return 'unknown';
+  return response.status >= 500 && !isFromApiServer(response.headers) ? 'away' : 'answered';
+}
+
 function callerOf({ headers }: ApiRequest): string {
   return /\S{1,100}/.exec(headerValue(headers, 'user-agent') ?? '')?.[0] ?? '';
 }
@@ -93,7 +106,8 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
   const { context, request, response, bytes, startedAt, durationMs } = exchange;
   const code = response?.status ?? 0;
   const failed = isFailure(code);
-  const status = failed && response && bytes ? parseStatus(response, bytes) : undefined;
+  const status =
+    failed && response && bytes ? parseStatus(response, bytes, isPodStream(request.info)) : undefined;
   const name = isNamedInBody(request.info)
     ? createdName(exchange) || (status?.details.name ?? '')
     : request.info.name;
@@ -115,7 +129,7 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
     dryRun: isWrite(info) && (forcedDryRun || asksForDryRun(request)),
     status: code,
     durationMs: Math.round(durationMs * 10) / 10,
-    error: failed ? failureText(request.info, info.path, code, status) : '',
+    error: failed ? failureText(request, info.path, code, status) : '',
     caller: callerOf(request),
     cached: response?.cached ?? false,
   };
@@ -123,5 +137,13 @@ export function observe(exchange: Exchange, id: number, forcedDryRun: boolean): 
   const kept = failed || request.target.length > LONG_TARGET ? structuredClone(call) : call;
   const isUnserved = code === 404 && !status?.details.name && !isOurOwn(status);
   const isAlarming = failed && !isRoutine(code, request, isUnserved) && !isFeatureProbe(exchange);
-  return { call: Object.freeze(kept), info, kind: kindOf(request), failed, isAlarming, isUnserved };
+  return {
+    call: Object.freeze(kept),
+    info,
+    kind: kindOf(request),
+    failed,
+    isAlarming,
+    isUnserved,
+    cluster: stateOfCluster(exchange, status),
+  };
 }

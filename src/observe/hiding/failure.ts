@@ -1,13 +1,16 @@
 import { STATUS_CODES } from 'node:http';
 import * as v from 'valibot';
-import { decompressed } from '../kube/body.js';
-import type { ApiResponse } from '../kube/handler.js';
-import { mediaType } from '../kube/headers.js';
-import { parseProtobufObject, PROTOBUF, WireMessage } from '../kube/protobuf.js';
-import { qualifiedResource, type RequestInfo } from '../kube/request-info.js';
-import { embedsSecret, hideSecrets, hideSecretsInProse } from './hiding.js';
+import { attempt } from '../../base/attempt.js';
+import { decompressed } from '../../kube/body.js';
+import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
+import { mediaType } from '../../kube/headers.js';
+import { parseProtobufObject, PROTOBUF, WireMessage } from '../../kube/protobuf.js';
+import { qualifiedResource, type RequestInfo } from '../../kube/request-info.js';
+import { queryValues, splitTarget } from '../../kube/request-target.js';
+import { embedsSecret, hideSecrets, hideSecretsInProse } from './in-text.js';
+import { plainWords, valuesOfQuery, valuesOfSecret } from './plain-words.js';
 import { withoutQuotedValues } from './quotes.js';
-import { clip, isConnection } from './redact.js';
+import { clip, isConnection, isPodStream, isSecret } from './redact.js';
 
 const MAX_ERROR = 8000;
 const MAX_READ = 512 * 1024;
@@ -46,15 +49,19 @@ function fromProtobuf(bytes: Buffer): unknown {
   };
 }
 
-/** Any other kind of error page is left unread: nothing is known of what it quotes. */
-export function parseStatus(response: Pick<ApiResponse, 'headers'>, bytes: Buffer): Status | undefined {
-  try {
+/** A kubelet refuses in plain text. Any other kind of error page is left unread: nothing is known of what it quotes. */
+export function parseStatus(
+  response: Pick<ApiResponse, 'headers'>,
+  bytes: Buffer,
+  isKubelets = false,
+): Status | undefined {
+  const type = mediaType(response.headers);
+  return attempt(() => {
     const plain = decompressed(response, bytes);
-    const isProtobuf = mediaType(response.headers) === PROTOBUF;
-    return v.parse(Status, isProtobuf ? fromProtobuf(plain) : JSON.parse(plain.toString()));
-  } catch {
-    return undefined;
-  }
+    if (isKubelets && type === 'text/plain')
+      return v.parse(Status, { kind: 'Status', message: plain.toString() });
+    return v.parse(Status, type === PROTOBUF ? fromProtobuf(plain) : JSON.parse(plain.toString()));
+  });
 }
 
 export const isOurOwn = (status: Status | undefined): boolean => !!status?.message.startsWith(OWN_PREFIX);
@@ -70,22 +77,57 @@ export function mayQuoteSecrets(info: RequestInfo): boolean {
   return HOLDS_SECRETS.test(qualifiedResource(info));
 }
 
-/** The authorizer's refusal is made of the request's path and the user's name alone. */
-const NOT_AUTHORIZED =
-  /^[\w.-]+ (?:"[^"]*" )?is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*" (?:in the namespace "[^"]*"|at the cluster scope)/;
+/** Kubernetes makes these of names and counts alone. */
+const FREE_OF_VALUES = [
+  /^[\w.-]+ (?:"[^"]*" )?is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*" (?:in the namespace "[^"]*"|at the cluster scope)/,
+  /^[\w.-]+ "[^"]*" is forbidden: (?:exceeded|status unknown for) quota: [\w.-]+(?:, (?:requested|used|limited|resources): [\w./=-]+(?:,[\w./=-]+)*)*/,
+  /^[\w.-]+ "[^"]*" is forbidden: unable to create new content in namespace [a-z\d-]+ because it is being terminated/,
+  /^(?:Internal error occurred: )?failed calling webhook "[\w.-]+"/,
+  /^namespaces "[a-z\d-]+" not found$/,
+];
+const BY_POLICY =
+  /^[\w.-]+ "[^"]*" is forbidden: ValidatingAdmissionPolicy '[\w.-]+'(?: with binding '[\w.-]+')? denied request:/;
+const BY_WEBHOOK = /^admission webhook "[\w.-]+" denied the request:?/;
+const KIND_OF_CAUSE =
+  /^(?:Required value|(?:Invalid|Unsupported|Duplicate) value|Too long(?:: [a-z ]+ \d+ bytes)?|Forbidden(?:: field is immutable[a-z` ]*)?)/;
 
 const PLAIN_REASONS = new Set(['AlreadyExists', 'Expired', 'Invalid', 'ServerTimeout', 'Timeout']);
 
-function withoutServerText(code: number, status: Status | undefined): string {
-  const message = status?.message ?? '';
-  const refusal = NOT_AUTHORIZED.exec(message) ?? /^namespaces "[a-z\d-]+" not found$/.exec(message);
-  if (refusal) return refusal[0];
+/** A webhook may also quote the stored Secret, whose values we do not know. A policy sees those only in base64. */
+function refusalByAdmission(request: ApiRequest, message: string): string | undefined {
+  const heading = (BY_POLICY.exec(message) ?? BY_WEBHOOK.exec(message))?.[0];
+  if (!heading) return undefined;
+  const { info } = request;
+  const values =
+    isSecret(info) && (info.verb === 'create' || BY_POLICY.test(message)) && valuesOfSecret(request);
+  return `${heading} ${values ? plainWords(safeToShow(message.slice(heading.length)), values) : '…'}`;
+}
+
+function refusalOfStream(request: ApiRequest, message: string): string | undefined {
+  const { info, target } = request;
+  if (!isPodStream(info) || info.ambiguous) return undefined;
+  const names = [info.name, info.namespace, ...queryValues(splitTarget(target).query, 'container')];
+  const words = plainWords(safeToShow(message), valuesOfQuery(request), names);
+  return /\w/.test(words) ? words : undefined;
+}
+
+function withoutServerText(request: ApiRequest, code: number, status: Status | undefined): string {
+  const message = code === 401 ? '' : (status?.message ?? '');
+  const refusal =
+    FREE_OF_VALUES.map((form) => form.exec(message)?.[0]).find(Boolean) ??
+    refusalByAdmission(request, message) ??
+    refusalOfStream(request, message);
+  if (refusal) return refusal;
   const reason =
     status && PLAIN_REASONS.has(status.reason) ? status.reason : (STATUS_CODES[code] ?? 'Failure');
-  const fields = status?.details.causes
-    .map(({ field }) => field)
-    .filter((field) => /^[\w./[\]-]+$/.test(field));
-  return fields?.length ? `${reason}: ${[...new Set(fields)].join(', ')}` : reason;
+  const causes = status?.details.causes
+    .filter(({ field }) => /^[\w./[\]-]+$/.test(field))
+    .map((cause) =>
+      cause.field === 'metadata.name'
+        ? causeInWords(cause)
+        : [cause.field, ...(KIND_OF_CAUSE.exec(cause.message) ?? [])].join(': '),
+    );
+  return causes?.length ? `${reason}: ${[...new Set(causes)].join('; ')}` : reason;
 }
 
 const withoutQueries = (words: string) => words.replace(/\?[\w.%-]+=[^\s"]*/g, '?…');
@@ -117,13 +159,14 @@ function withEveryCause({ message, details }: Status): string {
 }
 
 /** Why a call failed, in the server's words where those are safe to show. `shownPath` is the redacted path. */
-export function failureText(info: RequestInfo, shownPath: string, code: number, status?: Status): string {
+export function failureText(request: ApiRequest, shownPath: string, code: number, status?: Status): string {
+  const { info } = request;
   if (code === 0) return 'the connection closed before there was an answer';
   const isOurs = status && isOurOwn(status);
   if (!isOurs && status?.message && code !== 401 && !mayQuoteSecrets(info))
     return clip(withEveryCause(status), MAX_ERROR);
   const words = isOurs
     ? hideSecrets(status.message.slice(OWN_PREFIX.length).replaceAll(info.path, () => shownPath))
-    : withoutServerText(code, status);
+    : withoutServerText(request, code, status);
   return clip(withoutQueries(words), MAX_ERROR);
 }

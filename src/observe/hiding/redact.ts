@@ -1,5 +1,5 @@
-import type { RequestInfo } from '../kube/request-info.js';
-import { splitTarget } from '../kube/request-target.js';
+import type { RequestInfo } from '../../kube/request-info.js';
+import { splitTarget } from '../../kube/request-target.js';
 
 /** Above the longest legal name, which has 253 characters. */
 const MAX_PART = 300;
@@ -9,11 +9,13 @@ export function clip(text: string, max: number): string {
   return text.length > max ? `${text.slice(0, max).toWellFormed()}…` : text;
 }
 
-const CONNECTIONS = new Set(['exec', 'attach', 'portforward', 'proxy']);
+/** Leads to a container, and a refusal comes from Kubernetes. Through `proxy`, it may come from any program. */
+export const isPodStream = ({ subresource }: RequestInfo): boolean =>
+  /^(?:exec|attach|portforward)$/.test(subresource);
 
 /** Talks to a program in the cluster, so its path, query and answer may hold anything. */
-export function isConnection({ verb, subresource }: RequestInfo): boolean {
-  return verb === 'proxy' || CONNECTIONS.has(subresource);
+export function isConnection(info: RequestInfo): boolean {
+  return info.verb === 'proxy' || info.subresource === 'proxy' || isPodStream(info);
 }
 
 export function isSecret({ group, resource }: Pick<RequestInfo, 'group' | 'resource'>): boolean {

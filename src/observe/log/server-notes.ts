@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache';
-import { isBuiltIn } from '../kube/apply.js';
-import { headerValues } from '../kube/headers.js';
-import { describeObject } from '../kube/request-info.js';
-import type { ResourceNames } from '../kube/resource-names.js';
-import { mayQuoteSecrets, safeToShow } from './failure.js';
-import { type Exchange, type Observation, writesObject } from './observation.js';
-import { clip } from './redact.js';
+import { isBuiltIn } from '../../kube/apply.js';
+import { headerValues } from '../../kube/headers.js';
+import { describeObject } from '../../kube/request-info.js';
+import type { ResourceNames } from '../../kube/resource-names.js';
+import { type Exchange, type Observation, writesObject } from '../calls/observation.js';
+import { mayQuoteSecrets, safeToShow } from '../hiding/failure.js';
+import { clip } from '../hiding/redact.js';
 import type { Warn } from './warnings.js';
 
 const MAX_REMEMBERED = 2000;
@@ -37,7 +37,7 @@ async function whyUnserved({ call, info }: Observation, names: ResourceNames): P
   const missing = resource
     ? `the CRD ${resource}.${group} is missing, or lacks that version`
     : 'its CRDs are missing';
-  return `: ${missing}. Install it, or give it to --crds.`;
+  return `: ${missing}. Install it, or give it to --crds. If another project defines it, --crds also takes an https:// URL.`;
 }
 
 /** Passes on, once each, what the server says beside its answers: its warnings, and that it lacks a kind. */

@@ -1,6 +1,6 @@
-import { type Logger, printable } from '../base/logger.js';
-import { qualifiedResource, type RequestInfo } from '../kube/request-info.js';
-import { redactInfo } from './redact.js';
+import { type Logger, printable } from '../../base/logger.js';
+import { qualifiedResource, type RequestInfo } from '../../kube/request-info.js';
+import { redactInfo } from '../hiding/redact.js';
 
 const MAX_RESOURCES = 1000;
 const PRINTED_RESOURCES = 12;

@@ -1,6 +1,6 @@
-import { isFromApiServer } from '../cluster/rancher/answers.js';
-import type { Layer } from '../kube/handler.js';
-import type { ResourceNames } from '../kube/resource-names.js';
+import { isFromApiServer } from '../../cluster/rancher/answers.js';
+import type { Layer } from '../../kube/handler.js';
+import type { ResourceNames } from '../../kube/resource-names.js';
 
 /**
  * `calls()` cannot wait for discovery, so a resource's other spellings are looked up before its first call is

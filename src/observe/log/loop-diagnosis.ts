@@ -1,5 +1,5 @@
-import type { WriteDiff } from '../kube/change.js';
-import type { Observation } from './observation.js';
+import type { WriteDiff } from '../../kube/change.js';
+import type { Observation } from '../calls/observation.js';
 
 const NAMED_FIELDS = 5;
 

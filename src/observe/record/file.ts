@@ -1,10 +1,10 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { finished } from 'node:stream/promises';
-import { KdevproxyError } from '../base/errors.js';
-import { checkWritable } from '../base/files/atomic.js';
-import { MIB, systemReason } from '../base/files/text.js';
-import { type Logger, printable } from '../base/logger.js';
-import type { Call } from '../kube/call.js';
+import { KdevproxyError } from '../../base/errors.js';
+import { checkWritable } from '../../base/files/atomic.js';
+import { MIB, systemReason } from '../../base/files/text.js';
+import { type Logger, printable } from '../../base/logger.js';
+import type { Call } from '../../kube/call.js';
 
 /** See docs/record-format.md for what may change without a new number. */
 const FORMAT_VERSION = 1;

@@ -41,8 +41,16 @@ const BASIC_LOGIN = /(?<=\bBasic {1,3})[A-Za-z\d+/]{4,}=*/g;
 const isLogin = (encoded: string) =>
   /^[^\p{C}\uFFFD:]*:[^\p{C}\uFFFD]*$/u.test(Buffer.from(encoded, 'base64').toString());
 
+const HTML_TAG = String.raw`<\/?(?:[bip]|br|code|d[dt]|div|em|h\d|input|label|li|span|strong|t[dhr])(?:[ /][^<>]{0,300})?>`;
+const TAG_FOLLOWS = new RegExp(HTML_TAG, 'y');
+/** A form or a help text says what to enter: "Password: at least eight characters". */
+const ADVICE =
+  /(?:an?|at|cannot|choose|enter|is|leave|max(?:imum)?\.?|min(?:imum)?\.?|must|needs|no|not|only|please|same|see|should|the|use|your|\d{1,3}) [a-z\d]+\b/iy;
+
 /** Each ends where a value begins, and captures that value's name. */
 const LEADS = [
+  // A label and its value in HTML.
+  new RegExp(String.raw`(?<![\w.-])([\w.-]{1,80}):[ \t]*(?:${HTML_TAG}[ \t]*){1,8}(?!${HTML_TAG})`, 'g'),
   // name: value, name=value and config["name"] = value, also with the value alone on the next line.
   /(?<![\w.-])([\w.-]{1,80})\\?["']?\]?[ \t]*(?:=>|:=|[:=])[ \t]*(?:\r?\n[ \t]+(?=[^\s:#-][^\s:]*[ \t]*$))?/gm,
   // --name value, in a command line or in a list.
@@ -70,6 +78,18 @@ function matchAt(pattern: RegExp, text: string, index: number): RegExpExecArray 
   return pattern.exec(text);
 }
 
+/** What stands before a setting that has its line to itself. Nothing for one in the middle of a line. */
+const marginOf = (lead: RegExpExecArray, text: string) =>
+  /(?:^|\n)([ \t]*(?:- +|export +)?)$/.exec(text.slice(Math.max(0, lead.index - 200), lead.index))?.[1];
+
+/** A label for people, with no value behind it. After a setting's name, the same words may be a passphrase. */
+function isLabel(lead: RegExpExecArray, text: string): boolean {
+  const end = lead.index + lead[0].length;
+  if (!lead[0].includes(':')) return false;
+  const isInProse = /^[A-Z][a-z]+$/.test(lead[1]!) || marginOf(lead, text) === undefined;
+  return !!(matchAt(TAG_FOLLOWS, text, end) ?? (isInProse && matchAt(ADVICE, text, end)));
+}
+
 /** Where the value that follows `lead` starts and ends. */
 function valueAfter(lead: RegExpExecArray, text: string): [number, number] {
   const start = lead.index + lead[0].length;
@@ -77,13 +97,11 @@ function valueAfter(lead: RegExpExecArray, text: string): [number, number] {
   if (quoted) return quoted;
   const list = matchAt(LIST, text, start)?.[0];
   if (list) return [start + list.search(/[^\s-]/), start + list.length];
-  const margin = /(?:^|\n)([ \t]*(?:- +|export +)?)$/.exec(
-    text.slice(Math.max(0, lead.index - 200), lead.index),
-  )?.[1];
+  const margin = marginOf(lead, text);
   const header = margin !== undefined && matchAt(BLOCK_HEADER, text, start)?.[0];
   // A setting on a line of its own may have spaces in its value.
   let extent = margin === undefined ? /(?![[{])[^\s"'&]*/y : /(?:(?![ \t]+#)[^\r\n])*/y;
-  if (lead[0].startsWith('<')) extent = /[^<\n]*/y;
+  if (lead[0].includes('<')) extent = /[^<\n]*/y;
   if (header) extent = new RegExp(`.*\\r?(?:\\n(?:[ \\t]{${margin.length + 1}}.*\\r?|\\r?(?=\\n)))*`, 'y');
   return [start, start + (matchAt(extent, text, start)?.[0].length ?? 0)];
 }
@@ -100,7 +118,7 @@ function* secretSpans(text: string, isProse: boolean): Generator<Span> {
     for (const lead of text.matchAll(pattern)) {
       if (lead.index < hiddenUntil) continue;
       const verdict = judgeName(lead[1]!);
-      if (verdict === 'plain') continue;
+      if (verdict === 'plain' || isLabel(lead, text)) continue;
       // What is not hidden is not skipped either, so reading far would take quadratic time.
       const within = verdict === 'secret' ? text : text.slice(0, lead.index + DOUBTFUL_REACH);
       const [start, end] = valueAfter(lead, within);
@@ -135,12 +153,12 @@ const marker = (_: string, reason: string) => `[hidden: ${reason}]`;
 
 /** A refused value that follows its field's name, in the server's words for validation. */
 const REFUSED_VALUE =
-  /\b((\w{1,80})\]?(?:: (?:Invalid|Unsupported|Duplicate) value| in body must be of type [\w-]+): )(?:-?\d[\d.]*|"(?:[^"\\]|\\.)*")/g;
+  /\b(([\w-]{1,80})\]?(?:\[\d+\])?(?:: (?:Invalid|Unsupported|Duplicate) value| in body must be of type [\w-]+): )(?:-?\d[\d.]*|"(?:[^"\\]|\\.)*")/g;
 
 /** The same for a server's message. */
 export function hideSecretsInProse(message: string): string {
   const withoutValue = (whole: string, lead: string, field: string) =>
-    judgeName(field) === 'secret' ? `${lead}…` : whole;
+    judgeName(field) === 'plain' ? whole : `${lead}…`;
   return hideSecrets(message.replace(REFUSED_VALUE, withoutValue), marker, true);
 }
 

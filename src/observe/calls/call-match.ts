@@ -1,10 +1,16 @@
 import { inspect } from 'node:util';
-import { invalidOption, type KdevproxyError } from '../base/errors.js';
-import { isMapping } from '../base/mapping.js';
-import type { Call, CallMatch } from '../kube/call.js';
+import { invalidOption, type KdevproxyError } from '../../base/errors.js';
+import { isMapping } from '../../base/mapping.js';
+import type { Call, CallMatch } from '../../kube/call.js';
 
 /** Whether the call's resource goes by that spelling. */
-export type IsNamed = (call: Call, spelling: string) => boolean;
+type IsNamed = (call: Call, spelling: string) => boolean;
+
+/** What a match may name. */
+export interface Vocabulary {
+  readonly isNamed: IsNamed;
+  readonly contexts: () => readonly string[];
+}
 
 type Condition = (call: Call) => boolean;
 
@@ -43,11 +49,16 @@ function badMatch(problem: string): KdevproxyError {
 }
 
 /** A misspelt field would match nothing, and a test that expects no such call would pass. */
-function conditionOn(field: string, value: unknown, isNamed: IsNamed): Condition {
+function conditionOn(field: string, value: unknown, { isNamed, contexts }: Vocabulary): Condition {
   const type = FIELD_TYPES.get(field);
   if (type !== typeof value)
     throw badMatch(type ? `a call's ${field} is a ${type}` : `a call has no field ${JSON.stringify(field)}`);
   const text = String(value);
+  if (field === 'context' && !contexts().includes(text))
+    throw invalidOption(
+      `this proxy serves no context ${JSON.stringify(text)}`,
+      `Give one of ${contexts().join(', ')}.`,
+    );
   if (field === 'resource' && text) return (call) => call.resource === text || isNamed(call, text);
   if (field === 'verb' && !VERB.test(text)) throw badMatch(`no call has the verb ${JSON.stringify(text)}`);
   if (field === 'verb') return ({ verb }) => verb === text.toLowerCase();
@@ -57,12 +68,12 @@ function conditionOn(field: string, value: unknown, isNamed: IsNamed): Condition
 }
 
 /** A call matches when it meets them all. */
-export function conditionsOf(match: CallMatch, isNamed: IsNamed): Condition[] {
+export function conditionsOf(match: CallMatch, vocabulary: Vocabulary): Condition[] {
   if (typeof match === 'function') return [match];
   if (!isMapping(match)) throw badMatch(`${inspect(match)} is no match for a call`);
   if (match.resource && /^p(os|u)t$/i.test(String(match.verb)))
     throw badMatch('for a resource, a POST has the verb create and a PUT the verb update');
   return Object.entries(match)
     .filter(([, value]) => value !== undefined)
-    .map(([field, value]) => conditionOn(field, value, isNamed));
+    .map(([field, value]) => conditionOn(field, value, vocabulary));
 }
