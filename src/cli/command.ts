@@ -1,6 +1,6 @@
 import type { Logger } from '../base/logger.js';
 import type { OptionTable } from '../base/options/spec.js';
-import type { Settings } from './settings.js';
+import type { SandboxUse, Settings } from './settings.js';
 import type { UserTerminal } from './terminal.js';
 import type { Values } from './values.js';
 
@@ -41,6 +41,9 @@ export interface Command {
   readonly about: string;
   /** The headings of the options that it takes. */
   readonly groups: readonly string[];
+  readonly sandbox?: SandboxUse;
+  /** It takes a command or arguments after `--`. */
+  readonly takesRest?: boolean;
   readonly ownFlags?: OptionTable;
   readonly examples: readonly (readonly [command: string, about: string])[];
   /** Loaded on demand, so that no command pays for another's imports. */

@@ -12,6 +12,7 @@ export const COMMANDS: readonly Command[] = [
     usage: 'run [operator]',
     about: 'Run an operator and restart it when it changes, or run a command once',
     groups: allBut('As kubectl proxy'),
+    takesRest: true,
     ownFlags: json('Print the kubeconfig and the URLs as one line of JSON before the child starts'),
     examples: [
       ['run ./operator -- --zap-devel', 'An executable, a script or a project folder, with its arguments'],
@@ -19,6 +20,18 @@ export const COMMANDS: readonly Command[] = [
       ['run --sandbox .', "On a local cluster, with the project's CRDs and webhooks"],
     ],
     load: () => import('./run.js'),
+  },
+  {
+    usage: 'test [operator]',
+    about: 'Start a sandbox and the operator, and run a test command against them',
+    groups: allBut('As kubectl proxy'),
+    sandbox: 'by default',
+    takesRest: true,
+    examples: [
+      ['test -- kubectl kuttl test', 'The operator in this folder, and any command that reads KUBECONFIG'],
+      ['test --rbac-check config/rbac -- go test ./test/e2e', 'Also fail if the role lacks a right'],
+    ],
+    load: () => import('./test.js'),
   },
   {
     usage: 'init [path]',
@@ -43,6 +56,7 @@ export const COMMANDS: readonly Command[] = [
     usage: 'sandbox',
     about: 'Start real API servers behind a front that has the shape of Rancher',
     groups: SANDBOX_GROUPS,
+    sandbox: 'always',
     ownFlags: {
       cluster: texts('Id of a downstream cluster (c-m-sandbox)'),
       writeKubeconfig: path('Write the kubeconfig to this file; it is removed at exit'),

@@ -1,12 +1,15 @@
 import { type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import { projectFolder } from './config-search.js';
+import { NotExecutableError } from '../base/processes/programs.js';
 import { createLogger } from './log.js';
 import { type CommandLine, parseCommandLine } from './parse.js';
 import { readProjectFile } from './project-file.js';
 import { mergeSettings } from './settings.js';
 import { surviveHangUp } from './signals.js';
 import { UserTerminal } from './terminal.js';
+
+const NOT_EXECUTABLE = 126;
 
 /** Every other code is a failure at run time: 1. */
 const EXIT_STATUS: Partial<Record<ErrorCode, number>> = {
@@ -29,6 +32,7 @@ function report(error: unknown, logger: Logger): number {
   if (known?.code === 'ABORTED') return typeof known.cause === 'number' ? known.cause : 130;
   logger.error(explain(error), { code: known?.code });
   if (!known && error instanceof Error) for (const line of error.stack?.split('\n') ?? []) logger.debug(line);
+  if (error instanceof NotExecutableError) return NOT_EXECUTABLE;
   return (known && EXIT_STATUS[known.code]) ?? 1;
 }
 
@@ -39,8 +43,7 @@ async function execute(argv: readonly string[]): Promise<number> {
     line = await parseCommandLine(argv);
     if (!line) return 0;
     const [file, { default: body }] = await Promise.all([readProjectFile(line), line.command.load()]);
-    const isSandbox = line.command.usage === 'sandbox';
-    const { logLevel, logFormat, configEnv, ...settings } = mergeSettings(file.values, line.flags, isSandbox);
+    const { logLevel, logFormat, configEnv, ...settings } = mergeSettings(file.values, line.flags, line.command.sandbox);
     logger = createLogger(logLevel, logFormat);
     for (const [level, message] of file.notes) logger[level](message);
     const isQuiet = logLevel === 'warn' || logLevel === 'error';

@@ -139,7 +139,7 @@ export async function parseCommandLine(argv: readonly string[]): Promise<Command
   await parser.parseAsync();
 
   if (line) checkFlags(line.flags, line.accepted);
-  if (line && line.rest.length > 0 && nameOf(line.command) !== 'run')
-    throw refuse('only `run` takes arguments after --');
+  if (line && line.rest.length > 0 && !line.command.takesRest)
+    throw refuse('only `run`, `test` and `check` take arguments after --');
   return line;
 }

@@ -20,7 +20,9 @@ const OwnFlags = v.object({
   writeKubeconfig: v.optional(v.string()),
 });
 
-export default async function sandbox({ settings, configEnv, own, project }: Invocation): Promise<number> {
+export default async function sandbox(invocation: Invocation): Promise<number> {
+  const { configEnv, own, project } = invocation;
+  const { sandbox: _implied, expectUid: _none, ...settings } = invocation.settings;
   const { cluster: ids, writeKubeconfig: copy } = v.parse(OwnFlags, own);
   if (copy) await checkKubeconfigDestination(copy);
   const signal = stopSignal();

@@ -10,6 +10,9 @@ export interface Settings extends RunOptions, ConfigEnv {
   readonly logFormat?: string;
 }
 
+/** A command may run on a sandbox with no `--sandbox`: always, or unless a flag names a real cluster. */
+export type SandboxUse = 'always' | 'by default' | undefined;
+
 export const TARGET_CHOICE = ['context', 'rancherCluster', 'sandbox'];
 
 /** Lists that a flag replaces, though they are no guards. */
@@ -18,14 +21,21 @@ const REPLACED = ['args', 'only'];
 const without = (values: Values, names: readonly string[]): Values =>
   Object.fromEntries(Object.entries(values).filter(([name]) => !names.includes(name)));
 
+/** These name a real cluster, unless `--sandbox` stands beside them. */
+const REAL_TARGET = ['context', 'rancherCluster', 'kubeconfig', 'server', 'cluster'];
+
+/** The flags of a command that uses a sandbox by default: the file alone never takes it to a real cluster. */
+function withImpliedSandbox(file: Values, flags: Values, sandbox: SandboxUse): Values {
+  if (!sandbox || flags.sandbox !== undefined) return flags;
+  if (sandbox === 'by default' && REAL_TARGET.some((name) => flags[name])) return { ...flags, sandbox: false };
+  return file.sandbox && !TARGET_CHOICE.some((name) => flags[name]) ? flags : { ...flags, sandbox: true };
+}
+
 /** A flag overrides a scalar and adds to a list, except where adding would widen what is touched. */
-export function mergeSettings(
-  { env: configEnv, ...file }: Values,
-  flags: Values,
-  isSandbox = false,
-): Settings {
+export function mergeSettings({ env: configEnv, ...file }: Values, typed: Values, sandbox?: SandboxUse): Settings {
+  const flags = withImpliedSandbox(file, typed, sandbox);
   const choosesTarget = TARGET_CHOICE.some((name) => flags[name]);
-  const hasSandbox = isSandbox || (flags.sandbox ?? (!choosesTarget && file.sandbox));
+  const hasSandbox = flags.sandbox ?? (!choosesTarget && file.sandbox);
   // One file serves the sandbox and real clusters.
   const unusable = hasSandbox ? [] : Object.keys(file).filter((name) => OPTIONS.get(name)?.sandboxOnly);
   const kept = without(file, [...(choosesTarget ? TARGET_CHOICE : []), ...unusable]);

@@ -1,3 +1,4 @@
+import { GroupSignals } from '../base/processes/group-signals.js';
 import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { constants } from 'node:os';
@@ -37,4 +38,27 @@ export function surviveHangUp(): void {
   process.on('exit', () => {
     for (const fd of terminals) if (!isatty(fd)) closeSync(fd);
   });
+}
+
+/** Calls `listener` once for each signal that someone sent. */
+export function onSignals(
+  names: readonly NodeJS.Signals[],
+  signals: GroupSignals,
+  listener: (name: NodeJS.Signals, groupHasIt: boolean) => void,
+): void {
+  async function receive(name: NodeJS.Signals): Promise<void> {
+    const recipient = await signals.recipientOf(name);
+    if (recipient !== 'echo') listener(name, recipient === 'group');
+  }
+  for (const name of names) process.on(name, () => void receive(name));
+}
+
+/** Runs what has a child, with a way to tell a signal to us from one to our whole group. */
+export async function withGroupSignals(work: (signals: GroupSignals) => Promise<number>): Promise<number> {
+  const signals = new GroupSignals();
+  try {
+    return await work(signals);
+  } finally {
+    await signals.close();
+  }
 }

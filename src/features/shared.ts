@@ -68,6 +68,7 @@ export async function prepareShared(
     permissions,
     addFault: injecting.addFault,
     servingCerts: () => installing?.servingCerts(),
+    webhooksAnswer: async () => installing?.webhooksAnswer() ?? true,
     /** The guards come first, so that they limit our own calls too. */
     async attach(accesses: readonly RemoteAccess[]): Promise<AttachedCluster[]> {
       const clusters = await Promise.all(

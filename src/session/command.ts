@@ -6,8 +6,9 @@ import { startChild } from '../base/processes/child.js';
 import { commandPlan } from '../project/file.js';
 import { entryReader, userEnvironment } from '../runner/environment/entries.js';
 import { launcherFor } from '../runner/launcher.js';
+import type { Plan } from '../runner/plan.js';
 import type { Proxy } from './api.js';
-import { hostOnNewProxy } from './host.js';
+import { hostOnNewProxy, type SeatHost } from './host.js';
 import { type InLibrary, separateSandbox } from './lifetimes.js';
 import { checkLibraryOptions, refuseUnusedOptions } from './options.js';
 import type { RunHooks, RunOptions } from './run-options.js';
@@ -22,55 +23,58 @@ export interface RunningCommand {
 
 export interface CommandHooks extends RunHooks {
   /** Called when the logins are done, just before the command gets the terminal. */
-  readonly beforeStart?: () => void;
+  readonly beforeStart?: (() => void) | undefined;
 }
 
-export function launchCommand(
-  argv: readonly string[],
-  options: RunOptions,
-  hooks: CommandHooks,
+/** Checks that the program is there. */
+export async function planCommand(argv: readonly string[], options: RunOptions, { configEnv }: RunHooks) {
+  checkLibraryOptions(options);
+  const readEntries = entryReader({ ...options, configEnv });
+  const env = await userEnvironment(readEntries);
+  return { readEntries, plan: commandPlan(argv, { env, hasBuild: !!options.build, hasWatch: false }) };
+}
+
+/** Runs the command once, and then unwinds `cleanup`. */
+export async function runToEnd(
+  plan: Plan,
+  host: SeatHost,
+  options: RunOptions & Pick<CommandHooks, 'beforeStart'>,
+  cleanup: CleanupStack,
 ): Promise<RunningCommand> {
+  const { signal } = options;
+  const { proxy, sandbox } = await host.ready;
+  // So that a project's envtest suite runs as it is.
+  const variables = sandbox && !process.env['KUBEBUILDER_ASSETS'] ? { KUBEBUILDER_ASSETS: sandbox.assetsFolder } : {};
+  const launcher = launcherFor({ plan, args: [], addedArgs: listOf(options.addArg), variables }, host, options);
+  cleanup.defer(onAbort(signal, launcher.cancel));
+  const { command, env } = await launcher.prepare({ type: 'start' }).catch((error: unknown) => {
+    throw signal?.aborted ? abortedError(signal) : error;
+  });
+  if (signal?.aborted) throw abortedError(signal);
+
+  options.beforeStart?.();
+  // It stays in our process group, which is how it keeps the terminal.
+  const child = await startChild(command, env, { stdio: 'inherit' }, launcher.watchdog);
+  void child.exited.then(child.release);
+  cleanup.defer(launcher.afterExit);
+  const kill = (name?: NodeJS.Signals) => void child.process.kill(name);
+  cleanup.defer(
+    onAbort(signal, () => {
+      kill('SIGTERM');
+      const timer = setTimeout(kill, launcher.graceMs, 'SIGKILL');
+      void child.exited.then(() => clearTimeout(timer));
+    }),
+  );
+  const done = child.exited.then(({ status }) => cleanup.close().then(() => status));
+  return { proxy, done, kill };
+}
+
+export function launchCommand(argv: readonly string[], options: RunOptions, hooks: CommandHooks): Promise<RunningCommand> {
   return CleanupStack.guard(async (cleanup) => {
-    checkLibraryOptions(options);
-    const readEntries = entryReader({ ...options, configEnv: hooks.configEnv });
-    const { signal } = options;
-    const plan = commandPlan(argv, {
-      env: await userEnvironment(readEntries),
-      hasBuild: !!options.build,
-      hasWatch: false,
-    });
+    const { plan, readEntries } = await planCommand(argv, options, hooks);
     const circumstances = { ...hooks, hasGenerator: Boolean(options.build) };
     const host = await hostOnNewProxy(options, { child: 'command', readEntries }, circumstances, cleanup);
-    const { proxy, sandbox } = await host.ready;
-    // So that a project's envtest suite runs as it is.
-    const variables =
-      sandbox && !process.env['KUBEBUILDER_ASSETS'] ? { KUBEBUILDER_ASSETS: sandbox.assetsFolder } : {};
-    const launcher = launcherFor(
-      { plan, args: [], addedArgs: listOf(options.addArg), variables },
-      host,
-      options,
-    );
-    cleanup.defer(onAbort(signal, launcher.cancel));
-    const { command, env } = await launcher.prepare({ type: 'start' }).catch((error: unknown) => {
-      throw signal?.aborted ? abortedError(signal) : error;
-    });
-    if (signal?.aborted) throw abortedError(signal);
-
-    hooks.beforeStart?.();
-    // It stays in our process group, which is how it keeps the terminal.
-    const child = await startChild(command, env, { stdio: 'inherit' }, launcher.watchdog);
-    void child.exited.then(child.release);
-    cleanup.defer(launcher.afterExit);
-    const kill = (name?: NodeJS.Signals) => void child.process.kill(name);
-    cleanup.defer(
-      onAbort(signal, () => {
-        kill('SIGTERM');
-        const timer = setTimeout(kill, launcher.graceMs, 'SIGKILL');
-        void child.exited.then(() => clearTimeout(timer));
-      }),
-    );
-    const done = child.exited.then(({ status }) => cleanup.close().then(() => status));
-    return { proxy, done, kill };
+    return runToEnd(plan, host, { ...options, beforeStart: hooks.beforeStart }, cleanup);
   });
 }
 

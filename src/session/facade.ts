@@ -1,13 +1,15 @@
 import { KdevproxyError } from '../base/errors.js';
+import { localKubeconfig } from '../cluster/kubeconfig/local.js';
 import type { SharedFeatures } from '../features/shared.js';
 import type { ProxiedCluster, Proxy } from './api.js';
 import { loadKubeConfig, openDirect } from './direct.js';
 import type { OpenSeat, Seat } from './seat.js';
 
 /** What the library's callers get, and nothing more. */
-export function publicProxy({ served, kubeconfig }: OpenSeat, seat: Seat, shared: SharedFeatures): Proxy {
+export function publicProxy({ served, serving }: OpenSeat, seat: Seat, shared: SharedFeatures): Proxy {
   const { kubeconfigPath, launches, run } = seat;
   const close = () => run.cleanup.close();
+  const kubeconfig = localKubeconfig(served, serving.access);
   const { history, inspectorUrl } = shared.calls;
   const clusters = served.map((each): ProxiedCluster => {
     const { context, server, url, namespace } = each;

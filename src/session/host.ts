@@ -7,14 +7,13 @@ import type { Host } from '../runner/launcher.js';
 import type { ProxyOptions } from './api.js';
 import {
   type Circumstances,
-  type Occupant,
   occupiedBy,
   type OpenProxy,
   type PreparedProxy,
   prepareProxy,
 } from './open.js';
 import { optionsIn, without } from './options.js';
-import { prepareSeat, type Seat } from './seat.js';
+import { type Occupant, prepareSeat, type Seat } from './seat.js';
 
 /** A seat that is being opened for a child of ours. */
 export interface SeatHost extends Host {
@@ -86,7 +85,7 @@ export async function hostBeside(
   const listeners = cleanup.use(new CleanupStack());
   const { logger = proxy.seat.run.logger } = own;
   const run = { ...proxy.seat.run, ...occupiedBy(occupant, seatCleanup), logger, signal: start.signal };
-  const seat = await prepareSeat(options, run, proxy.shared, occupant.ownDeployment);
+  const seat = await prepareSeat(options, run, proxy.shared, occupant);
   const opening = proxy.open().then(async (opened) => {
     await seat.open(opened.attached, listeners);
     return opened;

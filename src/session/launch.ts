@@ -8,7 +8,9 @@ import { openEditLoop } from '../runner/edit-loop.js';
 import type { Program } from '../runner/launcher.js';
 import type { OutputTail } from '../runner/operator-log.js';
 import { hostBeside, hostOnNewProxy, type SeatHost } from './host.js';
-import type { Circumstances, Occupant, PreparedProxy } from './open.js';
+import type { Circumstances, PreparedProxy } from './open.js';
+import { followReadiness } from './readiness.js';
+import type { Occupant } from './seat.js';
 import type { RunHooks, RunOptions } from './run-options.js';
 import { type RunningOperator, runningOperator } from './running-operator.js';
 
@@ -30,8 +32,16 @@ export interface LaunchRequest extends Pick<Circumstances, 'workedOut'> {
   readonly output?: OutputTail | undefined;
   /** With `false`, only `output` has it. */
   readonly echoesOutput?: boolean | undefined;
+  /** An exit is followed by a restart, also when nothing is watched. */
+  readonly restartsAlways?: boolean | undefined;
   /** A first build that fails is logged, and a save is awaited. */
   readonly awaitsGoodBuild: boolean;
+}
+
+export interface Launched {
+  readonly operator: RunningOperator;
+  /** The insides of its proxy, for seating others there. */
+  readonly proxy: PreparedProxy;
 }
 
 function withPrefix(logger: Logger, prefix: string): Logger {
@@ -68,12 +78,13 @@ async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<S
 }
 
 /** Builds and starts the programs, and resolves when they run. The first builds go on while the proxy starts. */
-export function launch(request: LaunchRequest): Promise<RunningOperator> {
-  const { members, output, awaitsGoodBuild, echoesOutput } = request;
+export function launch(request: LaunchRequest): Promise<Launched> {
+  const { members, output, awaitsGoodBuild, echoesOutput, restartsAlways } = request;
   const { signal } = request.options;
   return CleanupStack.guard(async (cleanup) => {
     const hosts = await seatAll(request, cleanup);
     const exits: ProcessExit[] = [];
+    const ready = followReadiness(hosts[0]!.proxy, exits);
     const drivers: Driver[] = [];
     const width = Math.max(...members.map(({ name = '' }) => name.length));
     for (const [index, member] of members.entries()) {
@@ -86,7 +97,7 @@ export function launch(request: LaunchRequest): Promise<RunningOperator> {
         await openEditLoop(
           member,
           host,
-          { ...options, awaitsGoodBuild, echoesOutput, outputPrefix, onExit, onOutput },
+          { ...options, awaitsGoodBuild, echoesOutput, restartsAlways, outputPrefix, onExit, onOutput },
           cleanup,
         ),
       );
@@ -97,12 +108,12 @@ export function launch(request: LaunchRequest): Promise<RunningOperator> {
       const first = await driver.change();
       if (!first.started && first.isFatal) throw first.error;
     });
-    await Promise.all([...hosts.map(({ ready }) => ready), ...starts]);
+    await Promise.all([...hosts.map((host) => host.ready), ...starts]);
     const { proxy } = await hosts[0]!.ready;
-    const operator = runningOperator({ proxy, exits, drivers, output, cleanup });
+    const operator = runningOperator({ proxy, exits, ready, drivers, output, cleanup });
     // A proxy that closes first takes its operators with it.
     request.proxy?.seat.run.cleanup.use(operator);
-    return operator;
+    return { operator, proxy: hosts[0]!.proxy };
   }).catch((error: unknown) => {
     throw signal?.aborted ? abortedError(signal) : error;
   });

@@ -7,19 +7,13 @@ import type { Terminal } from '../base/terminal.js';
 import type { Run } from '../features/feature.js';
 import { type AttachedCluster, prepareShared, type SharedFeatures } from '../features/shared.js';
 import type { OwnDeployment } from '../project/own-deployment.js';
-import { type EntryReader, userEnvironment } from '../runner/environment/entries.js';
+import { userEnvironment } from '../runner/environment/entries.js';
 import type { OpenSandbox } from '../sandbox/open.js';
 import type { Proxy, ProxyOptions } from './api.js';
 import { chooseRemotes, connectAll } from './choose.js';
 import { publicProxy } from './facade.js';
-import { prepareSeat, type Seat, type ServedCluster } from './seat.js';
+import { type Occupant, prepareSeat, type OpenSeat, type Seat, type ServedCluster } from './seat.js';
 import { checkClusters, warnAboutClusters } from './start-checks.js';
-
-/** Who sits in a seat. */
-export interface Occupant extends Pick<Run, 'child'>, Partial<Pick<Run, 'isWholeCommand'>> {
-  readonly readEntries: EntryReader;
-  readonly ownDeployment?: OwnDeployment | undefined;
-}
 
 /** What a start knows beside the user's options. */
 export interface Circumstances extends Partial<Pick<Run, 'hasGenerator' | 'workedOut'>> {
@@ -62,6 +56,12 @@ export function occupiedBy({ child, isWholeCommand, readEntries }: Occupant, cle
   };
 }
 
+/** A Deployment that the user did not name must not move a test's objects to its namespace. */
+function inOwnNamespaces({ served, serving }: OpenSeat, attached: readonly AttachedCluster[]): OpenSeat {
+  const own = served.map((each, index) => ({ ...each, namespace: attached[index]!.cluster.namespace }));
+  return { served: own, serving };
+}
+
 async function start(
   { options, shared, seat }: PreparedProxy,
   { terminal, sharedSandbox }: Circumstances,
@@ -84,7 +84,7 @@ async function start(
   for (const hooks of shared.hooks.toReversed()) reports.defer(() => hooks.finish?.());
   if (options.waitForCluster === false) cleanup.defer(warnAboutClusters(accesses, options));
   return {
-    proxy: publicProxy(opened, seat, shared),
+    proxy: publicProxy(options.deployment ? opened : inOwnNamespaces(opened, attached), seat, shared),
     clusters: opened.served,
     sandbox: choice.sandbox,
     attached,
@@ -127,7 +127,7 @@ export function prepareProxy(
     const prepared: PreparedProxy = {
       options,
       shared,
-      seat: await prepareSeat(options, run, shared, occupant.ownDeployment),
+      seat: await prepareSeat(options, run, shared, occupant),
       open: () => (opening ??= abortable(() => start(prepared, circumstances))),
       close: () => cleanup.close(),
     };

@@ -73,5 +73,5 @@ export async function startOperator(
   const proxy = running && preparedFormOf(running, rest);
   const { options, sharedSandbox } = separateSandbox(rest);
   const planned = await planOperator(operator, options, { sharedSandbox });
-  return launch({ ...planned, proxy, output: new OutputTail(), awaitsGoodBuild: false });
+  return (await launch({ ...planned, proxy, output: new OutputTail(), awaitsGoodBuild: false })).operator;
 }

@@ -1,6 +1,6 @@
 import type { CleanupStack } from '../base/cleanup.js';
 import type { ProcessExit } from '../base/processes/child.js';
-import { mayGoUnawaited } from '../base/waiting.js';
+import { mayGoUnawaited, type WaitOptions } from '../base/waiting.js';
 import type { Driver, Outcome } from '../runner/driver.js';
 import type { OutputTail } from '../runner/operator-log.js';
 import type { Proxy } from './api.js';
@@ -16,6 +16,8 @@ export interface RunningOperator extends AsyncDisposable {
    * and then it gives that status. Otherwise it gives 0.
    */
   readonly done: Promise<number>;
+  /** Resolves when it watches and its webhooks answer, within 120 s by default. Rejects if it dies first. */
+  ready(options?: WaitOptions): Promise<void>;
   /** Builds, and resolves when the new process has started. If the build fails it rejects, and the old one stays. */
   restart(): Promise<void>;
   /** Stops the process within the grace period. The proxy stays up. */
@@ -30,7 +32,7 @@ export interface RunningOperator extends AsyncDisposable {
   kill(): Promise<void>;
 }
 
-interface Parts extends Pick<RunningOperator, 'proxy' | 'exits'> {
+interface Parts extends Pick<RunningOperator, 'proxy' | 'exits' | 'ready'> {
   /** One for each program. */
   readonly drivers: readonly Driver[];
   readonly output: OutputTail | undefined;
@@ -42,7 +44,7 @@ async function allStarted(outcomes: readonly Promise<Outcome>[]): Promise<void> 
 }
 
 /** A project's programs as one operator: each action goes to all, and the end of one is the end of all. */
-export function runningOperator({ proxy, exits, drivers, output, cleanup }: Parts): RunningOperator {
+export function runningOperator({ proxy, exits, ready, drivers, output, cleanup }: Parts): RunningOperator {
   const closeAll = () => drivers.forEach((driver) => driver.close());
   // Whoever closes learns of a failure there, and need not also handle this.
   const done = mayGoUnawaited(
@@ -67,6 +69,7 @@ export function runningOperator({ proxy, exits, drivers, output, cleanup }: Part
       return output?.text ?? '';
     },
     done,
+    ready,
     restart: () => allStarted(drivers.map((driver) => driver.change())),
     stop: () => halt('stop'),
     start,

@@ -4,25 +4,34 @@ import { followLinks } from '../base/files/atomic.js';
 import type { Cluster } from '../cluster/cluster.js';
 import {
   checkKubeconfigDestination,
-  type LocalKubeconfig,
   localKubeconfig,
   removeKubeconfig,
   writeKubeconfig,
 } from '../cluster/kubeconfig/local.js';
 import type { Run, Serving } from '../features/feature.js';
-import { type ChildsCluster, prepareSeatFeatures } from '../features/seat.js';
+import { type ChildsCluster, prepareSeatFeatures, type SeatFeatures } from '../features/seat.js';
 import type { AttachedCluster, SharedFeatures } from '../features/shared.js';
 import { type Listener, prepareLocalSide } from '../http/listener/local-side.js';
 import type { OwnDeployment } from '../project/own-deployment.js';
+import type { EntryReader } from '../runner/environment/entries.js';
 import { checkEnvDestination } from '../runner/environment/written-file.js';
 import type { ProxyOptions } from './api.js';
 import { launchesOf, type SeatLaunches } from './launches.js';
 
 export type ServedCluster = Cluster & Pick<Listener, 'url' | 'address'>;
 
+/** Who sits in a seat. */
+export interface Occupant extends Pick<Run, 'child'>, Partial<Pick<Run, 'isWholeCommand'>> {
+  readonly readEntries: EntryReader;
+  readonly ownDeployment?: OwnDeployment | undefined;
+  /** A test's command. Its calls pass the guards as the developer's, meet no fault and are in no report. */
+  readonly isUnobserved?: boolean;
+}
+
+const NO_FEATURES: SeatFeatures = { hooks: [], attach: async ({ cluster }) => cluster };
+
 export interface OpenSeat {
   readonly served: readonly ServedCluster[];
-  readonly kubeconfig: LocalKubeconfig;
   readonly serving: Serving;
 }
 
@@ -52,9 +61,9 @@ export async function prepareSeat(
   options: ProxyOptions,
   run: Run,
   shared: SharedFeatures,
-  ownDeployment?: OwnDeployment,
+  { ownDeployment, isUnobserved }: Pick<Occupant, 'ownDeployment' | 'isUnobserved'>,
 ): Promise<Seat> {
-  const features = await prepareSeatFeatures(options, run, shared, ownDeployment);
+  const features = isUnobserved ? NO_FEATURES : await prepareSeatFeatures(options, run, shared, ownDeployment);
   const local = await prepareLocalSide(options, run.logger);
   await claimOwnFiles(options, run);
   const kubeconfigPath = resolve(options.writeKubeconfig || join(run.workspace.folder(), 'kubeconfig.json'));
@@ -67,7 +76,7 @@ export async function prepareSeat(
     run,
     kubeconfigPath,
     launches: launchesOf(
-      [...shared.hooks, ...features.hooks],
+      isUnobserved ? [] : [...shared.hooks, ...features.hooks],
       () => pointing,
       options,
       run,
@@ -95,7 +104,7 @@ export async function prepareSeat(
         access: local.access,
       };
       for (const hooks of features.hooks) await hooks.onServing?.(serving);
-      return { served, kubeconfig, serving };
+      return { served, serving };
     },
   };
 }
