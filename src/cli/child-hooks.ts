@@ -8,7 +8,11 @@ import { readyJson, tellOfAddresses } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';
 import { mergeSettings } from './settings.js';
 
-export function hooksFor(invocation: Invocation, signal: AbortSignal, afterReady?: RunHooks['onReady']): RunHooks {
+export function hooksFor(
+  invocation: Invocation,
+  signal: AbortSignal,
+  afterReady?: RunHooks['onReady'],
+): RunHooks {
   const { config, configEnv, own, terminal } = invocation;
   const onReady: RunHooks['onReady'] = (opened) => {
     tellOfAddresses(opened, invocation);
@@ -18,7 +22,11 @@ export function hooksFor(invocation: Invocation, signal: AbortSignal, afterReady
   return { terminal, configEnv, onReady, home: config && dirname(config), choose: chooser(terminal, signal) };
 }
 
-export function offerUntilClosed(sandbox: string | undefined, invocation: Invocation, cleanup: CleanupStack): void {
+export function offerUntilClosed(
+  sandbox: string | undefined,
+  invocation: Invocation,
+  cleanup: CleanupStack,
+): void {
   const offered = offerSandbox(sandbox, invocation);
   cleanup.defer(async () => (await offered)());
 }
@@ -35,4 +43,3 @@ export function programOptions({ operator: path, rest, settings, flags, project 
   const { args, buildFlags } = isCommand || isAnother ? mergeSettings({}, flags) : settings;
   return { args: path !== undefined && rest.length > 0 ? rest : args, buildFlags };
 }
-

@@ -1,7 +1,7 @@
 import { type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
-import { projectFolder } from './config-search.js';
 import { NotExecutableError } from '../base/processes/programs.js';
+import { projectFolder } from './config-search.js';
 import { createLogger } from './log.js';
 import { type CommandLine, parseCommandLine } from './parse.js';
 import { readProjectFile } from './project-file.js';
@@ -43,7 +43,11 @@ async function execute(argv: readonly string[]): Promise<number> {
     line = await parseCommandLine(argv);
     if (!line) return 0;
     const [file, { default: body }] = await Promise.all([readProjectFile(line), line.command.load()]);
-    const { logLevel, logFormat, configEnv, ...settings } = mergeSettings(file.values, line.flags, line.command.sandbox);
+    const { logLevel, logFormat, configEnv, ...settings } = mergeSettings(
+      file.values,
+      line.flags,
+      line.command.sandbox,
+    );
     logger = createLogger(logLevel, logFormat);
     for (const [level, message] of file.notes) logger[level](message);
     const isQuiet = logLevel === 'warn' || logLevel === 'error';

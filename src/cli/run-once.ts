@@ -11,7 +11,11 @@ import { hurries, onSignals, statusForSignal, STOP_SIGNALS } from './signals.js'
 type Launch = (options: RunOptions, hooks: CommandHooks) => Promise<RunningCommand>;
 
 /** Gives the terminal and the signals to a command, and gives its status. */
-export async function runOnce(invocation: Invocation, signals: GroupSignals, launch: Launch): Promise<number> {
+export async function runOnce(
+  invocation: Invocation,
+  signals: GroupSignals,
+  launch: Launch,
+): Promise<number> {
   const { settings, terminal } = invocation;
   const starting = new AbortController();
   let command: RunningCommand | undefined;
@@ -32,11 +36,7 @@ export async function runOnce(invocation: Invocation, signals: GroupSignals, lau
       // Scripts may run side by side, and one must not lose its cluster when another ends.
       if (terminal.canPrompt) offerUntilClosed(sandbox?.kubeconfigPath, invocation, cleanup);
     });
-    command = await launch(
-      { ...settings, logger, signal: starting.signal },
-      { ...hooks, beforeStart },
-    );
+    command = await launch({ ...settings, logger, signal: starting.signal }, { ...hooks, beforeStart });
     return withChecks(await command.done, command.proxy);
   });
 }
-

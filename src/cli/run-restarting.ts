@@ -55,7 +55,11 @@ export async function runRestarting(
       offerUntilClosed(opened.sandbox?.kubeconfigPath, invocation, cleanup);
       void rememberClusters(opened, invocation);
     };
-    const hooks = { ...hooksFor(invocation, stopping.signal, onReady), sharedSandbox, isGuest: !!sharedSandbox };
+    const hooks = {
+      ...hooksFor(invocation, stopping.signal, onReady),
+      sharedSandbox,
+      isGuest: !!sharedSandbox,
+    };
     const launching = planOperator(path ?? (rest.length > 0 ? rest : undefined), options, hooks).then(
       async (planned) => (await launch({ ...planned, awaitsGoodBuild: true })).operator,
     );
@@ -64,4 +68,3 @@ export async function runRestarting(
     return hurriedStatus ?? withChecks(status, operator.proxy);
   });
 }
-

@@ -27,12 +27,17 @@ const REAL_TARGET = ['context', 'rancherCluster', 'kubeconfig', 'server', 'clust
 /** The flags of a command that uses a sandbox by default: the file alone never takes it to a real cluster. */
 function withImpliedSandbox(file: Values, flags: Values, sandbox: SandboxUse): Values {
   if (!sandbox || flags.sandbox !== undefined) return flags;
-  if (sandbox === 'by default' && REAL_TARGET.some((name) => flags[name])) return { ...flags, sandbox: false };
+  if (sandbox === 'by default' && REAL_TARGET.some((name) => flags[name]))
+    return { ...flags, sandbox: false };
   return file.sandbox && !TARGET_CHOICE.some((name) => flags[name]) ? flags : { ...flags, sandbox: true };
 }
 
 /** A flag overrides a scalar and adds to a list, except where adding would widen what is touched. */
-export function mergeSettings({ env: configEnv, ...file }: Values, typed: Values, sandbox?: SandboxUse): Settings {
+export function mergeSettings(
+  { env: configEnv, ...file }: Values,
+  typed: Values,
+  sandbox?: SandboxUse,
+): Settings {
   const flags = withImpliedSandbox(file, typed, sandbox);
   const choosesTarget = TARGET_CHOICE.some((name) => flags[name]);
   const hasSandbox = flags.sandbox ?? (!choosesTarget && file.sandbox);

@@ -1,8 +1,8 @@
-import { GroupSignals } from '../base/processes/group-signals.js';
 import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
+import { GroupSignals } from '../base/processes/group-signals.js';
 
 export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 

@@ -1,7 +1,7 @@
+import { stripVTControlCharacters } from 'node:util';
 import { invalidOption } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import { describeCall } from '../observe/calls/history.js';
-import { stripVTControlCharacters } from 'node:util';
 import { type Evidence, launchTest } from '../session/test-run.js';
 import { programOptions } from './child-hooks.js';
 import type { Invocation } from './command.js';
@@ -17,10 +17,16 @@ function show({ exits, output, failedCalls }: Evidence, logger: Logger): void {
     if (lines.length > 0) for (const line of [heading, ...lines]) logger.error(line);
   };
   const lines = stripVTControlCharacters(output).replaceAll('\t', '  ').split(/\r?\n/).filter(Boolean);
-  list("the operator's last output:", lines.slice(-SHOWN_LINES).map((line) => `  ${line}`));
+  list(
+    "the operator's last output:",
+    lines.slice(-SHOWN_LINES).map((line) => `  ${line}`),
+  );
   const calls = new Set(failedCalls.map((call) => describeCall(call, false)));
   list("the operator's last failed calls:", [...calls].slice(-SHOWN_CALLS));
-  if (exits.length > 0) logger.error(`the test fails, because the operator ended ${exits.length === 1 ? 'once' : `${exits.length} times`}`);
+  if (exits.length > 0)
+    logger.error(
+      `the test fails, because the operator ended ${exits.length === 1 ? 'once' : `${exits.length} times`}`,
+    );
 }
 
 export default async function test(invocation: Invocation): Promise<number> {

@@ -44,8 +44,13 @@ export async function runToEnd(
   const { signal } = options;
   const { proxy, sandbox } = await host.ready;
   // So that a project's envtest suite runs as it is.
-  const variables = sandbox && !process.env['KUBEBUILDER_ASSETS'] ? { KUBEBUILDER_ASSETS: sandbox.assetsFolder } : {};
-  const launcher = launcherFor({ plan, args: [], addedArgs: listOf(options.addArg), variables }, host, options);
+  const variables =
+    sandbox && !process.env['KUBEBUILDER_ASSETS'] ? { KUBEBUILDER_ASSETS: sandbox.assetsFolder } : {};
+  const launcher = launcherFor(
+    { plan, args: [], addedArgs: listOf(options.addArg), variables },
+    host,
+    options,
+  );
   cleanup.defer(onAbort(signal, launcher.cancel));
   const { command, env } = await launcher.prepare({ type: 'start' }).catch((error: unknown) => {
     throw signal?.aborted ? abortedError(signal) : error;
@@ -69,7 +74,11 @@ export async function runToEnd(
   return { proxy, done, kill };
 }
 
-export function launchCommand(argv: readonly string[], options: RunOptions, hooks: CommandHooks): Promise<RunningCommand> {
+export function launchCommand(
+  argv: readonly string[],
+  options: RunOptions,
+  hooks: CommandHooks,
+): Promise<RunningCommand> {
   return CleanupStack.guard(async (cleanup) => {
     const { plan, readEntries } = await planCommand(argv, options, hooks);
     const circumstances = { ...hooks, hasGenerator: Boolean(options.build) };

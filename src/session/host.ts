@@ -5,13 +5,7 @@ import { mayGoUnawaited } from '../base/waiting.js';
 import { PLACE_OPTIONS } from '../features/seat.js';
 import type { Host } from '../runner/launcher.js';
 import type { ProxyOptions } from './api.js';
-import {
-  type Circumstances,
-  occupiedBy,
-  type OpenProxy,
-  type PreparedProxy,
-  prepareProxy,
-} from './open.js';
+import { type Circumstances, occupiedBy, type OpenProxy, type PreparedProxy, prepareProxy } from './open.js';
 import { optionsIn, without } from './options.js';
 import { type Occupant, prepareSeat, type Seat } from './seat.js';
 

@@ -10,9 +10,9 @@ import type { OutputTail } from '../runner/operator-log.js';
 import { hostBeside, hostOnNewProxy, type SeatHost } from './host.js';
 import type { Circumstances, PreparedProxy } from './open.js';
 import { followReadiness } from './readiness.js';
-import type { Occupant } from './seat.js';
 import type { RunHooks, RunOptions } from './run-options.js';
 import { type RunningOperator, runningOperator } from './running-operator.js';
+import type { Occupant } from './seat.js';
 
 /** One program of an operator, with what it has for itself. */
 export interface Member extends Program, Omit<Occupant, 'child'> {

@@ -15,7 +15,8 @@ export function followReadiness({ shared, seat }: PreparedProxy, exits: readonly
   let latest = { isWatching: false, listedAt: Infinity, earlierExits: 0 };
 
   seat.run.events.on('started', () => {
-    const launch = (latest = { isWatching: false, listedAt: Infinity, earlierExits: exits.length });
+    latest = { isWatching: false, listedAt: Infinity, earlierExits: exits.length };
+    const launch = latest;
     function isLastNeeded({ verb, status, resource }: Call): boolean {
       if (status >= 300 || resource === 'leases') return launch !== latest;
       if (verb === 'list') launch.listedAt = Math.min(launch.listedAt, performance.now());

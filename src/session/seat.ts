@@ -63,7 +63,9 @@ export async function prepareSeat(
   shared: SharedFeatures,
   { ownDeployment, isUnobserved }: Pick<Occupant, 'ownDeployment' | 'isUnobserved'>,
 ): Promise<Seat> {
-  const features = isUnobserved ? NO_FEATURES : await prepareSeatFeatures(options, run, shared, ownDeployment);
+  const features = isUnobserved
+    ? NO_FEATURES
+    : await prepareSeatFeatures(options, run, shared, ownDeployment);
   const local = await prepareLocalSide(options, run.logger);
   await claimOwnFiles(options, run);
   const kubeconfigPath = resolve(options.writeKubeconfig || join(run.workspace.folder(), 'kubeconfig.json'));
@@ -80,7 +82,7 @@ export async function prepareSeat(
       () => pointing,
       options,
       run,
-      Boolean(options.deployment ?? ownDeployment),
+      Boolean(options.deployment ?? (run.isSandbox && ownDeployment)),
     ),
     async open(clusters, listeners, sandboxKubeconfig) {
       const all = clusters.map(({ cluster }) => cluster);

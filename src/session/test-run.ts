@@ -18,7 +18,8 @@ export interface TestHooks extends CommandHooks {
 }
 
 /** Every operator asks for objects that are not there yet. */
-const hasFailed = ({ verb, status }: Call) => status === 0 || (status >= 400 && !(verb === 'get' && status === 404));
+const hasFailed = ({ verb, status }: Call) =>
+  status === 0 || (status >= 400 && !(verb === 'get' && status === 404));
 
 /**
  * Starts the operator, waits until it is at work, and runs the command beside it. `done` gives the command's
@@ -40,13 +41,19 @@ export async function launchTest(
     awaitsGoodBuild: false,
   });
   const { exits } = operator;
-  const report = () => hooks.onFailure({ exits, output: operator.output, failedCalls: operator.proxy.calls(hasFailed) });
+  const report = () =>
+    hooks.onFailure({ exits, output: operator.output, failedCalls: operator.proxy.calls(hasFailed) });
 
   const command = await CleanupStack.guard(async (cleanup) => {
     cleanup.use(operator);
     await operator.ready({ signal });
     logger?.info('the operator is at work; running the command');
-    const host = await hostBeside(proxy, { signal }, { child: 'command', readEntries, isUnobserved: true }, cleanup);
+    const host = await hostBeside(
+      proxy,
+      { signal },
+      { child: 'command', readEntries, isUnobserved: true },
+      cleanup,
+    );
     return runToEnd(plan, host, { signal, grace, beforeStart: hooks.beforeStart }, cleanup);
   }).catch((error: unknown) => {
     if (!signal?.aborted) report();

@@ -29,7 +29,10 @@ describe('kdevproxy test', () => {
     const script = `kubectl create -f sample.yaml && kubectl wait --for=jsonpath={.status} greetings --all &&
       kubectl config current-context && test -x "$KUBEBUILDER_ASSETS/etcd"`;
     const env = { KUBECONFIG: (await sharedSandbox()).kubeconfigPath };
-    const { status, stdout, stderr } = await runCli(['test', OPERATOR, '--', 'sh', '-c', script], { cwd, env });
+    const { status, stdout, stderr } = await runCli(['test', OPERATOR, '--', 'sh', '-c', script], {
+      cwd,
+      env,
+    });
     expect(status, stderr).to.equal(0);
     expect(stdout).to.include('c-m-sandbox').and.not.include('reconciled');
   });
@@ -59,7 +62,10 @@ describe('kdevproxy test', () => {
   });
 
   it('does not run the command if the operator ends before it watches', async () => {
-    const { status, stdout, stderr } = await onShared(() => 'echo ran', '#!/bin/sh\necho "no licence"; exit 4');
+    const { status, stdout, stderr } = await onShared(
+      () => 'echo ran',
+      '#!/bin/sh\necho "no licence"; exit 4',
+    );
     expect([status, stdout]).to.eql([1, '']);
     expect(stderr).to.include('no licence').and.include('ended before it was ready');
   });
