@@ -1,7 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { invalidOption } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
-import { describeCall } from '../observe/calls/history.js';
 import { type Evidence, launchTest } from '../session/test-run.js';
 import { programOptions } from './child-hooks.js';
 import type { Invocation } from './command.js';
@@ -21,7 +20,9 @@ function show({ exits, output, failedCalls }: Evidence, logger: Logger): void {
     "the operator's last output:",
     lines.slice(-SHOWN_LINES).map((line) => `  ${line}`),
   );
-  const calls = new Set(failedCalls.map((call) => describeCall(call, false)));
+  const calls = new Set(
+    failedCalls.map(({ verb, path, status, error }) => `  ${verb} ${path} ${status || 'no answer'} ${error}`),
+  );
   list("the operator's last failed calls:", [...calls].slice(-SHOWN_CALLS));
   if (exits.length > 0)
     logger.error(

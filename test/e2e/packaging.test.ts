@@ -28,9 +28,10 @@ async function succeed(cwd: string, command: string, ...args: string[]): Promise
 
 /** The code blocks whose first line names a file. */
 function documentedFiles(): Record<string, string> {
-  const blocks = readFileSync(`${ROOT}docs/library.md`, 'utf8').matchAll(
-    /^```\w+\n(?:\/\/|#) (\S+)\n([^]*?)^```/gm,
-  );
+  const blocks = ['library', 'test']
+    .map((page) => readFileSync(`${ROOT}docs/${page}.md`, 'utf8'))
+    .join('')
+    .matchAll(/^```\w+\n(?:\/\/|#) (\S+)\n([^]*?)^```/gm);
   return Object.fromEntries([...blocks].map(([, name, code]) => [name, code]));
 }
 
