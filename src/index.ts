@@ -15,7 +15,7 @@ export {
   listClusters,
   type QueryOptions,
 } from './session/queries.js';
-export { type SandboxOptions, startSandbox } from './session/sandbox.js';
+export { type Sandbox, type SandboxOptions, startSandbox } from './session/sandbox.js';
 export type { RancherCluster } from './cluster/rancher/clusters.js';
 export { runCommand, type RunningCommand } from './session/command.js';
 export { type OperatorOptions, startOperator } from './session/operator.js';
@@ -25,4 +25,5 @@ export type {
   LibraryRunOptions as RunOptions,
 } from './session/lifetimes.js';
 export { joinSandbox } from './sandbox/remote-controls.js';
-export type { Sandbox, SandboxControls } from './sandbox/sandbox.js';
+export type { ExecCall, ExecResult, ExecRule, PodRule } from './sandbox/node/rules/rules.js';
+export type { SandboxControls } from './sandbox/sandbox.js';

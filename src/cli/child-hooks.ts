@@ -1,8 +1,9 @@
-import { dirname, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import type { CleanupStack } from '../base/cleanup.js';
 import type { Proxy } from '../session/api.js';
 import type { RunHooks, RunOptions } from '../session/run-options.js';
 import type { Invocation } from './command.js';
+import { followPodRules } from './pod-rules.js';
 import { chooser } from './questions.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';
@@ -13,13 +14,14 @@ export function hooksFor(
   signal: AbortSignal,
   afterReady?: RunHooks['onReady'],
 ): RunHooks {
-  const { config, configEnv, own, terminal } = invocation;
+  const { home, configEnv, own, terminal } = invocation;
   const onReady: RunHooks['onReady'] = (opened) => {
     tellOfAddresses(opened, invocation);
     if (own.json) process.stdout.write(`${readyJson(opened.proxy)}\n`);
+    followPodRules(opened.sandbox, invocation);
     afterReady?.(opened);
   };
-  return { terminal, configEnv, onReady, home: config && dirname(config), choose: chooser(terminal, signal) };
+  return { terminal, configEnv, onReady, home, choose: chooser(terminal, signal) };
 }
 
 export function offerUntilClosed(

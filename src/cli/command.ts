@@ -24,6 +24,8 @@ export interface Invocation extends Arguments {
   readonly settings: CommandSettings;
   /** What the settings file holds for this command. */
   readonly file: Values;
+  /** That file's folder. */
+  readonly home: string | undefined;
   /** The project's folder. */
   readonly project: string;
   readonly configEnv: Settings['configEnv'];

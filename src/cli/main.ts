@@ -1,3 +1,4 @@
+import { dirname, resolve } from 'node:path';
 import { type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import { NotExecutableError } from '../base/processes/programs.js';
@@ -56,6 +57,7 @@ async function execute(argv: readonly string[]): Promise<number> {
       ...line,
       config: file.path,
       file: file.values,
+      home: file.path && dirname(resolve(file.path)),
       project: projectFolder(line.operator || '.', file.path),
       settings: { ...settings, logger },
       configEnv,

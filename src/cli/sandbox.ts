@@ -10,6 +10,7 @@ import {
 } from '../cluster/kubeconfig/local.js';
 import { launchSandbox } from '../session/sandbox.js';
 import type { Invocation } from './command.js';
+import { followPodRules } from './pod-rules.js';
 import { exportLine } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';
 import { stopSignal, untilAborted } from './signals.js';
@@ -21,16 +22,18 @@ const OwnFlags = v.object({
 });
 
 export default async function sandbox(invocation: Invocation): Promise<number> {
-  const { configEnv, own, project } = invocation;
+  const { configEnv, own, project, home, terminal } = invocation;
   const { sandbox: _implied, expectUid: _none, ...settings } = invocation.settings;
   const { cluster: ids, writeKubeconfig: copy } = v.parse(OwnFlags, own);
   if (copy) await checkKubeconfigDestination(copy);
   const signal = stopSignal();
 
   return CleanupStack.during(async (cleanup) => {
-    const { kubeconfigPath, clusters } = cleanup.use(
-      await launchSandbox({ ...settings, clusters: ids, signal }, { configEnv }),
+    const started = cleanup.use(
+      await launchSandbox({ ...settings, clusters: ids, signal }, { configEnv, home, terminal }),
     );
+    const { kubeconfigPath, clusters } = started;
+    followPodRules(started, invocation);
     cleanup.defer(await offerSandbox(kubeconfigPath, { project }));
     if (copy) {
       const entries = v.parse(NamedEntries, JSON.parse(await readFile(kubeconfigPath, 'utf8')));

@@ -2,6 +2,7 @@ import { invalidOption } from '../base/errors.js';
 import { openStandalone } from '../session/proxy.js';
 import type { Invocation } from './command.js';
 import { confirmCurrentContext, rememberClusters } from './last-cluster.js';
+import { followPodRules } from './pod-rules.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
 import { offerSandbox } from './running-sandbox.js';
 import { stopSignal, untilAborted } from './signals.js';
@@ -12,7 +13,7 @@ const DEFAULT_PORT = 8001;
 export default async function serve(invocation: Invocation): Promise<number> {
   const isForOperator = Boolean(invocation.settings.writeEnv);
   const settings = isForOperator ? await settingsOfOperator(invocation) : settingsOfCommand(invocation);
-  const { configEnv, own, terminal, tell } = invocation;
+  const { configEnv, home, own, terminal, tell } = invocation;
   const { appendServerPath, unixSocket, writeKubeconfig, writeEnv } = settings;
   if (appendServerPath === false) {
     throw invalidOption(
@@ -28,10 +29,11 @@ export default async function serve(invocation: Invocation): Promise<number> {
   const port = unixSocket && wantedPort === DEFAULT_PORT ? undefined : wantedPort;
   const opened = await openStandalone(
     { ...settings, secure, port, signal, waitForCluster: false, keepCalls: 0 },
-    { terminal, configEnv },
+    { terminal, configEnv, home },
   );
   const { proxy, clusters } = opened;
   if (isForOperator) await rememberClusters(opened, invocation);
+  followPodRules(opened.sandbox, invocation);
   const withdraw = await offerSandbox(opened.sandbox?.kubeconfigPath, invocation);
 
   tellOfAddresses(opened, invocation);

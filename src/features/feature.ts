@@ -55,6 +55,8 @@ export interface Run {
   readonly isSandbox: boolean;
   /** The sandbox was there before this proxy, and goes on after it. */
   readonly isSandboxShared: boolean;
+  /** We run on the thread of a program that is not ours, and which may block it. */
+  readonly sharesThread: boolean;
   /** The options that the project's folder gave, and not the user. */
   readonly workedOut: ReadonlySet<string>;
   readonly logger: Logger;

@@ -1,7 +1,7 @@
 import { ignore } from '../base/ignore.js';
 import type { RemoteAccess } from '../cluster/access.js';
 import { type Cluster, guardedCluster } from '../cluster/cluster.js';
-import type { Layer } from '../kube/handler.js';
+import { chain, type Handler, type Layer } from '../kube/handler.js';
 import type { OwnDeployment } from '../project/own-deployment.js';
 import { faults } from './faults/feature.js';
 import type { Hooks, Run } from './feature.js';
@@ -10,6 +10,7 @@ import { manifests } from './manifests/feature.js';
 import { owner } from './owner/feature.js';
 import { rbac } from './rbac/feature.js';
 import { record, showsPage } from './record/feature.js';
+import { checkDeployedCopies } from './stand-in/feature.js';
 import type { FeatureOptions } from './index.js';
 
 /** One cluster with the layers that the calls of every child meet. `seat.ts` gives their order. */
@@ -31,13 +32,21 @@ function oneLaunchAtATime(hooks: Hooks): Hooks {
   };
 }
 
+/** What a start adds to the user's options. */
+export interface Additions {
+  /** Those of all programs that will run behind the proxy. */
+  readonly ownDeployments?: readonly OwnDeployment[];
+  /** The layer of `check`, which calls meet after the user's own faults. */
+  readonly trialLayer?: ((cluster: Cluster) => Layer) | undefined;
+}
+
 export type SharedFeatures = Awaited<ReturnType<typeof prepareShared>>;
 
 /** The features that a proxy has once, however many children run behind it. */
 export async function prepareShared(
   options: FeatureOptions,
   run: Run,
-  ownDeployments: readonly OwnDeployment[],
+  { ownDeployments = [], trialLayer }: Additions,
 ) {
   const guarding = await guards.prepare(options, run);
   const injecting = await faults.prepare(options, run);
@@ -53,10 +62,11 @@ export async function prepareShared(
   async function attachOne(cluster: Cluster, all: readonly Cluster[]): Promise<AttachedCluster> {
     // First, since the owner may be among the manifests.
     await installing?.attach(cluster, all);
+    const injections = [await injecting.attach(cluster, all), trialLayer?.(cluster)];
     const layers = {
       record: await calls.attach(cluster, all),
       guards: await guarding?.attach(cluster, all),
-      faults: await injecting.attach(cluster, all),
+      faults: (next: Handler) => chain(injections, next),
       owner: await owning?.attach(cluster, all),
     };
     return { cluster, layers };
@@ -74,6 +84,7 @@ export async function prepareShared(
       const clusters = await Promise.all(
         accesses.map(async (access) => guardedCluster(access, await guarding?.guard(access))),
       );
+      await Promise.all(clusters.map((each) => checkDeployedCopies(each, ownDeployments, options, run)));
       const attached: AttachedCluster[] = [];
       for (const cluster of clusters) attached.push(await attachOne(cluster, clusters));
       return attached;

@@ -60,7 +60,7 @@ export function openDirect(
   /** A port and a token of its own, which the operator never learns. */
   async function listen(): Promise<LocalKubeconfig> {
     checkOpen();
-    const local = await prepareLocalSide({}, logger);
+    const local = await prepareLocalSide({ sharesThread: true }, logger);
     const { url } = cleanup.use(await local.serve(cluster.handler, 0));
     return localKubeconfig([{ ...cluster, url }], local.access);
   }

@@ -60,7 +60,7 @@ async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<S
     hasGenerator: members.some(
       (each) => each.plan.generatesManifests || (each.options.build ?? options.build),
     ),
-    ownDeployments: members.flatMap(({ ownDeployment }) => ownDeployment ?? []),
+    ownDeployments: members.flatMap((each) => (each.options.deployment ? [] : (each.ownDeployment ?? []))),
   };
   const hosts: SeatHost[] = [];
   for (const member of members) {

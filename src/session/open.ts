@@ -5,8 +5,12 @@ import { silentLogger } from '../base/logger.js';
 import { Workspace } from '../base/processes/workspace.js';
 import type { Terminal } from '../base/terminal.js';
 import type { Run } from '../features/feature.js';
-import { type AttachedCluster, prepareShared, type SharedFeatures } from '../features/shared.js';
-import type { OwnDeployment } from '../project/own-deployment.js';
+import {
+  type Additions,
+  type AttachedCluster,
+  prepareShared,
+  type SharedFeatures,
+} from '../features/shared.js';
 import { userEnvironment } from '../runner/environment/entries.js';
 import type { OpenSandbox } from '../sandbox/open.js';
 import type { Proxy, ProxyOptions } from './api.js';
@@ -16,12 +20,13 @@ import { type Occupant, prepareSeat, type OpenSeat, type Seat, type ServedCluste
 import { checkClusters, warnAboutClusters } from './start-checks.js';
 
 /** What a start knows beside the user's options. */
-export interface Circumstances extends Partial<Pick<Run, 'hasGenerator' | 'workedOut'>> {
+export interface Circumstances extends Partial<Pick<Run, 'hasGenerator' | 'workedOut'>>, Additions {
+  /** Only the command has one. */
   readonly terminal?: Terminal | undefined;
+  /** The folder of the settings file. */
+  readonly home?: string | undefined;
   /** The kubeconfig of a sandbox that runs already, and outlives the proxy. */
   readonly sharedSandbox?: string | undefined;
-  /** Those of all programs that will run behind the proxy. */
-  readonly ownDeployments?: readonly OwnDeployment[];
 }
 
 export interface OpenProxy {
@@ -64,10 +69,13 @@ function inOwnNamespaces({ served, serving }: OpenSeat, attached: readonly Attac
 
 async function start(
   { options, shared, seat }: PreparedProxy,
-  { terminal, sharedSandbox }: Circumstances,
+  { terminal, sharedSandbox, home }: Circumstances,
 ): Promise<OpenProxy> {
   const { cleanup, workedOut } = seat.run;
-  const choice = await chooseRemotes({ ...options, terminal, workedOut, sharedSandbox }, cleanup);
+  const choice = await chooseRemotes(
+    { ...options, terminal, workedOut, sharedSandbox, podsFolder: home },
+    cleanup,
+  );
   const accesses = await connectAll(choice, cleanup);
   await checkClusters(accesses, choice.contexts, options);
   const attached = await shared.attach(accesses);
@@ -99,7 +107,7 @@ export function prepareProxy(
   circumstances: Circumstances = {},
 ): Promise<PreparedProxy> {
   const { logger = silentLogger, signal, sandbox: isSandbox = false } = options;
-  const { hasGenerator = false, workedOut = new Set(), ownDeployments = [], sharedSandbox } = circumstances;
+  const { hasGenerator = false, workedOut = new Set(), sharedSandbox, terminal } = circumstances;
   const cleanup = new CleanupStack();
   const abortable = <T>(step: () => Promise<T>) =>
     CleanupStack.guard(async () => {
@@ -117,12 +125,13 @@ export function prepareProxy(
       hasGenerator,
       isSandbox,
       isSandboxShared: sharedSandbox !== undefined,
+      sharesThread: !terminal,
       workedOut,
       logger,
       signal,
       events: new EventEmitter(),
     };
-    const shared = await prepareShared(options, run, ownDeployments);
+    const shared = await prepareShared(options, run, circumstances);
     let opening: Promise<OpenProxy> | undefined;
     const prepared: PreparedProxy = {
       options,

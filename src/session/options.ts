@@ -46,6 +46,8 @@ const LIBRARY_NAMES = [
 
 /** JavaScript callers have no compiler, and a mistyped `readOnly` must not pass for "off". */
 export function checkLibraryOptions(options: object): void {
+  if (process.platform === 'win32')
+    throw invalidOption('kdevproxy does not run on Windows itself', 'Run it in WSL.');
   checkOptionNames(options, LIBRARY_NAMES);
   for (const [name, value] of Object.entries(options)) {
     const spec = OPTIONS.get(name === 'contexts' ? 'context' : name);

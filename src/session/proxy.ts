@@ -12,7 +12,8 @@ import { checkLibraryOptions, refuseRunnerOptions, refuseUnusedOptions } from '.
 import type { Seat } from './seat.js';
 
 /** What only the command passes. */
-export type CommandExtras = ConfigEnv & Pick<Circumstances, 'terminal' | 'sharedSandbox'>;
+export type CommandExtras = ConfigEnv &
+  Pick<Circumstances, 'terminal' | 'home' | 'sharedSandbox' | 'trialLayer'>;
 
 /** Does for an operator that someone else starts what `run` does before each launch: now, and at each save. */
 async function keepReadyForOperator({ launches, run }: Seat): Promise<void> {

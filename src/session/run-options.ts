@@ -10,8 +10,6 @@ export interface RunOptions extends ProxyOptions, WatchOptions, ProjectOptions {
 export interface RunHooks extends CommandExtras {
   /** It joins the sandbox of another `run`, whose webhooks it must not take over unasked. */
   readonly isGuest?: boolean;
-  /** The folder of the settings file. */
-  readonly home?: string | undefined;
   /** Asks the user which of several, and gives its index. */
   readonly choose?: ((question: string, choices: readonly string[]) => Promise<number>) | undefined;
   /** Called when the proxy serves, before any child starts. */

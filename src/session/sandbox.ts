@@ -10,7 +10,7 @@ import type { OpenSandbox } from '../sandbox/open.js';
 import type { SandboxSettings } from '../sandbox/options.js';
 import { serveControls } from '../sandbox/remote-controls.js';
 import { withReset } from '../sandbox/reset/reset.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
+import type { Sandbox as BareSandbox } from '../sandbox/sandbox.js';
 import { checkLibraryOptions, optionsIn, refuseRunnerOptions } from './options.js';
 import { type CommandExtras, openStandalone } from './proxy.js';
 
@@ -18,6 +18,8 @@ export interface SandboxOptions extends CommonOptions, SandboxSettings, Manifest
   /** The ids of the downstream clusters. One, `c-m-sandbox`, by default. */
   readonly clusters?: readonly string[] | undefined;
 }
+
+export interface Sandbox extends BareSandbox, Pick<OpenSandbox, 'setPods'> {}
 
 export const SANDBOX_GROUPS = ['Sandbox', 'Manifests', 'Environment'];
 
@@ -41,20 +43,20 @@ async function open(
     return sandbox!;
   }
   const { openSandbox } = await import('../sandbox/open.js');
-  return cleanup.use(await openSandbox(options));
+  return cleanup.use(await openSandbox({ ...options, podsFolder: extras.home }));
 }
 
 export function launchSandbox(options: SandboxOptions, extras: CommandExtras = {}): Promise<Sandbox> {
   const { signal } = options;
   return CleanupStack.guard(async (cleanup) => {
     const sandbox = await open(options, extras, cleanup);
-    const { kubeconfigPath, clusters } = sandbox;
+    const { kubeconfigPath, clusters, setPods } = sandbox;
     const controls = await withReset(sandbox);
     cleanup.use(await serveControls(controls, kubeconfigPath));
     signal?.throwIfAborted();
     const close = () => cleanup.close();
     cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
-    return { kubeconfigPath, clusters, ...controls, close, [Symbol.asyncDispose]: close };
+    return { kubeconfigPath, clusters, ...controls, setPods, close, [Symbol.asyncDispose]: close };
   }).catch((error: unknown) => {
     throw signal?.aborted ? abortedError(signal) : error;
   });

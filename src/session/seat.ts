@@ -66,7 +66,7 @@ export async function prepareSeat(
   const features = isUnobserved
     ? NO_FEATURES
     : await prepareSeatFeatures(options, run, shared, ownDeployment);
-  const local = await prepareLocalSide(options, run.logger);
+  const local = await prepareLocalSide({ ...options, sharesThread: run.sharesThread }, run.logger);
   await claimOwnFiles(options, run);
   const kubeconfigPath = resolve(options.writeKubeconfig || join(run.workspace.folder(), 'kubeconfig.json'));
   const pointing: Record<string, string> = {

@@ -42,7 +42,7 @@ describe('the command line', () => {
     'serve --log-level loud': 'one of error, warn, info, debug',
     'sandbox --no-cluster': '--cluster is no switch',
     'serve --no-config': '--config is no switch',
-    'serve -- ls': 'only `run` takes arguments after --',
+    'serve -- ls': 'only `run`, `test` and `check` take arguments after --',
     'run kubectl get': 'go after `--`',
     serv: 'unknown command serv. Did you mean serve?',
   })) {
