@@ -2,7 +2,7 @@ import { invalidOption } from '../base/errors.js';
 import type { OneOrMany } from '../base/options/options.js';
 import { type Program, workOutProject } from '../project/project.js';
 import { checkWatchPaths } from '../runner/edit-loop.js';
-import { type ConfigEnv, entryReader, userEnvironment } from '../runner/environment/entries.js';
+import { type EntryReader, entryReader, userEnvironment } from '../runner/environment/entries.js';
 import { OutputTail } from '../runner/operator-log.js';
 import type { Proxy } from './api.js';
 import { launch, type LaunchRequest, type Member } from './launch.js';
@@ -16,9 +16,14 @@ export interface OperatorOptions extends InLibrary<RunOptions> {
   readonly proxy?: Proxy | undefined;
 }
 
-function memberOf(program: Program, named: OneOrMany | undefined, given: RunOptions & ConfigEnv): Member {
+function memberOf(
+  program: Program,
+  named: OneOrMany | undefined,
+  given: RunOptions,
+  readShared: EntryReader,
+): Member {
   const { args, entry } = program;
-  const [readShared, readOwn] = [entryReader(given), entryReader({ env: entry.env })];
+  const readOwn = entryReader({ env: entry.env });
   const readGiven = entryReader({ env: given.env });
   const { build, deployment, container } = entry;
   return {
@@ -38,10 +43,12 @@ export async function planOperator(
   named: OneOrMany | undefined,
   given: RunOptions,
   hooks: RunHooks,
+  // One for the whole run, because a pipe can be read only once.
+  readEntries = entryReader({ ...given, configEnv: hooks.configEnv }),
 ): Promise<Pick<LaunchRequest, 'members' | 'options' | 'workedOut' | 'hooks'>> {
   checkLibraryOptions(given);
-  const { configEnv, home, choose, isGuest } = hooks;
-  const env = await userEnvironment(entryReader({ ...given, configEnv }));
+  const { home, choose, isGuest } = hooks;
+  const env = await userEnvironment(readEntries);
   const project = await workOutProject(named, given, { env, home, choose });
   checkWatchPaths(given);
   if (project.programs.length > 1 && given.deployment) {
@@ -53,7 +60,7 @@ export async function planOperator(
   for (const line of project.lines) given.logger?.info(line);
   const added = Object.entries(project.workedOut).filter(([key]) => !(isGuest && key === 'webhooks'));
   return {
-    members: project.programs.map((program) => memberOf(program, named, { ...given, configEnv })),
+    members: project.programs.map((program) => memberOf(program, named, given, readEntries)),
     options: { ...given, ...Object.fromEntries(added) },
     workedOut: new Set(added.map(([key]) => key)),
     hooks,

@@ -34,7 +34,7 @@ export async function launchTest(
   const { signal, grace, logger } = options;
   const { plan, readEntries } = await planCommand(argv, options, hooks);
   const { operator, proxy } = await launch({
-    ...(await planOperator(named, { ...options, watch: false }, hooks)),
+    ...(await planOperator(named, { ...options, watch: false }, hooks, readEntries)),
     output: new OutputTail(),
     echoesOutput: false,
     restartsAlways: true,
