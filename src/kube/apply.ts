@@ -10,6 +10,9 @@ import { type ApiResource, groupVersionPath, listResources } from './discovery.j
 /** A misspelt key is refused, as it is by kubectl. */
 export const WRITE_QUERY = 'fieldManager=kdevproxy&fieldValidation=Strict';
 
+/** In a query, it lifts the size limit that the sandbox's front has from Rancher. An API server ignores it. */
+export const ON_OWN_SANDBOX = 'kdevproxy-sandbox=true';
+
 /** What others depend on comes first. Kinds that are not named go at the `*`, custom resources last among them. */
 const ORDER = [
   [CRD_KIND, 'Namespace'],

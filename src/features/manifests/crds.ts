@@ -7,7 +7,7 @@ import { KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { bodyLimitHint } from '../../cluster/rancher/answers.js';
-import { WRITE_QUERY } from '../../kube/apply.js';
+import { ON_OWN_SANDBOX, WRITE_QUERY } from '../../kube/apply.js';
 import { apiError } from '../../kube/client.js';
 import { crdPath, CRDS, CrdSpec, CREATED_BY, untilServed } from '../../kube/crd.js';
 import { METADATA_ONLY } from '../../kube/discovery.js';
@@ -45,6 +45,8 @@ export interface CrdOptions {
   readonly signal: AbortSignal | undefined;
 }
 
+const queryFor = (isSandbox: boolean) => (isSandbox ? `${WRITE_QUERY}&${ON_OWN_SANDBOX}` : WRITE_QUERY);
+
 function developer(): string {
   try {
     return userInfo().username;
@@ -79,7 +81,7 @@ async function create(crd: Crd, cluster: Cluster, { logger, isSandbox }: CrdOpti
   }
   const annotations = { ...metadata.annotations, [CREATED_BY]: developer() };
   const body = { ...object, metadata: { ...metadata, annotations } };
-  await cluster.client.json('POST', `${CRDS}?${WRITE_QUERY}`, v.unknown(), { ...BRIEF, body });
+  await cluster.client.json('POST', `${CRDS}?${queryFor(isSandbox)}`, v.unknown(), { ...BRIEF, body });
   logger.info(`created the CRD ${metadata.name} in ${cluster.context}`);
   if (isSandbox) return;
   if (patched)
@@ -96,7 +98,7 @@ async function update(
   { file, object }: Crd,
   live: LiveCrd,
   cluster: Cluster,
-  { overwrite, logger }: CrdOptions,
+  { overwrite, logger, isSandbox }: CrdOptions,
 ): Promise<void> {
   const { name, labels, annotations } = object.metadata;
   const difference = `the CRD ${name} in ${cluster.context} differs from ${file} and is left as it is`;
@@ -113,7 +115,7 @@ async function update(
     labels: { ...live.metadata.labels, ...labels },
     annotations: { ...live.metadata.annotations, ...annotations },
   };
-  await cluster.client.json('PUT', `${crdPath(name)}?${WRITE_QUERY}`, v.unknown(), {
+  await cluster.client.json('PUT', `${crdPath(name)}?${queryFor(isSandbox)}`, v.unknown(), {
     ...BRIEF,
     body: { ...object, metadata },
   });
