@@ -14,13 +14,35 @@ const SETTLE_LIMIT_MS = 60_000;
 const MAX_RETURNS = 6;
 const NAMED = 3;
 
+/** One look at a cluster after an undoing. */
+export interface Round {
+  /** The objects that differ from the snapshot. */
+  readonly names: readonly string[];
+  /** Whether anyone but the cluster's own controllers has written since the last look. */
+  readonly hadClientWrites: boolean;
+}
+
+/**
+ * Nothing while another round may help. `half done` means that the snapshot caught the cluster's own controllers
+ * at work: they take the same step after each undoing, so where they end is the state to keep.
+ */
+export function verdictOn(rounds: readonly Round[]): 'settled' | 'contested' | 'half done' | undefined {
+  const recent = rounds.slice(-MAX_RETURNS);
+  const last = recent.at(-1)?.names ?? [];
+  if (last.length === 0) return 'settled';
+  if (rounds.filter(({ hadClientWrites }) => hadClientWrites).length >= MAX_RETURNS) return 'contested';
+  if (recent.length < MAX_RETURNS || recent.some(({ hadClientWrites }) => hadClientWrites)) return undefined;
+  const sets = recent.map(({ names }) => new Set(names));
+  return last.some((name) => sets.every((names) => names.has(name))) ? 'half done' : undefined;
+}
+
 /** Takes snapshots of one cluster and returns to the last. Calls must not overlap. */
 export class ResettableCluster {
   readonly #id: string;
   readonly #plane: ControlPlane;
   readonly #baseline: Baseline;
   #first: Promise<void> | undefined;
-  #clientWrites = 0;
+  #hasClientWritten = false;
 
   constructor(id: string, plane: ControlPlane, store: Store) {
     this.#id = id;
@@ -36,7 +58,7 @@ export class ResettableCluster {
 
   /** Tells of a client's write, which the cluster's own controllers do not make. */
   noteWrite(): void {
-    this.#clientWrites++;
+    this.#hasClientWritten = true;
   }
 
   async snapshot(): Promise<void> {
@@ -75,30 +97,24 @@ export class ResettableCluster {
 
   /** Undoes what controllers and operators write in answer to the reset, until they have nothing more to say. */
   async #settle(): Promise<void> {
-    const returns = new Map<string, number>();
-    let [writesSeen, roundsWithWrites] = [this.#clientWrites, 0];
-    let names: readonly string[] = [];
-    const round = async (earlierRounds: number) => {
-      if (earlierRounds === 0) return undefined;
+    const rounds: Round[] = [];
+    const round = async (earlierTries: number) => {
+      // The first pause comes before the first look.
+      if (earlierTries === 0) return undefined;
       const differences = await this.#baseline.differences();
-      ({ names } = differences);
-      if (names.length === 0) return 'settled';
-      if (writesSeen < (writesSeen = this.#clientWrites) && ++roundsWithWrites >= MAX_RETURNS)
-        return 'contested';
-      for (const name of names) returns.set(name, (returns.get(name) ?? 0) + 1);
-      const isStuck = names.some((name) => returns.get(name)! >= MAX_RETURNS);
-      if (isStuck && roundsWithWrites === 0) return 'half done';
-      await this.#undo(differences);
-      return undefined;
+      rounds.push({ names: differences.names, hadClientWrites: this.#hasClientWritten });
+      this.#hasClientWritten = false;
+      const verdict = verdictOn(rounds);
+      if (!verdict) await this.#undo(differences);
+      return verdict;
     };
-    const outcome = await poll(round, { pauseMs: QUIET_MS, timeoutMs: SETTLE_LIMIT_MS });
-    // The snapshot caught the cluster's own controllers at work, so where they end is the state to keep.
-    if (outcome === 'half done') await this.#take();
-    else if (outcome !== 'settled') {
+    this.#hasClientWritten = false;
+    const verdict = await poll(round, { pauseMs: QUIET_MS, timeoutMs: SETTLE_LIMIT_MS });
+    if (verdict === 'half done') await this.#take();
+    else if (verdict !== 'settled') {
+      const names = rounds.at(-1)?.names ?? [];
       const more = names.length > NAMED ? ` and ${names.length - NAMED} more` : '';
-      throw new Unsettled(
-        `in ${this.#id}, something keeps writing ${names.slice(0, NAMED).join(', ')}${more}`,
-      );
+      throw new Unsettled(`in ${this.#id}, something keeps writing ${names.slice(0, NAMED).join(', ')}${more}`);
     }
   }
 }
