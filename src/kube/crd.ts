@@ -9,6 +9,8 @@ export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 export const CREATED_BY = 'kdevproxy/created-by';
 /** The label on a webhook configuration that kdevproxy has pointed at this machine. */
 export const REGISTERED_WEBHOOKS = 'kdevproxy/local';
+/** A query parameter on our own writes to our own sandbox, whose front then sets no limit on the body. */
+export const ON_OWN_SANDBOX = 'kdevproxy-sandbox=true';
 const SERVED_TIMEOUT_MS = 60_000;
 const QUICK_TRIES = 6;
 

@@ -10,6 +10,7 @@ import type { CommonOptions } from '../base/options/options.js';
 import { makeTemporaryFolder } from '../base/processes/own-folders.js';
 import { startWatchdog } from '../base/processes/watchdog.js';
 import { clusterPath, MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
+import { ON_OWN_SANDBOX } from '../kube/crd.js';
 import { findBinaries, linkAssets } from './binaries/binaries.js';
 import { parseRelease } from './binaries/releases.js';
 import type { Search } from './binaries/search.js';
@@ -80,7 +81,10 @@ function modelOf({ planes, credentials }: ControlPlanes, { largeCrds }: OpenOpti
     clusters: new Map(),
     tokens: new Map(),
     pageSize: 1000,
-    bodyLimit: ({ resource }) => (largeCrds && resource === 'customresourcedefinitions' ? Infinity : MIB),
+    bodyLimit: ({ resource, target }) =>
+      resource === 'customresourcedefinitions' && (largeCrds || target.includes(ON_OWN_SANDBOX))
+        ? Infinity
+        : MIB,
     beforeRelay: [],
   };
   for (const [id, { url, client, untilHealthy }] of planes) {

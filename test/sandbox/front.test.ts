@@ -9,6 +9,7 @@ import { connect } from 'node:tls';
 import { expect } from 'chai';
 import * as fc from 'fast-check';
 import { WebSocket } from 'ws';
+import { CRDS, ON_OWN_SANDBOX } from '../../src/kube/crd.js';
 import { route } from '../../src/sandbox/front/routes.js';
 import { listenOnLoopback } from '../../src/sandbox/loopback.js';
 import { afterTest } from '../support/cleanup.js';
@@ -366,6 +367,13 @@ describe("the sandbox's front", () => {
       left.destroy(new Error('gone'));
       expect(await text(upload).catch(() => 'cut')).to.equal('cut');
     });
+  });
+
+  it("lets a CRD past Rancher's limit only if kdevproxy installs it on its own sandbox", async () => {
+    const padded = Buffer.from('{}'.padEnd(2 ** 20 + 1));
+    const statusWith = async (query: string) =>
+      (await front().send('POST', `${EAST}${CRDS}?${query}`, padded)).status;
+    expect([await statusWith(''), await statusWith(ON_OWN_SANDBOX)]).to.eql([500, 422]);
   });
 
   it('lets Pods be created, and calls a webhook on loopback', async () => {

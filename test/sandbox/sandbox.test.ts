@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync, statSync, watch } from 'node:fs'
 import { expect } from 'chai';
 import type { KdevproxyError } from '../../src/base/errors.js';
 import { silentLogger } from '../../src/base/logger.js';
+import { startProxy } from '../../src/index.js';
 import { type SandboxOptions, startSandbox } from '../../src/session/sandbox.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { setEnv } from '../support/far-end.js';
@@ -138,6 +139,13 @@ describe('startSandbox', function () {
     const meanwhile = run(kubectl, args);
     spawnSync('sleep', ['1.5']);
     expect((await meanwhile).stdout).to.include('kube-system');
+  });
+
+  it('says the same for a proxy of the library', async function () {
+    const proxy = closeAfterTest(await startProxy({ kubeconfig: (await sharedSandbox()).kubeconfigPath }));
+    const args = ['--kubeconfig', proxy.kubeconfigPath, '--cache-dir', tempFolder(), 'get', 'ns'];
+    const { stderr } = spawnSync(needProgram(this, 'kubectl'), args, { encoding: 'utf8', timeout: 60_000 });
+    expect(stderr).to.include('spawnSync is blocking the thread');
   });
 
   it('tries again after a taken port or an unknown feature gate, and reports a later death', async () => {

@@ -114,7 +114,9 @@ export class ResettableCluster {
     else if (verdict !== 'settled') {
       const names = rounds.at(-1)?.names ?? [];
       const more = names.length > NAMED ? ` and ${names.length - NAMED} more` : '';
-      throw new Unsettled(`in ${this.#id}, something keeps writing ${names.slice(0, NAMED).join(', ')}${more}`);
+      throw new Unsettled(
+        `in ${this.#id}, something keeps writing ${names.slice(0, NAMED).join(', ')}${more}`,
+      );
     }
   }
 }
