@@ -1,6 +1,6 @@
-import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import * as v from 'valibot';
-import { parseProtobufObject, PROTOBUF, type WireMessage } from './protobuf.js';
+import { attempt } from '../base/attempt.js';
+import { OBJECT_META, parseProtobufObject, PROTOBUF, type WireMessage } from './protobuf.js';
 
 /** Loose, so that a Lease which is written back loses nothing. */
 export const Lease = v.looseObject({
@@ -53,7 +53,6 @@ export function microTime(milliseconds: number, microseconds = 0): string {
 
 // Field numbers from k8s.io/api/coordination/v1 and apimachinery.
 const LEASE = { metadata: 1, spec: 2 };
-const METADATA = { name: 1, namespace: 3, resourceVersion: 6 };
 const SPEC = {
   holderIdentity: 1,
   leaseDurationSeconds: 2,
@@ -63,50 +62,36 @@ const SPEC = {
 };
 const TIME = { seconds: 1, nanos: 2 };
 
-function integersOf(message: Uint8Array): Map<number, number> {
-  const reader = new BinaryReader(message);
-  const integers = new Map<number, number>();
-  while (reader.pos < reader.len) {
-    const [field, type] = reader.tag();
-    if (type === WireType.Varint) integers.set(field, Number(reader.int64()));
-    else reader.skip(type, field);
-  }
-  return integers;
-}
-
 function timeOf(spec: WireMessage, field: number): string | undefined {
-  const time = integersOf(spec.message(field).toBytes());
-  const [seconds, nanos = 0] = [time.get(TIME.seconds), time.get(TIME.nanos)];
+  const time = spec.message(field);
+  const [seconds, nanos = 0] = [time.integer(TIME.seconds), time.integer(TIME.nanos)];
   if (seconds === undefined) return undefined;
   return microTime(seconds * 1000 + Math.floor(nanos / 1e6), Math.floor(nanos / 1e3) % 1000);
 }
 
 function fromProtobuf(lease: WireMessage): Lease {
   const [metadata, spec] = [lease.message(LEASE.metadata), lease.message(LEASE.spec)];
-  const integers = integersOf(spec.toBytes());
   return {
     metadata: {
-      name: metadata.string(METADATA.name),
-      namespace: metadata.string(METADATA.namespace),
-      resourceVersion: metadata.string(METADATA.resourceVersion),
+      name: metadata.string(OBJECT_META.name),
+      namespace: metadata.string(OBJECT_META.namespace),
+      resourceVersion: metadata.string(OBJECT_META.resourceVersion),
     },
     spec: {
       holderIdentity: spec.string(SPEC.holderIdentity),
-      leaseDurationSeconds: integers.get(SPEC.leaseDurationSeconds),
+      leaseDurationSeconds: spec.integer(SPEC.leaseDurationSeconds),
       acquireTime: timeOf(spec, SPEC.acquireTime),
       renewTime: timeOf(spec, SPEC.renewTime),
-      leaseTransitions: integers.get(SPEC.leaseTransitions),
+      leaseTransitions: spec.integer(SPEC.leaseTransitions),
     },
   };
 }
 
 /** Nothing for a body that is no whole Lease, such as a Table or a Status. Of protobuf, only what elections use. */
 export function decodeLease(body: Buffer, mediaType: string): Lease | undefined {
-  try {
+  return attempt(() => {
     if (mediaType !== PROTOBUF) return v.parse(Lease, JSON.parse(body.toString()));
     const { kind, object } = parseProtobufObject(body);
     return kind === 'Lease' ? fromProtobuf(object) : undefined;
-  } catch {
-    return undefined;
-  }
+  });
 }

@@ -4,6 +4,13 @@ import { poll } from '../base/waiting.js';
 export const hasStatus = (error: unknown, status: number): error is KdevproxyError =>
   error instanceof KdevproxyError && error.status === status;
 
+/** For `catch`: these answers give nothing, and any other failure stays one. */
+export const unlessStatus =
+  (...statuses: number[]) =>
+  (error: unknown): undefined => {
+    if (!statuses.some((status) => hasStatus(error, status))) throw error;
+  };
+
 /** For `catch`: says what the server's 403 keeps us from, and the way on. */
 export function ifForbidden(doing: string, hint: string) {
   return (cause: unknown): never => {

@@ -1,31 +1,13 @@
-import { pipeline, Transform } from 'node:stream';
 import type { Logger } from '../../base/logger.js';
+import { overhear } from '../../kube/body.js';
 import type { Answer } from '../../kube/client.js';
-import type { ApiRequest, ApiResponse, Layer } from '../../kube/handler.js';
+import type { ApiRequest, Layer } from '../../kube/handler.js';
 import { headerValue } from '../../kube/headers.js';
 import type { Remote } from '../kubeconfig/remote.js';
 import { explainRancherAnswer, isExpiredToken, mayBeFromRancher, TELLING_BYTES } from './answers.js';
 
 /** An operator meets the same outage with every call. */
 const REPEAT_AFTER_MS = 60_000;
-
-/** Shows `look` the first bytes of the body without holding the response up. */
-function tap(response: ApiResponse, look: (start: Buffer) => void): ApiResponse {
-  const { body } = response;
-  if (Buffer.isBuffer(body)) {
-    look(body);
-    return response;
-  }
-  let start = Buffer.alloc(0);
-  const copy = new Transform({
-    transform(chunk: Buffer, _, done) {
-      if (start.length < TELLING_BYTES)
-        look((start = Buffer.concat([start, chunk.subarray(0, TELLING_BYTES)])));
-      done(null, chunk);
-    },
-  });
-  return { ...response, body: pipeline(body, copy, () => {}) };
-}
 
 /** Logs what Rancher's own errors mean, each at most once a minute. The caller gets them unchanged. */
 export function logRancherAnswers(remote: Remote, logger: Logger): Layer {
@@ -42,8 +24,13 @@ export function logRancherAnswers(remote: Remote, logger: Logger): Layer {
   }
   return (next) => async (request) => {
     const response = await next(request);
-    return mayBeFromRancher(response)
-      ? tap(response, (body) => log(request, { ...response, body }))
-      : response;
+    if (!mayBeFromRancher(response)) return response;
+    let start = Buffer.alloc(0);
+    overhear(response.body, (chunk) => {
+      if (start.length >= TELLING_BYTES) return;
+      start = Buffer.concat([start, chunk.subarray(0, TELLING_BYTES)]);
+      log(request, { ...response, body: start });
+    });
+    return response;
   };
 }

@@ -6,7 +6,7 @@ import type { RemoteAccess } from '../../cluster/access.js';
 import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
 import type { Remote } from '../../cluster/kubeconfig/remote.js';
 import type { KubeClient } from '../../kube/client.js';
-import { hasStatus } from '../../kube/refusals.js';
+import { unlessStatus } from '../../kube/refusals.js';
 import { serverOf } from '../../kube/server-url.js';
 import type { GuardOptions, Pin } from './options.js';
 
@@ -55,9 +55,7 @@ export async function identifyCluster(
 ): Promise<Pin> {
   async function firstOf(namespaces: readonly string[]): Promise<Pin | undefined> {
     for (const namespace of namespaces) {
-      const uid = await readClusterUid(client, namespace).catch((error: unknown) => {
-        if (!hasStatus(error, 403) && !hasStatus(error, 404)) throw error;
-      });
+      const uid = await readClusterUid(client, namespace).catch(unlessStatus(403, 404));
       if (uid) return namespace === SYSTEM ? { uid } : { namespace, uid };
     }
     return undefined;

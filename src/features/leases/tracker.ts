@@ -1,4 +1,5 @@
 import { onAbort } from '../../base/abort.js';
+import { poll } from '../../base/waiting.js';
 import { bufferIfSmall, decompressed } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
@@ -45,7 +46,7 @@ export class LeaseTracker {
   /** Outlives a child, so that its successor's wait is not blamed on a stranger. */
   readonly #ownHolders = new Map<string, string>();
   readonly #foreignSightings = new Map<string, number>();
-  readonly #writing = new Set<Promise<unknown>>();
+  #writing = 0;
 
   constructor(options: TrackerOptions) {
     this.#options = options;
@@ -56,18 +57,13 @@ export class LeaseTracker {
     if (!isLease(info)) return next(request);
     if (info.verb === 'get') return this.#read(request, next);
     if (!['create', 'update', 'patch'].includes(info.verb)) return next(request);
-    const write = this.#write(request, next);
-    const settled: Promise<unknown> = write.catch(() => {}).finally(() => this.#writing.delete(settled));
-    this.#writing.add(settled);
-    return write;
+    this.#writing++;
+    return this.#write(request, next).finally(() => this.#writing--);
   };
 
   /** Gives, and forgets, what the child held. Call it when the child is dead. */
   async takeHeld(): Promise<HeldLease[]> {
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise((resolve) => (timer = setTimeout(resolve, LEASE_TIMEOUT_MS)));
-    await Promise.race([Promise.all(this.#writing), late]);
-    clearTimeout(timer);
+    await poll(() => this.#writing === 0, { pauseMs: 5, timeoutMs: LEASE_TIMEOUT_MS });
     const held = [...this.#held.values()].filter(({ writes }) => writes >= this.#options.repeats);
     this.#held.clear();
     return held;

@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { attempt } from '../../base/attempt.js';
 import { bufferIfSmall, decompressed } from '../../kube/body.js';
 import type { ApiResponse } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
@@ -23,14 +24,13 @@ const ESCALATION = /is attempting to grant RBAC permissions not currently held: 
 const Status = v.object({ message: v.string() });
 
 function messageIn(response: ApiResponse, bytes: Buffer): string {
-  try {
+  const read = () => {
     const text = decompressed(response, bytes, MAX_STATUS_BYTES).toString();
     // Protobuf and CBOR hold the message verbatim, and YAML only folds it.
     const isJson = mediaType(response.headers) === 'application/json';
     return (isJson ? v.parse(Status, JSON.parse(text)).message : text).replace(/\s+/g, ' ');
-  } catch {
-    return '';
-  }
+  };
+  return attempt(read) ?? '';
 }
 
 /** The message of a 403, and the same answer with its body still to be read. */

@@ -43,8 +43,11 @@ async function prepare(
     outputs: listOf(rbacOut),
     attach({ context, client }, caller) {
       podAccount ??= caller.podAccount;
-      const passesImpersonation = () => !caller.isAssumed;
-      return rbacLayer(context, logger, reports?.observer({ client, passesImpersonation }));
+      return rbacLayer(
+        context,
+        logger,
+        reports?.observer({ client, passesImpersonation: !caller.isAssumed }),
+      );
     },
     // The account of --deployment is known by now. A generator may be writing the files, and then they wait for the launch.
     onServing: async () => (run.hasGenerator ? undefined : files?.refresh(podAccount, run.signal)),

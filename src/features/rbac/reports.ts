@@ -15,7 +15,7 @@ import { isOpenToEveryone } from './rule.js';
 interface ObservedCluster {
   readonly client: KubeClient;
   /** False when an identity is set, because the caller's own headers are then dropped. */
-  readonly passesImpersonation: () => boolean;
+  readonly passesImpersonation: boolean;
 }
 
 /** What `--rbac-out`, `--rbac-check` and the live page learn from the calls to all clusters. */
@@ -64,7 +64,7 @@ export async function openReports(
     let needsCreate: Promise<boolean> | undefined;
     return (request, outcome) => {
       // The call itself is then authorized for the other user.
-      const borrowed = passesImpersonation() ? impersonationNeeds(request.headers) : [];
+      const borrowed = passesImpersonation ? impersonationNeeds(request.headers) : [];
       for (const need of borrowed.length > 0 ? borrowed : callNeeds(request, outcome)) {
         note(need);
         if (isPodStream(need)) {

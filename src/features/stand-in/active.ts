@@ -1,4 +1,4 @@
-import { explain, invalidOption } from '../../base/errors.js';
+import { invalidOption } from '../../base/errors.js';
 import { onceEach } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
@@ -38,7 +38,7 @@ export function activate(
   function unlessImplied(error: unknown): undefined {
     if (!isImplied || run.signal?.aborted) throw error;
     warn(
-      `not taking variables and files from the project's Deployment: ${error instanceof Error ? error.message : explain(error)}`,
+      `not taking variables and files from the project's Deployment: ${error instanceof Error ? error.message : String(error)}`,
     );
     return undefined;
   }

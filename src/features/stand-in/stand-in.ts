@@ -2,7 +2,7 @@ import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
-import { hasStatus, ifForbidden } from '../../kube/refusals.js';
+import { ifForbidden, unlessStatus } from '../../kube/refusals.js';
 import { podFor } from '../../pod/fields.js';
 import type { Workload } from '../../pod/spec.js';
 import type { Substitute } from '../../pod/volumes.js';
@@ -78,12 +78,10 @@ export async function planStandIn(
   const deployment = await findDeployment(cluster, settings.deployment, isSandbox);
   const { namespace } = deployment.metadata;
   const container = chooseContainer(deployment, containerName);
-  const { pods, election } = isImplied
-    ? NO_COPY
-    : await findCopy(cluster, deployment, settings).catch((error: unknown) => {
-        if (besideFlag && hasStatus(error, 403)) return NO_COPY;
-        throw error;
-      });
+  const copy = isImplied
+    ? undefined
+    : await findCopy(cluster, deployment, settings).catch(besideFlag ? unlessStatus(403) : undefined);
+  const { pods, election } = copy ?? NO_COPY;
 
   const inputs = inputReader(
     { client: cluster.client, deployment, containerName, certificates, isImplied },

@@ -5,7 +5,7 @@ import { finishRun, startRun } from '../../runner/support.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf } from '../../support/far-end.js';
 import { configMap } from '../../support/proxied.js';
-import { sharedSandbox } from '../../support/sandbox.js';
+import { sharedSandbox, until } from '../../support/sandbox.js';
 import { east, mustCreate } from '../rbac/support.js';
 import { beginStandIn, type Deployed, newDeployment, POD, standIn } from './support.js';
 
@@ -127,13 +127,13 @@ describe('--scale-down', () => {
     }));
     const deployed = await newDeployment({ container: { env } });
     await deployed.addPod(`${deployed.namespace}-pod`);
-    const { starting, lines, close } = await beginStandIn(deployed, { scaleDown: true });
-    await eventually(() => lines.join().includes('waiting for its Pods to go'));
+    const starting = standIn(deployed, { scaleDown: true });
+    await until('c-m-east', deployed.path, ({ spec }) => spec.replicas === 0);
     await east.delete(deployed.core(`pods/${deployed.namespace}-pod`));
-    const { NAME, UID } = (await starting).env;
-    const { metadata, spec } = await deployed.read(deployed.core(`pods/${NAME}`));
-    expect([metadata.uid, spec.schedulerName]).to.eql([UID, 'kdevproxy-none']);
-    await close();
+    const { proxy } = await starting;
+    const { metadata, spec } = await deployed.read(deployed.core(`pods/${proxy.env.NAME}`));
+    expect([metadata.uid, spec.schedulerName]).to.eql([proxy.env.UID, 'kdevproxy-none']);
+    await proxy.close();
     expect((await deployed.read(deployed.core('pods'))).items).to.eql([]);
   });
 

@@ -1,6 +1,6 @@
 import type { KubeClient } from '../../../kube/client.js';
 import { Lease, LEASE_TYPE, leasePath } from '../../../kube/lease.js';
-import { hasStatus } from '../../../kube/refusals.js';
+import { unlessStatus } from '../../../kube/refusals.js';
 import { type Workload, itemsOf, Pod } from '../../../pod/spec.js';
 import { nameOf } from '../workload.js';
 import { DEPLOYMENT_NOTE, summarize } from './lease-holder.js';
@@ -70,13 +70,12 @@ async function ownHostnames(client: KubeClient, namespace: string, pods: readonl
 
 async function leasesElsewhere(client: KubeClient, namespace: string): Promise<Lease[]> {
   const selector = encodeURIComponent(`metadata.namespace!=kube-node-lease,metadata.namespace!=${namespace}`);
-  try {
-    const target = `/apis/${LEASE_TYPE.apiVersion}/leases?fieldSelector=${selector}`;
-    return (await client.json('GET', target, itemsOf(Lease))).items;
-  } catch (error) {
-    if (hasStatus(error, 403)) return [];
-    throw error;
-  }
+  const listing = client.json(
+    'GET',
+    `/apis/${LEASE_TYPE.apiVersion}/leases?fieldSelector=${selector}`,
+    itemsOf(Lease),
+  );
+  return (await listing.catch(unlessStatus(403)))?.items ?? [];
 }
 
 /** Looks in the Deployment's namespace, and in the others only if it finds nothing there. */

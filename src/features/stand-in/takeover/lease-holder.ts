@@ -5,7 +5,7 @@ import type { Logger } from '../../../base/logger.js';
 import { poll } from '../../../base/waiting.js';
 import type { KubeClient } from '../../../kube/client.js';
 import { free, Lease, LEASE_TYPE, leasePath, microTime, needsHolder } from '../../../kube/lease.js';
-import { despiteConflicts, hasStatus } from '../../../kube/refusals.js';
+import { despiteConflicts, hasStatus, unlessStatus } from '../../../kube/refusals.js';
 import { nameOf } from '../workload.js';
 import {
   type Action,
@@ -75,9 +75,7 @@ export class LeaseHolder {
 
   /** Fails now if `take` would be forbidden, and changes nothing. */
   async rehearse(): Promise<void> {
-    await this.#send({ ...LEASE_TYPE, ...this.#lease }, '?dryRun=All').catch((error: unknown) => {
-      if (!hasStatus(error, 409)) throw error;
-    });
+    await this.#send({ ...LEASE_TYPE, ...this.#lease }, '?dryRun=All').catch(unlessStatus(409));
   }
 
   /** Resolves when the Lease is ours, with how long its old holder may still act. Then it keeps it. */
@@ -177,14 +175,10 @@ export class LeaseHolder {
     return this.#options.client.json(method, path + query, Lease, { ...CALL, body });
   }
 
-  #fetch(): Promise<Lease> {
+  async #fetch(): Promise<Lease> {
     const { namespace, name } = this.#lease.metadata;
-    return this.#options.client
-      .json('GET', leasePath(namespace, name), Lease, CALL)
-      .catch((error: unknown) => {
-        if (hasStatus(error, 404)) return missingLease(namespace, name);
-        throw error;
-      });
+    const reading = this.#options.client.json('GET', leasePath(namespace, name), Lease, CALL);
+    return (await reading.catch(unlessStatus(404))) ?? missingLease(namespace, name);
   }
 
   async #read(): Promise<Seen> {

@@ -3,7 +3,7 @@ import { ignore } from '../../../base/ignore.js';
 import type { Logger } from '../../../base/logger.js';
 import { poll } from '../../../base/waiting.js';
 import type { KubeClient } from '../../../kube/client.js';
-import { despiteConflicts, hasStatus } from '../../../kube/refusals.js';
+import { despiteConflicts, hasStatus, unlessStatus } from '../../../kube/refusals.js';
 import { Workload, type ManagedFields } from '../../../pod/spec.js';
 import { kubectlFor, livePods, nameOf, workloadPath } from '../workload.js';
 import { CALL } from './lease-holder.js';
@@ -83,9 +83,7 @@ export class ScaleDown {
 
   /** The same, by a read that begins now. */
   async confirm(): Promise<string | undefined> {
-    const now = await this.#read().catch((error: unknown) => {
-      if (!hasStatus(error, 404)) throw error;
-    });
+    const now = await this.#read().catch(unlessStatus(404));
     const [replicas, spec] = [now?.spec.replicas ?? 0, `${now?.metadata.uid}/${now?.metadata.generation}`];
     const needsLook = replicas === 0 && spec !== this.#quietAt;
     const pods = needsLook ? await livePods(this.#client, now ?? this.#deployment, CALL) : [];

@@ -1,32 +1,24 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync, readlinkSync, statSync } from 'node:fs';
 import { homedir, hostname, userInfo } from 'node:os';
+import { attempt } from '../../../base/attempt.js';
 import { isRunning } from '../../../base/processes/programs.js';
 
 const NAME = /^kdevproxy_(.*@.*)_(\d+)_(\w+)$/;
 
 const randomPart = () => randomBytes(4).toString('hex');
 
-function userName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run as a user who has no name.
-    return `uid-${process.getuid?.()}`;
-  }
-}
+/** A container may run as a user who has no name. */
+const userName = () => attempt(() => userInfo().username) ?? `uid-${process.getuid?.()}`;
 
 /** The same wherever a process id means the same. A hostname is not enough: many machines are called `ubuntu`. */
 function machineMark(): string {
-  try {
-    const signs =
-      process.platform === 'linux'
-        ? [readFileSync('/proc/sys/kernel/random/boot_id', 'utf8'), readlinkSync('/proc/self/ns/pid')]
-        : [hostname(), statSync(homedir()).birthtimeMs];
-    return createHash('sha256').update(signs.join()).digest('hex').slice(0, 8);
-  } catch {
-    return randomPart();
-  }
+  const signs = attempt(() =>
+    process.platform === 'linux'
+      ? [readFileSync('/proc/sys/kernel/random/boot_id', 'utf8'), readlinkSync('/proc/self/ns/pid')]
+      : [hostname(), statSync(homedir()).birthtimeMs],
+  );
+  return signs ? createHash('sha256').update(signs.join()).digest('hex').slice(0, 8) : randomPart();
 }
 
 /** What we write as a Lease's holder. */
