@@ -10,6 +10,9 @@ import { type ApiResource, groupVersionPath, listResources } from './discovery.j
 /** A misspelt key is refused, as it is by kubectl. */
 export const WRITE_QUERY = 'fieldManager=kdevproxy&fieldValidation=Strict';
 
+/** Under another name, and without force, so that a field which anyone else has set is a conflict. */
+const YIELDING_QUERY = 'fieldManager=kdevproxy-project&fieldValidation=Strict';
+
 /** In a query, it lifts the size limit that the sandbox's front has from Rancher. An API server ignores it. */
 export const ON_OWN_SANDBOX = 'kdevproxy-sandbox=true';
 
@@ -166,19 +169,19 @@ export class Applier {
   }
 
   /** Gives the object as it was stored. A CRD is served by then. */
-  async apply(object: KubeObject, signal?: AbortSignal): Promise<KubeObject> {
+  async apply(object: KubeObject, { yields = false } = {}): Promise<KubeObject> {
     const [method, path] = await this.callFor(object);
-    const target = `${path}?${WRITE_QUERY}${method === 'PATCH' ? '&force=true' : ''}`;
+    const target = `${path}?${yields ? YIELDING_QUERY : WRITE_QUERY + (method === 'PATCH' ? '&force=true' : '')}`;
     let answer!: Answer;
     const isInTime = async () => {
       answer = await this.#send(method, target, object);
       return answer.status !== 403 || !TOO_EARLY.test(answer.body.toString());
     };
-    await poll(isInTime, { ...PATIENCE, signal });
+    await poll(isInTime, PATIENCE);
     if (answer.status >= 300) throw apiError(`applying the ${titleOf(object)}`, answer);
     const stored = v.parse(Stored, JSON.parse(answer.body.toString()));
     if (object.kind === CRD_KIND) {
-      await untilServed(stored.metadata.name, { client: this.#client, context: 'the cluster' }, signal);
+      await untilServed(stored.metadata.name, { client: this.#client, context: 'the cluster' });
       this.#resources.clear();
     }
     return stored;

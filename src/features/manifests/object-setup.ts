@@ -18,6 +18,7 @@ const PATIENCE_MS = 60_000;
 const NO_ANSWER = /failed calling webhook|conversion webhook for .* failed/;
 /** Some of their fields cannot be changed, and their manifest holds all that they are. */
 const REPLACEABLE = /^(Job|Pod|Deployment|StatefulSet|DaemonSet|(Cluster)?RoleBinding|ConfigMap|Secret)$/;
+const SETTINGS = /^(ConfigMap|Secret|(Cluster)?Role(Binding)?)$/;
 
 type Outcome = 'applied' | 'unanswered' | 'unserved' | 'skipped';
 
@@ -148,13 +149,15 @@ export class ObjectSetup {
     await this.#namespaces.get(name);
   }
 
-  async #applyOrReplace(applier: Applier, object: KubeObject): Promise<unknown> {
-    return applier.apply(object).catch(async (error: unknown) => {
+  async #applyOrReplace(applier: Applier, { object, isUnasked = false }: OtherObject): Promise<unknown> {
+    // A sandbox that was there before may have settings that the user has changed by hand.
+    const apply = () => applier.apply(object, { yields: isUnasked && SETTINGS.test(object.kind) });
+    return apply().catch(async (error: unknown) => {
       const isInvalid = error instanceof KdevproxyError && error.status === 422;
       const mayGo = isInvalid && isBuiltIn(object) && REPLACEABLE.test(object.kind);
       if (!mayGo || !(await applier.makeRoomFor(object))) throw error;
       this.#logger.info(`replacing the ${titleOf(object)}, since it cannot be changed in that way`);
-      return applier.apply(object);
+      return apply();
     });
   }
 
@@ -168,12 +171,15 @@ export class ObjectSetup {
       return 'skipped';
     }
     try {
-      await this.#applyOrReplace(applier, object);
+      await this.#applyOrReplace(applier, each);
     } catch (error) {
       if (!(error instanceof KdevproxyError) || error.code !== 'API_ERROR') throw error;
       if (NO_ANSWER.test(error.message)) return 'unanswered';
       if (!isUnasked) throw inFile(file, error);
-      this.#warn(`${file}: ${error.message}. The run goes on without it.`);
+      const isTheirs = error.status === 409;
+      if (isTheirs)
+        this.#warn(`the ${titleOf(object)} differs from ${file}, and stays as it was set in the sandbox`);
+      else this.#warn(`${file}: ${error.message}. The run goes on without it.`);
       return 'skipped';
     }
     this.#memoryFor(each).set(this.#keys.get(each)!, object);

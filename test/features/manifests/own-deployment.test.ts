@@ -77,6 +77,16 @@ describe("the project's own Deployment", () => {
     });
   });
 
+  it('leaves a setting that the user has changed in the sandbox', async () => {
+    const source = tempFolder({ 'a.yaml': yaml(core('ConfigMap', 'settings', { data: { from: 'own' } })) });
+    const path = `/api/v1/namespaces/${namespace}/configmaps/settings`;
+    const { launch, warnings } = await asOnSandbox({}, {}, [own(source)]);
+    await east.patch(path, { data: { from: 'hand' } });
+    await launch('asked');
+    expect((await east.get(path)).body.data).to.eql({ from: 'hand' });
+    expect(warnings.join()).to.include('stays as it was set');
+  });
+
   it('is not written to any other cluster', async () => {
     const source = tempFolder({ 'a.yaml': yaml(deployment('op')) });
     await (await asOnSandbox({ crds: source }, { isSandbox: false }, [own(source)])).launch();
