@@ -9,7 +9,7 @@ export type Frame =
       readonly headers: SpdyHeaders;
       readonly isLast: boolean;
     }
-  | { readonly type: 'reset' | 'ping'; readonly id: number };
+  | { readonly type: 'reset' | 'ping' | 'goodbye'; readonly id: number };
 
 /** A frame's length has 24 bits. */
 export const MAX_FRAME_BYTES = 0xff_ffff;
@@ -19,8 +19,8 @@ const ID_BITS = 0x7fff_ffff;
 /** The control bit, and version 3. */
 const CONTROL = 0x8003_0000;
 const FIN = 1 << 24;
-const CANCEL = 5;
-const TYPES = { open: 1, reply: 2, reset: 3, ping: 6, headers: 8 };
+const [OK, CANCEL] = [0, 5];
+const TYPES = { open: 1, reply: 2, reset: 3, ping: 6, goodbye: 7, headers: 8 };
 /** Before the headers of a new stream: its id, its parent's, its priority and a slot. */
 const OPEN_BYTES = 10;
 
@@ -35,8 +35,10 @@ export function frameWriter(): (frame: Frame) => Buffer {
   return (frame) => {
     if (frame.type === 'data') return framed(frame.id, frame.isLast, frame.bytes);
     const [first, id] = [CONTROL + TYPES[frame.type], words(frame.id)];
-    if (!('headers' in frame))
-      return framed(first, false, frame.type === 'reset' ? words(frame.id, CANCEL) : id);
+    if (!('headers' in frame)) {
+      const status = { reset: [CANCEL], goodbye: [OK], ping: [] }[frame.type];
+      return framed(first, false, id, words(...status));
+    }
     const unused = Buffer.alloc(frame.type === 'open' ? OPEN_BYTES - id.length : 0);
     return framed(first, frame.isLast, id, unused, compress(frame.headers));
   };
@@ -63,6 +65,7 @@ export function frameReader(hear: (frame: Frame) => void): (chunk: Buffer) => vo
       hear({ type: 'open', id, isLast, headers: decompress(body.subarray(OPEN_BYTES)) });
     if (type === TYPES.reply) hear({ type: 'reply', id, isLast, headers: decompress(body.subarray(4)) });
     if (type === TYPES.reset) hear({ type: 'reset', id });
+    if (type === TYPES.goodbye) hear({ type: 'goodbye', id });
     if (type === TYPES.ping) hear({ type: 'ping', id: body.readUInt32BE() });
     // Nobody needs these, but later blocks may refer back to them.
     if (type === TYPES.headers) decompress(body.subarray(4));

@@ -73,6 +73,11 @@ export class SpdySession {
     this.#send({ type: 'ping', id: this.#accept ? 2 : 1 });
   }
 
+  /** Says so first: through the API server's WebSocket tunnel, a peer would notice only at its next ping. */
+  close(): void {
+    this.#send({ type: 'goodbye', id: this.#lastAccepted }, () => this.#connection.destroy());
+  }
+
   #send(frame: Frame, sent: () => void = ignore): void {
     if (this.#connection.writable) this.#connection.write(this.#encode(frame), () => sent());
     else sent();
@@ -144,6 +149,9 @@ export class SpdySession {
         return this.#receive(id, frame.bytes, frame.isLast);
       case 'reset':
         return this.#letDrain(id);
+      case 'goodbye':
+        // Kubernetes reads no more after it has sent this.
+        return void this.#connection.destroy();
       case 'ping':
         // A client's pings are odd. Those of our own kind are answers.
         if (id % 2 === (this.#accept ? 1 : 0)) this.#send(frame);

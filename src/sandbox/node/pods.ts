@@ -93,7 +93,8 @@ export class Pods {
   async #remove(running: RunningPod): Promise<number | void> {
     const { pod } = running;
     const { uid, finalizers, deletionGracePeriodSeconds, deletionTimestamp = '' } = pod.metadata;
-    const leftMs = Date.parse(deletionTimestamp) - Date.now();
+    // The timestamp is rounded down to a second.
+    const leftMs = deletionGracePeriodSeconds ? Date.parse(deletionTimestamp) + 1000 - Date.now() : 0;
     if (!running.stop(leftMs <= 0)) return Math.max(leftMs, 0);
     // Who holds a finalizer, as a Job does, waits to see how the Pod ended.
     if (finalizers && !hasEnded(pod)) return this.#show(running, 'fail');

@@ -21,7 +21,7 @@ const frames = fc.array<Frame>(
   fc.oneof(
     fc.record({ type: fc.constant('data' as const), id, bytes, isLast }, plain),
     fc.record({ type: fc.constantFrom('open' as const, 'reply' as const), id, headers, isLast }, plain),
-    fc.record({ type: fc.constantFrom('reset' as const, 'ping' as const), id }, plain),
+    fc.record({ type: fc.constantFrom('reset' as const, 'ping' as const, 'goodbye' as const), id }, plain),
   ),
 );
 const wireOf = (all: Frame[]) => Buffer.concat(all.map(frameWriter()));

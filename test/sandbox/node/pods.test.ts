@@ -315,13 +315,16 @@ describe('Pods that answer', function () {
       volumeMounts: [
         { name: 'late', mountPath: '/etc/late' },
         { name: 'kept', mountPath: '/var/lib/kept' },
+        { name: 'scratch', mountPath: '/var/lib/kept/scratch' },
+        { name: 'late', mountPath: '/var/lib/kept/scratch/word', subPath: 'word' },
       ],
     };
     const volumes = [
+      { name: 'scratch', emptyDir: {} },
       { name: 'late', secret: { secretName: 'late' } },
       { name: 'kept', persistentVolumeClaim: { claimName: 'kept' } },
     ];
-    const script = `echo run >> /var/lib/kept/runs
+    const script = `echo run | tee -a /var/lib/kept/runs >> /var/lib/kept/scratch/runs; cat /var/lib/kept/scratch/* > /dev/stdout
       echo $KDEVPROXY_NAMESPACE/$KDEVPROXY_POD $WORD $(cat /etc/late/word $KDEVPROXY_ROOT/var/lib/kept/runs) end
       exec sleep 600`;
     const rule = { run: script, exec: [{ run: '"$@"' }] };
@@ -333,7 +336,7 @@ describe('Pods that answer', function () {
     expect(warnings.splice(0).join()).to.include('the Secret default/late');
     await api.make(`${CORE}/secrets`, { metadata: { name: 'late' }, stringData: { word: 'one' } });
     await until('inputs', isReady);
-    expect(await untilLogged('inputs', /end/)).to.equal('default/inputs one onerun end\n');
+    expect(await untilLogged('inputs', /end/)).to.equal('run\nonedefault/inputs one onerun end\n');
 
     await api.patch(`${CORE}/secrets/late`, { stringData: { word: 'two' } });
     const seen = await kubectl([
@@ -347,7 +350,7 @@ describe('Pods that answer', function () {
     expect(seen.stdout).to.match(/^one two\n.*system:serviceaccount:default:default/s);
     await kubectl('delete pod inputs');
     await makeReady('inputs', rule, container, { volumes });
-    expect(await untilLogged('inputs', /end/)).to.equal('default/inputs two tworun run end\n');
+    expect(await untilLogged('inputs', /end/)).to.equal('run\ntwodefault/inputs two tworun run end\n');
   });
 
   it('is Ready as its probe says, restarts, follows its rule, and ends with its Pod', async () => {

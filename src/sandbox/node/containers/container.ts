@@ -1,5 +1,4 @@
 import { PassThrough, Readable, type Writable } from 'node:stream';
-import { finished } from 'node:stream/promises';
 import * as v from 'valibot';
 import { onAbort } from '../../../base/abort.js';
 import { ignore } from '../../../base/ignore.js';
@@ -171,19 +170,19 @@ export class RunningContainer {
     signal: AbortSignal,
   ): Promise<number> {
     const variables = await this.#around.portVariables();
-    const group = await this.#home.start(this.#around.pod, { run, args, variables, graceMs: EXEC_GRACE_MS });
-    const { process: child } = group;
+    const command = await this.#home.start(
+      this.#around.pod,
+      { run, args, graceMs: EXEC_GRACE_MS },
+      variables,
+    );
     const abandon = () => {
-      group.kill();
-      for (const pipe of child.stdio) pipe?.destroy();
+      command.kill();
+      command.hangUp();
     };
-    const passed = (['stdout', 'stderr'] as const).map((name) => {
-      child[name]!.pipe(stdio[name], { end: false });
-      return finished(child[name]!).catch(ignore);
-    });
-    stdio.stdin.pipe(child.stdin!.on('error', ignore));
+    for (const name of ['stdout', 'stderr'] as const) command[name].pipe(stdio[name], { end: false });
+    stdio.stdin.pipe(command.stdin);
     const unlisten = [signal, this.#around.ended].map((each) => onAbort(each, abandon));
-    const [{ status }] = await Promise.all([group.gone, ...passed]);
+    const [{ status }] = await Promise.all([command.gone, command.drained]);
     for (const stop of unlisten) stop();
     return status;
   }
@@ -201,7 +200,7 @@ export class RunningContainer {
         const variables = await this.#around.portVariables();
         const graceMs = (spec.terminationGracePeriodSeconds ?? 0) * 1000;
         this.#home.forgetVariables();
-        return this.#home.start(this.#around.pod, { run, args: [], variables, graceMs });
+        return this.#home.start(this.#around.pod, { run, args: [], graceMs }, variables);
       },
       attend: (setReady: (ready: boolean) => void, signal: AbortSignal) => {
         const refresher = setInterval(

@@ -1,10 +1,9 @@
-import { closeSync, mkdirSync, openSync, readSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, dirname, isAbsolute, join, posix, resolve } from 'node:path';
+import { delimiter, dirname, join, posix, resolve } from 'node:path';
 import * as v from 'valibot';
 import { attempt } from '../../../base/attempt.js';
 import { explain } from '../../../base/errors.js';
-import { type Group, startGroup } from '../../../base/processes/group.js';
 import { Bubblewrap } from '../../../pod/bubblewrap.js';
 import { forThisMachine } from '../../../pod/local-variables.js';
 import { planMounts } from '../../../pod/mount-plan.js';
@@ -15,6 +14,7 @@ import { expand, type Origin, type Variables, variablesOf } from '../../../pod/v
 import { type Mount, mountsOf } from '../../../pod/volumes.js';
 import { renderKubeconfig } from '../../credentials.js';
 import type { Pod } from '../pod.js';
+import { type Invocation, type RunningCommand, startCommand } from './command.js';
 import type { Host } from './host.js';
 
 const TOKEN_SECONDS = 365 * 24 * 3600;
@@ -33,38 +33,23 @@ const Identified = v.object({ metadata: v.object({ uid: v.string() }) });
 
 /** A volume there would let a Pod's author choose what a rule's command runs. */
 function bringsCode({ path, files }: Mount, ruleFolder: string): boolean {
-  const own = programFolders(ruleFolder);
+  const own = [join(homedir(), '/'), ...programFolders(ruleFolder)];
   const isCode = (file: string) =>
-    SYSTEM_CODE.test(file) ||
-    file.startsWith(join(homedir(), '/.')) ||
-    own.some((folder) => join(file, '/').startsWith(folder));
+    SYSTEM_CODE.test(file) || own.some((folder) => join(file, '/').startsWith(folder));
   return [path, ...files.map((file) => join(path, file.path))].some(isCode);
 }
 
-function isScript(path: string): boolean {
-  const [file, start] = [openSync(path, 'r'), Buffer.alloc(2)];
-  try {
-    readSync(file, start);
-    return start.toString() === '#!';
-  } finally {
-    closeSync(file);
-  }
-}
-
-/** Who names just their script expects it to get the arguments. `cat` or `/bin/sh` must not get them unasked. */
-function withArguments(run: string): string {
-  const word = run.trim();
-  const isOwnProgram =
-    /^[\w@+.-]*\/[\w@+./-]+$/.test(word) && (!isAbsolute(word) || attempt(() => isScript(word)));
-  return isOwnProgram ? `exec ${word} "$@"` : run;
-}
-
-export interface Start {
-  /** From a rule. Nothing else is ever given to the shell to read. */
-  readonly run: string;
-  readonly args: readonly string[];
-  readonly variables: Readonly<Record<string, string>>;
-  readonly graceMs: number;
+/** The root has the inner mounts in place already, so an outer one shows them, for good or ill. */
+function mountable(mounts: readonly Mount[], ruleFolder: string): Mount[] {
+  const holds = (outer: Mount, inner: Mount) => join(inner.path, '/').startsWith(join(outer.path, '/'));
+  const harmful = mounts.filter((mount) => bringsCode(mount, ruleFolder));
+  const harmless = mounts.filter((mount) => !harmful.some((inner) => holds(mount, inner)));
+  return harmless
+    .filter((mount) => !harmless.some((outer) => outer !== mount && holds(outer, mount)))
+    .map((mount) => ({
+      ...mount,
+      isWritable: harmless.some((inner) => inner.isWritable && holds(mount, inner)),
+    }));
 }
 
 /** A container's variables and volumes on this machine, for the commands that its rule starts. */
@@ -76,6 +61,7 @@ export class Home {
   readonly #bubblewrap = new Bubblewrap();
   #files: PodFiles | undefined;
   #variables: Variables | undefined;
+  #canMount = true;
   #wrapper: readonly string[] = [];
   #refreshing: Promise<unknown> = Promise.resolve();
 
@@ -98,8 +84,12 @@ export class Home {
     return refreshed;
   }
 
-  async start(pod: Pod, { run, args, variables, graceMs }: Start): Promise<Group> {
-    const { rules, server, watchdog, warn } = this.#host;
+  async start(
+    pod: Pod,
+    invocation: Invocation,
+    variables: Readonly<Record<string, string>>,
+  ): Promise<RunningCommand> {
+    const { server, warn } = this.#host;
     const { kept, leftOut } = forThisMachine(await this.refresh(pod));
     for (const name of leftOut)
       warn(
@@ -119,8 +109,7 @@ export class Home {
       KDEVPROXY_NAMESPACE: pod.metadata.namespace,
       KDEVPROXY_ROOT: this.#root,
     };
-    const [program = '', ...rest] = [...this.#wrapper, '/bin/sh', '-c', withArguments(run), 'sh', ...args];
-    return startGroup({ program, args: rest, cwd: rules.folder }, { env, stdio: 'pipe', graceMs, watchdog });
+    return startCommand(invocation, this.#wrapper, env, this.#host);
   }
 
   async close(): Promise<void> {
@@ -182,7 +171,8 @@ export class Home {
       const target = join(folder, posix.resolve('/', subPath || expand(subPathExpr, variables)));
       const link = join(this.#root, posix.resolve('/', mountPath));
       for (const each of [target, dirname(link)]) mkdirSync(each, { recursive: true, mode: 0o700 });
-      // It is there already after a start that failed later, or in a claim that an earlier Pod used.
+      // A claim may hold the link of an earlier Pod, or a folder of that name.
+      attempt(() => unlinkSync(link));
       attempt(() => symlinkSync(target, link));
     }
   }
@@ -195,9 +185,9 @@ export class Home {
   }
 
   async #wrapperFor(mounts: readonly Mount[]): Promise<readonly string[]> {
+    if (!this.#canMount) return [];
     const { rules, logger, folder } = this.#host;
     try {
-      const harmless = mounts.filter((mount) => !bringsCode(mount, rules.folder));
       const needed = [
         folder,
         this.#host.claimsFolder,
@@ -205,8 +195,11 @@ export class Home {
         ...SYSTEM_PATHS,
         ...programFolders(rules.folder),
       ];
-      return await this.#bubblewrap.wrapper(planMounts(this.#root, harmless, needed));
+      return await this.#bubblewrap.wrapper(planMounts(this.#root, mountable(mounts, rules.folder), needed));
     } catch (error) {
+      // Once it has worked, the commands rely on it.
+      if (this.#wrapper.length > 0) throw error;
+      this.#canMount = false;
       logger.debug(`a Pod's volumes are only under $KDEVPROXY_ROOT: ${explain(error)}`);
       return [];
     }

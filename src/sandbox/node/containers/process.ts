@@ -1,9 +1,9 @@
-import { once, setMaxListeners } from 'node:events';
+import { setMaxListeners } from 'node:events';
 import type { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../../../base/ignore.js';
-import type { Group } from '../../../base/processes/group.js';
 import { exited, type ProcessStatus, timestamp } from '../pod-status.js';
+import type { RunningCommand } from './command.js';
 import { Log } from './log.js';
 
 const RETRY_MS = 1000;
@@ -16,7 +16,7 @@ const DRAIN_MS = 1000;
 export interface ProcessPlan {
   readonly restartPolicy: string | undefined;
   readonly takesInput: boolean;
-  start(): Promise<Group>;
+  start(): Promise<RunningCommand>;
   /** Looks after one run until `signal` aborts. */
   attend(setReady: (ready: boolean) => void, signal: AbortSignal): void;
   onChange(): void;
@@ -36,7 +36,7 @@ export class ContainerProcess {
   readonly over: Promise<void>;
   readonly #plan: ProcessPlan;
   readonly #stopping = new AbortController();
-  #group: Group | undefined;
+  #command: RunningCommand | undefined;
   #isKilled = false;
 
   /** It starts once `replaced` is gone, because that may hold its ports. */
@@ -57,20 +57,20 @@ export class ContainerProcess {
     });
   }
 
-  get stdin(): Writable | null | undefined {
-    return this.#group?.process.stdin;
+  get stdin(): Writable | undefined {
+    return this.#command?.stdin;
   }
 
   /** SIGTERM, and SIGKILL after the Pod's grace period. */
   stop(): void {
     this.#stopping.abort();
-    this.#group?.stop();
+    this.#command?.stop();
   }
 
   kill(): void {
     this.#isKilled = true;
     this.#stopping.abort();
-    this.#group?.kill();
+    this.#command?.kill();
   }
 
   #report(changes: Partial<ProcessStatus>): void {
@@ -84,13 +84,13 @@ export class ContainerProcess {
     const { restartPolicy } = this.#plan;
     let crashes = 0;
     while (!signal.aborted) {
-      this.#group = await this.#plan.start().catch((error: Error) => this.#cannotStart(error));
-      if (!this.#group) {
+      this.#command = await this.#plan.start().catch((error: Error) => this.#cannotStart(error));
+      if (!this.#command) {
         await pause(RETRY_MS);
         continue;
       }
       const began = Date.now();
-      const { status, description } = await this.#run(this.#group);
+      const { status, description } = await this.#run(this.#command);
       const state = exited(status, timestamp(began), Date.now());
       if (status !== 0 && !signal.aborted) this.#plan.onFailure(description, this.log);
       if (signal.aborted || restartPolicy === 'Never' || (restartPolicy === 'OnFailure' && status === 0))
@@ -108,24 +108,21 @@ export class ContainerProcess {
     this.#report({ state: { waiting: { reason: 'CreateContainerConfigError', message } } });
   }
 
-  async #run(group: Group): Group['gone'] {
-    const { process: child } = group;
+  async #run(command: RunningCommand): RunningCommand['gone'] {
     const running = new AbortController();
     setMaxListeners(0, running.signal);
     const log = (this.log = new Log(running.signal));
     for (const name of ['stdout', 'stderr'] as const)
-      child[name]!.on('data', (bytes: Buffer) => log.append(name, bytes));
-    const drained = once(child, 'close').catch(ignore);
-    child.stdin!.on('error', ignore);
-    if (!this.#plan.takesInput) child.stdin!.end();
-    if (this.#isKilled) group.kill();
-    else if (this.#stopping.signal.aborted) group.stop();
+      command[name].on('data', (bytes: Buffer) => log.append(name, bytes));
+    if (!this.#plan.takesInput) command.stdin.end();
+    if (this.#isKilled) command.kill();
+    else if (this.#stopping.signal.aborted) command.stop();
 
     this.#report({ state: { running: { startedAt: timestamp(Date.now()) } } });
     this.#plan.attend((ready) => this.#report({ ready }), running.signal);
-    const exit = await group.gone;
-    await Promise.race([drained, sleep(DRAIN_MS, undefined, { signal: running.signal })]);
-    for (const pipe of child.stdio) pipe?.destroy();
+    const exit = await command.gone;
+    await Promise.race([command.drained, sleep(DRAIN_MS, undefined, { signal: running.signal })]);
+    command.hangUp();
     running.abort();
     this.previousLog = log;
     return exit;

@@ -47,14 +47,9 @@ function forwardChannels(upgrade: Upgrade, pod: RunningPod): void {
 }
 
 export function servePortForward(upgrade: Upgrade, pod: RunningPod): void {
-  const { connection } = upgrade;
-  connection.on(
-    'close',
-    onAbort(pod.ended, () => connection.destroy()),
-  );
   if (isWebSocket(upgrade)) return forwardChannels(upgrade, pod);
   const halves = new Map<string, Duplex>();
-  acceptSpdy(upgrade, SPDY_PROTOCOL, (stream, headers) => {
+  const { session } = acceptSpdy(upgrade, SPDY_PROTOCOL, (stream, headers) => {
     const [type, port] = [headers.get('streamtype'), Number(headers.get('port'))];
     if (!isPort(port) || (type !== 'data' && type !== 'error')) return void stream.destroy();
     const keyOf = (half: string) => `${half} ${port} ${headers.get('requestid')}`;
@@ -64,4 +59,8 @@ export function servePortForward(upgrade: Upgrade, pod: RunningPod): void {
     for (const half of ['data', 'error']) halves.delete(keyOf(half));
     void forward(pod, port, data, failure);
   });
+  upgrade.connection.on(
+    'close',
+    onAbort(pod.ended, () => session.close()),
+  );
 }

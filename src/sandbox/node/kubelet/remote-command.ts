@@ -96,7 +96,7 @@ export function serveCommand(upgrade: Upgrade, converse: Conversation): void {
     });
   }
   const streams = new Map<string, Duplex>();
-  const protocol = acceptSpdy(upgrade, SPDY_PROTOCOL, (stream, headers) => {
+  const { protocol } = acceptSpdy(upgrade, SPDY_PROTOCOL, (stream, headers) => {
     const name = headers.get('streamtype') ?? '';
     if (name !== 'stdin') stream.resume();
     if (streams.has(name) || !(wanted.includes(name) || name === 'resize')) return void stream.destroy();

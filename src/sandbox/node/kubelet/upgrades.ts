@@ -21,15 +21,18 @@ export class Refusal extends Error {}
 export const isWebSocket = ({ request }: Upgrade): boolean =>
   request.headers.upgrade?.toLowerCase() === 'websocket';
 
-/** Gives the first protocol of the client's that is `known`. */
-export function acceptSpdy({ request, connection }: Upgrade, known: RegExp, accept: Accept): string {
+/** Agrees on the first protocol of the client's that is `known`. */
+export function acceptSpdy(
+  { request, connection }: Upgrade,
+  known: RegExp,
+  accept: Accept,
+): { protocol: string; session: SpdySession } {
   const offered = String(request.headers['x-stream-protocol-version']).split(/,\s*/);
   const protocol = offered.find((each) => known.test(each));
   if (!protocol) throw new Refusal("the sandbox's node speaks none of this client's stream protocols");
   const headers = `Connection: Upgrade\r\nUpgrade: SPDY/3.1\r\nX-Stream-Protocol-Version: ${protocol}`;
   connection.write(`HTTP/1.1 101 Switching Protocols\r\n${headers}\r\n\r\n`);
-  SpdySession.serve(connection, accept);
-  return protocol;
+  return { protocol, session: SpdySession.serve(connection, accept) };
 }
 
 export interface Channels {
