@@ -1,40 +1,19 @@
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { delimiter, dirname, join, relative } from 'node:path';
-import {
-  type Environment,
-  findProgram,
-  findUp,
-  isFolder,
-  requireProgram,
-} from '../base/processes/programs.js';
+import { type Environment, findProgram, findUp, requireProgram } from '../base/processes/programs.js';
 import type { BuildTools } from '../runner/plan.js';
-import { sourcesIn, textOf } from './sources.js';
+import type { Circumstances } from './circumstances.js';
+import { textOf } from './sources.js';
 
 /** What Maven and Gradle each do in their own way. */
 export interface JavaBuild {
   readonly kind: string;
   /** The folder of the whole build, if the operator is one of its modules. */
   readonly top: string;
-  /** The text of the module's build file. */
-  readonly script: () => string;
   /** Compiles, which also runs the CRD generator, and gives the class path. */
   compile(tools: BuildTools): Promise<string>;
   /** Quarkus writes the program's main class itself. Gives the folder with its output. */
   packageQuarkus(tools: BuildTools): Promise<string>;
-}
-
-const BUILD_FILES = /^(pom\.xml|(build|settings)\.gradle(\.kts)?)$/;
-
-/** The folder itself, or its modules if it only gathers them. None if it is no Java project. */
-export function javaModulesIn(folder: string): string[] {
-  if (!readdirSync(folder).some((name) => BUILD_FILES.test(name))) return [];
-  const hasCode = (module: string) => isFolder(join(module, 'src/main'));
-  if (hasCode(folder)) return [folder];
-  const folders = sourcesIn(folder, BUILD_FILES, /^(src|target|build|buildSrc)$/).map(({ path }) =>
-    dirname(path),
-  );
-  const modules = [...new Set(folders)].filter(hasCode);
-  return modules.length > 0 ? modules : [folder];
 }
 
 function toolFor(folder: string, wrapper: string, name: string, env: Environment): string {
@@ -51,17 +30,15 @@ function reactorOf(folder: string): string {
   return [...modules].some(([, path]) => join(parent, path!) === folder) ? reactorOf(parent) : folder;
 }
 
-export function mavenBuild(folder: string, env: Environment): JavaBuild | undefined {
-  if (!existsSync(join(folder, 'pom.xml'))) return undefined;
+export function mavenBuild(folder: string, { env, buildFlags = [] }: Circumstances): JavaBuild {
   const program = toolFor(folder, 'mvnw', 'mvn', env);
   const top = reactorOf(folder);
   const flags = ['--batch-mode', '--quiet', ...(top === folder ? [] : ['-pl', relative(top, folder), '-am'])];
   const maven = ({ run }: BuildTools, phase: string, ...more: string[]) =>
-    run(`mvn ${phase}`, { program, args: [...flags, phase, ...more], cwd: top });
+    run(`mvn ${phase}`, { program, args: [...flags, ...buildFlags, phase, ...more], cwd: top });
   return {
     kind: 'a Maven project',
     top,
-    script: () => textOf(join(folder, 'pom.xml')),
     async compile(tools) {
       // Each module overwrites the file, and the operator's comes last.
       const file = join(tools.folder, 'classpath');
@@ -89,16 +66,17 @@ const CLASSPATH_TASK = `allprojects {
   }
 }`;
 
-export function gradleBuild(folder: string, env: Environment): JavaBuild | undefined {
-  const script = ['build.gradle', 'build.gradle.kts'].map((name) => join(folder, name)).find(existsSync);
-  if (!script) return undefined;
+export function gradleBuild(folder: string, { env, buildFlags = [] }: Circumstances): JavaBuild {
   const program = toolFor(folder, 'gradlew', 'gradle', env);
   const gradle = ({ run }: BuildTools, label: string, ...args: string[]) =>
-    run(`gradle ${label}`, { program, args: ['--quiet', '--console=plain', ...args], cwd: folder });
+    run(`gradle ${label}`, {
+      program,
+      args: ['--quiet', '--console=plain', ...buildFlags, ...args],
+      cwd: folder,
+    });
   return {
     kind: 'a Gradle project',
     top: findUp(folder, 'settings.gradle') ?? findUp(folder, 'settings.gradle.kts') ?? folder,
-    script: () => textOf(script),
     async compile(tools) {
       const [init, file] = [join(tools.folder, 'classpath.gradle'), join(tools.folder, 'classpath')];
       writeFileSync(init, CLASSPATH_TASK);

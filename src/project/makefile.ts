@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { textOf } from './sources.js';
 
+export const MAKEFILE = /^(GNUmakefile|[Mm]akefile)$/;
 /** Not a recipe's line, a comment or an assignment. */
 const RULE = /^(?!\t)([^#:=\n]+):(?!:*=)/gm;
 

@@ -104,8 +104,7 @@ function startCommand(manifest: Package, folder: string): Command {
   );
 }
 
-export async function nodePlan(folder: string, { hasBuild }: Circumstances): Promise<Plan | undefined> {
-  if (!existsSync(join(folder, 'package.json'))) return undefined;
+export async function nodePlan(folder: string, { hasBuild }: Circumstances): Promise<Plan> {
   const stepsOf = (manifest: Package) => {
     const needsBuild = !hasBuild && !TYPESCRIPT.test(entryOf(manifest, folder) ?? '');
     const names = [

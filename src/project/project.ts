@@ -1,15 +1,17 @@
 import { resolve } from 'node:path';
+import { shellQuoted } from '../base/logger.js';
 import { listOf, type OneOrMany } from '../base/options/options.js';
 import type { Environment } from '../base/processes/programs.js';
 import type { Plan } from '../runner/plan.js';
-import { detect } from './detect.js';
+import { lookInto, planFor } from './detect.js';
 import { entriesOf } from './entries.js';
+import { describeSources, type Findings } from './findings.js';
 import type { OperatorEntry, ProjectOptions } from './options.js';
 import type { OwnDeployment } from './own-deployment.js';
-import { withProjectSettings } from './settings.js';
+import type { Source } from './survey/start.js';
+import { type Chooser, shown, Survey } from './survey/survey.js';
 
-/** Puts a question to the user, and gives the index of the answer. */
-export type Chooser = (question: string, choices: readonly string[]) => Promise<number>;
+export type { Chooser };
 
 export interface Surroundings {
   /** With the user's entries, since they may change PATH. */
@@ -39,9 +41,9 @@ export interface Program {
   readonly args: readonly string[] | undefined;
   /** These follow `args`, or the Deployment's. */
   readonly addedArgs: readonly string[];
-  /** What the project states. They win over the shell's and the Deployment's, and the user's win over them. */
+  /** What the project states and the user's environment lacks. They win over the Deployment's. */
   readonly variables: Readonly<Record<string, string>>;
-  /** Only on a sandbox, and only if the user named none. */
+  /** Only if the user named none. On a sandbox, only if it has something to give. */
   readonly ownDeployment: OwnDeployment | undefined;
   /** Its entry in `operators`, which wins over the options of the whole run. */
   readonly entry: OperatorEntry;
@@ -55,6 +57,55 @@ export interface Project {
   readonly lines: readonly string[];
 }
 
+const words = (list: readonly string[]) =>
+  list.map((word) => (/\s|^$/.test(word) ? shellQuoted(word) : word)).join(' ');
+
+/** Each setting is the user's if they gave it, and else the repository's. */
+function settle({ choice, start }: Findings, named: string, options: Given, env: Environment) {
+  const takes = options.detect !== false && options.deployment === undefined;
+  // As with `NAME ?= value`, the shell's win. So does `-n`.
+  const isOpen = (name: string) =>
+    env[name] === undefined && !(name === 'WATCH_NAMESPACE' && options.namespace);
+  const variables = Object.entries(takes ? start.variables.value : {}).filter(([name]) => isOpen(name));
+  const args = takes && options.args === undefined ? start.args.value : undefined;
+  const isUsed = takes && (start.needsDeployment || !options.sandbox);
+  const ownDeployment = isUsed ? start.deployment : undefined;
+
+  const line = (what: string, value: string, sources: readonly Source[]) =>
+    value ? [`${what}: ${value}${sources.length > 0 ? `, from ${describeSources(sources)}` : ''}`] : [];
+  const isNews = choice.source || choice.candidate.folder !== resolve(named);
+  const chosenBy = choice.source ?? start.statement;
+  const lines = [
+    line(
+      'program',
+      isNews && choice.path !== resolve(named) ? shown(choice.path) : '',
+      chosenBy ? [chosenBy] : [],
+    ),
+    line('build flags', options.buildFlags ? '' : words(start.buildFlags.value), start.buildFlags.sources),
+    line('arguments', words(args ?? []), start.args.sources),
+    // Their values may come from a file of secrets that the Makefile includes.
+    line('variables', variables.map(([name]) => name).join(' '), start.variables.sources),
+  ].flat();
+  return { args, variables: Object.fromEntries(variables), ownDeployment, lines };
+}
+
+/** If the user has named CRDs or webhooks, they have taken both in hand. */
+function manifestOptions(all: readonly Findings[], given: Given): Pick<Project, 'workedOut' | 'lines'> {
+  if (all.length === 0 || given.detect === false || given.crds !== undefined || given.webhooks !== undefined)
+    return { workedOut: {}, lines: [] };
+  const found = all.map((findings) => findings.manifests());
+  const crds = [...new Set(found.flatMap((each) => each.crds.map(shown)))];
+  const [webhooks] = found.flatMap((each) => (each.webhooks ? shown(each.webhooks) : []));
+  const paths = { ...(crds.length > 0 && { crds }), ...(webhooks && { webhooks }) };
+  const said = [paths.crds && `CRDs in ${crds.join(', ')}`, webhooks && `webhooks in ${webhooks}`].filter(
+    Boolean,
+  );
+  return {
+    workedOut: { ...paths, ...(given.sandbox && given.controllers === undefined && { controllers: true }) },
+    lines: given.sandbox || said.length > 0 ? [`found ${said.join(' and ') || 'no CRDs or webhooks'}`] : [],
+  };
+}
+
 /**
  * Works out what to run. `named` is a file, a folder, or a command with its arguments. It changes no file, and
  * calls no cluster.
@@ -62,28 +113,34 @@ export interface Project {
 export async function workOutProject(
   named: OneOrMany | undefined,
   given: Given,
-  { env, home }: Surroundings,
+  { env, home, choose }: Surroundings,
 ): Promise<Project> {
   const base = resolve(home ?? '');
   const isWhole = named === undefined || (typeof named === 'string' && resolve(named) === base);
-  const operator = isWhole ? (given.operator ?? named ?? base) : named;
-  const listed = isWhole ? entriesOf(given, base) : [];
+  const listed = isWhole || given.only ? entriesOf(isWhole ? given : { only: given.only }, base) : [];
   const entries: [string | undefined, OperatorEntry][] = listed.length > 0 ? listed : [[undefined, {}]];
-  const programs: Program[] = [];
+  const survey = new Survey(env, choose);
+  const [programs, all, lines]: [Program[], Findings[], string[]] = [[], [], []];
   for (const [name, entry] of entries) {
-    const options = { ...given, ...entry };
-    const plan = await detect(entry.operator ?? operator, {
+    const shared = name === undefined ? given : { ...given, args: undefined, buildFlags: undefined };
+    const options = { ...shared, ...entry };
+    const operator = isWhole ? (options.operator ?? named ?? base) : named;
+    const findings = await lookInto(operator, survey, isWhole ? home : undefined);
+    const plan = await planFor(operator, findings, {
       ...options,
-      buildFlags: listOf(options.buildFlags),
+      buildFlags: options.buildFlags === undefined ? undefined : listOf(options.buildFlags),
+      generateIn: base,
       env,
       hasBuild: !!options.build,
       hasWatch: typeof given.watch !== 'boolean' && listOf(given.watch).length > 0,
     });
-    const args = options.args === undefined ? undefined : listOf(options.args);
-    const addedArgs = listOf(given.addArg);
-    programs.push({ name, plan, args, addedArgs, variables: {}, ownDeployment: undefined, entry });
+    const stated = findings && settle(findings, String(operator), options, env);
+    const { variables = {}, ownDeployment } = stated ?? {};
+    const args = options.args === undefined ? stated?.args : listOf(options.args);
+    programs.push({ name, plan, args, addedArgs: listOf(given.addArg), variables, ownDeployment, entry });
+    if (findings) all.push(findings);
+    lines.push(...(stated?.lines ?? []).map((line) => (name ? `${name}'s ${line}` : line)));
   }
-  const { options, workedOut } = await withProjectSettings(operator, given);
-  const pairs = Object.entries(options).filter(([key]) => workedOut.has(key));
-  return { programs, workedOut: Object.fromEntries(pairs), lines: [] };
+  const manifests = manifestOptions(all, given);
+  return { programs, workedOut: manifests.workedOut, lines: [...lines, ...manifests.lines] };
 }

@@ -6,12 +6,13 @@ import { findUp, isFolder, requireProgram } from '../base/processes/programs.js'
 import { withoutHttpsProxy } from '../runner/environment/environment.js';
 import type { Plan } from '../runner/plan.js';
 import type { Circumstances } from './circumstances.js';
+import type { Candidate, Language } from './survey/candidate.js';
+import { EXAMPLES, type Tree } from './survey/tree.js';
 import { readToml } from './toml.js';
 
 const NOT_BUILT = ['/tests/', '/benches/', '/examples/'];
 /** kube-rs projects print their CRDs with a second program. */
 const CRD_PRINTER = /crd/i;
-const USUAL_NAME = /(^|[-_])(controller|operator)$/;
 
 const Artifact = v.pipe(v.string(), v.parseJson(), v.object({ executable: v.string() }));
 const Dependencies = v.fallback(
@@ -23,10 +24,10 @@ const Dependencies = v.fallback(
 );
 const Manifest = v.object({
   package: v.fallback(v.object({ name: v.optional(v.string()), 'default-run': v.optional(v.string()) }), {}),
+  bin: v.fallback(v.array(v.object({ name: v.string(), path: v.optional(v.string()) })), []),
   dependencies: Dependencies,
   workspace: v.fallback(v.optional(v.object({ dependencies: Dependencies })), undefined),
 });
-type Manifest = v.InferOutput<typeof Manifest>;
 
 const readManifest = async (folder: string) => v.parse(Manifest, await readToml(join(folder, 'Cargo.toml')));
 
@@ -53,36 +54,21 @@ async function localCrates(first: string): Promise<string[]> {
 }
 
 /** Only cargo knows where its output goes: that depends on workspaces, variables and its config files. */
-function chooseExecutable(messages: string, manifest: Manifest): string {
-  const executables = messages.split('\n').flatMap((line) => {
+function executableIn(messages: string, name: string): string {
+  for (const line of messages.split('\n')) {
     const artifact = v.safeParse(Artifact, line);
-    return artifact.success ? [artifact.output.executable] : [];
-  });
-  const rules: ((name: string) => boolean)[] = [
-    () => true,
-    (name) => name === manifest.package['default-run'],
-    (name) => name === manifest.package.name,
-    (name) => !CRD_PRINTER.test(name),
-    (name) => USUAL_NAME.test(name),
-  ];
-  const chosen = rules
-    .map((rule) => executables.filter((path) => rule(basename(path))))
-    .find((paths) => paths.length === 1);
-  if (chosen) return chosen[0]!;
-  const built = executables.map((path) => basename(path)).join(', ') || 'no program';
-  throw invalidOption(
-    `cannot tell which program is the operator: cargo built ${built}`,
-    'Set default-run in Cargo.toml, or run: kdevproxy run --build "cargo build" target/debug/NAME.',
-  );
+    if (artifact.success && basename(artifact.output.executable) === name) return artifact.output.executable;
+  }
+  throw invalidOption(`cargo built no program named ${name}`, 'Check the build flags.');
 }
 
-export async function rustPlan(folder: string, { env }: Circumstances): Promise<Plan | undefined> {
-  if (!existsSync(join(folder, 'Cargo.toml'))) return undefined;
-  const cargo = requireProgram(
-    'cargo',
-    env,
-    'Install Rust to build this project, or add cargo to your PATH.',
-  );
+async function rustPlan(
+  folder: string,
+  name: string,
+  { env, buildFlags = [] }: Circumstances,
+): Promise<Plan> {
+  const hint = 'Install Rust to build this project, or add cargo to your PATH.';
+  const cargo = requireProgram('cargo', env, hint);
   const crates = await localCrates(folder);
   return {
     kind: 'a Rust project',
@@ -90,10 +76,51 @@ export async function rustPlan(folder: string, { env }: Circumstances): Promise<
     // The first build writes it, and would otherwise be followed by a second.
     outputs: existsSync(join(folder, 'Cargo.lock')) ? [] : [join(folder, 'Cargo.lock')],
     async build({ capture }) {
-      const args = ['build', '--message-format=json-render-diagnostics'];
+      const args = ['build', '--message-format=json-render-diagnostics', `--bin=${name}`, ...buildFlags];
       const messages = await capture('cargo build', { program: cargo, args, cwd: folder });
-      const program = chooseExecutable(messages, await readManifest(folder));
-      return { program, args: [], cwd: folder, adaptEnv: withoutHttpsProxy };
+      return { program: executableIn(messages, name), args: [], cwd: folder, adaptEnv: withoutHttpsProxy };
     },
   };
 }
+
+/** The programs that Cargo.toml lists, and those that cargo finds by their place. */
+async function programsOfCrate(folder: string, isNamed: boolean, tree: Tree): Promise<Candidate[]> {
+  const { package: crate, bin } = await readManifest(folder);
+  const { name: crateName = basename(folder), 'default-run': stated } = crate;
+  const more = join(folder, 'src/bin');
+  const placed: [string, string][] = [
+    [crateName, join(folder, 'src/main.rs')],
+    ...tree.filesIn([more], /\.rs$/).map((file): [string, string] => [basename(file, '.rs'), file]),
+    ...tree.list(more).folders.map((name): [string, string] => [name, join(more, name, 'main.rs')]),
+  ];
+  const listed = bin.flatMap(({ name, path }): [string, string][] =>
+    path ? [[name, resolve(folder, path)]] : [],
+  );
+  const isListed = ([name, file]: [string, string]) =>
+    listed.some((each) => each[0] === name || each[1] === file);
+  const programs = [...listed, ...placed.filter((each) => existsSync(each[1]) && !isListed(each))];
+  const operators = programs.filter(([name]) => !CRD_PRINTER.test(name));
+  return (operators.length > 0 ? operators : programs).map(([name, file]) => {
+    const isOfCrate = name === (stated ?? crateName) || operators.length === 1;
+    return {
+      language: 'rust',
+      folder,
+      file,
+      names: isOfCrate ? [name, crateName, basename(folder)] : [name],
+      code: tree.text(file),
+      standing: isNamed && isOfCrate ? 'default' : undefined,
+      plan: (circumstances) => rustPlan(folder, name, circumstances),
+    };
+  });
+}
+
+export const RUST: Language = {
+  marks: /^Cargo\.toml$/,
+  hasModules: true,
+  async programsIn(folder, tree) {
+    if (!tree.has(folder, RUST.marks)) return [];
+    const folders = tree.folders(folder, (name) => EXAMPLES.test(name) || /^(src|xtask)$/.test(name));
+    const crates = folders.filter((each) => tree.has(each, RUST.marks));
+    return (await Promise.all(crates.map((crate) => programsOfCrate(crate, crate === folder, tree)))).flat();
+  },
+};

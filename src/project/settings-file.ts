@@ -3,32 +3,107 @@ import { writeFile } from 'node:fs/promises';
 import { dirname, relative, resolve } from 'node:path';
 import { codeOf, KdevproxyError } from '../base/errors.js';
 import { systemReason } from '../base/files/text.js';
+import { printable } from '../base/logger.js';
 import { checkOptionNames } from '../base/options/check.js';
-import { isFolder } from '../base/processes/programs.js';
-import type { Surroundings } from './project.js';
-import { type ProjectSettings, projectSettings } from './settings.js';
+import { describeSources, findingsFor } from './findings.js';
+import { manifestsOf } from './survey/manifests.js';
+import type { Found } from './survey/start.js';
+import { type Chooser, namesProject, shown, Survey } from './survey/survey.js';
+
+/** `-n` sets the first, and the others do not belong in a file that is committed. `run` still works them out. */
+const NOT_WRITTEN = /^WATCH_NAMESPACE$|TOKEN|SECRET|PASS|CREDENTIAL|KEY$/i;
 
 export interface InitOptions {
   /** `kdevproxy.yaml` in the working folder by default. */
   readonly file?: string | undefined;
-  readonly choose?: Surroundings['choose'];
+  /** Asked if nothing says which program is the operator. Without it, that is an error. */
+  readonly choose?: Chooser | undefined;
 }
 
-function contentOf({ crds, webhooks }: ProjectSettings, folder: string): string {
-  const entry = (path: string) => {
-    const text = relative(folder, path) || '.';
-    return /^\w[\w./-]*$/.test(text) && text !== 'null' ? text : JSON.stringify(text);
+/** What a project's files say about running it. Paths are relative to the working folder. */
+export interface ProjectSettings {
+  readonly operator?: string;
+  readonly args?: readonly string[];
+  readonly buildFlags?: readonly string[];
+  readonly env?: Readonly<Record<string, string>>;
+  readonly crds?: readonly string[];
+  readonly webhooks?: string;
+  readonly controllers: true;
+}
+
+/** Quoted wherever some reader of YAML could take it for another type. */
+const scalar = (text: string) =>
+  /^(\.$|(--?|\.\.?\/)?[a-z][\w./=-]*$)/i.test(text) && !/^(null|true|false|yes|no|on|off|y|n)$/i.test(text)
+    ? text
+    : printable(JSON.stringify(text));
+
+function list(key: string, items: readonly string[]): string {
+  const line = `${key}: [${items.map(scalar).join(', ')}]`;
+  return line.length <= 100 ? line : [`${key}:`, ...items.map((item) => `  - ${scalar(item)}`)].join('\n');
+}
+
+async function workOut(folder: string, options: InitOptions) {
+  checkOptionNames(options, ['file', 'choose']);
+  if (!namesProject(folder)) {
+    throw new KdevproxyError('INVALID_FILE', `${folder} is not a folder`, {
+      hint: "Give the project's folder, or run `kdevproxy init` inside it.",
+    });
+  }
+  const home = dirname(resolve(options.file ?? 'kdevproxy.yaml'));
+  const survey = new Survey(process.env, options.choose);
+  const findings = await findingsFor(folder, survey, home);
+  const { crds, webhooks } = findings?.manifests() ?? manifestsOf([resolve(folder)], true, survey.tree);
+  const { args, buildFlags, variables, deployment, needsDeployment, statement } = findings?.start ?? {};
+  const env = Object.entries(variables?.value ?? {}).filter(([name]) => !NOT_WRITTEN.test(name));
+  const settings: ProjectSettings = {
+    ...(findings && { operator: shown(findings.choice.path) }),
+    ...(args?.value.length && { args: args.value }),
+    ...(buildFlags?.value.length && { buildFlags: buildFlags.value }),
+    ...(env.length > 0 && { env: Object.fromEntries(env) }),
+    ...(crds.length > 0 && { crds: crds.map(shown) }),
+    ...(webhooks && { webhooks: shown(webhooks) }),
+    controllers: true,
   };
-  const entries = crds?.map(entry) ?? [];
+
+  const path = (absolute: string) => relative(home, absolute) || '.';
+  const comment = (text: string) => `# ${printable(text)}`;
+  const from = (found: Pick<Found<unknown>, 'sources'> | undefined) =>
+    comment(`From ${describeSources(found?.sources ?? [], path) || "the project's layout"}.`);
+  const chosenBy = findings?.choice.source ?? statement;
+  const own = needsDeployment ? deployment : undefined;
   const lines = [
     'version: 1',
-    '# Applied before the operator starts, on any cluster.',
-    crds ? `crds: ${entries.length === 1 ? entries[0] : `[${entries.join(', ')}]`}` : '# crds: deploy/crds',
-    '# These count only with --sandbox.',
-    webhooks && `webhooks: ${entry(webhooks)}`,
+    findings && [
+      from({ sources: chosenBy ? [chosenBy] : [] }),
+      `operator: ${scalar(path(findings.choice.path))}`,
+    ],
+    settings.buildFlags && [from(buildFlags), list('buildFlags', settings.buildFlags)],
+    settings.args && [from(args), list('args', settings.args)],
+    settings.env && [from(variables), 'env:', ...env.map(([name, value]) => `  ${name}: ${scalar(value)}`)],
+    own &&
+      comment(
+        `On the sandbox, the ${own.kind} ${own.name} in ${path(own.source)} gives its variables and files.`,
+      ),
+    crds.length > 0 ? comment("From a search of the project's manifests.") : '# crds: deploy/crds',
+    crds.length === 1 && `crds: ${scalar(path(crds[0]!))}`,
+    crds.length > 1 && list('crds', crds.map(path)),
+    webhooks && `webhooks: ${scalar(path(webhooks))}`,
+    '# With `always`, the CRDs are applied to a real cluster too.',
+    'installCrds: sandbox',
+    '# This counts only with --sandbox.',
     'controllers: true',
   ];
-  return `${lines.filter(Boolean).join('\n')}\n`;
+  return { settings, text: `${lines.flat().filter(Boolean).join('\n')}\n` };
+}
+
+/** The settings that `initProject` would write. */
+export async function projectSettingsOf(folder = '.', options: InitOptions = {}): Promise<ProjectSettings> {
+  return (await workOut(folder, options)).settings;
+}
+
+/** The text that `initProject` would write. */
+export async function projectFileText(folder = '.', options: InitOptions = {}): Promise<string> {
+  return (await workOut(folder, options)).text;
 }
 
 const alreadyThere = (file: string) =>
@@ -38,32 +113,19 @@ const alreadyThere = (file: string) =>
 
 /** Writes what the project in `folder` states as a `kdevproxy.yaml`, and gives it. It never overwrites one. */
 export async function initProject(folder = '.', options: InitOptions = {}): Promise<ProjectSettings> {
-  checkOptionNames(options, ['file', 'choose']);
   const { file = 'kdevproxy.yaml' } = options;
   // A new file would hide one with the other ending.
   const twin = file.replace(/(?<=kdevproxy\.)yaml$/, 'yml');
   const existing = [file, twin].find((path) => lstatSync(path, { throwIfNoEntry: false }));
   if (existing) throw alreadyThere(existing);
-  if (!isFolder(folder)) {
-    throw new KdevproxyError('INVALID_FILE', `${folder} is not a folder`, {
-      hint: "Give the project's folder, or run `kdevproxy init` inside it.",
+  const { settings, text } = await workOut(folder, options);
+  await writeFile(file, text, { flag: 'wx' }).catch((cause: unknown) => {
+    if (codeOf(cause) === 'EEXIST') throw alreadyThere(file);
+    const hint = 'Run it in a folder that you can write to.';
+    throw new KdevproxyError('INVALID_FILE', `cannot write ${file}: ${systemReason(cause)}`, {
+      hint,
+      cause,
     });
-  }
-  const settings = await projectSettings(folder);
-  await writeFile(file, contentOf(settings, dirname(resolve(file))), { flag: 'wx' }).catch(
-    (cause: unknown) => {
-      if (codeOf(cause) === 'EEXIST') throw alreadyThere(file);
-      const hint = 'Run it in a folder that you can write to.';
-      throw new KdevproxyError('INVALID_FILE', `cannot write ${file}: ${systemReason(cause)}`, {
-        hint,
-        cause,
-      });
-    },
-  );
+  });
   return settings;
-}
-
-/** The text that `initProject` would write. */
-export async function projectFileText(folder = '.', { file = 'kdevproxy.yaml' }: InitOptions = {}) {
-  return contentOf(await projectSettings(folder), dirname(resolve(file)));
 }

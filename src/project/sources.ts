@@ -1,7 +1,6 @@
 import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { join } from 'node:path';
 import { attempt } from '../base/attempt.js';
-import { invalidOption } from '../base/errors.js';
 import { MIB } from '../base/files/text.js';
 import { isExecutable } from '../base/processes/programs.js';
 
@@ -40,16 +39,6 @@ export function sourcesIn(top: string, names: RegExp, skippedFolders?: RegExp): 
     }
   }
   return sources;
-}
-
-/** `programs` are the folders below `folder` that could be the operator. */
-export function theOnly(programs: readonly string[], folder: string): string | undefined {
-  if (programs.length <= 1) return programs[0];
-  const names = programs.map((path) => relative(folder, path) || '.').join(', ');
-  throw invalidOption(
-    `${folder} holds several programs: ${names}`,
-    `Name one, as in: kdevproxy run ${relative('', programs[0]!)}`,
-  );
 }
 
 /** The #! line of an executable script. */

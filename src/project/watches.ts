@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import * as v from 'valibot';
@@ -55,9 +54,8 @@ function runnerFinder(name: string, folder: string, env: Environment) {
 }
 
 /** Ansible and Helm operators have no code of their own: operator-sdk's runner reads `watches.yaml`. */
-export async function watchesPlan(folder: string, { env }: Circumstances): Promise<Plan | undefined> {
+export async function watchesPlan(folder: string, { env }: Circumstances): Promise<Plan> {
   const path = join(folder, 'watches.yaml');
-  if (!existsSync(path)) return undefined;
   const watches = await readYamlFile(path, projectFile('watches file'));
   const isHelm = watches.flat().some((watch) => v.is(HelmWatch, watch));
   const findRunner = runnerFinder(isHelm ? 'helm-operator' : 'ansible-operator', folder, env);

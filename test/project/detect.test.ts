@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { chmodSync, mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
@@ -24,7 +25,7 @@ async function outcome(path: string, extraEnv = {}) {
     graceMs: 1000,
     watchdog,
     logger: silentLogger,
-    mark() {},
+    events: new EventEmitter(),
   });
   const { program, args, cwd, adaptEnv } = await builder.build(env, undefined);
   const { output } = await run(program, [...args, 'a b'], { cwd, env: adaptEnv?.(env) ?? env });
@@ -168,14 +169,19 @@ describe('operator detection', () => {
       { 'go.mod': '', 'cmd/a/a.go': GO_MAIN, 'cmd/b/b.go': GO_MAIN },
       '',
       'INVALID_OPTION',
-      /several programs: a, b/,
+      /several programs: cmd\/a, cmd\/b/,
     ],
     [{ 'go.mod': '', 'cmd/a/a.go': GO_MAIN }, 'cmd/a', 'COMMAND_NOT_FOUND', /not found: go$/],
     [{ 'go.mod': '', 'cmd/main.go': GO_MAIN }, 'cmd/main.go', 'COMMAND_NOT_FOUND', /command not found: go$/],
-    [{ 'Cargo.toml': '' }, '', 'COMMAND_NOT_FOUND', /not found: cargo$/],
+    [{ 'Cargo.toml': '', 'src/main.rs': '' }, '', 'COMMAND_NOT_FOUND', /not found: cargo$/],
     [{ 'watches.yaml': '' }, '', 'COMMAND_NOT_FOUND', /not found: ansible-operator$/],
-    [{ 'pom.xml': '' }, '', 'COMMAND_NOT_FOUND', /not found: mvn$/],
-    [{ 'build.gradle.kts': '' }, '', 'COMMAND_NOT_FOUND', /not found: gradle$/],
+    [{ 'pom.xml': '', 'src/main/A.java': 'void main()' }, '', 'COMMAND_NOT_FOUND', /not found: mvn$/],
+    [
+      { 'build.gradle.kts': '', 'src/main/A.java': 'void main()' },
+      '',
+      'COMMAND_NOT_FOUND',
+      /not found: gradle$/,
+    ],
     [{ 'op.py': '' }, 'op.py', 'COMMAND_NOT_FOUND', /not found: python3$/],
   ];
   for (const [files, entry, code, message] of refusals) {

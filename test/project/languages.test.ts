@@ -142,7 +142,7 @@ describe('a Java project', () => {
     ] as Files[])
       expect((await (await planned({ ...two, ...stated })).build()).start).to.match(/^java -cp .* a\.Two$/);
     expect(await refusal(planned({ ...two, 'pom.xml': '' }))).to.match(
-      /several main classes: a\.One, a\.Two/,
+      /several programs: .*One\.java, .*Two\.java/,
     );
   });
 
@@ -178,8 +178,8 @@ describe('a Java project with modules', () => {
   });
 
   it('names them if there are several', async () => {
-    expect(await refusal(planned({ ...files, ...module('cli', 'void main()') }))).to.match(
-      /several programs: cli, op$/,
+    expect(await refusal(planned({ ...files, ...module('other', 'void main()') }))).to.match(
+      /several programs: op, other$/,
     );
   });
 });
@@ -189,6 +189,7 @@ describe('a Rust project', () => {
     const files = {
       'Cargo.toml': '[workspace.dependencies]\napi = { path = "api" }',
       'op/Cargo.toml': '[dependencies]\napi.workspace = true\nserde = "1"',
+      'op/src/main.rs': '',
       'api/Cargo.toml': '[dependencies.base]\npath = "../base"',
       'base/Cargo.toml': '',
     };
@@ -197,13 +198,17 @@ describe('a Rust project', () => {
   });
 
   it("takes the package's name, not the first name in the file", async () => {
-    const { build } = await planned({ 'Cargo.toml': '[[bin]]\nname = "tool"\n[package]\nname = "op"' });
+    const { build } = await planned({
+      'Cargo.toml': '[[bin]]\nname = "tool"\n[package]\nname = "op"',
+      'src/main.rs': '',
+      'src/bin/tool.rs': '',
+    });
     const output = ['/tool', '/op'].map((executable) => JSON.stringify({ executable })).join('\n');
     expect((await build(undefined, { output })).start).to.equal('/op');
   });
 
   it('has no debugger', async () => {
-    expect(await refusal(planned({ 'Cargo.toml': '' }, '', { debug: true }))).to.match(
+    expect(await refusal(planned({ 'Cargo.toml': '', 'src/main.rs': '' }, '', { debug: true }))).to.match(
       /^INVALID_OPTION: --debug/,
     );
   });

@@ -6,16 +6,19 @@ import * as fc from 'fast-check';
 import { KdevproxyError } from '../../src/base/errors.js';
 import { silentLogger } from '../../src/base/logger.js';
 import { detect } from '../../src/project/detect.js';
+import type { BuildTools } from '../../src/runner/plan.js';
 import { damaged, seeded } from '../support/arbitraries.js';
 import { tempFolder } from '../support/cleanup.js';
 import { needProgram } from '../support/programs.js';
 
 /** Detects a project with no real toolchain, and gives its build steps and its command. */
 async function planned(folder: string, output = '') {
-  const env = { PATH: join(folder, 'tools') };
+  const env = { PATH: join(folder, 'tools'), XDG_CACHE_HOME: tempFolder() };
   const steps: string[] = [];
   const plan = await detect(folder, { env, hasBuild: false, hasWatch: false });
-  const run = async (label: string) => void steps.push(label);
+  const run: BuildTools['run'] = async (label, _, how) => {
+    if (!how?.isQuiet) steps.push(label);
+  };
   return {
     steps,
     command: await plan.build({
@@ -28,12 +31,13 @@ async function planned(folder: string, output = '') {
   };
 }
 
+const MAIN = 'package main\nfunc main() {}';
 const TOOLS = { 'tools/go': '#!/bin/sh', 'tools/make': '#!/bin/sh', 'tools/cargo': '#!/bin/sh' };
 
 describe("the readers of a project's files", () => {
   it('find the generator targets that make knows', async function () {
     const make = needProgram(this, 'make');
-    const cwd = tempFolder({ ...TOOLS, 'go.mod': '', 'main.go': 'package main' });
+    const cwd = tempFolder({ ...TOOLS, 'go.mod': '', 'main.go': MAIN });
     const rules = ['%:', '%: other ## help', '% :', '%\tout/a.yaml:', 'x.go %:', '  %:'];
     const others = [
       '% := 1',
@@ -61,7 +65,7 @@ describe("the readers of a project's files", () => {
   });
 
   it("find Go's main package behind comments, and pass over tools", async () => {
-    const folder = tempFolder({ ...TOOLS, 'go.mod': '', 'cmd/a.go': '', 'main.go': 'package main' });
+    const folder = tempFolder({ ...TOOLS, 'go.mod': '', 'cmd/a.go': '', 'other/main.go': MAIN });
     const heads = fc.array(
       fc.constantFrom('', '// package main', '/* Licence */', '//go:build linux', '//go:build ignore'),
     );
@@ -71,16 +75,21 @@ describe("the readers of a project's files", () => {
       names,
       fc.constantFrom('\n', '\r\n'),
       async (head, name, end) => {
-        writeFileSync(join(folder, 'cmd/a.go'), [...head, `package ${name}`, ''].join(end));
+        writeFileSync(join(folder, 'cmd/a.go'), [...head, `package ${name}`, 'func main() {}'].join(end));
         const isMain = name.split(' ')[0] === 'main' && !head.includes('//go:build ignore');
-        expect((await planned(folder)).steps).to.eql([isMain ? 'go build ./cmd' : 'go build ./']);
+        expect((await planned(folder)).steps).to.eql([isMain ? 'go build ./cmd' : 'go build ./other']);
       },
     );
     await fc.assert(property, seeded(100));
   });
 
   it("find the default program among cargo's messages", async () => {
-    const folder = tempFolder({ ...TOOLS, 'Cargo.toml': '[package]\nname = "op"\ndefault-run = \'chosen\'' });
+    const folder = tempFolder({
+      ...TOOLS,
+      'Cargo.toml': '[package]\nname = "op"\ndefault-run = \'chosen\'',
+      'src/main.rs': '',
+      'src/bin/chosen.rs': '',
+    });
     const built = (name: string) => JSON.stringify({ executable: `/my target/${name}` });
     const noise = fc.array(
       fc.oneof(fc.string(), fc.json(), fc.constantFrom(built('op'), '{"executable":null}')),

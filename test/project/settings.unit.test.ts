@@ -1,17 +1,22 @@
 import { readFileSync } from 'node:fs';
-import { relative, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { expect } from 'chai';
 import { readConfigFile } from '../../src/cli/config-file.js';
+import { workOutProject } from '../../src/project/project.js';
 import { initProject } from '../../src/project/settings-file.js';
-import { projectSettings, withProjectSettings } from '../../src/project/settings.js';
 import { tempFolder } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
+import { crd, MAIN, settingsIn } from './layouts.js';
 
-const crd = (name: string) =>
-  `apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: ${name}}\nspec: {group: g}\n`;
+const JSON_CRD = JSON.stringify({
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  metadata: { name: 'a' },
+  spec: { group: 'g' },
+});
 const KUBEBUILDER = {
   'go.mod': '',
-  'cmd/main.go': '',
+  'cmd/main.go': MAIN,
   'config/crd/kustomization.yaml': '',
   'config/webhook/manifests.yaml': '',
 };
@@ -22,7 +27,7 @@ describe("a project's settings", () => {
     ["kubebuilder's main package", KUBEBUILDER, ['config/crd', 'config/webhook'], 'cmd'],
     [
       'a monorepo',
-      { 'go.mod': '', 'a/config/crd/bases/a.yaml': '', 'config/webhook/b': '' },
+      { 'go.mod': '', 'a/main.go': MAIN, 'a/config/crd/bases/a.yaml': '', 'config/webhook/b': '' },
       ['a/config/crd/bases'],
       'a',
     ],
@@ -39,8 +44,8 @@ describe("a project's settings", () => {
         'pom.xml': '',
         'api/pom.xml': 'crd-generator-maven-plugin',
         'api/src/main/A.java': '',
-        'op/pom.xml': 'op',
-        'op/src/main/B.java': '',
+        'op/pom.xml': '<artifactId>shop-api</artifactId>',
+        'op/src/main/B.java': 'void main()',
       },
       ['api/target/classes/META-INF/fabric8'],
     ],
@@ -70,31 +75,68 @@ describe("a project's settings", () => {
       ['chart/crds'],
     ],
     ["a chart's templates", { 'chart/Chart.yaml': '', 'chart/templates/a.yaml': crd('{{ .a }}') }, ['chart']],
+    ['JSON', { 'deploy/a.json': JSON_CRD }, ['deploy/a.json']],
+    [
+      'flow style',
+      { 'deploy/a.yaml': JSON_CRD.replaceAll('"', '').replaceAll(':', ': ') },
+      ['deploy/a.yaml'],
+    ],
+    ['a list', { 'a.yaml': `kind: List\nitems:\n- ${JSON_CRD}` }, ['a.yaml']],
+    ['Windows line endings', { 'a.yaml': `\uFEFF${crd('a').replaceAll('\n', '\r\n')}` }, ['a.yaml']],
+    [
+      'examples, if nothing else has them',
+      { 'example/crd/a.yaml': crd('a'), 'example/crd-full/a.yaml': crd('a') },
+      ['example/crd'],
+    ],
+    [
+      'a demo beside them',
+      { 'deploy/a.yaml': crd('as.a.io'), 'examples/b.yaml': crd('bs.a.io'), 'mon/c.yaml': crd('cs.c.io') },
+      ['deploy/a.yaml'],
+    ],
+    [
+      'another module',
+      { 'go.mod': '', 'cmd/op/main.go': MAIN, 'api/go.mod': '', 'api/crds/a.yaml': crd('a') },
+      ['api/crds'],
+      'cmd/op',
+    ],
+    [
+      'components',
+      {
+        'config/parts/crd/kustomization.yaml': 'resources: [bases/a.yaml]',
+        'config/parts/crd/bases/a.yaml': crd('a'),
+        'config/parts/crd/patches/a.yaml': crd('a').replace('group', 'conversion'),
+        'config/parts/webhook/manifests.yaml': '',
+      },
+      ['config/parts/crd', 'config/parts/webhook'],
+    ],
+    [
+      'a run target that turns webhooks off',
+      { ...KUBEBUILDER, Makefile: 'run:\n\tENABLE_WEBHOOKS=false go run ./cmd' },
+      ['config/crd'],
+    ],
     [
       "other people's CRDs",
-      { 'vendor/crd.yaml': crd('a'), 'test/crd.yaml': crd('b'), 'sub/go.mod': '', 'sub/crd.yaml': crd('c') },
+      { 'vendor/crd.yaml': crd('a'), 'test/crd.yaml': crd('b'), 'sub/main.go': '', 'sub/crd.yaml': crd('c') },
       [],
     ],
   ];
   for (const [name, files, expected, folder = ''] of CASES) {
     it(`are found for ${name}`, async () => {
-      const root = tempFolder(files);
-      const { crds = [], webhooks = [] } = await projectSettings(`${root}/${folder}`);
-      expect([crds, webhooks].flat().map((path) => relative(root, path))).to.eql(expected);
+      const { crds = [], webhooks = [] } = await settingsIn(files, folder);
+      expect([crds, webhooks].flat()).to.eql(expected);
     });
   }
 
   it('are worked out only for a folder, and only if the user has named none', async () => {
-    const root = tempFolder(KUBEBUILDER);
-    const names = async (operator: string | string[], options: object) => [
-      ...(await withProjectSettings(operator, options)).workedOut,
-    ];
+    const root = tempFolder({ ...KUBEBUILDER, 'bin/go': '#!/bin/sh' });
+    const names = async (operator: string | string[], options: object) =>
+      Object.keys((await workOutProject(operator, options, { env: { PATH: `${root}/bin` } })).workedOut);
     expect(await names(root, { sandbox: true })).to.eql(['crds', 'webhooks', 'controllers']);
     expect(await names(root, { sandbox: true, controllers: false })).to.eql(['crds', 'webhooks']);
     expect(await names(root, {})).to.eql(['crds', 'webhooks']);
     for (const options of [{ detect: false }, { crds: 'a' }, { webhooks: 'a' }])
       expect(await names(root, { sandbox: true, ...options })).to.eql([]);
-    for (const operator of [`${root}/go.mod`, [root]]) expect(await names(operator, {})).to.eql([]);
+    for (const operator of [`${root}/bin/go`, ['go']]) expect(await names(operator, {})).to.eql([]);
   });
 
   it('are written as a file that gives them back', async () => {
@@ -104,6 +146,7 @@ describe("a project's settings", () => {
     expect(crds).to.have.length(2);
     expect(await readConfigFile(file)).to.eql({
       crds: crds!.map((path) => resolve(path)),
+      installCrds: 'sandbox',
       controllers: true,
     });
   });

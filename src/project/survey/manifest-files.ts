@@ -1,0 +1,48 @@
+import { existsSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { CHART_NAME } from '../rendering/inputs.js';
+import { EXAMPLES, isWithin, type Tree } from './tree.js';
+
+/** A search must not hold up the start in a huge tree. The shallow files come first. */
+const MAX_FILES = 2000;
+const NAME = /^(?!\.|package(-lock)?\.json|pnpm-lock|swagger|openapi).*\.(ya?ml|json)$/i;
+/** Copies of the project's manifests for its past releases, and what it installs for its own development. */
+const COPIES = /^(bundles?|releases?|olm|csv|catalog|v?\d+\.\d+.*|dev(-env)?|unsupported|deprecated)$/;
+const PROGRAM = /^(main\.go|PROJECT|watches\.yaml|package\.json|pyproject\.toml|requirements\.txt)$/;
+
+export interface ManifestFile {
+  readonly file: string;
+  readonly text: string;
+  readonly isTemplate: boolean;
+  readonly isExample: boolean;
+}
+
+export function chartOf(file: string): string | undefined {
+  const chart = /^(.*)\/templates\//.exec(file)?.[1];
+  return chart && existsSync(join(chart, CHART_NAME)) ? chart : undefined;
+}
+
+/** The YAML and JSON below `top`. Given the folder of a `program`, those of other programs are left out. */
+export function manifestFilesIn(top: string, tree: Tree, program?: string): ManifestFile[] {
+  const holdsProgram = (path: string) =>
+    tree.has(path, PROGRAM) ||
+    tree.list(path).folders.includes('cmd') ||
+    existsSync(join(path, 'src/main.rs'));
+  const skips = (name: string, path: string) =>
+    COPIES.test(name) || (!!program && !isWithin(program, path) && holdsProgram(path));
+  return tree
+    .filesIn(tree.folders(top, skips), NAME)
+    .slice(0, MAX_FILES)
+    .map((file) => {
+      const folders = relative(top, file).split('/').slice(0, -1);
+      return {
+        file,
+        // Read only when it is asked for.
+        get text() {
+          return tree.text(file);
+        },
+        isTemplate: folders.includes('templates'),
+        isExample: folders.some((name) => EXAMPLES.test(name)),
+      };
+    });
+}

@@ -1,0 +1,78 @@
+import { readdirSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { attempt } from '../../base/attempt.js';
+import { textOf } from '../sources.js';
+
+/** Far more than a project has. It ends the search of a home folder that was named by mistake. */
+const MAX_FOLDERS = 20_000;
+/** Dependencies, output, tests and documentation say nothing of how the operator runs. */
+const ASIDE =
+  /^([._].*|node_modules|vendor.*|third[-_]party|venv|site-packages|target|dist|out|bin|docs?|documentation|(web)?site|hack|molecule|fixtures|benchmarks?|(.*[-_])?(e2e|tests?|testing|test[-_]?data|systemtest)|e2e[-_].*)$/i;
+
+export const EXAMPLES = /^(examples?|samples?|demos?)$/;
+
+interface Listing {
+  readonly files: readonly string[];
+  readonly folders: readonly string[];
+}
+
+export const isWithin = (path: string, folder: string) => `${path}/`.startsWith(join(folder, '/'));
+
+/** `folder` and those above it, as far as `top`. */
+export function foldersUp(folder: string, top: string): string[] {
+  return folder === top || dirname(folder) === folder
+    ? [folder]
+    : [folder, ...foldersUp(dirname(folder), top)];
+}
+
+/** A project's files, of which each is read once however many searches pass. */
+export class Tree {
+  readonly #listings = new Map<string, Listing>();
+  readonly #texts = new Map<string, string>();
+
+  list(folder: string): Listing {
+    const known = this.#listings.get(folder);
+    if (known) return known;
+    const entries = attempt(() => readdirSync(folder, { withFileTypes: true })) ?? [];
+    const names = (areFolders: boolean) =>
+      entries
+        // To read a pipe would block.
+        .filter((entry) => (areFolders ? entry.isDirectory() : entry.isFile() || entry.isSymbolicLink()))
+        .map(({ name }) => name)
+        .toSorted();
+    const listing = { files: names(false), folders: names(true) };
+    this.#listings.set(folder, listing);
+    return listing;
+  }
+
+  has(folder: string, names: RegExp): boolean {
+    return this.list(folder).files.some((name) => names.test(name));
+  }
+
+  text(file: string): string {
+    const text = this.#texts.get(file) ?? textOf(file).replaceAll('\r\n', '\n');
+    this.#texts.set(file, text);
+    return text;
+  }
+
+  /** `top` and the folders below it, the shallow ones first. */
+  folders(top: string, skips: (name: string, path: string) => boolean = () => false): string[] {
+    const found = [top];
+    for (const folder of found) {
+      for (const path of this.list(folder).folders.map((name) => join(folder, name))) {
+        if (found.length >= MAX_FOLDERS) return found;
+        const name = basename(path);
+        if (!ASIDE.test(name) && !skips(name, path) && !this.has(path, /^pyvenv\.cfg$/)) found.push(path);
+      }
+    }
+    return found;
+  }
+
+  filesIn(folders: readonly string[], names: RegExp): string[] {
+    return folders.flatMap((folder) =>
+      this.list(folder)
+        .files.filter((name) => names.test(name))
+        .map((name) => join(folder, name)),
+    );
+  }
+}
