@@ -13,9 +13,6 @@ export const WRITE_QUERY = 'fieldManager=kdevproxy&fieldValidation=Strict';
 /** Under another name, and without force, so that a field which anyone else has set is a conflict. */
 const YIELDING_QUERY = 'fieldManager=kdevproxy-project&fieldValidation=Strict';
 
-/** In a query, it lifts the size limit that the sandbox's front has from Rancher. An API server ignores it. */
-export const ON_OWN_SANDBOX = 'kdevproxy-sandbox=true';
-
 /** What others depend on comes first. Kinds that are not named go at the `*`, custom resources last among them. */
 const ORDER = [
   [CRD_KIND, 'Namespace'],

@@ -7,6 +7,7 @@ import { newGroup, runScript, widgetCrd } from '../../runner/support.js';
 import { afterTest, tempFolder } from '../../support/cleanup.js';
 import { CRDS } from '../../support/operator.js';
 import { direct } from '../../support/sandbox.js';
+import { asOnSandbox } from './support.js';
 
 const OLD = { old: { type: 'string' } };
 const NEW = { ...OLD, added: { type: 'string' } };
@@ -102,11 +103,14 @@ describe('--crds', () => {
     expect(error.message).to.match(/my crds\.yaml.*Unsupported value: "text"/);
   });
 
-  it("names Rancher's limit for one over 1 MiB, and not the user's rights", async () => {
+  it("names Rancher's limit for one over 1 MiB, and not the user's rights, and installs it on the user's own sandbox", async () => {
     const error = await apply({ big: { type: 'string', description: 'x'.repeat(2 ** 20) } }).catch(
       (reason) => reason,
     );
     expect(explain(error)).to.include('1 MiB').and.not.include('rights');
+    const crds = fileOf(widgetCrd(group, { big: { type: 'string', description: 'x'.repeat(2 ** 20) } }));
+    await (await asOnSandbox({ crds })).launch();
+    expect(await fields()).to.eql(['big']);
   });
 
   it('passes over empty documents, other kinds and patches, but not two definitions of one name', async () => {
