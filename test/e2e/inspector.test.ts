@@ -23,6 +23,10 @@ const calls = (page: Page) => page.locator('#rows tr[aria-selected]');
 const detail = (page: Page) => page.getByRole('region', { name: 'Selected call' });
 const having = (locator: Locator, hasText: string | RegExp) => locator.filter({ hasText });
 
+const focused = (page: Page) =>
+  page.evaluate('document.activeElement.id || document.activeElement.textContent');
+const heading = (page: Page) => detail(page).getByRole('heading').textContent();
+
 /** Each row as `verb object status`. */
 async function listed(page: Page): Promise<string[]> {
   const cells = await calls(page).locator('.verb, .object, .status').allTextContents();
@@ -92,6 +96,7 @@ describe('the live page in Chromium', () => {
 
     await page.getByRole('button', { name: 'the previous write' }).click();
     await having(detail(page), 'A new object').waitFor();
+    expect(await focused(page)).to.equal('detail');
     expect(problems).to.deep.equal([]);
   });
 
@@ -177,7 +182,6 @@ describe('the live page in Chromium', () => {
       await page.getByText(new RegExp(`\\b${to} calls`)).waitFor();
     };
     const page = await open(proxy.inspectorUrl!);
-    const heading = () => detail(page).getByRole('heading').textContent();
     const press = async (...keys: string[]) => {
       for (const key of keys) await page.keyboard.press(key);
     };
@@ -187,7 +191,7 @@ describe('the live page in Chromium', () => {
     };
     await read(1, 50);
     await press('ArrowUp', 'k', 'ArrowUp', 'j');
-    expect(await heading()).to.equal('get nodes n49');
+    expect(await heading(page)).to.equal('get nodes n49');
     await read(51, 450);
     expect([await isInView('n49'), await isInView('n450')]).to.deep.equal([true, false]);
     await press('Escape');
@@ -195,9 +199,9 @@ describe('the live page in Chromium', () => {
 
     expect(await calls(page).count()).to.equal(400);
     await page.getByRole('button', { name: 'Show earlier calls' }).press('Enter');
-    expect(await calls(page).count()).to.equal(450);
+    expect([await calls(page).count(), await focused(page)]).to.deep.equal([450, 'scroller']);
     await press('/', 'n', '7', 'Enter');
-    expect(await heading()).to.equal('get nodes n79');
+    expect(await heading(page)).to.equal('get nodes n79');
     await press('Home', 'Tab', 'Tab', 'Enter');
     expect(await detail(page).isVisible()).to.equal(false);
 
@@ -242,13 +246,13 @@ describe('the live page in Chromium', () => {
     await calls(page).nth(2).click();
     await page.getByLabel('Text').fill('nodes/b');
     await page.getByLabel('Text').press('Enter');
-    const focused = () => page.evaluate('document.activeElement.closest("#scroller") !== null');
-    expect([await detail(page).getByRole('heading').textContent(), await focused()]).to.deep.equal([
+    const isInList = () => page.evaluate('document.activeElement.closest("#scroller") !== null');
+    expect([await detail(page).getByRole('heading').textContent(), await isInList()]).to.deep.equal([
       'get nodes b2',
       true,
     ]);
     await page.getByRole('button', { name: 'Close' }).click();
-    expect([await detail(page).isVisible(), await focused()]).to.deep.equal([false, true]);
+    expect([await detail(page).isVisible(), await isInList()]).to.deep.equal([false, true]);
   });
 
   it('fits a phone, where a warning leaves room for the list and can be dismissed', async () => {
@@ -273,6 +277,140 @@ describe('the live page in Chromium', () => {
     await page.reload();
     await calls(page).nth(9).waitFor();
     expect(await page.locator('#warnings li').count()).to.equal(0);
+  });
+
+  it('reaches every call by key while one is open and many more arrive', async () => {
+    const { proxy, send } = await scripted(undefined, { inspect: true });
+    const page = await open(proxy.inspectorUrl!);
+    await send('/api/v1/nodes/n1');
+    await calls(page).click();
+    for (let index = 2; index <= 901; index++) await send(`/api/v1/nodes/n${index}`);
+    await page.getByText('901 calls').waitFor();
+    for (const [key, name] of [
+      ['End', 'n901'],
+      ['ArrowUp', 'n900'],
+      ['Home', 'n1'],
+      ['PageDown', 'n21'],
+    ] as const) {
+      await page.keyboard.press(key);
+      expect(await heading(page), key).to.equal(`get nodes ${name}`);
+      expect(await focused(page)).to.include(name);
+    }
+  });
+
+  it('keeps the focus when a warning arrives, and leaves the filter on Esc', async () => {
+    const { proxy, send } = await scripted((_, response) => response.writeHead(409).end(), { inspect: true });
+    const page = await open(proxy.inspectorUrl!);
+    const dismiss = page.getByRole('button', { name: 'Dismiss' });
+    for (let count = 0; count < 10; count++) await send('/api/v1/nodes/a', { method: 'PUT' });
+    await dismiss.focus();
+    for (let count = 0; count < 10; count++) await send('/api/v1/nodes/b', { method: 'PUT' });
+    await dismiss.nth(1).waitFor();
+    await page.keyboard.press('Enter');
+    expect(await page.locator('#warnings li').allTextContents())
+      .to.have.length(1)
+      .and.match(/nodes b/);
+    expect(await focused(page)).to.equal('scroller');
+
+    await calls(page).first().click();
+    await page.getByLabel('Text').fill('nodes/b');
+    await page.keyboard.press('Escape');
+    expect([
+      await page.getByLabel('Text').inputValue(),
+      await focused(page),
+      await detail(page).isVisible(),
+    ]).to.deep.equal(['', 'scroller', false]);
+  });
+
+  it('finds the words that rows show, and takes a saved URL in the same tab', async () => {
+    const { proxy, send } = await scripted(undefined, { inspect: true });
+    const page = await open(proxy.inspectorUrl!);
+    await send('/apis/apps/v1/namespaces/a/deployments/web/scale');
+    await send('/api/v1/nodes/tried?dryRun=All', { method: 'DELETE' });
+    await calls(page).nth(1).waitFor();
+    await page.getByLabel('Text').fill('deployments/scale');
+    expect(await listed(page)).to.deep.equal(['get a/web 200']);
+    await page.getByLabel('Text').fill('dry run');
+    await page.getByLabel('Verb', { exact: true }).selectOption('Writes');
+    await calls(page).click();
+    const saved = await page.evaluate<string>('location.href');
+    await page.getByRole('button', { name: 'Reset' }).click();
+    await calls(page).first().click();
+
+    await page.goto(saved);
+    await having(detail(page), 'delete nodes tried').waitFor();
+    expect([await listed(page), await page.getByLabel('Verb', { exact: true }).inputValue()]).to.deep.equal([
+      ['delete tried 200'],
+      'Writes',
+    ]);
+  });
+
+  it("shows each row's cluster and dry run, and the open call, in a window of any width", async () => {
+    const { api, collection, page } = await inspect({
+      contexts: ['c-m-east', 'c-m-west'],
+      fault: 'status=409,verb=patch',
+    });
+    const name = 'long'.repeat(60);
+    await api.create(collection, configMap(name, { file: 'line\n'.repeat(120) }));
+    for (let count = 0; count < 10; count++) await api.patch(`${collection}/${name}`, {});
+    await api.delete(`${collection}/${name}?dryRun=All`);
+    await page.getByRole('button', { name: 'Show its calls' }).click();
+    const row = having(calls(page), 'dry run');
+    // Nothing clips or covers its middle and its right end.
+    const isSeen = (locator: Locator) =>
+      locator.evaluate((node) => {
+        const { x, y, width, height } = node.getBoundingClientRect();
+        const covers = [0.5, 0.9].map((share) =>
+          node.ownerDocument.elementFromPoint(x + width * share, y + height / 2),
+        );
+        return width > 40 && covers.every((each) => node.contains(each));
+      });
+    for (const width of [1920, 1400, 1280, 1100, 950, 700, 390]) {
+      await page.setViewportSize({ width, height: 800 });
+      await calls(page).first().click();
+      await detail(page).locator('.line').last().scrollIntoViewIfNeeded();
+      await row.click();
+      for (const part of [
+        row.locator('.cluster'),
+        row.locator('.tag'),
+        detail(page).getByRole('button', { name: 'Close' }),
+      ])
+        expect(await isSeen(part), `${String(part)} at ${width}`).to.equal(true);
+      expect((await row.locator('.outcome').boundingBox())!.width, `Change at ${width}`).to.be.above(140);
+      expect(await page.evaluate('document.documentElement.scrollWidth')).to.equal(width);
+    }
+  });
+
+  it('feeds more tabs than a browser has connections for, to the end', async () => {
+    const { proxy, send } = await scripted(undefined, { inspect: true });
+    const context = closeAfterTest(await browser.newContext());
+    await send('/api/v1/nodes/a');
+    for (let count = 0; count < 8; count++) {
+      const tab = await context.newPage();
+      await tab.goto(proxy.inspectorUrl!);
+      await calls(tab).waitFor();
+    }
+    await send('/api/v1/nodes/b');
+    const last = context.pages().at(-1)!;
+    await calls(last).nth(1).waitFor();
+    expect([await listed(last), await last.locator('#connection').textContent()]).to.deep.equal([
+      ['get a 200', 'get b 200'],
+      'Live',
+    ]);
+    await proxy.close();
+    for (const tab of context.pages()) await tab.getByText(/The proxy has stopped|Disconnected/).waitFor();
+  });
+
+  it('says so while the proxy is suspended', async () => {
+    const { kubeconfigPath } = await sharedSandbox();
+    const cli = startCli(['serve', '--kubeconfig', kubeconfigPath, '--inspect', '--port', '0']);
+    const page = await open((await cli.waitFor(/live page: (\S+)\n/))[1]!);
+    cli.child.kill('SIGSTOP');
+    await page
+      .getByText('Not answering')
+      .waitFor()
+      .finally(() => cli.child.kill('SIGCONT'));
+    await page.getByText('Live', { exact: true }).waitFor();
   });
 
   it('marks builds and restarts between the calls of `run`', async () => {

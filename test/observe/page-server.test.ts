@@ -112,7 +112,7 @@ describe("the live page's server", () => {
       for (let id = 1; id <= 4000; id++) feed.addCall(call(id), 'write', Promise.resolve(diff));
       for (let id = 4001; id <= 50_000; id++) feed.addCall(call(id), 'read', undefined);
       await Promise.resolve();
-      const { entries, callCount } = feed.newReader()(false)! as any;
+      const { entries, callCount } = feed.newReader()(false)!.update as any;
       const ids = (kind: string) =>
         entries.filter((entry: any) => entry.kind === kind).map((entry: any) => entry.call.id);
       expect(callCount).to.equal(50_000);
@@ -121,7 +121,7 @@ describe("the live page's server", () => {
       expect(entries.filter(({ type }: any) => type === 'diff')).to.have.length(83);
     });
 
-    it('queues nothing more for a page that has stopped reading, and drops the oldest of too many', async () => {
+    it('queues nothing more for a page that has stopped reading, and holds no more than four', async () => {
       const feed = newFeed();
       const streams = new Streams();
       const responses: ServerResponse[] = [];
@@ -135,7 +135,7 @@ describe("the live page's server", () => {
           if (index > 0) ticked();
           // More than the sockets' buffers take.
           return index === 0
-            ? { entries: [], callCount: 0, watches: Array(30_000).fill(call(1)) }
+            ? { position: '', update: { entries: [], callCount: 0, watches: Array(30_000).fill(call(1)) } }
             : read(false);
         });
       });
@@ -145,8 +145,12 @@ describe("the live page's server", () => {
       for (let tick = 0; tick < 3; tick++) await new Promise<void>((resolve) => (ticked = resolve));
       expect(reads[0]).to.equal(1);
 
-      for (let count = 0; count < 15; count++) (await open('/')).on('error', () => {});
-      expect(responses.map(({ destroyed }) => destroyed)).to.deep.equal([true, ...Array(16).fill(false)]);
+      for (let count = 0; count < 4; count++) (await open('/')).on('error', () => {});
+      expect(responses.map(({ writableEnded }) => writableEnded)).to.deep.equal([
+        ...Array(4).fill(false),
+        true,
+        true,
+      ]);
     });
   });
 });

@@ -6,15 +6,20 @@ import type { Setup, Update } from './protocol.js';
 import { Timeline } from './timeline.js';
 import { currentSecond, Traffic } from './traffic.js';
 
-/** Gives what has happened since it was last called, if anything has. */
-export type Reader = (isLastTime: boolean) => Update | undefined;
+/** Gives what has happened since it was last called, if anything has, and a `position` to go on from. */
+export type Reader = (isLastTime: boolean) => { update: Update; position: string } | undefined;
 
 /** How far one page has read. */
 interface Position {
   readonly serial: number;
   readonly second: number;
   readonly watchChanges: number;
-  readonly permissions: readonly UsedPermission[];
+  readonly permissions?: readonly UsedPermission[] | undefined;
+}
+
+function parsePosition(text: string): Position | undefined {
+  const [serial = 0, second = 0, watchChanges = 0] = text.split('-').map(Number);
+  return /^\d+-\d+-\d+$/.test(text) ? { serial, second, watchChanges } : undefined;
 }
 
 /** Keeps what the page shows. Adding never waits for a page: each page reads at its own pace. */
@@ -68,8 +73,8 @@ export class Feed {
     this.#timeline.add({ type: 'mark', serial: ++this.#serial, time: new Date().toISOString(), text });
   }
 
-  newReader(): Reader {
-    let sent: Position | undefined;
+  newReader(position = ''): Reader {
+    let sent = parsePosition(position);
     return (isLastTime) => {
       const second = currentSecond();
       const hasEntries = this.#serial !== sent?.serial;
@@ -87,7 +92,7 @@ export class Feed {
         permissions: isDeepStrictEqual(permissions, sent?.permissions) ? undefined : permissions,
       };
       sent = { serial: this.#serial, second, watchChanges: this.#watchChanges, permissions };
-      return update;
+      return { update, position: [this.#serial, second, this.#watchChanges].join('-') };
     };
   }
 }

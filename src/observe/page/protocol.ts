@@ -58,7 +58,7 @@ export interface Second {
 
 /** Parts that have not changed are left out. */
 export interface Update {
-  /** Comes first on each connection, and all that is still kept comes with it. */
+  /** Comes first for each page, and all that is still kept comes with it. */
   readonly setup?: Setup | undefined;
   readonly entries: readonly Entry[];
   /** How many calls there have been, kept or not. */

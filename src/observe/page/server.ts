@@ -100,7 +100,11 @@ export async function startInspector({
       return refuse(response, 403, 'the Host header does not name this machine. Open the page at 127.0.0.1.');
     if (method !== 'GET' && method !== 'HEAD')
       return refuse(response.setHeader('Allow', 'GET, HEAD'), 405, 'the page can only be read.');
-    if (path === '/events') return streams.add(begin(response, 200, 'text/event-stream'), feed.newReader());
+    if (path === '/events')
+      return streams.add(
+        begin(response, 200, 'text/event-stream'),
+        feed.newReader(String(headers['last-event-id'])),
+      );
     const file = page.get(path);
     if (file) begin(response, 200, file.type).end(file.text);
     else refuse(response, 404, 'there is no such page.');
@@ -114,9 +118,6 @@ export async function startInspector({
   return {
     url: `http://${listening.address}/?key=${key}`,
     feed,
-    close() {
-      streams.close();
-      return listening.close();
-    },
+    close: () => streams.close().then(() => listening.close()),
   };
 }

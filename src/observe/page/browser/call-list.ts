@@ -1,6 +1,6 @@
 import type { WriteDiff } from '../../../kube/change.js';
 import type { CallEntry } from '../protocol.js';
-import { byId, element, fill } from './dom.js';
+import { byId, element, fill, keepingFocus } from './dom.js';
 import { drawRow, type RowEntry } from './row.js';
 
 /** So many rows are drawn at first, and so many more each time that earlier ones are asked for. */
@@ -41,7 +41,13 @@ export class CallList {
       const entry = this.#rows.find(({ node }) => node === target)?.entry;
       if (entry?.type === 'call') this.select(entry);
     });
-    new ResizeObserver(() => this.#following && this.#scrollToEnd()).observe(this.#scroller);
+    new ResizeObserver(() =>
+      this.#following ? this.#scrollToEnd() : this.#selectedRow?.scrollIntoView({ block: 'nearest' }),
+    ).observe(this.#scroller);
+  }
+
+  get #selectedRow(): HTMLElement | undefined {
+    return this.#rows.find(({ entry }) => entry === this.#selected)?.node;
   }
 
   /** Takes in new entries and diffs. */
@@ -64,6 +70,10 @@ export class CallList {
     this.#scrollToEnd();
   }
 
+  focus(): void {
+    this.#scroller.focus();
+  }
+
   toggleFollowing(): void {
     if (this.#following) this.#setFollowing(false);
     else this.resume();
@@ -71,8 +81,8 @@ export class CallList {
 
   /** Closes the selected call and follows again. */
   resume(): void {
-    // The focus would be lost with the row or the button that has it.
-    if (document.activeElement?.closest('#rows, #detail')) this.#scroller.focus();
+    // The focus would be lost with the row that has it.
+    if (document.activeElement?.closest('#rows')) this.focus();
     this.#selected = undefined;
     this.#source.onSelect(undefined);
     this.#setFollowing(true);
@@ -84,23 +94,25 @@ export class CallList {
       this.#source.onSelect(entry);
       this.#setFollowing(false);
     }
-    this.#rows.find((row) => row.entry === entry)?.node.focus();
+    this.#selectedRow?.focus();
   }
 
-  /** Selects a call that may lie before the rows that are drawn. */
+  /** Selects a call that may lie outside the rows that are drawn. */
   reveal(entry: CallEntry): void {
     const entries = this.#source.entries();
     const start = Math.max(0, entries.indexOf(entry) - PAGE_ROWS / 2);
-    if (entries.includes(entry)) this.#show(entries.slice(start, start + PAGE_ROWS), entries);
+    if (entries.includes(entry) && !this.#rows.some((row) => row.entry === entry))
+      this.#show(entries.slice(start, start + PAGE_ROWS), entries);
     this.select(entry);
   }
 
-  /** Without a selection, any step leads to the newest call. */
+  /** Goes through all calls that pass the filters, drawn or not. Without a selection, any step leads to the newest. */
   move(steps: number): void {
-    const calls = this.#rows.flatMap(({ entry }) => (entry.type === 'call' ? [entry] : []));
+    const known = new Set([...this.#rows.map(({ entry }) => entry), ...this.#source.entries()]);
+    const calls = [...known].filter((entry) => entry.type === 'call').toSorted((a, b) => a.serial - b.serial);
     const from = this.#selected ? calls.indexOf(this.#selected) : -1;
     const to = from < 0 ? calls.at(-1) : calls[Math.min(Math.max(from + steps, 0), calls.length - 1)];
-    if (to) this.select(to);
+    if (to) this.reveal(to);
   }
 
   #setFollowing(following: boolean): void {
@@ -134,7 +146,10 @@ export class CallList {
   /** Rows that stay are not moved, so that they keep the focus and any selected text. */
   #show(shown: readonly RowEntry[], all: readonly RowEntry[]): void {
     const wanted = new Set(shown);
-    for (const { entry, node } of this.#rows) if (!wanted.has(entry)) node.remove();
+    keepingFocus(() => {
+      for (const { entry, node } of this.#rows) if (!wanted.has(entry)) node.remove();
+      this.#earlier.hidden = (all[0]?.serial ?? 0) >= (shown[0]?.serial ?? 0);
+    });
     const drawn = new Map(this.#rows.map((row) => [row.entry, row]));
     let next = this.#body.firstElementChild;
     this.#rows = shown.map((entry) => {
@@ -147,7 +162,6 @@ export class CallList {
     this.#moveTabStop();
 
     const last = shown.at(-1)?.serial ?? 0;
-    this.#earlier.hidden = (all[0]?.serial ?? 0) >= (shown[0]?.serial ?? 0);
     this.#follow.ariaPressed = String(this.#following);
     fill(this.#follow, (all.at(-1)?.serial ?? 0) > last ? 'Follow ↓' : 'Follow');
   }
@@ -163,11 +177,8 @@ export class CallList {
 
   /** Tab stops once in the table: at the selected call, or else the newest. */
   #moveTabStop(): void {
-    const row =
-      this.#rows.find(({ entry }) => entry === this.#selected) ??
-      this.#rows.findLast(({ entry }) => entry.type === 'call');
     if (this.#tabStop) this.#tabStop.tabIndex = -1;
-    this.#tabStop = row?.node;
+    this.#tabStop = this.#selectedRow ?? this.#rows.findLast(({ entry }) => entry.type === 'call')?.node;
     if (this.#tabStop) this.#tabStop.tabIndex = 0;
   }
 }

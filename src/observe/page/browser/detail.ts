@@ -1,7 +1,7 @@
 import type { WriteDiff } from '../../../kube/change.js';
 import { type CallEntry, hasFailed } from '../protocol.js';
 import { fieldDiff } from './diff-lines.js';
-import { button, byId, type Child, element, fill } from './dom.js';
+import { button, byId, type Child, element, fill, keepingFocus } from './dom.js';
 import { clockTime, counted, duration, objectOf, resourceOf } from './words.js';
 
 export interface DetailActions {
@@ -27,9 +27,12 @@ export class Detail {
   show(entry: CallEntry | undefined, diff: WriteDiff | undefined): void {
     this.#entry = entry;
     this.#diff = diff;
-    this.#pane.hidden = !entry;
-    fill(this.#pane, ...(entry ? [...this.#facts(entry), ...this.#changes(entry, diff)] : []));
-    this.#pane.scrollTop = 0;
+    keepingFocus(() => {
+      this.#pane.hidden = !entry;
+      fill(this.#pane, ...(entry ? [...this.#facts(entry), ...this.#changes(entry, diff)] : []));
+    });
+    // In a narrow window, the pane scrolls together with the lists under it.
+    this.#pane.scrollTop = this.#pane.parentElement!.scrollTop = 0;
   }
 
   /** A diff comes after its call, when the object has to be read back. */

@@ -41,7 +41,7 @@ function hunks(lines: readonly DiffLine[]): HTMLElement[] {
 
 export function fieldDiff({ path, type, before, after, lines, hidden }: FieldChange): HTMLElement {
   const label = element('span', 'path', ...stepsOf(path).flatMap((step) => [element('wbr', ''), step]), ': ');
-  if (lines) return element('div', 'field', line('same', label), ...hunks(lines));
+  if (lines) return element('div', 'field', line(type === 'changed' ? 'same' : type, label), ...hunks(lines));
   if (before !== undefined && after !== undefined)
     return element('div', 'field', line('same', label), ...pair(before, after));
   return element(

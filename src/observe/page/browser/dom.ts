@@ -2,6 +2,16 @@ import { printable } from '../../../base/logger.js';
 
 export type Child = Node | string | false | undefined;
 
+/** Changes the page. If that costs an element its focus, it gets it back, or else the pane that held it does. */
+export function keepingFocus(change: () => void): void {
+  const focused = document.activeElement;
+  if (!(focused instanceof HTMLElement) || focused === document.body) return change();
+  const heirs = [focused, focused.closest('#detail'), byId('scroller', HTMLElement)];
+  change();
+  const heir = heirs.find((each) => each?.isConnected && !each.closest('[hidden]'));
+  if (heir instanceof HTMLElement && heir !== document.activeElement) heir.focus({ preventScroll: true });
+}
+
 /** The one way for text to get into the page. Control characters other than line ends and tabs are spelled out. */
 export function fill<Parent extends Element>(parent: Parent, ...children: Child[]): Parent {
   const present = children.filter((child) => child !== false && child !== undefined);

@@ -3,7 +3,7 @@ import type { WriteDiff } from '../../../kube/change.js';
 import { type CallEntry, hasFailed } from '../protocol.js';
 import { recall, remember } from './address.js';
 import { byId, element, fill } from './dom.js';
-import { gistOf, objectOf, resourceOf, statusOf } from './words.js';
+import { clockTime, gistOf, objectOf, resourceOf, shortResourceOf, statusOf, tagsOf } from './words.js';
 
 const MAX_CHOICES = 500;
 
@@ -23,8 +23,12 @@ class Choice {
     this.#valueOf = valueOf;
     this.#groups = new Map(Object.entries(groups));
     this.#select.append(...Object.keys(groups).map((label) => element('option', '', label)));
-    const recalled = recall(name);
+  }
+
+  recall(): void {
+    const recalled = recall(this.name);
     if (!this.#groups.has(recalled)) this.#offer(recalled);
+    this.#select.selectedIndex = 0;
     if (recalled) this.#select.value = recalled;
   }
 
@@ -53,10 +57,11 @@ class Choice {
 const any: Test = () => true;
 
 function searchedText({ call }: CallEntry, diff: WriteDiff | undefined): string {
-  const { context, verb, path, query, error, caller } = call;
+  const { context, verb, method, path, query, error, caller } = call;
   const changes = diff && 'changes' in diff ? diff.changes : [];
   return [
-    [context, verb, resourceOf(call), objectOf(call), statusOf(call), path, error, caller, gistOf(diff)],
+    [context, caller, verb || method, resourceOf(call), shortResourceOf(call), objectOf(call)],
+    [statusOf(call), ...tagsOf(call), path, error, gistOf(diff)],
     [...new URLSearchParams(query).values()],
     changes.flatMap((change) => [
       change.path,
@@ -77,7 +82,7 @@ export class Filters {
   readonly #objectButton = byId('filter-object', HTMLButtonElement);
   readonly #onChange: () => void;
   /** The `objectKey` of the one object to show. */
-  #object = recall('object');
+  #object = '';
   readonly #choices = [
     new Choice('cluster', ({ call }) => call.context, { 'All clusters': any }),
     new Choice('verb', ({ call }) => call.verb, {
@@ -98,8 +103,7 @@ export class Filters {
 
   constructor(onChange: () => void) {
     this.#onChange = onChange;
-    this.#text.value = recall('text');
-    this.#draw();
+    this.recall();
     this.#form.addEventListener('input', () => this.#changed());
     this.#form.addEventListener('submit', (event) => event.preventDefault());
     this.#reset.addEventListener('click', () => {
@@ -122,6 +126,19 @@ export class Filters {
     this.#text.select();
   }
 
+  /** Sets every filter from the URL. */
+  recall(): void {
+    this.#text.value = recall('text');
+    this.#object = recall('object');
+    for (const choice of this.#choices) choice.recall();
+    this.#draw();
+  }
+
+  clearText(): void {
+    this.#text.value = '';
+    this.#changed();
+  }
+
   /** Replaces every filter. */
   showOnly(object: string): void {
     this.#form.reset();
@@ -141,9 +158,10 @@ export class Filters {
     if (words) {
       tests.push((entry) => {
         const text = searchedText(entry, diffOf(entry.call.id));
-        return words.every((word) =>
-          /^-./.test(word) ? !text.includes(word.slice(1)) : text.includes(word),
-        );
+        // Bare digits would be found in almost any time.
+        const occurs = (word: string) =>
+          text.includes(word) || (/\d:\d/.test(word) && clockTime(entry.call.time).includes(word));
+        return words.every((word) => (/^-./.test(word) ? !occurs(word.slice(1)) : occurs(word)));
       });
     }
     return (entry) => tests.every((test) => test(entry));

@@ -18,12 +18,18 @@ function actionOf(
   list: CallList,
   filters: Filters,
 ): (() => void) | undefined {
+  if (key === 'Escape') {
+    return () => {
+      if (target instanceof HTMLInputElement) filters.clearText();
+      if (target instanceof Element && target.closest('#filters')) list.focus();
+      list.resume();
+    };
+  }
   if (target instanceof HTMLSelectElement) return undefined;
   if (target instanceof HTMLInputElement)
     return key === 'Enter' || key === 'ArrowDown' ? () => list.move(Infinity) : undefined;
   if (key === '/') return () => filters.focus();
   if (key === 'f') return () => list.toggleFollowing();
-  if (key === 'Escape') return () => list.resume();
   // At the side, the arrows scroll a long diff.
   const isAside = target instanceof Element && target.closest('aside');
   const steps = LETTER_STEPS[key] ?? (isAside ? undefined : ARROW_STEPS[key]);

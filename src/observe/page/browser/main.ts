@@ -13,8 +13,10 @@ import { drawWarnings } from './warnings.js';
 import { counted, number } from './words.js';
 
 const REST_FACTOR = 4;
+/** An update comes every second, also when nothing happens. */
+const SILENCE_MS = 3000;
 
-let timeline = new Timeline();
+const timeline = new Timeline();
 let callCount = 0;
 let isUpdateDue = false;
 let restUntil = 0;
@@ -67,7 +69,9 @@ function showCallsOf(object: string): void {
   list.resume();
 }
 
-/** Goes back to the call that was open before a reload. */
+const redrawWarnings = () => drawWarnings(() => timeline.warnings(), showCallsOf);
+
+/** Goes back to the call that the URL has open. */
 function restoreList(): void {
   const selected = findCall(Number(recall('call')));
   list.resume();
@@ -90,11 +94,7 @@ function updateListSoon(): void {
 function apply(update: Update): void {
   const { setup, entries, traffic, watches, permissions } = update;
   callCount = update.callCount;
-  if (setup) {
-    timeline = new Timeline();
-    drawSetup(setup);
-    drawConnection('live');
-  }
+  if (setup) drawSetup(setup);
   for (const entry of entries) {
     timeline.add(entry);
     if (entry.type === 'call') filters.learn(entry);
@@ -102,18 +102,36 @@ function apply(update: Update): void {
   if (setup) restoreList();
   else if (entries.length > 0) updateListSoon();
   detail.update(diffOf);
-  if (entries.some(({ type }) => type === 'warning')) drawWarnings(timeline.warnings(), showCallsOf);
+  if (entries.some(({ type }) => type === 'warning')) redrawWarnings();
   if (traffic) drawPlots(traffic);
   if (watches) drawWatches(watches);
   if (permissions) drawPermissions(permissions);
 }
 
 const events = new EventSource(`events${location.search}`);
-// oxlint-disable-next-line typescript/no-unsafe-argument -- the server is built from the same protocol.ts
-events.addEventListener('message', ({ data }: MessageEvent<string>) => apply(JSON.parse(data)));
-events.addEventListener('error', () => drawConnection('lost'));
+let silence: number | undefined;
+events.addEventListener('message', ({ data }: MessageEvent<string>) => {
+  drawConnection('live');
+  // oxlint-disable-next-line typescript/no-unsafe-argument -- the server is built from the same protocol.ts
+  apply(JSON.parse(data));
+  clearTimeout(silence);
+  silence = setTimeout(
+    () => drawConnection(events.readyState === events.OPEN ? 'silent' : 'lost'),
+    SILENCE_MS,
+  );
+});
+events.addEventListener('error', () => {
+  // Where many pages are open, the server ends each answer at once, and the browser asks again.
+  if (byId('connection', HTMLElement).className !== 'live') drawConnection('lost');
+});
 events.addEventListener('end', () => {
   events.close();
+  clearTimeout(silence);
   drawConnection('ended');
+});
+addEventListener('hashchange', () => {
+  filters.recall();
+  restoreList();
+  redrawWarnings();
 });
 listenForKeys(list, filters);

@@ -1,7 +1,7 @@
 import type { Call } from '../../../kube/call.js';
 import type { UsedPermission } from '../../../kube/permission.js';
 import type { Setup } from '../protocol.js';
-import { byId, type Child, element, fill } from './dom.js';
+import { byId, type Child, element, fill, keepingFocus } from './dom.js';
 import { clockTime, number, resourceOf, selectorsOf } from './words.js';
 
 const MAX_LISTED = 200;
@@ -78,13 +78,26 @@ export function drawPermissions(permissions: readonly UsedPermission[]): void {
   drawList('permissions', 'Permissions used', permissions.length, items);
 }
 
-const ADVICE =
+const NEW_ADDRESS =
   'What you see is no longer updated. Each start of kdevproxy has a new address: open the one that it prints.';
 
-export function drawConnection(state: 'live' | 'lost' | 'ended'): void {
-  const text = { live: 'Live', lost: 'Disconnected', ended: 'The proxy has stopped' }[state];
-  fill(byId('connection', HTMLElement), text).className = state;
-  fill(byId('stale', HTMLElement), ADVICE).hidden = state === 'live';
-  byId('plots', HTMLElement).hidden = state !== 'live';
-  if (state !== 'live') drawWatches([]);
+const CONNECTIONS = {
+  live: ['Live', ''],
+  silent: [
+    'Not answering',
+    'kdevproxy is suspended or stuck. If you pressed Ctrl-Z, run fg in its terminal.',
+  ],
+  lost: ['Disconnected', NEW_ADDRESS],
+  ended: ['The proxy has stopped', NEW_ADDRESS],
+};
+
+export function drawConnection(state: keyof typeof CONNECTIONS): void {
+  const status = byId('connection', HTMLElement);
+  if (status.className === state) return;
+  const [text, advice] = CONNECTIONS[state];
+  fill(status, text).className = state;
+  fill(byId('stale', HTMLElement), advice).hidden = state === 'live';
+  keepingFocus(() => {
+    for (const id of ['plots', 'watches']) byId(id, HTMLElement).hidden = state !== 'live';
+  });
 }

@@ -1,7 +1,17 @@
 import type { WriteDiff } from '../../../kube/change.js';
 import { type CallEntry, hasFailed, type MarkEntry } from '../protocol.js';
 import { type Child, element, fill } from './dom.js';
-import { clockTime, duration, gistOf, objectOf, resourceOf, selectorsOf, statusOf } from './words.js';
+import {
+  clockTime,
+  duration,
+  gistOf,
+  objectOf,
+  resourceOf,
+  selectorsOf,
+  shortResourceOf,
+  statusOf,
+  tagsOf,
+} from './words.js';
 
 export type RowEntry = CallEntry | MarkEntry;
 
@@ -23,8 +33,7 @@ function splitAt(index: number, text: string, faint: 'start' | 'end'): Child[] {
 }
 
 function resourceCell({ call }: CallEntry): HTMLTableCellElement {
-  const { resource, subresource, group } = call;
-  const name = `${resource}${subresource && `/${subresource}`}`;
+  const [name, group] = [shortResourceOf(call), call.group];
   const created = cell('resource', ...splitAt(name.length, `${name}${group && ` ${group}`}`, 'end'));
   created.title = resourceOf(call);
   return created;
@@ -40,8 +49,7 @@ function outcomeCell({ call }: CallEntry, diff: WriteDiff | undefined): HTMLTabl
   const text = call.error.replace(CONFLICT_PREAMBLE, '') || gistOf(diff) || selectorsOf(call);
   return cell(
     'outcome',
-    call.dryRun && element('span', 'tag', 'dry run'),
-    call.cached && element('span', 'tag', 'warm'),
+    ...tagsOf(call).map((tag) => element('span', 'tag', tag)),
     element('span', namesFields ? 'fields' : 'faint', text),
   );
 }

@@ -31,6 +31,14 @@ export function resourceOf({
   return resource && `${[resource, group].filter(Boolean).join('.')}${subresource && `/${subresource}`}`;
 }
 
+/** `deployments/status`, without the group. */
+export const shortResourceOf = (call: Call): string => resourceOf({ ...call, group: '' });
+
+export const tagsOf = ({ dryRun, cached }: Call): string[] => [
+  ...(dryRun ? ['dry run'] : []),
+  ...(cached ? ['warm'] : []),
+];
+
 /** `default/web`, `default/*` for a whole namespace, or the path of what is no resource. */
 export function objectOf({ resource, namespace, name, path }: Call): string {
   if (!resource) return path;
