@@ -1,5 +1,6 @@
 import { type Dirent, existsSync, lstatSync, readdirSync, readlinkSync, realpathSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { homedir, tmpdir } from 'node:os';
+import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { codeOf } from '../base/errors.js';
 import { isFolder } from '../base/processes/programs.js';
 import type { Mount } from './volumes.js';
@@ -88,6 +89,14 @@ function replica(
     else args.push('--dev-bind-try', path, path);
   }
   return { args, links };
+}
+
+/** What the local program cannot do without, and so no volume may hide. */
+export function neededPaths(): string[] {
+  const programs = [dirname(process.execPath), ...(process.env['PATH'] ?? '').split(delimiter)];
+  // With systemd, resolv.conf is a link into /run, where many pods mount an empty volume.
+  const system = ['/tmp', '/bin/sh', '/etc/resolv.conf'];
+  return [process.cwd(), homedir(), tmpdir(), ...system, ...programs].map((path) => resolve(path));
 }
 
 /** Shows the files under `root` at their paths in the pod, and all else as the host has it. */

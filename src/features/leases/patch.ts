@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { parse } from 'yaml';
 import { attempt } from '../../base/attempt.js';
+import { parseYamlBody } from '../../base/files/yaml.js';
 import { isMapping } from '../../base/mapping.js';
 import { Lease } from '../../kube/lease.js';
 
@@ -34,7 +34,7 @@ function asMerge({ path, value = null }: v.InferOutput<typeof Operations>[number
 /** The Lease after a patch of any type, or nothing if that is no Lease. */
 export function patched(lease: Lease, body: Buffer, mediaType: string): Lease | undefined {
   return attempt(() => {
-    const patch: unknown = parse(body.toString(), { logLevel: 'error' });
+    const patch = parseYamlBody(body);
     const merges =
       mediaType === 'application/json-patch+json' ? v.parse(Operations, patch).map(asMerge) : [patch];
     return v.parse(Lease, merges.reduce(merged, lease));

@@ -1,4 +1,4 @@
-import { Document, visit } from 'yaml';
+import { dump } from 'js-yaml';
 import type { UsedPermission } from '../../kube/permission.js';
 import { isUrl } from './need.js';
 
@@ -51,10 +51,7 @@ function role(namespace: string, rules: readonly Rule[]): string {
         : { apiGroups: [rule.group], resources: [rule.resource], verbs: rule.verbs },
     ),
   };
-  // kubectl reads YAML 1.1, where a namespace called `no` or `on` needs quotes.
-  const document = new Document(object, { compat: 'yaml-1.1' });
-  visit(document, { Seq: (_key, list, path) => void (list.flow = path.length > 3) });
-  return document.toString({ flowCollectionPadding: false, lineWidth: 0 });
+  return dump(object, { flowLevel: 3, lineWidth: -1, quotingType: '"' });
 }
 
 /** A ClusterRole and a Role for each namespace, after the same rules as markers in a comment. */

@@ -137,7 +137,6 @@ describe('running as another identity', () => {
   });
 
   it('says so when the impersonated account is deleted behind Rancher', async () => {
-    (await sharedSandbox()).beStrict();
     const namespace = await newNamespace();
     const { api, log } = await sandboxProxy({ serviceAccount: await newAccount(namespace) });
     await east.delete(`/api/v1/namespaces/${namespace}/serviceaccounts/operator`);

@@ -1,23 +1,13 @@
-import { homedir, tmpdir } from 'node:os';
-import { delimiter, dirname, resolve } from 'node:path';
 import { explain } from '../../../base/errors.js';
 import type { LocalAccess } from '../../../http/listener/local-side.js';
 import { Bubblewrap } from '../../../pod/bubblewrap.js';
-import { planMounts } from '../../../pod/mount-plan.js';
+import { neededPaths, planMounts } from '../../../pod/mount-plan.js';
 import { accountMount, PodFiles } from '../../../pod/pod-files.js';
 import type { Mount } from '../../../pod/volumes.js';
 import type { Launch, Run } from '../../feature.js';
 import type { FilesAt } from './launch.js';
 
 const CANNOT_GIVE = 'In-cluster configuration, and a path that is fixed in the code, will not find them.';
-
-/** What the local program cannot do without, and so no volume may hide. */
-function neededPaths(): string[] {
-  const programs = [dirname(process.execPath), ...(process.env['PATH'] ?? '').split(delimiter)];
-  // With systemd, resolv.conf is a link into /run, where many pods mount an empty volume.
-  const system = ['/tmp', '/bin/sh', '/etc/resolv.conf'];
-  return [process.cwd(), homedir(), tmpdir(), ...system, ...programs].map((path) => resolve(path));
-}
 
 /** Gives each child a pod's files, and the variables that lead in-cluster configuration to the proxy. */
 export class InPod {
