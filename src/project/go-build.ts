@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { constants, createReadStream, mkdirSync, rmSync } from 'node:fs';
-import { copyFile, rename } from 'node:fs/promises';
+import { createReadStream, mkdirSync, rmSync } from 'node:fs';
+import { copyFile, link, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { ignore } from '../base/ignore.js';
@@ -54,10 +54,13 @@ async function contentId(binary: string): Promise<string | undefined> {
   return BUILD_ID.exec(head?.toString('latin1') ?? '')?.[1];
 }
 
+/** Go puts a new binary in place by a rename, so a link is as good as a copy. */
 async function copyWhole(from: string, to: string): Promise<void> {
   const draft = `${to}.${randomUUID()}`;
-  await copyFile(from, draft, constants.COPYFILE_FICLONE);
+  await link(from, draft).catch(() => copyFile(from, draft));
   await rename(draft, to);
+  // A rename does nothing if both names lead to one file.
+  await rm(draft, { force: true });
 }
 
 function rootsOf({ modules, workFile }: Neighbours, root: string): WatchRoot[] {

@@ -79,8 +79,7 @@ export async function pythonPlan(
   folder: string,
   circumstances: Circumstances,
   stated?: StatedPython,
-): Promise<Plan | undefined> {
-  if (!stated && !isPythonOperator(folder)) return undefined;
+): Promise<Plan> {
   const start = new PythonStart(folder, circumstances);
   // Reports a missing interpreter before anything has started.
   await startCommand(folder, start, stated);
