@@ -9,8 +9,6 @@ export interface YamlFileKind extends FileKind {
   readonly allowDuplicateKeys?: boolean;
   /** Later documents are left out, and so are their mistakes. */
   readonly firstDocumentOnly?: boolean;
-  /** It can be edited even if lines between quotes or brackets have too little indentation. */
-  readonly lenient?: boolean;
   /** For each document. A quote, a comma, a bracket and a line end each count as a word too. */
   readonly maxWords?: number;
   /** How plain scalars are read. YAML 1.2's `core` by default. With `failsafe` each is text, also an empty one. */

@@ -88,9 +88,9 @@ export async function activate(
       targets.push({ setup, cluster });
       await setup.removeStoredWebhooks();
       // The features after this one look for their Deployment, account or owner now.
-      if (listOf(given.apply).length + workloads.length === 0) return undefined;
-      if (run.hasGenerator) await setup.applyBuiltIn(await readEarly({ cluster }));
-      else await setup.apply(await planFor({ signal: run.signal, cluster }), run.signal);
+      if (listOf(given.apply).length > 0 && !run.hasGenerator)
+        await setup.apply(await planFor({ signal: run.signal, cluster }), run.signal);
+      else if (run.isSandbox) await setup.applyEarly(await readEarly({ cluster }));
       return undefined;
     },
     async beforeLaunch(launch, { cause, signal }) {

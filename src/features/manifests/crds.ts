@@ -5,6 +5,7 @@ import pMap from 'p-map';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
+import { poll } from '../../base/waiting.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { bodyLimitHint } from '../../cluster/rancher/answers.js';
 import { WRITE_QUERY } from '../../kube/apply.js';
@@ -211,6 +212,21 @@ export async function applyCrds(crds: readonly Crd[], cluster: Cluster, options:
     ({ object }, index) => untilServed(object.metadata.name, cluster, signal, specs[index]),
     limits,
   );
+}
+
+export async function deleteCrd(
+  { object }: Crd,
+  { client }: Cluster,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const send = (method: string) => client.send(method, crdPath(object.metadata.name), BRIEF);
+  await send('DELETE');
+  await poll(async () => (await send('GET')).status === 404, {
+    pauseMs: 20,
+    maxPauseMs: 500,
+    timeoutMs: 30_000,
+    signal,
+  });
 }
 
 /** Writes nothing. It names the CRDs that are missing or differ, and the flags that apply them. */

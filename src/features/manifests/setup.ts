@@ -1,10 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
+import { KdevproxyError } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
 import { listOf } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { isBuiltIn } from '../../kube/apply.js';
 import type { Run } from '../feature.js';
+import { conversionOf, mergeCrds } from './conversion.js';
 import type { Crd } from './crd-files.js';
-import { applyCrds, describeGaps } from './crds.js';
+import { applyCrds, deleteCrd, describeGaps } from './crds.js';
 import { ObjectSetup } from './object-setup.js';
 import type { SetupOptions } from './options.js';
 import { callsService } from './other-objects.js';
@@ -20,6 +23,8 @@ export class ClusterSetup {
   readonly #run: Run;
   readonly #tolerance: Tolerance;
   readonly #objects: ObjectSetup;
+  readonly #stopEarly = new AbortController();
+  #early: Promise<readonly Crd[]> = Promise.resolve([]);
   #plan: Plan | undefined;
   #crds = new Map<string, Crd>();
   /** Unknown after a failure, when any of `#tried` may be there. */
@@ -40,16 +45,28 @@ export class ClusterSetup {
     this.#objects.forget();
   }
 
-  /** Before the generator has run, CRDs may be out of date, and a custom resource could be refused for that. */
-  applyBuiltIn({ objects }: Contents): Promise<void> {
+  /**
+   * What can go into a sandbox while the build runs. CRDs may be out of date until then, so a custom resource could
+   * be refused, and they go only where nothing is stored under them.
+   */
+  async applyEarly({ crds, installedCrds, objects }: Contents): Promise<void> {
+    const isNew = !this.#given.state && !this.#run.isSandboxShared;
+    const plain = mergeCrds(crds, installedCrds).filter(
+      (crd) => !crd.patched && !conversionOf(crd.object.spec),
+    );
+    // `apply` tries again, and reports a failure.
+    if (isNew)
+      this.#early = this.#applyCrds(plain, this.#stopEarly.signal)
+        .catch(ignore)
+        .then(() => plain);
     const plan = { crds: [], webhooks: [], objects, certs: undefined };
-    return this.#objects.apply(plan, ({ object }) => isBuiltIn(object) && !callsService(object));
+    await this.#objects.apply(plan, ({ object }) => isBuiltIn(object) && !callsService(object));
   }
 
   /** Resolves when the cluster serves the CRDs. */
   async apply(plan: Plan, signal: AbortSignal | undefined): Promise<void> {
     const steps = await Promise.allSettled([
-      this.#step('crds', () => this.#applyCrds(plan.crds, signal)),
+      this.#step('crds', () => this.#applyOverEarly(plan.crds, signal)),
       // Before the webhooks, which would refuse what the operator needs in order to start.
       this.#objects.apply(plan, ({ isFoundation }) => isFoundation),
     ]);
@@ -69,7 +86,8 @@ export class ClusterSetup {
 
   /** In a sandbox that goes on, our webhooks would refuse writes when no operator runs. */
   async close(): Promise<void> {
-    await this.#objects.close();
+    this.#stopEarly.abort();
+    await Promise.all([this.#early, this.#objects.close()]);
     if (this.#given.state || this.#run.isSandboxShared) await this.#register([]).catch(() => {});
   }
 
@@ -84,6 +102,21 @@ export class ClusterSetup {
     [this.#webhooks, this.#tried] = [undefined, [...previous, ...webhooks]];
     await registerWebhooks(this.#cluster, webhooks, previous, this.#run.logger);
     this.#webhooks = this.#tried = webhooks;
+  }
+
+  /** The generator may have changed what cannot be updated, such as a CRD's scope. */
+  async #applyOverEarly(crds: readonly Crd[], signal: AbortSignal | undefined): Promise<void> {
+    const early = await this.#early;
+    this.#early = Promise.resolve([]);
+    try {
+      await this.#applyCrds(crds, signal);
+    } catch (error) {
+      if (early.length === 0 || !(error instanceof KdevproxyError) || error.status !== 422) throw error;
+      const stale = early.filter((old) => !crds.some((crd) => isDeepStrictEqual(crd, old)));
+      await Promise.all(stale.map((crd) => deleteCrd(crd, this.#cluster, signal)));
+      this.#crds.clear();
+      await this.#applyCrds(crds, signal);
+    }
   }
 
   async #applyCrds(crds: readonly Crd[], signal: AbortSignal | undefined): Promise<void> {

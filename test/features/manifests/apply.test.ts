@@ -79,6 +79,18 @@ describe('--apply', () => {
     expect([await status(widgetPath()), warnings]).to.eql([200, []]);
   });
 
+  it('installs CRDs while the build runs, and follows a generator that changes their scope', async () => {
+    const crds = tempFolder({ 'crd.yaml': yaml(widgetCrd(group)) });
+    const { launch } = await asOnSandbox({ crds }, { hasGenerator: true });
+    expect((await until('c-m-east', crdPath)).spec.scope).to.equal('Namespaced');
+    writeFileSync(`${crds}/crd.yaml`, yaml(widgetCrd(group, {}, { scope: 'Cluster' })));
+    await launch();
+    expect((await east.get(crdPath)).body.spec.scope).to.equal('Cluster');
+
+    writeFileSync(`${crds}/crd.yaml`, yaml(widgetCrd(group)));
+    expect((await failureOf(launch())).message).to.include('immutable');
+  });
+
   it('applies again what has changed, and all of it when asked', async () => {
     const apply = tempFolder({ 'a.yaml': yaml(configMap('a'), configMap('b')) });
     const { launch } = await asOnSandbox({ namespace, apply });
