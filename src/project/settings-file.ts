@@ -73,6 +73,7 @@ async function workOut(folder: string, options: InitOptions) {
   const own = needsDeployment ? deployment : undefined;
   const lines = [
     'version: 1',
+    !findings && '# No program was found here. Name it, as in `operator: src/main.js`.',
     findings && [
       from({ sources: chosenBy ? [chosenBy] : [] }),
       `operator: ${scalar(path(findings.choice.path))}`,

@@ -6,6 +6,7 @@ import { deployment, type Files, goModule, MAIN, settingsIn } from './layouts.js
 import { refusal } from './support.js';
 
 const TWO = goModule('cmd/one', 'cmd/two');
+const HANDLER = 'import kopf\n@kopf.on.create("notes")';
 const MANAGER = 'package main\nfunc main() { ctrl.NewManager() }';
 const javaModule = (name: string) => ({
   [`${name}/pom.xml`]: '',
@@ -112,6 +113,11 @@ describe("the choice of a project's program", () => {
       'the run target only runs a generator',
       { ...goModule('cmd/gen', 'a', 'b'), Makefile: 'run:\n\tgo run ./cmd/gen' },
       'a, b, cmd/gen',
+    ],
+    [
+      'two folders have handlers of their own',
+      { 'requirements.txt': '', 'a/op.py': HANDLER, 'b/op.py': HANDLER },
+      'a, b',
     ],
     [
       'two controllers are deployed',

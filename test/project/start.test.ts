@@ -89,6 +89,16 @@ describe('how a repository says that its operator starts', () => {
       { args: ['run'], buildFlags: ['-tags=all'] },
     ],
     [
+      'the first of two builds',
+      { ...ONE, '.goreleaser.yml': 'builds: [{main: ./cmd/manager}, {main: ./cmd/manager, tags: [fips]}]' },
+      {},
+    ],
+    [
+      'a Deployment whose name only ends like the program',
+      { ...ONE, 'a.yaml': deployment('alertmanager', { args: ['-x'] }) },
+      {},
+    ],
+    [
       "client-go's flags",
       {
         ...ONE,

@@ -44,8 +44,13 @@ export function namesOf(candidate: Candidate, statements: readonly Statement[]):
   return [...new Set([...candidate.names, ...given.flatMap(({ name }) => name ?? [])])];
 }
 
-export const isNamedIn = (labels: readonly string[], names: readonly string[]) =>
-  labels.some((label) => names.some((name) => plainName(name) && plainName(label).endsWith(plainName(name))));
+/** A label may have words in front, such as the project's name: `shop-manager`, but not `alertmanager`. */
+export function isNamedIn(labels: readonly string[], names: readonly string[]): boolean {
+  const endings = labels.flatMap((label) =>
+    label.split(/[\W_]+/).map((_, at, words) => plainName(words.slice(at).join(''))),
+  );
+  return names.some((name) => plainName(name) && endings.includes(plainName(name)));
+}
 
 function reasonsFor(candidate: Candidate, { statements, workloads, name }: Evidence): Reason[] {
   const names = namesOf(candidate, statements);

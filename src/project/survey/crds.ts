@@ -88,7 +88,8 @@ export function searchCrds(manifests: readonly ManifestFile[], root: string, tre
   for (const { file, names, isExample } of all.toSorted((one, other) => rank(one) - rank(other))) {
     const siblings = byFolder.get(dirname(file));
     // Other projects' CRDs lie about too, for monitoring or for a demo.
-    const isOurs = !isExample && [...known].some((name) => domainOf(name) === domainOf(names[0]!));
+    const isKin = [...known].some((name) => domainOf(name) === domainOf(names[0]!));
+    const isOurs = !isExample && (isKin || /^crds?$/.test(basename(dirname(file))));
     if (names.some((name) => known.has(name)) || !(known.size === 0 || siblings || isOurs)) continue;
     for (const name of names) known.add(name);
     byFolder.set(dirname(file), [...(siblings ?? []), file]);

@@ -1,7 +1,8 @@
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { GO } from '../go.js';
 import { JAVA } from '../java.js';
 import { nodePlan } from '../node.js';
+import { KOPF_HANDLER } from '../python-command.js';
 import { isPythonOperator, pythonPlan } from '../python.js';
 import { RUST } from '../rust.js';
 import { watchesPlan } from '../watches.js';
@@ -13,30 +14,47 @@ import { EXAMPLES, isWithin, type Tree } from './tree.js';
 const USES_CLIENT = /"(@kubernetes\/client-node|kubernetes-(fluent-)?client|[\w@/-]*k8s-operator)"/;
 
 /** In these languages a project is one program. */
-const whole = (language: string, folder: string, plan: Candidate['plan']): Candidate[] => [
-  { language, folder, names: [basename(folder)], code: '', standing: 'usual', plan },
-];
+const whole = (language: string, folder: string, plan: Candidate['plan']): Candidate => ({
+  language,
+  folder,
+  names: [basename(folder)],
+  code: '',
+  standing: 'usual',
+  plan,
+});
 
 const WATCHES: Language = {
   marks: /^watches\.yaml$/,
   programsIn: (folder, tree) =>
-    tree.has(folder, WATCHES.marks) ? whole('watches', folder, (given) => watchesPlan(folder, given)) : [],
+    tree.has(folder, WATCHES.marks) ? [whole('watches', folder, (given) => watchesPlan(folder, given))] : [],
 };
+
+function pythonProject(folder: string, tree: Tree): Candidate {
+  const stated = (mention?: Mention) => pythonStartOf(mention, folder, tree);
+  const project = whole('python', folder, (given, start) => pythonPlan(folder, given, stated(start)));
+  return { ...project, isStartedBy: (mention) => !!stated(mention) };
+}
 
 const PYTHON: Language = {
   marks: /^(pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile)$/,
   programsIn(folder, tree) {
     if (!isPythonOperator(folder)) return [];
-    const stated = (mention?: Mention) => pythonStartOf(mention, folder, tree);
-    const [project] = whole('python', folder, (given, start) => pythonPlan(folder, given, stated(start)));
-    return [{ ...project!, isStartedBy: (mention) => !!stated(mention) }];
+    // Folders of loose scripts are programs that share their requirements, and not parts of one.
+    const isLoose = (path: string) =>
+      dirname(path) === folder &&
+      tree.filesIn([path], /\.py$/).some((file) => KOPF_HANDLER.test(tree.text(file))) &&
+      !tree.has(path, /^__init__\.py$/);
+    const parts = tree.has(folder, /(?<!^setup)\.py$/)
+      ? []
+      : tree.folders(folder, (name) => EXAMPLES.test(name)).filter(isLoose);
+    return (parts.length > 1 ? parts : [folder]).map((each) => pythonProject(each, tree));
   },
 };
 
 const NODE: Language = {
   marks: /^package\.json$/,
   programsIn: (folder, tree) =>
-    tree.has(folder, NODE.marks) ? whole('node', folder, (given) => nodePlan(folder, given)) : [],
+    tree.has(folder, NODE.marks) ? [whole('node', folder, (given) => nodePlan(folder, given))] : [],
 };
 
 export const LANGUAGES = { go: GO, rust: RUST, watches: WATCHES, java: JAVA, python: PYTHON, node: NODE };

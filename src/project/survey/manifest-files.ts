@@ -5,9 +5,10 @@ import { EXAMPLES, isWithin, type Tree } from './tree.js';
 
 /** A search must not hold up the start in a huge tree. The shallow files come first. */
 const MAX_FILES = 2000;
-const NAME = /^(?!\.|package(-lock)?\.json|pnpm-lock|swagger|openapi).*\.(ya?ml|json)$/i;
+const NAME = /^(?!\.|.*[-_.]template[-_.]|package(-lock)?\.json|pnpm-lock|swagger|openapi).*\.(ya?ml|json)$/i;
 /** Copies of the project's manifests for its past releases, and what it installs for its own development. */
-const COPIES = /^(bundles?|releases?|olm|csv|catalog|v?\d+\.\d+.*|dev(-env)?|unsupported|deprecated)$/;
+const COPIES =
+  /^(bundles?|releases?|olm|csv|catalog|v?\d+\.\d+.*|dev(-env)?|monitoring|unsupported|deprecated)$/;
 const PROGRAM = /^(main\.go|PROJECT|watches\.yaml|package\.json|pyproject\.toml|requirements\.txt)$/;
 
 export interface ManifestFile {

@@ -109,7 +109,7 @@ export async function startOf(
   const names = namesOf(candidate, images);
   const own = images.filter((each) => isAbout(each, { ...candidate, names }));
   const image = own.find(({ starts }) => starts);
-  const build = run ?? own.find(({ buildFlags }) => buildFlags.length > 0);
+  const build = run ?? own.find(({ starts, language }) => !starts && language);
 
   const [name = ''] = names;
   const isOperator =

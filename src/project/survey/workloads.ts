@@ -2,10 +2,11 @@ import { basename, dirname, posix, relative } from 'node:path';
 import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
 import { type KubeObject, parseManifests } from '../../base/files/manifests.js';
-import { isNamedIn, isOperatorName } from './choose.js';
+import { isNamedIn } from './choose.js';
 import { chartOf, type ManifestFile } from './manifest-files.js';
 
 const SAYS_WORKLOAD = /^ ?\{?\s{0,4}"?kind"?: *["']?(Deployment|StatefulSet|DaemonSet)\b/m;
+const ROLES = ['operator', 'controller', 'manager'];
 const SIDECAR = /proxy|sidecar/;
 /** What a project deploys beside its operator. */
 const BESIDE =
@@ -20,7 +21,6 @@ const Container = v.object({
   env: v.nullish(v.array(v.object({ name: v.string() })), []),
   envFrom: v.nullish(v.array(v.unknown()), []),
 });
-/** A patch lacks the selector or the image. */
 const WholeWorkload = v.object({
   kind: v.picklist(['Deployment', 'StatefulSet', 'DaemonSet']),
   metadata: v.object({
@@ -29,7 +29,7 @@ const WholeWorkload = v.object({
     labels: v.fallback(v.record(v.string(), v.string()), {}),
   }),
   spec: v.object({
-    selector: v.object({}),
+    selector: v.nullish(v.object({})),
     template: v.object({
       spec: v.object({
         serviceAccountName: v.nullish(v.string()),
@@ -59,8 +59,10 @@ export function workloadOf(object: KubeObject, file: string, isExample = false):
   if (!parsed.success) return [];
   const { kind, metadata, spec } = parsed.output;
   const { containers, serviceAccountName } = spec.template.spec;
+  // A patch has neither. A whole one may leave its selector to kustomize.
+  if (!spec.selector && !serviceAccountName) return [];
   const container =
-    containers.find(({ name }) => isOperatorName(name)) ??
+    containers.find(({ name }) => isNamedIn([name], ROLES)) ??
     containers.find(({ name }) => !SIDECAR.test(name)) ??
     containers[0]!;
   const [first = ''] = [...container.command, ...container.args];
@@ -116,7 +118,7 @@ export function ownWorkload(
   const isBeside = ({ labels }: Workload) =>
     (labels.join(' ').match(BESIDE) ?? []).some((word) => !ownWords.includes(word.replace(/s$/, '')));
   const looksLikeOperator = ({ labels, hasAccount, isExample }: Workload) =>
-    !!project && (isNamedIn(labels, [project]) || labels.some(isOperatorName) || (hasAccount && !isExample));
+    !!project && (isNamedIn(labels, [project]) || isNamedIn(labels, ROLES) || (hasAccount && !isExample));
   const isScaffolded = ({ file, definition }: Workload) =>
     basename(dirname(file)) === 'manager' && !!definition;
   /** The first that tells two apart decides. */
@@ -124,7 +126,7 @@ export function ownWorkload(
     isNamedIn(each.labels, names) || isScaffolded(each),
     !each.isExample,
     // One program may run under several subcommands, each in a workload of its own.
-    isNamedIn(each.labels.slice(0, 1), [...names, project ?? '']) || isOperatorName(each.labels[0]!),
+    isNamedIn(each.labels.slice(0, 1), [...names, project ?? '', ...ROLES]),
     !!each.definition,
     isScaffolded(each),
     each.hasAccount,
@@ -133,6 +135,9 @@ export function ownWorkload(
   return workloads
     .filter((each) => !isBeside(each) && (isNamedIn(each.labels, names) || looksLikeOperator(each)))
     .toSorted(
-      (one, other) => score(other) - score(one) || one.labels[0]!.length - other.labels[0]!.length,
+      (one, other) =>
+        score(other) - score(one) ||
+        one.labels[0]!.length - other.labels[0]!.length ||
+        basename(one.file).length - basename(other.file).length,
     )[0];
 }
