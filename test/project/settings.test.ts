@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { freePort } from '../../src/sandbox/loopback.js';
 import {
@@ -53,15 +53,18 @@ describe('run on a project, outside the sandbox', () => {
     expect(stderr).to.match(/warning: .*a\.yaml is not valid YAML/);
   });
 
-  it('applies the CRDs once init has made them the settings of the user', async () => {
+  it('applies the CRDs that init wrote only once the file says so', async () => {
     const cwd = tempFolder({ ...NODE, ...scaffold(group) });
     const { status, stdout, stderr } = await runCli(['init'], { cwd });
     expect([status, stdout]).to.eql([0, '']);
-    expect(stderr).to.include('found CRDs in config/crd');
+    expect(stderr).to.include('wrote kdevproxy.yaml');
     const written = readFileSync(`${cwd}/kdevproxy.yaml`, 'utf8');
     expect((await runCli(['init', '.'], { cwd })).status).to.equal(2);
     expect(readFileSync(`${cwd}/kdevproxy.yaml`, 'utf8')).to.equal(written);
     await finishRun(['--no-watch', '.'], { cwd });
+    expect((await east.get(crdPath)).status).to.equal(404);
+    writeFileSync(`${cwd}/kdevproxy.yaml`, written.replace('installCrds: sandbox', 'installCrds: always'));
+    await finishRun(['--no-watch'], { cwd });
     expect((await east.get(crdPath)).status).to.equal(200);
   });
 });
