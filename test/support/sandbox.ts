@@ -73,8 +73,6 @@ async function startShared() {
     setPageSize: (pageSize: number) => changeForTest(model, { pageSize }),
     /** Until the test ends: bodies of any size reach the API servers. */
     liftBodyLimit: () => changeForTest(model, { bodyLimit: () => Infinity }),
-    /** Goes with its last caller: the front is always strict. */
-    beStrict: () => {},
     /** Cuts every connection and refuses new ones, until `startFront` or the end of the test. */
     stopFront: async () => {
       afterTest(() => front.reopen());

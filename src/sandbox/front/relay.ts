@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
+import { ignore } from '../../base/ignore.js';
 import { endToEndHeaders, type RawHeaders, withoutHeaders } from '../../kube/headers.js';
 import { parseRequestInfo } from '../../kube/request-info.js';
 import type { Backend, FrontModel } from './model.js';
@@ -65,7 +66,7 @@ function splice(exchange: Exchange, answer: IncomingMessage, far: Socket, early:
 
 function passOn({ respond, stamp }: Exchange, answer: IncomingMessage): void {
   const body = respond(answer.statusCode ?? 502, [...stamp, ...endToEndHeaders(answer.rawHeaders)]);
-  answer.on('error', (error) => body.destroy(error)).pipe(body);
+  answer.on('error', (error) => body.destroy(error)).pipe(body.on('error', ignore));
 }
 
 /** A cut on either side is a cut on the other. */
