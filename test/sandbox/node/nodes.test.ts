@@ -1,13 +1,17 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, symlinkSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { startSandbox } from '../../../src/index.js';
-import { closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { listenOnLoopback } from '../../../src/sandbox/loopback.js';
+import { openSandbox } from '../../../src/sandbox/open.js';
+import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { setEnv } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
 import { isRunning, run, startCli } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
-import { untilTrue } from '../support.js';
-import { podOf } from './support.js';
+import { clientOf, untilTrue } from '../support.js';
+import { CORE, isReady, podOf } from './support.js';
 
 describe('a sandbox with several nodes', function () {
   this.timeout(240_000);
@@ -79,6 +83,38 @@ describe('a sandbox with several nodes', function () {
     expect(isRunning(second)).to.equal(false);
     expect(warnings).to.have.lengthOf(1);
     expect(warnings[0]).to.match(/^pods rule 2, .*absent.* never fitted/);
+  });
+
+  it('spreads Pods and honours a cordon by itself where kube-scheduler cannot be had', async function () {
+    const assets = tempFolder();
+    for (const name of ['etcd', 'kube-apiserver', 'kube-controller-manager'])
+      symlinkSync(needProgram(this, name), join(assets, name));
+    // A proxy that refuses keeps the download on this machine.
+    const proxy = createServer().on('connect', (_, socket) => socket.end('HTTP/1.1 403 Forbidden\r\n\r\n'));
+    afterTest(() => proxy.close());
+    const HTTPS_PROXY = `http://127.0.0.1:${await listenOnLoopback(proxy)}`;
+    const nothingToInstall = {
+      PATH: assets,
+      XDG_CACHE_HOME: tempFolder(),
+      MAMBA_EXE: '',
+      NO_PROXY: 'localhost',
+    };
+    setEnv({ KUBEBUILDER_ASSETS: assets, HTTPS_PROXY, ...nothingToInstall });
+    const { logger, warnings } = keptLog();
+    const api = clientOf(closeAfterTest(await openSandbox({ nodes: 3, logger })));
+
+    await api.patch('/api/v1/nodes/sandbox-node', { spec: { unschedulable: true } });
+    await api.make(`${CORE}/pods`, podOf('picky', {}, { nodeSelector: { disk: 'fast' } }));
+    for (const name of ['one', 'two']) await api.make(`${CORE}/pods`, podOf(name));
+    const { items } = await api.until(`${CORE}/pods`, (list) => list.items.filter(isReady).length === 2);
+    expect(items.map(({ spec }: any) => spec.nodeName)).to.have.members([
+      undefined,
+      'sandbox-node-2',
+      'sandbox-node-3',
+    ]);
+    await api.patch('/api/v1/nodes/sandbox-node-3', { metadata: { labels: { disk: 'fast' } } });
+    expect((await api.until(`${CORE}/pods/picky`, isReady)).spec.nodeName).to.equal('sandbox-node-3');
+    expect(warnings.join()).to.match(/^Pods are placed by node selectors.*kube-scheduler/);
   });
 });
 

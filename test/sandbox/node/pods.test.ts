@@ -281,7 +281,7 @@ describe('Pods that answer', function () {
     sandbox.setPods([{ image: 'web', ports: { ...ports, 8080: await web('second') } }]);
     await api.until(service, (body) => body === 'second/b');
     expect((await api.get(`${CORE}/pods/web:81/proxy/`)).body.message).to.include('where the port 81 leads');
-    expect(warnings.splice(0).join()).to.include('Add to pods rule 1: ports: { 81: 8080 }');
+    expect(warnings.splice(0).join()).to.include('Add under "ports:" in pods rule 1: 81: 8080');
 
     const webhook = {
       name: 'web.example.com',

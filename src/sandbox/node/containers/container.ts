@@ -1,32 +1,20 @@
-import { PassThrough, Readable, type Writable } from 'node:stream';
-import * as v from 'valibot';
+import { Readable } from 'node:stream';
 import { onAbort } from '../../../base/abort.js';
 import { ignore } from '../../../base/ignore.js';
 import type { Container, Pod } from '../pod.js';
-import type { Subject } from '../rules/matching.js';
-import { type CheckedExecRule, type CheckedRule, MAX_EXIT_CODE } from '../rules/rules.js';
+import { execRuleToPaste, type Subject } from '../rules/matching.js';
+import type { CheckedExecRule, CheckedRule } from '../rules/rules.js';
+import type { Invocation, RunningCommand } from './command.js';
+import { answer, type Conversation, nowhere, type Stdio } from './exec.js';
 import { Home } from './home.js';
 import type { Host } from './host.js';
-import { type Entry, Log } from './log.js';
+import { type Entry, Log, MAX_LOG_BYTES } from './log.js';
 import { dial, portsNamedIn } from './ports.js';
 import { keepProbing } from './probe.js';
 import { ContainerProcess } from './process.js';
 
 const EXEC_GRACE_MS = 1000;
 const REFRESH_MS = 5000;
-
-const Output = v.optional(v.union([v.string(), v.instance(Uint8Array)]));
-const ExitCode = v.pipe(v.number(), v.integer(), v.minValue(0), v.maxValue(MAX_EXIT_CODE));
-const Result = v.strictObject({ stdout: Output, stderr: Output, exitCode: v.optional(ExitCode) });
-
-export interface Stdio {
-  readonly stdin: Readable;
-  readonly stdout: Writable;
-  readonly stderr: Writable;
-}
-
-/** Talks to a caller until `signal` aborts, and gives the exit code. It leaves the streams open. */
-export type Conversation = (stdio: Stdio, signal: AbortSignal) => Promise<number>;
 
 /** What a container needs of its Pod. */
 export interface Surroundings {
@@ -39,8 +27,6 @@ export interface Surroundings {
   portVariables(): Promise<Record<string, string>>;
   onChange(): void;
 }
-
-export const nowhere = (): Writable => new PassThrough().resume();
 
 /** One container of a Pod, as its rule makes it answer. */
 export class RunningContainer {
@@ -93,7 +79,7 @@ export class RunningContainer {
     if (this.process) return isPrevious ? this.process.previousLog : this.process.log;
     const { rule, subject } = this;
     if (!rule) {
-      this.#host.rules.suggest(subject, 'a call for the log', "logs: 'started'");
+      this.#host.rules.suggest(subject, 'logs', 'started');
       return undefined;
     }
     const log = new Log(isPrevious ? AbortSignal.abort() : this.#around.ended);
@@ -106,7 +92,7 @@ export class RunningContainer {
   exec(args: readonly string[]): Conversation | undefined {
     const rule = this.#host.rules.execRuleFor(this.subject, args);
     if (rule) return (stdio, signal) => this.#answer(rule, args, stdio, signal);
-    this.#host.rules.suggestExec(this.subject, args);
+    this.#host.rules.suggest(this.subject, 'exec', execRuleToPaste(args));
     return undefined;
   }
 
@@ -119,7 +105,10 @@ export class RunningContainer {
     const log = this.log(false);
     if (!log) return undefined;
     return async (stdio, signal) => {
-      const pass = ({ from, bytes }: Entry) => void stdio[from].write(bytes);
+      const pass = ({ from, bytes }: Entry) => {
+        // A process does not wait for a caller that has stalled.
+        if (stdio[from].writableLength < MAX_LOG_BYTES) stdio[from].write(bytes);
+      };
       if (!running) {
         log.tail().forEach(pass);
         return 0;
@@ -138,53 +127,29 @@ export class RunningContainer {
     await this.#home.close();
   }
 
+  async #start(invocation: Invocation): Promise<RunningCommand> {
+    return this.#home.start(this.#around.pod, invocation, await this.#around.portVariables());
+  }
+
   async #answer(
     rule: CheckedExecRule,
     args: readonly string[],
     stdio: Stdio,
-    signal: AbortSignal,
+    left: AbortSignal,
   ): Promise<number> {
-    const { run, name, command: _, ...fixed } = rule;
-    if (typeof run === 'string') {
-      const command = this.#runCommand(run, args, stdio, signal);
-      this.#commands.add(command);
-      return command.finally(() => this.#commands.delete(command));
-    }
     const { name: pod, namespace = '' } = this.#around.pod.metadata;
-    const given = run
-      ? await run({ args, stdin: stdio.stdin, namespace, pod, container: this.name, signal })
-      : fixed;
-    const result = v.safeParse(Result, typeof given === 'string' ? { stdout: given } : (given ?? {}));
-    if (!result.success)
-      throw new Error(`the function of ${name} must give text or { stdout, stderr, exitCode }`);
-    const { stdout, stderr, exitCode = 0 } = result.output;
-    if (stdout) stdio.stdout.write(stdout);
-    if (stderr) stdio.stderr.write(stderr);
-    return exitCode;
-  }
-
-  async #runCommand(
-    run: string,
-    args: readonly string[],
-    stdio: Stdio,
-    signal: AbortSignal,
-  ): Promise<number> {
-    const variables = await this.#around.portVariables();
-    const command = await this.#home.start(
-      this.#around.pod,
-      { run, args, graceMs: EXEC_GRACE_MS },
-      variables,
-    );
-    const abandon = () => {
-      command.kill();
-      command.hangUp();
-    };
-    for (const name of ['stdout', 'stderr'] as const) command[name].pipe(stdio[name], { end: false });
-    stdio.stdin.pipe(command.stdin);
-    const unlisten = [signal, this.#around.ended].map((each) => onAbort(each, abandon));
-    const [{ status }] = await Promise.all([command.gone, command.drained]);
-    for (const stop of unlisten) stop();
-    return status;
+    const over = new AbortController();
+    const unlisten = [left, this.#around.ended].map((each) => onAbort(each, () => over.abort()));
+    const call = { args, namespace, pod, container: this.name, signal: over.signal };
+    const answering = answer(rule, call, stdio, (run) => this.#start({ run, args, graceMs: EXEC_GRACE_MS }));
+    // A user's function might never return, so only commands are waited for at the end.
+    if (typeof rule.run === 'string') this.#commands.add(answering);
+    try {
+      return await answering;
+    } finally {
+      this.#commands.delete(answering);
+      for (const stop of unlisten) stop();
+    }
   }
 
   #startProcess(run: string, ruleName: string): ContainerProcess {
@@ -196,11 +161,10 @@ export class RunningContainer {
     const plan = {
       restartPolicy: this.spec.restartPolicy ?? spec.restartPolicy,
       takesInput: this.spec.stdin ?? false,
-      start: async () => {
-        const variables = await this.#around.portVariables();
+      start: () => {
         const graceMs = (spec.terminationGracePeriodSeconds ?? 0) * 1000;
         this.#home.forgetVariables();
-        return this.#home.start(this.#around.pod, { run, args: [], graceMs }, variables);
+        return this.#start({ run, args: [], graceMs });
       },
       attend: (setReady: (ready: boolean) => void, signal: AbortSignal) => {
         const refresher = setInterval(
@@ -238,7 +202,7 @@ export class RunningContainer {
     return local;
   }
 
-  /** The probe's command is the Pod's, and so is never run. With no rule for it, a port that `run` names must be open. */
+  /** The probe's command is the Pod's, so only a rule answers it. Without one, a port that `run` names must be open. */
   async #probeByExec(run: string, command: readonly string[], signal: AbortSignal): Promise<void> {
     const rule = this.#host.rules.execRuleFor(this.subject, command);
     if (rule) {

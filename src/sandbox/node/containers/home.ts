@@ -6,7 +6,7 @@ import { attempt } from '../../../base/attempt.js';
 import { explain } from '../../../base/errors.js';
 import { Bubblewrap } from '../../../pod/bubblewrap.js';
 import { forThisMachine } from '../../../pod/local-variables.js';
-import { planMounts } from '../../../pod/mount-plan.js';
+import { neededPaths, planMounts } from '../../../pod/mount-plan.js';
 import { PodFiles } from '../../../pod/pod-files.js';
 import { Sources } from '../../../pod/sources.js';
 import { Pod as PodInputs } from '../../../pod/spec.js';
@@ -21,9 +21,6 @@ const TOKEN_SECONDS = 365 * 24 * 3600;
 const FROM_THE_API = ['configMap', 'secret', 'downwardAPI', 'projected'];
 /** Where programs, and what they load, are found. */
 const SYSTEM_CODE = /^\/(?:(?:usr\/(?:local\/)?)?(?:s?bin|lib\w*)(?:\/|$)|etc\/(?:ld[.-]|alternatives\/))/;
-
-/** No volume may hide these. With systemd, resolv.conf is a link into /run. */
-const SYSTEM_PATHS = ['/tmp', '/usr/lib', '/etc/hosts', '/etc/resolv.conf'];
 
 const programFolders = (ruleFolder: string) =>
   [ruleFolder, ...(process.env['PATH'] ?? '').split(delimiter)].map((each) => join(resolve(each), '/'));
@@ -188,13 +185,7 @@ export class Home {
     if (!this.#canMount) return [];
     const { rules, logger, folder } = this.#host;
     try {
-      const needed = [
-        folder,
-        this.#host.claimsFolder,
-        homedir(),
-        ...SYSTEM_PATHS,
-        ...programFolders(rules.folder),
-      ];
+      const needed = [folder, this.#host.claimsFolder, rules.folder, '/usr/lib', ...neededPaths()];
       return await this.#bubblewrap.wrapper(planMounts(this.#root, mountable(mounts, rules.folder), needed));
     } catch (error) {
       // Once it has worked, the commands rely on it.

@@ -44,6 +44,7 @@ async function check(probe: Probe, probed: Probed, signal: AbortSignal): Promise
     agent: false,
     signal,
   });
+  call.on('error', ignore);
   let status = 0;
   await once(
     call.on('response', (answer: IncomingMessage) => (status = answer.destroy().statusCode!)),

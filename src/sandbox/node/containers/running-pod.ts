@@ -12,6 +12,8 @@ import { dial, portsNamedIn, releasePort, reservePort } from './ports.js';
 import { portOf } from './probe.js';
 import type { ContainerProcess } from './process.js';
 
+const EXAMPLE_PORT = 8080;
+
 let podsSoFar = 0;
 
 /** A Pod on a node, as its containers' rules make it answer. It lasts until the Pod is deleted. */
@@ -89,20 +91,24 @@ export class RunningPod implements Surroundings {
     return this.#lasting.some(({ rule }) => rule?.ports ?? rule?.run);
   }
 
-  /** Says, once, which rule would make this port answer. */
-  suggestPort(port = this.#declaredPorts()[0] ?? 80): void {
+  /** Says, once, which rule would make these ports answer. kubectl names its ports only later. */
+  suggestPorts(ports = this.#declaredPorts()): void {
     const owner = this.#lasting.find(({ spec }) =>
-      spec.ports?.some(({ containerPort }) => containerPort === port),
+      spec.ports?.some(({ containerPort }) => containerPort === ports[0]),
     );
-    const { subject } = owner ?? this.#containers[0]!;
-    this.#host.rules.suggest(subject, 'a connection', `ports: { ${port}: 8080 }`);
+    const pairs = ports.map((port, index) => `${port}: ${EXAMPLE_PORT + index}`).join(', ');
+    this.#host.rules.suggest(
+      (owner ?? this.#containers[0]!).subject,
+      'ports',
+      pairs || `PORT: ${EXAMPLE_PORT}`,
+    );
   }
 
   async connect(port: number): Promise<Socket> {
     const local = this.localPort(port);
     if (this.ended.aborted) throw new Error('the Pod has ended');
     if (!local) {
-      this.suggestPort(port);
+      this.suggestPorts([port]);
       throw new Error(`no rule under "pods" says where the port ${port} leads`);
     }
     const socket = await dial(local);

@@ -58,7 +58,7 @@ function upgrade(request: IncomingMessage, connection: Duplex, pods: Pods): void
   if (pod().ended.aborted) refuse('the Pod has ended');
   if (verb === 'portForward') {
     if (pod().hasPorts) return servePortForward({ request, connection, query }, pod());
-    pod().suggestPort();
+    pod().suggestPorts();
     noRule();
   }
   checkRunning(container());

@@ -4,7 +4,7 @@ import { finished } from 'node:stream/promises';
 import { explain } from '../../../base/errors.js';
 import { ignore } from '../../../base/ignore.js';
 import { statusObject } from '../../../kube/status.js';
-import { type Conversation, nowhere } from '../containers/container.js';
+import { type Conversation, nowhere } from '../containers/exec.js';
 import { acceptSpdy, acceptWebSocket, isWebSocket, type Upgrade } from './upgrades.js';
 
 /** In the order of their WebSocket channels. */

@@ -1,7 +1,9 @@
 import { resolve } from 'node:path';
 import { type Logger, onceEach, printable } from '../../../base/logger.js';
-import { execRuleToPaste, fits, ruleToPaste, type Subject } from './matching.js';
+import { fits, ruleToPaste, type Subject } from './matching.js';
 import { type CheckedExecRule, type CheckedRule, parseRules } from './rules.js';
+
+const CALLS = { exec: 'an exec in', logs: 'a call for the log of', ports: 'a connection to' };
 
 /** What a rule chooses by. It tells a rule from the others, and stays when a save moves it or changes its answer. */
 const choiceOf = ({ image, labels, namespace }: CheckedRule) => JSON.stringify({ image, labels, namespace });
@@ -56,17 +58,16 @@ export class RuleBook {
     return this.#use(this.ruleFor(container)?.exec.find(({ command }) => line.search(command) >= 0));
   }
 
-  /** Says, once, what to add so that `call` is answered. `entry` is a key of a rule, with its value. */
-  suggest(container: Subject, call: string, entry: string): void {
+  /** Says, once, what to add so that a call is answered. `item` is what goes under the rule's `key`. */
+  suggest(container: Subject, key: keyof typeof CALLS, item: string): void {
     const rule = this.ruleFor(container);
-    const addition = rule
-      ? `Add to ${rule.name}: ${entry}`
-      : `Add under "pods:" in kdevproxy.yaml: ${ruleToPaste(container.image, entry)}`;
-    this.#warn(`no rule answers ${call} to a container with the image ${container.image}. ${addition}`);
-  }
-
-  suggestExec(container: Subject, args: readonly string[]): void {
-    this.suggest(container, 'an exec', `exec: [${execRuleToPaste(args)}]`);
+    const entry = `${key}: ${{ exec: `[${item}]`, ports: `{ ${item} }`, logs: item }[key]}`;
+    const addition = !rule
+      ? `Add under "pods:" in kdevproxy.yaml: ${ruleToPaste(container.image, entry)}`
+      : Object.keys(rule[key] ?? {}).length > 0
+        ? `Add under "${key}:" in ${rule.name}: ${key === 'exec' ? '- ' : ''}${item}`
+        : `Add to ${rule.name}: ${entry}`;
+    this.#warn(`no rule answers ${CALLS[key]} a container with the image ${container.image}. ${addition}`);
   }
 
   warnOfUnused(): void {

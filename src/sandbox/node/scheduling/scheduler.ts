@@ -68,7 +68,7 @@ export function createScheduler(host: Host, startReal: () => Promise<void>, isNe
     const fitting = nodes.filter((node) => admits(node, pod));
     const isPlain = nodes.length === 1 && fitting.length === 1 && ![...all.values()].some(mindsOtherPods);
     if (!isPlain && (await hasReal())) return;
-    const node = fitting[turn++ % fitting.length];
+    const node = fitting.length > 0 && fitting[turn++ % fitting.length];
     if (!node) return hold(pod, `0/${nodes.length} nodes are available`).then(() => RETRY_MS);
     await write(client, 'POST', `${pathOf('pods', pod)}/binding`, {
       metadata: { name: metadata.name, uid: metadata.uid },
