@@ -21,7 +21,7 @@ describe('kubebuilder where there is no bubblewrap, as on a Mac', function () {
     edit(join(cwd, 'config/manager/manager.yaml'), '=:8081', '=127.0.0.1:0');
     const PATH = `${tempFolder({ bwrap: NO_BUBBLEWRAP })}${delimiter}${process.env.PATH}`;
     const args = ['--apply', 'config/default', '--deployment', 'widgets-controller-manager', '--scale-down'];
-    const running = runInSandbox([...args, '--no-generate', webhooks, '.'], { cwd, env: { PATH } });
+    const running = runInSandbox([...args, webhooks, '.'], { cwd, env: { PATH } });
     await running.started();
     await running.waitFor(/Starting workers/);
     await running.create({

@@ -100,13 +100,17 @@ export async function planStandIn(
   );
 
   const leader = pods.find((pod) => election.leases.some((lease) => isHeldBy(lease, [pod])));
-  const lendPod = podLender(cluster, { leader, scalesDown: takeover?.scalesDown ?? false }, run);
+  const lendPod = podLender(cluster, { leader, isImplied, scalesDown: takeover?.scalesDown ?? false }, run);
   const { serviceAccountName } = podFor(deployment, undefined).spec;
-  // Every real namespace has this account, but a sandbox without controllers makes none.
-  if (isSandbox && !isImplied && serviceAccountName === 'default')
-    await cluster.client.send('POST', `/api/v1/namespaces/${namespace}/serviceaccounts`, {
-      body: { metadata: { name: 'default' } },
+  // Its Pods need the account, and so does acting as it. A sandbox without controllers lacks even `default`.
+  if (isSandbox) {
+    const body = { metadata: { name: serviceAccountName } };
+    const { status } = await cluster.client.send('POST', `/api/v1/namespaces/${namespace}/serviceaccounts`, {
+      body,
     });
+    if (status === 201 && !isImplied && serviceAccountName !== 'default')
+      logger.warn(`created the service account ${namespace}/${serviceAccountName}, which the manifests lack`);
+  }
   const names = election.leases.map(nameOf);
   return {
     namespace,

@@ -24,22 +24,26 @@ const Nodes = itemsOf(v.object({ metadata: v.object({ name: v.string() }) }));
 export interface Lending {
   /** The one to prefer, for as long as it lasts. */
   readonly leader: Pod | undefined;
+  /** Any Pod will do then, so none is worth a wait. */
+  readonly isImplied: boolean;
   /** The deployed Pods are to go, and what they own goes with them. */
   readonly scalesDown: boolean;
 }
 
 /** Gives the Pod that the child is told that it is. An operator may read that Pod, or make it an owner, so it has to exist. */
-export function podLender(cluster: Cluster, { leader, scalesDown }: Lending, run: Run) {
+export function podLender(cluster: Cluster, { leader, isImplied, scalesDown }: Lending, run: Run) {
   const client = new KubeClient(cluster.handler);
   const warn = onceEach(run.logger);
-  let patienceMs = SCHEDULED_MS;
+  let patienceMs = isImplied ? 0 : SCHEDULED_MS;
+  /** An operator may have left a lock under this one's name. */
+  let lent = leader;
 
   async function deployedPod(workload: Workload): Promise<Pod | undefined> {
     const pods = await livePods(client, workload).catch(() => []);
     const lasting = pods.filter(
       ({ metadata, spec }) => !metadata.deletionTimestamp && (spec.nodeName || !run.isSandbox),
     );
-    return lasting.find(({ metadata }) => metadata.uid === leader?.metadata.uid) ?? lasting[0];
+    return lasting.find(({ metadata }) => metadata.uid === lent?.metadata.uid) ?? lasting[0];
   }
 
   /** No scheduler takes it, and no selector matches it. */
@@ -76,7 +80,8 @@ export function podLender(cluster: Cluster, { leader, scalesDown }: Lending, run
     // A sandbox's controllers have only just been given the workload.
     const timeoutMs = node && workload.spec.replicas > 0 ? patienceMs : 0;
     patienceMs = 0;
-    let pod = scalesDown ? undefined : await poll(() => deployedPod(workload), { pauseMs: 50, timeoutMs });
+    const needsOwn = scalesDown || lent?.metadata.name === madeUpName(workload);
+    let pod = needsOwn ? undefined : await poll(() => deployedPod(workload), { pauseMs: 50, timeoutMs });
     if (!pod && asksWho && (scalesDown || run.isSandbox)) {
       pod = await placeholder(workload).catch((error: unknown) => {
         warn(
@@ -85,6 +90,7 @@ export function podLender(cluster: Cluster, { leader, scalesDown }: Lending, run
         return undefined;
       });
     }
+    lent = pod;
     return podFor(workload, pod, node?.metadata.name);
   };
 }
