@@ -3,7 +3,8 @@ import { GROUPS } from '../session/options.js';
 import { SANDBOX_GROUPS } from '../session/sandbox.js';
 import type { Command } from './command.js';
 
-const allBut = (...groups: readonly string[]) => GROUPS.filter((group) => !groups.includes(group));
+const allBut = (...groups: readonly string[]) =>
+  GROUPS.filter((group) => group !== 'Check' && !groups.includes(group));
 
 const json = (about: string): OptionTable => ({ json: toggle(about) });
 
