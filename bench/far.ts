@@ -2,7 +2,9 @@
 // `npm run bench:far`. It needs kube-controller-manager and kubectl on PATH.
 //   --applied     each object has its content in an annotation too, as after `kubectl apply`
 //   --watch-list  the operator streams its first list; the server then runs without its watch cache
-import { spawn } from 'node:child_process';
+//   --many        12,500 and then 50,000 objects of 500 bytes, with the proxy's memory; over the slow link only
+//   --far-only    leaves out the rounds without a slow link, and discovery
+import { execFileSync, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFileSync } from 'node:fs';
@@ -14,16 +16,14 @@ import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import pMap from 'p-map';
+import * as v from 'valibot';
 import { freePort } from '../src/sandbox/loopback.js';
 import { openSandbox } from '../src/sandbox/open.js';
 import { afterRun, endRun, tempFolder } from '../test/support/cleanup.js';
 import { ROOT } from '../test/support/processes.js';
-import { jsonClient } from '../test/support/sandbox.js';
 import { firstAnswer, kubeconfigFor, launch } from './programs.js';
 import { startSlowLink } from './slow-link.js';
 
-const OBJECTS = 2000;
-const OBJECT_BYTES = 20_000;
 /** How many of them someone else changes while the operator is down. */
 const CHANGES = 10;
 /** One start's time varies by more than the limit, so it takes many. Only some rounds go on to save. */
@@ -33,8 +33,15 @@ const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
 const SYNCED = /caches are synced.*(crt|root)/i;
 
 const { values: flags } = parseArgs({
-  options: { applied: { type: 'boolean' }, 'watch-list': { type: 'boolean' } },
+  options: {
+    applied: { type: 'boolean' },
+    'watch-list': { type: 'boolean' },
+    many: { type: 'boolean' },
+    'far-only': { type: 'boolean' },
+  },
 });
+const COUNTS = flags.many ? [12_500, 50_000] : [2000];
+const OBJECT_BYTES = flags.many ? 500 : 20_000;
 
 // This controller has an informer for all ConfigMaps.
 const MANAGER = `#!/bin/sh
@@ -45,11 +52,13 @@ exec kube-controller-manager --kubeconfig "$KUBECONFIG" --secure-port=0 --leader
 interface Contender {
   readonly title: string;
   /** Each resolves when the caches are synced. */
-  start(kubeconfig: string): Promise<{ restart(): Promise<void>; stop(): Promise<unknown> }>;
+  start(
+    kubeconfig: string,
+  ): Promise<{ restart(): Promise<void>; stop(): Promise<unknown>; pid?: number | undefined }>;
 }
 
 function startWatched(command: string, args: string[], cwd: string, env = process.env) {
-  const child = spawn(command, args, { cwd, env, stdio: ['ignore', 'ignore', 'pipe'], timeout: 100_000 });
+  const child = spawn(command, args, { cwd, env, stdio: ['ignore', 'ignore', 'pipe'], timeout: 300_000 });
   const closed = once(child, 'close');
   const lines = createInterface(child.stderr)[Symbol.asyncIterator]();
   const stop = () => (child.kill(), closed);
@@ -59,7 +68,7 @@ function startWatched(command: string, args: string[], cwd: string, env = proces
       if (SYNCED.test(line.value)) return;
     throw new Error(`${command} ended before the caches were synced`);
   }
-  return { synced, stop };
+  return { synced, stop, pid: child.pid };
 }
 
 const kdevproxy = (...extra: string[]): Contender => ({
@@ -67,9 +76,9 @@ const kdevproxy = (...extra: string[]): Contender => ({
   async start(kubeconfig) {
     const cwd = tempFolder({ manager: MANAGER });
     const args = ['run', '--kubeconfig', kubeconfig, ...extra, './manager'];
-    const { synced, stop } = startWatched(`${ROOT}bin/kdevproxy.js`, args, cwd);
+    const { synced, stop, pid } = startWatched(`${ROOT}bin/kdevproxy.js`, args, cwd);
     await synced();
-    return { stop, restart: () => (appendFileSync(join(cwd, 'manager'), '\n'), synced()) };
+    return { stop, pid, restart: () => (appendFileSync(join(cwd, 'manager'), '\n'), synced()) };
   },
 });
 
@@ -113,6 +122,8 @@ interface Result {
   readonly first: number;
   readonly saves: number[];
   readonly bytes: number[];
+  /** The proxy's, after the last save. */
+  kibibytes?: number;
 }
 
 const median = (values: number[]) =>
@@ -122,10 +133,12 @@ const [FIRST, SAVE] = ['first start, ms', 'save to synced, ms'] as const;
 
 function summary(results: Result[]) {
   const bytes = median(results.flatMap((result) => result.bytes));
+  const { kibibytes } = results[0]!;
   return {
     [FIRST]: Math.round(median(results.map(({ first }) => first))),
     [SAVE]: Math.round(median(results.flatMap(({ saves }) => saves))),
     ...(bytes > 0 && { 'MB for each save': Number((bytes / 1e6).toFixed(2)) }),
+    ...(kibibytes && { 'memory, MiB': Math.round(kibibytes / 1024) }),
   };
 }
 
@@ -178,12 +191,9 @@ try {
       flags['watch-list'] ? ['--watch-cache=false', '--feature-gates=WatchList=true'] : [],
   });
   afterRun(() => sandbox.close());
-  const server = jsonClient(sandbox.model.clusters.get('c-m-far')!.backend);
-  async function write(method: string, path: string, index: number): Promise<void> {
-    const { status, body } = await server.send(method, path, configMap(index));
-    if (status >= 300) throw new Error(`cannot write a ConfigMap: ${body.message}`);
-  }
-  await pMap(Array(OBJECTS).keys(), (index) => write('POST', CONFIG_MAPS, index), { concurrency: 8 });
+  const { client } = sandbox.planes.get('c-m-far')!;
+  const write = (method: string, path: string, index: number) =>
+    client.json(method, path, v.unknown(), { body: configMap(index) });
 
   const frontPort = Number(new URL(sandbox.front.origin).port);
   const link = await startSlowLink({ port: frontPort });
@@ -209,44 +219,45 @@ try {
       const { up, down } = link.takeCounts();
       result.bytes.push(up + down);
     }
+    if (running.pid) result.kibibytes = Number(execFileSync('ps', ['-o', 'rss=', '-p', String(running.pid)]));
     await running.stop();
     return result;
   }
 
   const [warm, cold] = [kdevproxy(), kdevproxy('--no-cache')];
-  // The programs' first start reads them from disk.
-  await measure(cold, frontPort, 0);
-  const far = {
-    warm: summary([await measure(warm, link.port, 5)]),
-    cold: summary([await measure(cold, link.port, 1)]),
-    kubectl: summary([await measure(kubectlProxy, link.port, 1)]),
-  };
-  const turns = { warm: [] as Result[], cold: [] as Result[] };
-  // In turns, so that a change in the machine's load hits both.
-  for (let round = 0; round < NEAR_ROUNDS.all; round++) {
-    const saves = round < NEAR_ROUNDS.saving ? 2 : 0;
-    turns.warm.push(await measure(warm, frontPort, saves));
-    turns.cold.push(await measure(cold, frontPort, saves));
+  let made = 0;
+  for (const count of COUNTS) {
+    await pMap(Array(count - made).keys(), (index) => write('POST', CONFIG_MAPS, made + index), {
+      concurrency: 16,
+    });
+    // The programs' first start reads them from disk.
+    if (made === 0) await measure(cold, frontPort, 0);
+    made = count;
+    const far = {
+      warm: summary([await measure(warm, link.port, 5)]),
+      cold: summary([await measure(cold, link.port, 1)]),
+      kubectl: summary([await measure(kubectlProxy, link.port, 1)]),
+    };
+    console.log(`${count} ConfigMaps of ${OBJECT_BYTES / 1000} KB; far is 60 ms and 50 Mbit/s`);
+    console.table({ [warm.title]: far.warm, [cold.title]: far.cold, [kubectlProxy.title]: far.kubectl });
+    console.table({ 'first start, with the cache over without it': slowdown(far, FIRST) });
   }
-  const near = { warm: summary(turns.warm), cold: summary(turns.cold) };
 
-  console.log(`${OBJECTS} ConfigMaps of ${OBJECT_BYTES / 1000} KB; far is 60 ms and 50 Mbit/s`);
-  console.table({
-    [`far: ${warm.title}`]: far.warm,
-    [`far: ${cold.title}`]: far.cold,
-    [`far: ${kubectlProxy.title}`]: far.kubectl,
-    [`near: ${warm.title}`]: near.warm,
-    [`near: ${cold.title}`]: near.cold,
-  });
-  console.log(`With the cache over without it, which should be at most ${MAX_SLOWDOWN}:`);
-  console.table({
-    'far first start': slowdown(far, FIRST),
-    'near first start': slowdown(near, FIRST),
-    'near save to synced': slowdown(near, SAVE),
-  });
-  console.log('Discovery and OpenAPI, far, without a proxy. A cache has to ask whether they changed:');
-  const url = `https://127.0.0.1:${link.port}/k8s/clusters/c-m-far`;
-  console.table(await measureDiscovery(url, sandbox));
+  if (!flags.many && !flags['far-only']) {
+    const turns = { warm: [] as Result[], cold: [] as Result[] };
+    // In turns, so that a change in the machine's load hits both.
+    for (let round = 0; round < NEAR_ROUNDS.all; round++) {
+      const saves = round < NEAR_ROUNDS.saving ? 2 : 0;
+      turns.warm.push(await measure(warm, frontPort, saves));
+      turns.cold.push(await measure(cold, frontPort, saves));
+    }
+    const near = { warm: summary(turns.warm), cold: summary(turns.cold) };
+    console.log(`With no slow link. With the cache over without it should be at most ${MAX_SLOWDOWN}:`);
+    console.table({ [warm.title]: near.warm, [cold.title]: near.cold });
+    console.table({ 'first start': slowdown(near, FIRST), 'save to synced': slowdown(near, SAVE) });
+    console.log('Discovery and OpenAPI, far, without a proxy. A cache has to ask whether they changed:');
+    console.table(await measureDiscovery(`https://127.0.0.1:${link.port}/k8s/clusters/c-m-far`, sandbox));
+  }
 } finally {
   await endRun();
 }

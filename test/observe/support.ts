@@ -35,8 +35,13 @@ export async function followPage(inspectorUrl: string) {
   return { updates, entries, until, diffOf, latest };
 }
 
-/** The kubeconfig of a developer who may do nothing but these verbs on one resource. */
-export async function kubeconfigFor(group: string, resource: string, verbs: string[]): Promise<string> {
+/** The kubeconfig of a developer who may do nothing but these verbs on one resource, and what `rules` add. */
+export async function kubeconfigFor(
+  group: string,
+  resource: string,
+  verbs: string[],
+  ...rules: object[]
+): Promise<string> {
   const east = direct('c-m-east');
   const name = await newNamespace();
   const [accounts, rbac] = [
@@ -47,7 +52,7 @@ export async function kubeconfigFor(group: string, resource: string, verbs: stri
   await east.create(accounts, { metadata });
   await east.create(`${rbac}/clusterroles`, {
     metadata,
-    rules: [{ apiGroups: [group], resources: [resource], verbs }],
+    rules: [{ apiGroups: [group], resources: [resource], verbs }, ...rules],
   });
   await east.create(`${rbac}/clusterrolebindings`, {
     metadata,
