@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { createReadStream, mkdirSync, rmSync } from 'node:fs';
-import { copyFile, link, rename, rm } from 'node:fs/promises';
+import { createReadStream, existsSync, linkSync, mkdirSync, renameSync, rmSync } from 'node:fs';
+import { copyFile } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { attempt } from '../base/attempt.js';
 import { ignore } from '../base/ignore.js';
 import type { Command, Environment } from '../base/processes/programs.js';
 import type { BuildTools, Plan } from '../runner/plan.js';
@@ -57,10 +58,11 @@ async function contentId(binary: string): Promise<string | undefined> {
 /** Go puts a new binary in place by a rename, so a link is as good as a copy. */
 async function copyWhole(from: string, to: string): Promise<void> {
   const draft = `${to}.${randomUUID()}`;
-  await link(from, draft).catch(() => copyFile(from, draft));
-  await rename(draft, to);
+  attempt(() => linkSync(from, draft));
+  if (!existsSync(draft)) await copyFile(from, draft);
+  renameSync(draft, to);
   // A rename does nothing if both names lead to one file.
-  await rm(draft, { force: true });
+  rmSync(draft, { force: true });
 }
 
 function rootsOf({ modules, workFile }: Neighbours, root: string): WatchRoot[] {
@@ -74,6 +76,7 @@ function rootsOf({ modules, workFile }: Neighbours, root: string): WatchRoot[] {
 class Compiler {
   inputs: GoInputs | undefined;
   #keeping: Promise<unknown> | undefined;
+  #listing: Promise<void> | undefined;
   #isListOutdated = true;
 
   constructor(
@@ -90,12 +93,17 @@ class Compiler {
 
   async noteSaves(paths: readonly string[] | undefined): Promise<void> {
     const { go, root } = this.program;
+    await this.#listing;
     if (paths?.some((path) => /\/go\.(mod|work)$/.test(path)))
       this.neighbours = await neighboursOf(root, go, this.circumstances.env);
     this.#isListOutdated ||= !paths?.every((path) => this.inputs?.survives(path));
   }
 
-  async list({ capture }: BuildTools): Promise<void> {
+  list(tools: BuildTools): Promise<void> {
+    return (this.#listing = this.#list(tools));
+  }
+
+  async #list({ capture }: BuildTools): Promise<void> {
     if (!this.#isListOutdated) return;
     const args = [...LIST_ARGS, '-buildvcs=false', ...(this.circumstances.buildFlags ?? []), this.#package];
     // What keeps Go from listing the program also fails its build, which says why.
@@ -119,7 +127,8 @@ class Compiler {
     ];
     // Go skips the link, which is most of a build, if it finds that the binary of an earlier run is up to date.
     const kept = keptPath('binaries', hashOf([main, ...flags].join('\0')), env);
-    await (this.#keeping ??= copyWhole(kept, binary).catch(ignore));
+    if (existsSync(kept)) this.#keeping ??= copyWhole(kept, binary).catch(ignore);
+    await this.#keeping;
     // A build that is cut short leaves its files behind.
     const GOTMPDIR = join(dirname(binary), '.go');
     rmSync(GOTMPDIR, { recursive: true, force: true });
@@ -161,15 +170,14 @@ export async function goBuild(program: GoProgram, circumstances: Circumstances):
     async function warm(): Promise<void> {
       await compiler.list(tools);
       if (compiler.inputs?.embeds === false) await compiler.compile(binary, tools, true);
-      // The generator may add files.
-      await compiler.noteSaves(undefined);
     }
     try {
       await generator?.update(tools, () => {
         if (spec?.hasOutput && !changesTypes) warming = warm().catch(ignore);
       });
     } finally {
-      await warming;
+      // The generator may have added files since they were listed.
+      await warming?.then(() => compiler.noteSaves(undefined));
     }
   }
 
@@ -178,7 +186,10 @@ export async function goBuild(program: GoProgram, circumstances: Circumstances):
       { path: root, ignore: [...NOT_BUILT, `/${join(relative(root, home ?? root), 'bin')}/`] },
       ...rootsOf(compiler.neighbours, root),
     ],
-    inputs: () => ({ roots: rootsOf(compiler.neighbours, root), files: [...(compiler.inputs?.files ?? [])] }),
+    async inputs(tools) {
+      await compiler.list(tools);
+      return { roots: rootsOf(compiler.neighbours, root), files: [...(compiler.inputs?.files ?? [])] };
+    },
     generatesManifests: !!generator,
     takesGenerateCommand: true,
     async build(tools) {
@@ -188,12 +199,11 @@ export async function goBuild(program: GoProgram, circumstances: Circumstances):
         tools.logger.warn(
           `${relative('', types)} changed, and the //go:generate line in ${relative('', notRun)} was not run, so a CRD may be stale. To run it, add --generate 'go generate ./...'.`,
         );
-      if (hasBuild || saved?.some(mayBeReadLater)) otherSaves++;
       const binary = join(tools.folder, basename(home ?? root));
       await compiler.noteSaves(saved);
+      if (hasBuild || saved?.some(mayBeReadLater)) otherSaves++;
       await generate(binary, tools, !!types);
-      const listing = compiler.list(tools);
-      await compiler.compile(binary, tools).finally(() => listing);
+      await compiler.compile(binary, tools);
       const id = await contentId(binary);
       return {
         program: binary,

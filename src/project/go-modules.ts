@@ -2,6 +2,7 @@ import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
 import { type Environment, findUp, isFolder } from '../base/processes/programs.js';
 import { ask } from './ask.js';
+import { textOf } from './sources.js';
 
 const listOf = <Item>(item: v.GenericSchema<Item>) => v.nullish(v.array(item), []);
 
@@ -20,6 +21,7 @@ const ModuleFile = v.fallback(
 
 /** The local folders that a go.mod or go.work names. A broken file names none, and the build reports it. */
 export async function foldersNamedIn(file: string, go: string, env: Environment) {
+  if (file.endsWith('.mod') && !/=>\s*["`]?[./]/.test(textOf(file))) return { used: [], replacements: [] };
   const cwd = dirname(file);
   const args = [file.endsWith('.mod') ? 'mod' : 'work', 'edit', '-json', file];
   const printed = await ask({ program: go, args, cwd }, { ...env, GOTOOLCHAIN: 'local' });

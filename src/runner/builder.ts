@@ -1,5 +1,5 @@
 import { text } from 'node:stream/consumers';
-import { abortedError, KdevproxyError } from '../base/errors.js';
+import { abortedError, explain, KdevproxyError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import { type Group, type GroupOptions, startGroup } from '../base/processes/group.js';
 import type { Command } from '../base/processes/programs.js';
@@ -73,14 +73,18 @@ export class Builder {
     const run: BuildTools['run'] = async (...given) => {
       await step(STDERR, ...given);
     };
+    const tools = { cause, folder, logger, run, capture };
+    const watchInputs = async () => plan.inputs && watcher?.include(await plan.inputs(tools), readAt);
     // Another program of the project may be running their generator.
     watcher?.hold();
     try {
       if (script) await run(script, { program: '/bin/sh', args: ['-c', script], cwd: process.cwd() });
-      return await plan.build({ cause, folder, logger, run, capture });
+      return await plan.build(tools);
     } finally {
       if (!this.#isCancelled) await this.#release(build);
-      if (plan.inputs) void watcher?.include(plan.inputs(), readAt);
+      watchInputs().catch((error: unknown) =>
+        logger.debug(`cannot list the build's inputs: ${explain(error)}`),
+      );
     }
   }
 

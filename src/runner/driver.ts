@@ -20,7 +20,7 @@ export interface DriverOptions {
   readonly awaitsGoodBuild: boolean;
   /** Called for each exit that we did not ask for, after the last of its output. */
   readonly onExit?: ((exit: ProcessExit) => void) | undefined;
-  readonly output: Output;
+  readonly output: Promise<Output>;
   readonly hints: Hints;
 }
 
@@ -209,12 +209,14 @@ export class Driver {
     const onOverdue = () =>
       logger.warn(`the operator did not stop within ${graceMs / 1000} s (--grace), so it is killed`);
     // Our stdin is for our own keys.
-    this.#group = startGroup(command, {
-      env,
-      stdio: ['ignore', ...output.stdio],
-      watchdog,
-      ...(command.graceMs === undefined ? { graceMs, onOverdue } : { graceMs: command.graceMs }),
-    });
+    this.#group = output.then(({ stdio }) =>
+      startGroup(command, {
+        env,
+        stdio: ['ignore', ...stdio],
+        watchdog,
+        ...(command.graceMs === undefined ? { graceMs, onOverdue } : { graceMs: command.graceMs }),
+      }),
+    );
     let group: Group;
     try {
       group = await this.#group;
@@ -236,7 +238,7 @@ export class Driver {
     const exit = await group.gone;
     const ranMs = performance.now() - startedAt;
     const wasAskedFor = ['stopping', 'halting'].includes(this.#state.phase) || this.#isClosing;
-    await output.drain();
+    await (await output).drain();
     if (!wasAskedFor) this.#noteExit(exit);
     hints.exited(!wasAskedFor && exit.status !== 0);
     await launcher.afterExit();

@@ -2,7 +2,9 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { CleanupStack } from '../base/cleanup.js';
 import { KdevproxyError } from '../base/errors.js';
+import { ignore } from '../base/ignore.js';
 import { listOf } from '../base/options/options.js';
+import { mayGoUnawaited } from '../base/waiting.js';
 import { Driver, type DriverOptions } from './driver.js';
 import { Hints } from './hints.js';
 import { type Host, launcherFor, type LaunchOptions, type Program } from './launcher.js';
@@ -10,6 +12,7 @@ import { openOutput, type OutputOptions } from './output.js';
 import type { WatchScope } from './watcher/ignore-rules.js';
 import type { WatchOptions } from './watcher/options.js';
 import { describeScope, watchScopeOf } from './watcher/scope.js';
+import { startWatcher } from './watcher/watcher.js';
 
 export type LoopOptions = WatchOptions &
   LaunchOptions &
@@ -59,12 +62,13 @@ export async function openEditLoop(
     hints.hear(text);
   }
   const mustHear = Boolean(options.onOutput ?? options.outputPrefix);
-  const output = cleanup.use(
-    await openOutput({ ...options, onOutput, mustHear }, launcher.folder, launcher.watchdog),
+  // The first build does not wait for it.
+  const output = mayGoUnawaited(
+    openOutput({ ...options, onOutput, mustHear }, launcher.folder, launcher.watchdog),
   );
+  cleanup.defer(() => output.then((opened) => opened.close(), ignore));
 
   const onChange = (paths: readonly string[]) => void driver.change(paths);
-  const { startWatcher } = await import('./watcher/watcher.js');
   const watcher = scope?.roots.length
     ? cleanup.use(await startWatcher({ ...scope, poll, debounceMs: debounce, logger, onChange }))
     : undefined;

@@ -22,6 +22,8 @@ export interface Program {
   readonly addedArgs?: readonly string[] | undefined;
   /** They win over the Deployment's, and yield to the user's. */
   readonly variables?: Environment | undefined;
+  /** Goes round all else, such as a way into a network namespace. */
+  readonly enclosure?: readonly string[] | undefined;
 }
 
 export interface Occasion {
@@ -86,7 +88,7 @@ export interface Launcher extends Pick<Host, 'logger' | 'events'>, Pick<Launches
 }
 
 export function launcherFor(program: Program, host: Host, options: LaunchOptions): Launcher {
-  const { plan, addedArgs = [] } = program;
+  const { plan, addedArgs = [], enclosure = [] } = program;
   const { logger, events, workspace, launches } = host;
   const { build, grace = DEFAULT_GRACE_SECONDS } = options;
   const watchdog = workspace.watchdog();
@@ -118,7 +120,7 @@ export function launcherFor(program: Program, host: Host, options: LaunchOptions
         `the arguments name another kubeconfig, ${foreign}: calls made with it do not go through the proxy. Leave it out, or pass "$KUBECONFIG" through sh -c.`,
       );
     }
-    const [first, ...rest] = [...wrapper, built.program, ...allArgs];
+    const [first, ...rest] = [...enclosure, ...wrapper, built.program, ...allArgs];
     return { command: { ...built, program: first!, args: rest }, env };
   }
 

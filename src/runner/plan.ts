@@ -33,8 +33,8 @@ export interface Plan {
   /** As in "detected a Go project". */
   readonly kind: string;
   readonly watch: readonly WatchRoot[];
-  /** What the latest build has read, as far as its toolchain tells. It is watched too. */
-  readonly inputs?: () => Inputs;
+  /** What the build that just ended has read, as far as its toolchain tells. The start does not wait for it. */
+  readonly inputs?: (tools: BuildTools) => Inputs | Promise<Inputs>;
   /** Files inside what is watched that the build writes. */
   readonly outputs?: readonly string[];
   /** Its build may write CRDs, which need not exist before. */

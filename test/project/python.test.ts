@@ -27,7 +27,7 @@ describe("a Python project's environment", () => {
     for (const entry of ['packages/op', 'packages/op/h.py']) {
       const { build, plan } = await planned(files, entry);
       expect((await build()).start).to.equal('./.venv/bin/kopf run ./packages/op/h.py');
-      expect(plan.inputs!().roots!.map(({ path }) => path)).to.have.members([
+      expect((await plan.inputs!(undefined as never)).roots!.map(({ path }) => path)).to.have.members([
         join(sibling, 'src'),
         join(sibling, 'flat'),
       ]);
