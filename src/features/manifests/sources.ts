@@ -53,7 +53,7 @@ export class Sources {
       crds: open(listOf(given.crds), /^CustomResourceDefinition$/),
       webhooks: open(listOf(given.webhooks), WEBHOOK_KINDS),
       apply: open(listOf(given.apply)),
-      own: open(workloads.map(({ source }) => source)),
+      own: open(workloads.map(({ source }) => relative('', source) || '.')),
     };
   }
 
