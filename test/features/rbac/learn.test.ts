@@ -95,6 +95,7 @@ describe('--rbac-out', () => {
 
     async function replayWith(granted: object[]) {
       const home = await newNamespace();
+      await newAccount(home);
       await grant(home, granted);
       await east.delete(configMaps(namespace));
       return everyKindOfCall((await sandboxProxy({ as: accountUser(home) })).api, namespace);
@@ -244,6 +245,7 @@ describe('an RBAC 403', () => {
 
   it('is logged once, with a rule that does grant it, and reaches the caller unchanged', async () => {
     const namespace = await newNamespace();
+    await newAccount(namespace);
     const { api, log } = await sandboxProxy({ as: accountUser(namespace) });
     const path = `/apis/apps/v1/namespaces/${namespace}/deployments/a/scale`;
     await api.get(path, { accept: 'application/vnd.kubernetes.protobuf' });
@@ -262,6 +264,7 @@ describe('an RBAC 403', () => {
 
   it('names create when an apply lacks only that, and so does the written role', async () => {
     const namespace = await newNamespace();
+    await newAccount(namespace);
     await grant(namespace, [role('', [rule('', 'configmaps', 'patch')], namespace)]);
     const script = (api: Api) => apply(api, `${configMaps(namespace)}/a`, configMap('a'));
     const { log, rbacOut } = await learn(script, 'role.yaml', { as: accountUser(namespace) });
@@ -271,6 +274,7 @@ describe('an RBAC 403', () => {
 
   it('names a URL, and rights that a new role would hand out', async () => {
     const namespace = await newNamespace();
+    await newAccount(namespace);
     await grant(namespace, [role('', [rule(RBAC, 'roles', 'create')], namespace)]);
     const { api, log } = await sandboxProxy({ as: accountUser(namespace) });
     await api.get('/metrics');

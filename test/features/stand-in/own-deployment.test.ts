@@ -32,7 +32,7 @@ const project = (...manifests: object[]) =>
   tempFolder({
     'package.json': JSON.stringify({ name: 'widget-operator', type: 'module', main: 'index.js' }),
     'index.js': REPORTER,
-    'deploy/operator.yaml': manifests.map((each) => JSON.stringify(each)).join('\n---\n'),
+    'deploy/operator.yaml': manifests.map((each) => JSON.stringify(each, null, 2)).join('\n---\n'),
   });
 
 describe("the project's own Deployment", () => {
