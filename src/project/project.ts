@@ -68,6 +68,11 @@ function settle({ choice, start }: Findings, named: string, options: Given, env:
     env[name] === undefined && !(name === 'WATCH_NAMESPACE' && options.namespace);
   const variables = Object.entries(takes ? start.variables.value : {}).filter(([name]) => isOpen(name));
   const args = takes && options.args === undefined ? start.args.value : undefined;
+  // On a real cluster the Deployment gives no variables, but the arguments must not be left with a hole.
+  const text = listOf(args ?? options.args).join(' ');
+  const referred = Object.entries(takes && !options.sandbox ? start.podVariables : {}).filter(
+    ([name]) => isOpen(name) && text.includes(`$(${name})`),
+  );
   const isUsed = takes && (start.needsDeployment || !options.sandbox);
   const ownDeployment = isUsed ? start.deployment : undefined;
 
@@ -85,8 +90,13 @@ function settle({ choice, start }: Findings, named: string, options: Given, env:
     line('arguments', words(args ?? []), start.args.sources),
     // Their values may come from a file of secrets that the Makefile includes.
     line('variables', variables.map(([name]) => name).join(' '), start.variables.sources),
+    line(
+      'left out, as only a run of make tells their values',
+      takes ? start.leftOut.filter(isOpen).join(' ') : '',
+      [],
+    ),
   ].flat();
-  return { args, variables: Object.fromEntries(variables), ownDeployment, lines };
+  return { args, variables: Object.fromEntries([...referred, ...variables]), ownDeployment, lines };
 }
 
 /** If the user has named CRDs or webhooks, they have taken both in hand. */

@@ -53,7 +53,8 @@ async function workOut(folder: string, options: InitOptions) {
   const survey = new Survey(process.env, options.choose);
   const findings = await findingsFor(folder, survey, home);
   const { crds, webhooks } = findings?.manifests() ?? manifestsOf([resolve(folder)], true, survey.tree);
-  const { args, buildFlags, variables, deployment, needsDeployment, statement } = findings?.start ?? {};
+  const { args, buildFlags, variables, deployment, needsDeployment, statement, leftOut } =
+    findings?.start ?? {};
   const env = Object.entries(variables?.value ?? {}).filter(([name]) => !NOT_WRITTEN.test(name));
   const settings: ProjectSettings = {
     ...(findings && { operator: shown(findings.choice.path) }),
@@ -81,6 +82,7 @@ async function workOut(folder: string, options: InitOptions) {
     settings.buildFlags && [from(buildFlags), list('buildFlags', settings.buildFlags)],
     settings.args && [from(args), list('args', settings.args)],
     settings.env && [from(variables), 'env:', ...env.map(([name, value]) => `  ${name}: ${scalar(value)}`)],
+    leftOut?.length && comment(`The run target also sets ${leftOut.join(' ')}, to what a command prints.`),
     own &&
       comment(
         `On the sandbox, the ${own.kind} ${own.name} in ${path(own.source)} gives its variables and files.`,

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { dirname, relative } from 'node:path';
 import { expect } from 'chai';
+import { parseManifests } from '../../src/base/files/manifests.js';
 import { readConfigFile } from '../../src/cli/config-file.js';
 import { type Given, workOutProject } from '../../src/project/project.js';
 import { initProject } from '../../src/project/settings-file.js';
@@ -89,6 +90,20 @@ describe('how a repository says that its operator starts', () => {
       { args: ['run'], buildFlags: ['-tags=all'] },
     ],
     [
+      'a script of the run target',
+      {
+        ...running('A=1 ./hack/run.sh'),
+        'hack/run.sh':
+          'ROOT=$(dirname "$0")/..\nexport B=${B:-2}\ngo run "$ROOT/cmd/manager" --config=$ROOT/go.mod "$@"',
+      },
+      { args: ['--config=./go.mod'], env: { A: '1', B: '2' } },
+    ],
+    [
+      'JSON',
+      { ...ONE, 'a.json': JSON.stringify(parseManifests(deployment('shop', { args: ['serve'] }), 'a')[0]) },
+      { args: ['serve'] },
+    ],
+    [
       'the first of two builds',
       { ...ONE, '.goreleaser.yml': 'builds: [{main: ./cmd/manager}, {main: ./cmd/manager, tags: [fips]}]' },
       {},
@@ -162,6 +177,7 @@ describe('how a repository says that its operator starts', () => {
       'X := $(file >made,a)',
       '-include made\nmade:\n\ttouch made',
       'run: first\nfirst:\n\t+touch made',
+      '.ONESHELL:\nrun: first\nfirst:\n\t+touch made',
       'run: first\nfirst: SHELL := /bin/sh\nfirst:\n\ttouch made; $(MAKE) -v',
     ];
     for (const lines of ACTING) {
@@ -194,6 +210,23 @@ describe('what is worked out for a run', () => {
       'variables: A B WATCH_NAMESPACE, from the run target of Makefile',
       'found CRDs in deploy/crd.yaml',
     ]);
+  });
+
+  it('names what only running a command would tell', async () => {
+    const { lines } = await projectIn(
+      tempFolder(running('AT=`date` go run ./cmd/manager --id `id -u` -v')),
+      {},
+    );
+    expect(lines.at(-1)).to.match(/^left out.*: --id AT$/);
+  });
+
+  it("gives a real cluster those of the Deployment's variables that the arguments refer to", async () => {
+    const env = [
+      { name: 'NS', valueFrom: { fieldRef: { fieldPath: 'metadata.namespace' } } },
+      { name: 'OTHER', value: '1' },
+    ];
+    const { programs } = await projectIn(tempFolder(deploying({ args: ['--in=$(NS)'], env })), {});
+    expect(programs[0].variables).to.eql({ NS: 'default' });
   });
 
   it('gives way to the user', async () => {

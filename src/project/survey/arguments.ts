@@ -1,5 +1,7 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { HOME } from './make.js';
-import { UNKNOWN, type Variables } from './shell.js';
+import { fromHere, UNKNOWN, type Variables } from './shell.js';
 
 const SUBCOMMAND = /^[a-z][\w-]*$/;
 const KUBECONFIG_FLAG = /^--?kube-?config(-path|-file)?$/;
@@ -17,11 +19,16 @@ export function subcommandOf(args: readonly string[]): readonly string[] {
 }
 
 /** Paths become relative to where it runs, so that a team can share them. */
-const portable = (text: string, cwd: string) =>
-  text.replaceAll(`${cwd}/`, './').replaceAll(cwd, '.').replaceAll(HOME, '$(HOME)');
+function portable(text: string, cwd: string): string {
+  const located = text.replace(new RegExp(`${UNKNOWN}/[\\w./-]+`), (path) =>
+    existsSync(join(cwd, fromHere(path))) ? fromHere(path) : path,
+  );
+  return located.replaceAll(`${cwd}/`, './').replaceAll(cwd, '.').replaceAll(HOME, '$(HOME)');
+}
 
 /** Stated arguments, fit for a start behind the proxy. A flag whose value cannot be known is left out. */
-export function usableArguments(args: readonly string[], cwd: string): string[] {
+export function usableArguments(stated: readonly string[], cwd: string): string[] {
+  const args = stated.map((word) => portable(word, cwd));
   const kept: string[] = [];
   for (let at = 0; at < args.length; at++) {
     // clusterctl's manifests have placeholders with defaults.
@@ -36,16 +43,31 @@ export function usableArguments(args: readonly string[], cwd: string): string[] 
       (takesNext && args[at + 1]!.includes(UNKNOWN))
     )
       at += Number(takesNext);
-    else if (!ELECTION.test(word) && !word.includes(UNKNOWN)) kept.push(portable(word, cwd));
+    else if (!ELECTION.test(word) && !word.includes(UNKNOWN)) kept.push(word);
   }
   return kept;
 }
 
 export function usableVariables(variables: Variables, cwd: string): Variables {
-  const usable = Object.entries(variables).filter(
-    ([name, value]) => !NOT_THE_OPERATORS.test(name) && !value.includes(UNKNOWN) && !value.includes(HOME),
+  const usable = Object.entries(variables)
+    .map(([name, value]): [string, string] => [name, portable(value, cwd)])
+    .filter(
+      ([name, value]) =>
+        !NOT_THE_OPERATORS.test(name) && !value.includes(UNKNOWN) && !value.includes('$(HOME)'),
+    );
+  return Object.fromEntries(usable);
+}
+
+/** The flags and variables that were left out because only running a command would tell their values. */
+export function unknownAmong(args: readonly string[], variables: Variables, cwd: string): string[] {
+  const isUnknown = (text: string) => portable(text, cwd).includes(UNKNOWN);
+  const flags = args.flatMap((word, at) =>
+    isUnknown(word) ? (/^-[\w-]+/.exec(word) ?? /^-[\w-]+$/.exec(args[at - 1] ?? '') ?? []) : [],
   );
-  return Object.fromEntries(usable.map(([name, value]) => [name, portable(value, cwd)]));
+  const names = Object.keys(variables).filter(
+    (name) => !NOT_THE_OPERATORS.test(name) && isUnknown(variables[name]!),
+  );
+  return [...flags.filter((flag) => !KUBECONFIG_FLAG.test(flag)), ...names];
 }
 
 /** Adds those of `flags` that are not among `args` in some spelling. */

@@ -20,7 +20,7 @@ export interface Candidate {
   /** For a language whose commands name neither a folder nor an executable. */
   readonly isStartedBy?: (mention: Mention) => boolean;
   /** `start` is how the project says that it is started. */
-  plan(circumstances: Circumstances, start: Statement | undefined): Promise<Plan | undefined>;
+  plan(circumstances: Circumstances, start: Statement | undefined): Promise<Plan>;
 }
 
 export interface Language {

@@ -100,6 +100,15 @@ export const givesMore = ({ container }: Deployed) =>
   container.envFrom.length > 0 ||
   subcommandOf(argumentsOf(container) ?? []).length > 0;
 
+export function plainVariablesOf({ container, deployment }: Deployed): Record<string, string> {
+  const pairs = container.env.flatMap(({ name, value, valueFrom }): [string, string][] => {
+    const text =
+      valueFrom?.fieldRef?.fieldPath === 'metadata.namespace' ? (deployment.namespace ?? 'default') : value;
+    return text === undefined ? [] : [[name, text]];
+  });
+  return Object.fromEntries(pairs);
+}
+
 /** The nearest workload that runs the program. A run target states the arguments, which spares the rendering. */
 export async function findDeployment(
   identity: Identity & { readonly folder: string },

@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
-import { basename, join, resolve } from 'node:path';
+import { basename, dirname, resolve } from 'node:path';
 import { type Environment, findProgram } from '../../base/processes/programs.js';
 import { MAKEFILE } from '../makefile.js';
-import { type ShellCommand, shellCommands, UNKNOWN } from './shell.js';
+import { fromHere, type ShellCommand, shellCommands, UNKNOWN } from './shell.js';
 import type { Tree } from './tree.js';
 
 const TIMEOUT_MS = 5000;
@@ -16,7 +16,7 @@ export const HOME = '/__HOME__';
 const IDLE_SHELL = `/usr/bin/printf ${UNKNOWN}%.0s%.0s%.0s%.0s%.0s%.0s%.0s%.0s`;
 /** With these a Makefile could act all the same. */
 const ACTS_BY_ITSELF = /override\s+SHELL\b|\$[({](file\s*>|guile\s)|^-?load\s/m;
-const INCLUDES = /^ *[-s]?include\s/m;
+const INCLUDE = /^ *[-s]?include\s+(.*)/gm;
 
 /** Each line has a shell of its own. */
 const commandsIn = (text: string, cwd: string) =>
@@ -46,17 +46,21 @@ export class MakeReader {
     return recipe.includes('$') ? [] : commandsIn(recipe, folder);
   }
 
-  /** The text of the Makefile and of those that it may include. */
+  /** The text of the Makefile and of those that it may include, whose paths may hide behind variables. */
   allText(folder: string): string {
-    const text = this.textIn(folder);
-    if (!INCLUDES.test(text)) return text;
-    const named = [...text.matchAll(/^ *[-s]?include\s+(.*)/gm)].flatMap(([, names]) => names!.split(/\s+/));
-    const near = [folder, ...['make', 'hack', 'hack/make', 'build', 'mk'].map((name) => join(folder, name))];
-    const files = [
-      ...named.map((name) => resolve(folder, name)),
-      ...this.tree.filesIn(near, /\.mk$|^Makefile./),
-    ];
-    return [text, ...[...new Set(files)].map((file) => this.tree.text(file))].join('\n');
+    const files = new Set(this.tree.filesIn([folder], MAKEFILE).slice(0, 1));
+    for (const file of files) {
+      for (const [, names = ''] of this.tree.text(file).matchAll(INCLUDE)) {
+        const paths = names
+          .replace(/\$[({]wildcard|\$[({].*?[)}]+\/?|\)/g, ' ')
+          .split(/\s+/)
+          .filter(Boolean);
+        const places = paths.flatMap((path) => [resolve(folder, path), resolve(dirname(file), path)]);
+        const near = this.tree.filesIn([folder, ...places.map((path) => dirname(path))], /\.mk$|^Makefile./);
+        for (const path of [...places, ...near]) files.add(path);
+      }
+    }
+    return [...files].map((file) => this.tree.text(file)).join('\n');
   }
 
   /** The commands of `make WORDS`, with those of its prerequisites and its sub-makes. */
@@ -69,11 +73,14 @@ export class MakeReader {
     return this.followed(commandsIn(printed ?? unexpanded(), folder), depth + 1);
   }
 
-  /** The same commands, with each call of make replaced by what it runs. */
+  /** The same commands, with each call of make or of a script replaced by what it runs. */
   async followed(commands: readonly ShellCommand[], depth = 0): Promise<ShellCommand[]> {
     const lists = commands.map(async (command) => {
       const [program = '', ...words] = command.words;
-      if (!/^g?make$/.test(basename(program)) || depth > MAX_DEPTH) return [command];
+      if (depth > MAX_DEPTH) return [command];
+      const script = /^(ba)?sh$/.test(basename(program)) ? words[0] : program;
+      if (script?.endsWith('.sh')) return this.#script(command, script, depth);
+      if (!/^g?make$/.test(basename(program))) return [command];
       const at = words.indexOf('-C');
       const cwd = at < 0 ? command.cwd : resolve(command.cwd, words.splice(at, 2)[1] ?? '');
       const isPassed = (word: string) => !/^-|^\.?(SHELL|MAKE)/.test(word) && !word.includes(UNKNOWN);
@@ -81,6 +88,12 @@ export class MakeReader {
       return inner.map((each) => ({ ...each, variables: { ...command.variables, ...each.variables } }));
     });
     return (await Promise.all(lists)).flat();
+  }
+
+  #script({ cwd, variables }: ShellCommand, path: string, depth: number): Promise<ShellCommand[]> {
+    const commands = shellCommands(this.tree.text(resolve(cwd, fromHere(path))), cwd, { HOME, ...variables });
+    const inner = commands.map((each) => ({ ...each, variables: { ...variables, ...each.variables } }));
+    return this.followed(inner, depth + 1);
   }
 
   async #dryRun(cwd: string, words: readonly string[]): Promise<string | undefined> {

@@ -40,7 +40,7 @@ export async function runStatements(
         .map((mention): Statement => ({ ...mention, role: 'run', file, part }));
     let found: Statement[] = [];
     if (makefile && writtenRecipe(make.allText(folder), part) !== undefined) {
-      found = among(mentionsIn(make.plain(folder, part)), makefile);
+      found = among(mentionsIn(await make.followed(make.plain(folder, part))), makefile);
       if (found.length === 0) found = among(mentionsIn(await make.commands(folder, [part])), makefile);
     }
     const recipe = justfile && writtenRecipe(tree.text(justfile), part);

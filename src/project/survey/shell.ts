@@ -3,6 +3,9 @@ import { resolve } from 'node:path';
 /** Stands for what only running a command would tell. */
 export const UNKNOWN = '__UNKNOWN__';
 
+/** A path that starts with something unknown mostly starts with the project's folder, as `$(shell pwd)/cmd` does. */
+export const fromHere = (path: string) => path.replace(new RegExp(`^${UNKNOWN}(/\\.\\.)*(?=/|$)`), '.');
+
 export type Variables = Readonly<Record<string, string>>;
 
 export interface ShellCommand {
@@ -12,7 +15,7 @@ export interface ShellCommand {
   readonly cwd: string;
 }
 
-const SUBSTITUTION = /\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\$\{[^}]*\}|\$\w+/.source;
+const SUBSTITUTION = /\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\$\{[^}]*\}|\$[\w@*]\w*/.source;
 const PIECE = new RegExp(
   `'[^']*'|"(?:\\\\.|${SUBSTITUTION}|[^"])*?"|\\\\.|${SUBSTITUTION}|[^\\s'"\\\\;&|()<>]`,
   'gs',
@@ -56,7 +59,7 @@ export function shellCommands(script: string, start: string, given: Variables = 
     }
     if (isExport) Object.assign(exported, variables);
     if (words.length === 0) Object.assign(known, variables);
-    else if (words[0] === 'cd') cwd = resolve(cwd, words[1] ?? '');
+    else if (words[0] === 'cd') cwd = resolve(cwd, fromHere(words[1] ?? ''));
     else commands.push({ words, variables: { ...exported, ...variables }, cwd });
     words = [];
   }

@@ -2,10 +2,17 @@ import { dirname } from 'node:path';
 import { argumentsOf } from '../../pod/arguments.js';
 import { flagsOutsidePod } from '../go.js';
 import type { OwnDeployment } from '../own-deployment.js';
-import { subcommandOf, usableArguments, usableVariables, withFlags, withoutKopfScope } from './arguments.js';
+import {
+  subcommandOf,
+  unknownAmong,
+  usableArguments,
+  usableVariables,
+  withFlags,
+  withoutKopfScope,
+} from './arguments.js';
 import { type Candidate, isAbout } from './candidate.js';
 import { isOperatorName, isToolName, namesOf } from './choose.js';
-import { type Deployed, findDeployment, givesMore } from './deployment.js';
+import { type Deployed, findDeployment, givesMore, plainVariablesOf } from './deployment.js';
 import { exportedTo, runStatements } from './run-target.js';
 import type { Variables } from './shell.js';
 import type { Statement } from './statement.js';
@@ -33,6 +40,10 @@ export interface Start {
   readonly args: Found<readonly string[]>;
   readonly buildFlags: Found<readonly string[]>;
   readonly variables: Found<Variables>;
+  /** What the run target sets to something that only running it would tell. */
+  readonly leftOut: readonly string[];
+  /** Those of the Deployment's variables that need no cluster. */
+  readonly podVariables: Variables;
   readonly deployment: OwnDeployment | undefined;
   /** The Deployment has something to give that the run target does not. */
   readonly needsDeployment: boolean;
@@ -131,6 +142,8 @@ export async function startOf(
       sources: build ? [build] : [],
     },
     variables: { value: variables, sources: run ? [run] : [] },
+    leftOut: run ? unknownAmong(run.args, run.variables, run.cwd) : [],
+    podVariables: deployed ? plainVariablesOf(deployed) : {},
     deployment: deployed?.deployment,
     needsDeployment: !!deployed && (!hasRunTarget || givesMore(deployed)),
     servesWebhooks:

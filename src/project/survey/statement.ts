@@ -1,5 +1,5 @@
 import { basename, dirname, resolve } from 'node:path';
-import { type ShellCommand, UNKNOWN, type Variables } from './shell.js';
+import { fromHere, type ShellCommand, UNKNOWN, type Variables } from './shell.js';
 
 /** How Python is started. Files are as the command names them. */
 export interface PythonStart {
@@ -75,7 +75,7 @@ function go([verb, ...words]: readonly string[], cwd: string): Said[] {
   const [first = '.'] = rest;
   if (first.includes('@')) return [];
   const end = first.endsWith('.go') ? rest.findIndex((word) => !word.endsWith('.go')) : 1;
-  const path = resolve(cwd, valueOf('-C') ?? '', first);
+  const path = resolve(cwd, valueOf('-C') ?? '', fromHere(first));
   const output = valueOf('-o');
   return [
     {

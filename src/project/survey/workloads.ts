@@ -5,7 +5,8 @@ import { type KubeObject, parseManifests } from '../../base/files/manifests.js';
 import { isNamedIn } from './choose.js';
 import { chartOf, type ManifestFile } from './manifest-files.js';
 
-const SAYS_WORKLOAD = /^ ?\{?\s{0,4}"?kind"?: *["']?(Deployment|StatefulSet|DaemonSet)\b/m;
+/** In block style, in a list, or in JSON and flow style. */
+const SAYS_WORKLOAD = /(^[ -]{0,2}|[{,]\s*)["']?kind["']?: *["']?(Deployment|StatefulSet|DaemonSet)\b/m;
 const ROLES = ['operator', 'controller', 'manager'];
 const SIDECAR = /proxy|sidecar/;
 /** What a project deploys beside its operator. */
@@ -13,12 +14,17 @@ const BESIDE =
   /\b(webhooks?|admission|cert-controller|cainjector|agent|ui|dashboard|frontend|backend|(api)?server|exporter|metrics|db|fake|test)\b/g;
 
 const Texts = v.nullish(v.array(v.pipe(v.unknown(), v.transform(String))), []);
+const Variable = v.object({
+  name: v.string(),
+  value: v.fallback(v.optional(v.string()), undefined),
+  valueFrom: v.nullish(v.object({ fieldRef: v.nullish(v.object({ fieldPath: v.string() })) })),
+});
 const Container = v.object({
   name: v.string(),
   image: v.string(),
   command: Texts,
   args: Texts,
-  env: v.nullish(v.array(v.object({ name: v.string() })), []),
+  env: v.nullish(v.array(Variable), []),
   envFrom: v.nullish(v.array(v.unknown()), []),
 });
 const WholeWorkload = v.object({
@@ -75,7 +81,8 @@ export function workloadOf(object: KubeObject, file: string, isExample = false):
 
 function templateOf({ file, text, isExample }: ManifestFile): Workload[] {
   const chart = chartOf(file);
-  if (!chart) return [];
+  // An autoscaler names a Deployment too.
+  if (!chart || !/^kind: *["']?(Deployment|StatefulSet|DaemonSet)/m.test(text)) return [];
   const words = relative(chart, file).replace(/templates|deployment|statefulset|daemonset|\.ya?ml$|\d/gi, '');
   const name = [basename(chart), ...(words.match(/[a-z]+/gi) ?? [])].join('-');
   const command = /^ +command:\s*[-[] *["']?([\w/.-]+)/m.exec(text)?.[1];
