@@ -1,0 +1,91 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { buffer, text } from 'node:stream/consumers';
+import { expect } from 'chai';
+import type { Handler } from '../../src/kube/handler.js';
+import { PortForwarder } from '../../src/kube/port-forward.js';
+import { freePort, listenOnLoopback } from '../../src/sandbox/loopback.js';
+import { afterRun, closeAfterTest } from '../support/cleanup.js';
+
+export const POD = { namespace: 'default', name: 'talker' };
+
+export type Ports = Awaited<ReturnType<typeof startApplication>>;
+
+/** What the Pod runs, by its ports on 127.0.0.1. */
+export async function startApplication() {
+  const echo = createServer({ allowHalfOpen: true }, (socket) => socket.on('error', () => {}).pipe(socket));
+  const greeter = createServer((socket) =>
+    socket
+      .on('error', () => {})
+      .resume()
+      .end('hello'),
+  );
+  afterRun(() => [echo, greeter].forEach((server) => server.close()));
+  return {
+    echo: await listenOnLoopback(echo),
+    greeter: await listenOnLoopback(greeter),
+    closed: await freePort(),
+  };
+}
+
+const digest = (bytes: Buffer) => createHash('sha256').update(bytes).digest('hex');
+const failureOf = async (connection: Duplex) => (await once(connection.resume(), 'error'))[0].message;
+
+/** What must hold with any server. `reach` gives the way to it. */
+export function holdsAsPortForwardClient(ports: () => Ports, reach: () => Promise<Handler>): void {
+  async function start() {
+    const [next, tunnels] = [await reach(), [] as Duplex[]];
+    const forwarder = new PortForwarder(async (request) => {
+      const response = await next(request);
+      if (response.tunnel) tunnels.push(response.tunnel);
+      return response;
+    });
+    closeAfterTest(forwarder);
+    return { tunnels, connect: (name: keyof Ports) => forwarder.connect(POD, ports()[name]) };
+  }
+
+  it('carries many connections whole on one session, with half-closes', async () => {
+    const { connect, tunnels } = await start();
+    const sent = Array.from({ length: 12 }, (_, index) => randomBytes(index * 60_000));
+    const echoed = await Promise.all(sent.map(async (bytes) => buffer((await connect('echo')).end(bytes))));
+    expect(echoed.map(digest)).to.eql(sent.map(digest));
+    expect(tunnels).to.have.length(1);
+  });
+
+  it('hears a server that speaks first and hangs up, and keeps the session', async () => {
+    const { connect, tunnels } = await start();
+    for (let round = 0; round < 3; round++) expect(await text(await connect('greeter'))).to.equal('hello');
+    expect(tunnels).to.have.length(1);
+  });
+
+  it('fails only the connection to a closed port', async () => {
+    const { connect } = await start();
+    const [open, refused] = [await connect('echo'), await connect('closed')];
+    refused.write('early');
+    expect(await failureOf(refused)).to.match(/^error forwarding port \d+ to pod/);
+    expect(await text(open.end('still'))).to.equal('still');
+    expect(await text((await connect('echo')).end('next'))).to.equal('next');
+  });
+
+  it('goes on after bytes that came too late for their connections', async () => {
+    const { connect } = await start();
+    for (let round = 0; round < 6; round++) {
+      const late = await connect('greeter');
+      late.on('data', () => Array.from({ length: 20 }, () => late.write('late')));
+      await once(late, 'end');
+      late.destroy();
+    }
+    for (let round = 0; round < 6; round++)
+      expect(await text((await connect('echo')).end('next'))).to.equal('next');
+  });
+
+  it('fails the connections of a lost session, and opens another', async () => {
+    const { connect, tunnels } = await start();
+    const failure = failureOf(await connect('echo'));
+    tunnels[0]!.destroy();
+    expect(await failure).to.equal('the port-forward to the Pod was lost');
+    expect(await text((await connect('echo')).end('again'))).to.equal('again');
+  });
+}
