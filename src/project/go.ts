@@ -6,7 +6,7 @@ import type { Candidate, Language } from './survey/candidate.js';
 import { EXAMPLES, type Tree } from './survey/tree.js';
 
 const SOURCE = /^(?!flymake_|flycheck_)[^._].*(?<!_test)\.go$/;
-const FOR_DEVELOPERS = /^(tools?|scripts?|codegen|generated|contrib)$/;
+const FOR_DEVELOPERS = /^((.*-)?tools?|scripts?|codegen|generated|contrib)$/;
 const USUAL_PLACES = ['', 'cmd', 'cmd/manager', 'cmd/operator'];
 /** Generators and tool lists also call themselves main, behind a tag that keeps them out of the build. */
 const LEFT_OUT =

@@ -107,7 +107,7 @@ function crdOutputOf(module: string, tree: Tree): string[] {
   // One that is told where to write keeps its CRDs among the sources, where the search finds them.
   const generates =
     /crd-generator-(apt|maven-plugin)/.test(script) &&
-    !/crd\.output\.dir|<outputDirectory>.*crd/i.test(script);
+    !/crd\.output\.dir|crd-generator-maven-plugin((?!<\/plugin>)[^])*<outputDirectory>/.test(script);
   return generates || (script && isFolder(join(module, fabric8))) ? [join(module, fabric8)] : [];
 }
 

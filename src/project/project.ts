@@ -95,6 +95,11 @@ function settle({ choice, start }: Findings, named: string, options: Given, env:
       takes ? start.leftOut.filter(isOpen).join(' ') : '',
       [],
     ),
+    line(
+      start.deployment ? 'the Deployment is taken as it is written' : 'the Deployment is not taken',
+      (takes && start.problem) || '',
+      [],
+    ),
   ].flat();
   return { args, variables: Object.fromEntries([...referred, ...variables]), ownDeployment, lines };
 }

@@ -53,7 +53,7 @@ async function workOut(folder: string, options: InitOptions) {
   const survey = new Survey(process.env, options.choose);
   const findings = await findingsFor(folder, survey, home);
   const { crds, webhooks } = findings?.manifests() ?? manifestsOf([resolve(folder)], true, survey.tree);
-  const { args, buildFlags, variables, deployment, needsDeployment, statement, leftOut } =
+  const { args, buildFlags, variables, deployment, needsDeployment, statement, leftOut, problem } =
     findings?.start ?? {};
   const env = Object.entries(variables?.value ?? {}).filter(([name]) => !NOT_WRITTEN.test(name));
   const settings: ProjectSettings = {
@@ -83,6 +83,7 @@ async function workOut(folder: string, options: InitOptions) {
     settings.args && [from(args), list('args', settings.args)],
     settings.env && [from(variables), 'env:', ...env.map(([name, value]) => `  ${name}: ${scalar(value)}`)],
     leftOut?.length && comment(`The run target also sets ${leftOut.join(' ')}, to what a command prints.`),
+    problem && comment(`The Deployment was not rendered: ${problem}`),
     own &&
       comment(
         `On the sandbox, the ${own.kind} ${own.name} in ${path(own.source)} gives its variables and files.`,

@@ -29,6 +29,7 @@ describe("the choice of a project's program", () => {
       { ...goModule('.', 'cmd/two'), Makefile: 'run:\r\n\t@go run ./cmd/two\r\n' },
       'cmd/two',
     ],
+    ['a pattern', { ...TWO, Makefile: 'run:\n\tgo run ./cmd/two/...' }, 'cmd/two'],
     ['an import path', { ...TWO, Makefile: 'run:\n\tgo run example.com/shop/cmd/two' }, 'cmd/two'],
     [
       'a run target that builds first',

@@ -75,6 +75,7 @@ describe("a project's settings", () => {
       ['chart/crds'],
     ],
     ["a chart's templates", { 'chart/Chart.yaml': '', 'chart/templates/a.yaml': crd('{{ .a }}') }, ['chart']],
+    ['a package beside pkg/cmd', { 'pkg/cmd/a.go': '', 'pkg/crds/a.yaml': crd('a') }, ['pkg/crds']],
     ['JSON', { 'deploy/a.json': JSON_CRD }, ['deploy/a.json']],
     [
       'flow style',

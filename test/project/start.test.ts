@@ -276,6 +276,17 @@ describe('what is worked out for a run', () => {
     expect(await own(false)).to.include({ name: 'shop-controller-manager', namespace: 'shop-system' });
   });
 
+  it('says so if the Deployment cannot be rendered', async () => {
+    const root = tempFolder({
+      ...ONE,
+      'shop/Chart.yaml': 'name: [',
+      'shop/templates/deployment.yaml': deployment('shop'),
+    });
+    const { programs, lines } = await projectIn(root, { sandbox: true });
+    expect(programs[0].ownDeployment).to.equal(undefined);
+    expect(lines.join('\n')).to.match(/^the Deployment is not taken: .*shop/m);
+  });
+
   it('takes the Deployment of a chart', async function () {
     needProgram(this, 'helm');
     const root = tempFolder({

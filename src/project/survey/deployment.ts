@@ -1,6 +1,7 @@
 import { basename, dirname, join } from 'node:path';
 import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
+import { explain } from '../../base/errors.js';
 import { MANIFEST } from '../../base/files/manifests.js';
 import { parseYaml } from '../../base/files/yaml.js';
 import { ignore } from '../../base/ignore.js';
@@ -33,8 +34,14 @@ const Naming = v.fallback(
 export interface Deployed {
   readonly deployment: OwnDeployment;
   readonly container: Definition['container'];
+}
+
+interface Search {
+  readonly deployed?: Deployed | undefined;
   /** Another workload beside it serves the project's webhooks. */
   readonly hasWebhookServer?: boolean;
+  /** Why its chart or kustomization could not be rendered. */
+  readonly problem?: string;
 }
 
 /** The kustomization that installs the file, if one does with nothing to download. */
@@ -85,11 +92,10 @@ function unrendered(source: string, definition: Definition, tree: Tree): Deploye
   return deployed(source, { ...definition, metadata: { ...metadata, ...naming } });
 }
 
-/** Nothing if its renderer is missing or fails. */
 async function rendered(source: string, workload: Workload, identity: Identity, env: Environment) {
   const path = new ManifestPath(source, { environment: () => Promise.resolve(env), warn: ignore });
-  const manifests = await path.read().catch(ignore);
-  const all = (manifests ?? []).flatMap(({ object }) => workloadOf(object, source));
+  const manifests = await path.read();
+  const all = manifests.flatMap(({ object }) => workloadOf(object, source));
   const same = all.filter(({ labels }) => workload.definition && labels[0]!.endsWith(workload.labels[0]!));
   const found = same.length === 1 || all.length === 1 ? (same[0] ?? all[0]) : ownWorkload(all, identity);
   return found?.definition && deployed(source, found.definition);
@@ -115,7 +121,7 @@ export async function findDeployment(
   scopes: readonly string[],
   hasRunTarget: boolean,
   { tree, env }: { readonly tree: Tree; readonly env: Environment },
-): Promise<Deployed | undefined> {
+): Promise<Search> {
   for (const scope of scopes) {
     // A scaffold has it in config/, and then nothing else is read.
     for (const place of [join(scope, 'config'), scope]) {
@@ -123,16 +129,18 @@ export async function findDeployment(
       const workload = ownWorkload(all, identity);
       if (!workload) continue;
       const { file, definition } = workload;
-      const toRender = chartOf(file) ?? (await kustomizationOf(file, scope, tree));
-      const written =
-        definition && unrendered(toRender ?? plainSourceOf(workload, all, scope), definition, tree);
-      const isEnough = !toRender || (written && hasRunTarget && (await isNamedAtTop(toRender, tree)));
-      const found = isEnough ? written : ((await rendered(toRender, workload, identity, env)) ?? written);
       const others = all.filter((other) => other !== workload && !other.isExample);
-      return (
-        found && { ...found, hasWebhookServer: others.some(({ labels }) => WEBHOOK_SERVER.test(labels[0]!)) }
+      const hasWebhookServer = others.some(({ labels }) => WEBHOOK_SERVER.test(labels[0]!));
+      const written = (source: string) => definition && unrendered(source, definition, tree);
+      const source = chartOf(file) ?? (await kustomizationOf(file, scope, tree));
+      if (!source) return { hasWebhookServer, deployed: written(plainSourceOf(workload, all, scope)) };
+      if (definition && hasRunTarget && (await isNamedAtTop(source, tree)))
+        return { hasWebhookServer, deployed: written(source) };
+      return rendered(source, workload, identity, env).then(
+        (found) => ({ hasWebhookServer, deployed: found }),
+        (error: unknown) => ({ hasWebhookServer, deployed: written(file), problem: explain(error) }),
       );
     }
   }
-  return undefined;
+  return {};
 }

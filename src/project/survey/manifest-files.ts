@@ -27,7 +27,7 @@ export function chartOf(file: string): string | undefined {
 export function manifestFilesIn(top: string, tree: Tree, program?: string): ManifestFile[] {
   const holdsProgram = (path: string) =>
     tree.has(path, PROGRAM) ||
-    tree.list(path).folders.includes('cmd') ||
+    (tree.list(path).folders.includes('cmd') && tree.has(path, /^(go\.mod|Makefile|Dockerfile)$/)) ||
     existsSync(join(path, 'src/main.rs'));
   const skips = (name: string, path: string) =>
     COPIES.test(name) || (!!program && !isWithin(program, path) && holdsProgram(path));

@@ -1,4 +1,4 @@
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { argumentsOf } from '../../pod/arguments.js';
 import { flagsOutsidePod } from '../go.js';
 import type { OwnDeployment } from '../own-deployment.js';
@@ -20,6 +20,7 @@ import type { Survey } from './survey.js';
 
 const WEBHOOKS_OFF =
   /enable[-_]?webhooks?=(false|0)\b|webhooks?[-_]?enabled=false|disable[-_]?webhooks?(=true|=1|$)/i;
+const WEBHOOKS_NOT_INSTALLED = /^# *- \.\.\/webhook$/m;
 const WEBHOOKS_OPT_IN = /"ENABLE_WEBHOOKS"\)+ *== *"true"/;
 
 /** Where something is stated, such as the `run` part of a Makefile. */
@@ -45,6 +46,8 @@ export interface Start {
   /** Those of the Deployment's variables that need no cluster. */
   readonly podVariables: Variables;
   readonly deployment: OwnDeployment | undefined;
+  /** Why the Deployment that it depends on could not be rendered. */
+  readonly problem: string | undefined;
   /** The Deployment has something to give that the run target does not. */
   readonly needsDeployment: boolean;
   /** False if this start turns them off, or another workload serves them. */
@@ -127,12 +130,20 @@ export async function startOf(
     !isToolName(name) &&
     (!!candidate.standing || hasRunTarget || isOperatorName(name) || image?.role === 'image');
   const identity = { folder: candidate.folder, names, project: isOperator ? survey.nameOf(top) : undefined };
-  const deployed = await findDeployment(identity, scopes, hasRunTarget, survey);
+  const { deployed, problem, hasWebhookServer } = await findDeployment(
+    identity,
+    scopes,
+    hasRunTarget,
+    survey,
+  );
   const exported = run && exportedTo(run.part!, survey.make.allText(dirname(run.file)), candidate.code);
   const variables = run ? usableVariables({ ...exported, ...run.variables }, run.cwd) : {};
   const args = isScaffolded ? { value: [], sources: [] } : argumentsFor(candidate, { run, image, deployed });
   const settings = [...args.value, ...Object.entries(variables).map((pair) => pair.join('='))];
-  const isOptedOut = WEBHOOKS_OPT_IN.test(candidate.code) && variables['ENABLE_WEBHOOKS'] !== 'true';
+  const installed = survey.tree.text(join(deployed?.deployment.source ?? top, 'kustomization.yaml'));
+  const isOptedOut = WEBHOOKS_OPT_IN.test(candidate.code)
+    ? variables['ENABLE_WEBHOOKS'] !== 'true'
+    : WEBHOOKS_NOT_INSTALLED.test(installed) && !/Webhook/.test(candidate.code);
   return {
     statement: run ?? image,
     args,
@@ -145,8 +156,8 @@ export async function startOf(
     leftOut: run ? unknownAmong(run.args, run.variables, run.cwd) : [],
     podVariables: deployed ? plainVariablesOf(deployed) : {},
     deployment: deployed?.deployment,
+    problem: hasRunTarget ? undefined : problem,
     needsDeployment: !!deployed && (!hasRunTarget || givesMore(deployed)),
-    servesWebhooks:
-      !deployed?.hasWebhookServer && !isOptedOut && !settings.some((each) => WEBHOOKS_OFF.test(each)),
+    servesWebhooks: !hasWebhookServer && !isOptedOut && !settings.some((each) => WEBHOOKS_OFF.test(each)),
   };
 }

@@ -75,7 +75,7 @@ function go([verb, ...words]: readonly string[], cwd: string): Said[] {
   const [first = '.'] = rest;
   if (first.includes('@')) return [];
   const end = first.endsWith('.go') ? rest.findIndex((word) => !word.endsWith('.go')) : 1;
-  const path = resolve(cwd, valueOf('-C') ?? '', fromHere(first));
+  const path = resolve(cwd, valueOf('-C') ?? '', fromHere(first).replace(/\/\.\.\.$/, ''));
   const output = valueOf('-o');
   return [
     {

@@ -7,7 +7,7 @@ import { textOf } from '../sources.js';
 const MAX_FOLDERS = 20_000;
 /** Dependencies, output, tests and documentation say nothing of how the operator runs. */
 const ASIDE =
-  /^([._].*|node_modules|vendor.*|third[-_]party|venv|site-packages|target|dist|out|bin|docs?|documentation|(web)?site|hack|molecule|fixtures|benchmarks?|(.*[-_])?(e2e|tests?|testing|test[-_]?data|systemtest)|e2e[-_].*)$/i;
+  /^([._].*|node_modules|vendor.*|third[-_]party|venv|site-packages|target|dist|out|bin|docs?|documentation|design|proposals|(web)?site|hack|molecule|fixtures|benchmarks?|(.*[-_])?(e2e|tests?|testing|test[-_]?data|systemtest)|e2e[-_].*)$/i;
 
 export const EXAMPLES = /^(examples?|samples?|demos?)$/;
 

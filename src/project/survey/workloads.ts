@@ -39,6 +39,7 @@ const WholeWorkload = v.object({
     template: v.object({
       spec: v.object({
         serviceAccountName: v.nullish(v.string()),
+        serviceAccount: v.nullish(v.string()),
         containers: v.pipe(v.array(Container), v.minLength(1)),
       }),
     }),
@@ -64,7 +65,7 @@ export function workloadOf(object: KubeObject, file: string, isExample = false):
   const parsed = v.safeParse(WholeWorkload, object);
   if (!parsed.success) return [];
   const { kind, metadata, spec } = parsed.output;
-  const { containers, serviceAccountName } = spec.template.spec;
+  const { containers, serviceAccount, serviceAccountName = serviceAccount } = spec.template.spec;
   // A patch has neither. A whole one may leave its selector to kustomize.
   if (!spec.selector && !serviceAccountName) return [];
   const container =
@@ -102,7 +103,8 @@ export function workloadsIn(manifests: readonly ManifestFile[]): Workload[] {
     .filter(({ text }) => SAYS_WORKLOAD.test(text))
     .flatMap((manifest) => {
       const { file, text, isTemplate, isExample } = manifest;
-      if (isTemplate) return templateOf(manifest);
+      // ytt's templates are YAML, with their code in comments.
+      if (isTemplate || /^#@ /m.test(text)) return templateOf(manifest);
       // Only these are parsed, and not the CRDs that may lie beside them.
       const documents = text.split(/^---.*\n/m).filter((document) => SAYS_WORKLOAD.test(document));
       const objects = documents.flatMap((document) => attempt(() => parseManifests(document, file)) ?? []);
