@@ -1,3 +1,4 @@
+import { ignore } from '../base/ignore.js';
 import type { KubeClient } from './client.js';
 import { isSpelledAs, listResources } from './discovery.js';
 import type { RequestInfo } from './request-info.js';
@@ -30,7 +31,7 @@ export class ResourceNames {
       this.#lookUps.get(api) ??
       listResources(this.#client, group, version, { timeoutMs: LOOK_UP_MS })
         .then((all) => all.forEach(({ name, otherNames }) => this.#known.set(`${group}/${name}`, otherNames)))
-        .catch(() => {})
+        .catch(ignore)
         .finally(() => this.#lookUps.delete(api));
     this.#lookUps.set(api, lookUp);
     await lookUp;

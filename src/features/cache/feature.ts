@@ -28,10 +28,11 @@ const options = {
 async function prepare(given: OptionsOf<typeof options>, run: Run): Promise<Active | undefined> {
   const { cache = run.child === 'operator', cacheSize = DEFAULT_SIZE } = given;
   if (!cache || bytesOf(cacheSize) === 0) return undefined;
-  const [{ ListCache }, { OpenApiCache }, { Memory }] = await Promise.all([
+  const [{ ListCache }, { OpenApiCache }, { Memory }, { zipFarLists }] = await Promise.all([
     import('./layer.js'),
     import('./openapi.js'),
     import('./memory.js'),
+    import('./zipping.js'),
   ]);
   const memory = new Memory(bytesOf(cacheSize));
   return {
@@ -39,7 +40,7 @@ async function prepare(given: OptionsOf<typeof options>, run: Run): Promise<Acti
       const lists = new ListCache(cluster, memory, run.logger);
       run.cleanup.defer(() => lists.forget());
       const documents = new OpenApiCache(memory);
-      return (next) => lists.layer(documents.layer(next));
+      return (next) => zipFarLists(lists.layer(documents.layer(next)));
     },
   };
 }

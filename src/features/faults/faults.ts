@@ -1,5 +1,5 @@
-import { onAbort } from '../../base/abort.js';
-import { abortedError } from '../../base/errors.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ignore } from '../../base/ignore.js';
 import type { Logger } from '../../base/logger.js';
 import type { OneOrMany } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
@@ -20,16 +20,6 @@ import { type ActiveFault, checkRule, type FaultRule } from './rule.js';
 /** It counts as open from when it is sent: a rule that is added before the answer must not miss it. */
 interface OpenWatch extends Candidate {
   readonly answer: Promise<ApiResponse>;
-}
-
-function pause(milliseconds: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, milliseconds);
-    onAbort(signal, () => {
-      clearTimeout(timer);
-      reject(abortedError());
-    });
-  });
 }
 
 function cutAfter(milliseconds: number, { body, tunnel }: ApiResponse): void {
@@ -112,7 +102,7 @@ export class Faults {
       cutAfter(rule.delay ?? 0, response);
       return response;
     }
-    if (rule.delay) await pause(rule.delay, request.signal);
+    if (rule.delay) await sleep(rule.delay, undefined, { signal: request.signal });
     if (rule.status) return injectedAnswer(request, rule.status, rule);
     if (!rule.drop) return forward();
     throw new DroppedCall();
@@ -137,10 +127,7 @@ export class Faults {
       if (left === 0 || !fault.matches(watch)) continue;
       if (cut && !fault.strikes()) continue;
       left--;
-      watch.answer.then(
-        (response) => cutAfter(cut ? delay : 0, response),
-        () => {},
-      );
+      watch.answer.then((response) => cutAfter(cut ? delay : 0, response), ignore);
     }
   }
 }

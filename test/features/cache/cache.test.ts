@@ -72,6 +72,22 @@ describe('the cache', () => {
       expect(second.json().items).to.eql((await direct(EAST).get(path)).body.items);
     });
 
+    it("zips a far cluster's first list for a client that does not ask for that, and keeps it", async () => {
+      const path = configMaps(await newNamespace(EAST));
+      await direct(EAST).create(path, configMap('wordy', { text: 'word '.repeat(100_000) }));
+      const { link, kubeconfig } = await linkTo(EAST, 10_000, 30);
+      const { list } = await cachingProxy(EAST, { kubeconfig });
+      await list('/version');
+      link.takeCounts();
+      const first = await list(path);
+      expect(link.takeCounts().down).to.be.below(100_000);
+      expect([first.headers['content-encoding'], first.json().items]).to.eql([
+        undefined,
+        (await direct(EAST).get(path)).body.items,
+      ]);
+      expect((await list(path)).isWarm).to.equal(true);
+    });
+
     it('fetches nothing that a watch has brought', async () => {
       const path = await newCollection(EAST, 4);
       const { api, list, crossed } = await countingProxy(EAST);

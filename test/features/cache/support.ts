@@ -105,10 +105,10 @@ export async function openWebSocket(kubeconfigPath: string, target: string, extr
 }
 
 /** A kubeconfig whose calls cross a link that counts them. */
-export async function linkTo(context: string, megabits = 10_000) {
+export async function linkTo(context: string, megabits = 10_000, roundTripMs = 0) {
   const { origin, kubeconfigWith } = await sharedSandbox();
   const link = closeAfterTest(
-    await startSlowLink({ port: Number(new URL(origin).port), roundTripMs: 0, megabits }),
+    await startSlowLink({ port: Number(new URL(origin).port), roundTripMs, megabits }),
   );
   const server = `https://127.0.0.1:${link.port}/k8s/clusters/${context}`;
   return { link, kubeconfig: kubeconfigWith({ cluster: { server } }) };
