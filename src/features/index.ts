@@ -4,6 +4,7 @@ import { faults } from './faults/feature.js';
 import type { Feature } from './feature.js';
 import { guards } from './guards/feature.js';
 import { identity } from './identity/feature.js';
+import { intercept } from './intercept/feature.js';
 import { leases } from './leases/feature.js';
 import { manifests } from './manifests/feature.js';
 import { owner } from './owner/feature.js';
@@ -20,6 +21,7 @@ export const FEATURES = [
   leases,
   rbac,
   standIn,
+  intercept,
   owner,
   cache,
   identity,
