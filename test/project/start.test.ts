@@ -99,6 +99,15 @@ describe('how a repository says that its operator starts', () => {
       { args: ['--config=./go.mod'], env: { A: '1', B: '2' } },
     ],
     [
+      'the Deployment of the operator beside it',
+      {
+        ...goModule('cmd/manager', 'cmd/disk'),
+        ...running('go run ./cmd/manager'),
+        'a.yaml': deployment('disk-operator', { args: ['serve'] }),
+      },
+      {},
+    ],
+    [
       'JSON',
       { ...ONE, 'a.json': JSON.stringify(parseManifests(deployment('shop', { args: ['serve'] }), 'a')[0]) },
       { args: ['serve'] },

@@ -44,22 +44,29 @@ interface Search {
   readonly problem?: string;
 }
 
-/** The kustomization that installs the file, if one does with nothing to download. */
-async function kustomizationOf(file: string, top: string, tree: Tree): Promise<string | undefined> {
+/** The folders of the kustomization that installs the file, its own first. It must have nothing to download. */
+async function kustomizationOf(file: string, top: string, tree: Tree): Promise<readonly string[]> {
+  const textIn = (folder: string) => tree.text(kustomizationIn(folder) ?? '');
+  const isLocal = (folders: readonly string[]) => !folders.some((each) => REMOTE_RESOURCE.test(textIn(each)));
+  // A scaffold's start is spared the reading of all its kustomizations.
+  const usual = [join(file, '../../default'), dirname(file)];
+  if (
+    file.endsWith('/manager/manager.yaml') &&
+    /^ *- \.\.\/manager$/m.test(textIn(usual[0]!)) &&
+    isLocal(usual)
+  )
+    return usual;
   const above = foldersUp(dirname(file), top);
   for (const folder of [...above.map((each) => join(each, 'default')), ...above.slice(0, 3).toReversed()]) {
     const { files, folders } = await kustomizeInputs(folder);
-    const isRemote = folders.some((each) => REMOTE_RESOURCE.test(tree.text(kustomizationIn(each)!)));
-    if (files.includes(file) && !isRemote) return folder;
+    if (files.includes(file) && isLocal(folders)) return folders;
   }
-  return undefined;
+  return [];
 }
 
-/** No kustomization below it renames anything, so it tells the workload's name by itself. */
-async function isNamedAtTop(folder: string, tree: Tree): Promise<boolean> {
-  const [own = '', ...others] = (await kustomizeInputs(folder)).folders.map((each) =>
-    tree.text(kustomizationIn(each)!),
-  );
+/** No kustomization below the first renames anything, so that one tells the workload's name by itself. */
+function isNamedAtTop(folders: readonly string[], tree: Tree): boolean {
+  const [own = '', ...others] = folders.map((each) => tree.text(kustomizationIn(each) ?? ''));
   return (
     !/^nameSuffix:/m.test(own) && !others.some((text) => /^(namePrefix|nameSuffix|namespace):/m.test(text))
   );
@@ -73,6 +80,9 @@ function plainSourceOf(workload: Workload, all: readonly Workload[], top: string
   const isShared = folder === top || EXAMPLES.test(basename(folder)) || !!kustomizationIn(folder);
   return isShared || all.some(isTwin) ? workload.file : folder;
 }
+
+/** A renderer may quote whole objects. */
+const shortened = (text: string) => (text.length > 300 ? `${text.slice(0, 300)}...` : text);
 
 function deployed(source: string, { kind, metadata, container }: Definition): Deployed {
   const { name, namespace, labels } = metadata;
@@ -132,13 +142,18 @@ export async function findDeployment(
       const others = all.filter((other) => other !== workload && !other.isExample);
       const hasWebhookServer = others.some(({ labels }) => WEBHOOK_SERVER.test(labels[0]!));
       const written = (source: string) => definition && unrendered(source, definition, tree);
-      const source = chartOf(file) ?? (await kustomizationOf(file, scope, tree));
+      const folders = definition ? await kustomizationOf(file, scope, tree) : [];
+      const source = chartOf(file) ?? folders[0];
       if (!source) return { hasWebhookServer, deployed: written(plainSourceOf(workload, all, scope)) };
-      if (definition && hasRunTarget && (await isNamedAtTop(source, tree)))
+      if (hasRunTarget && folders.length > 0 && isNamedAtTop(folders, tree))
         return { hasWebhookServer, deployed: written(source) };
       return rendered(source, workload, identity, env).then(
-        (found) => ({ hasWebhookServer, deployed: found }),
-        (error: unknown) => ({ hasWebhookServer, deployed: written(file), problem: explain(error) }),
+        (found) => ({ hasWebhookServer, deployed: found ?? written(file) }),
+        (error: unknown) => ({
+          hasWebhookServer,
+          deployed: written(file),
+          problem: shortened(explain(error)),
+        }),
       );
     }
   }

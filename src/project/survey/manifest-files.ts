@@ -8,7 +8,7 @@ const MAX_FILES = 2000;
 const NAME = /^(?!\.|.*[-_.]template[-_.]|package(-lock)?\.json|pnpm-lock|swagger|openapi).*\.(ya?ml|json)$/i;
 /** Copies of the project's manifests for its past releases, and what it installs for its own development. */
 const COPIES =
-  /^(bundles?|releases?|olm|csv|catalog|v?\d+\.\d+.*|dev(-env)?|monitoring|unsupported|deprecated)$/;
+  /^(bundles?|(.*-)?releases?|olm|csv|catalog|v?\d+\.\d+.*|dev(-env)?|monitoring|unsupported|deprecated)$/;
 const PROGRAM = /^(main\.go|PROJECT|watches\.yaml|package\.json|pyproject\.toml|requirements\.txt)$/;
 
 export interface ManifestFile {
@@ -23,14 +23,19 @@ export function chartOf(file: string): string | undefined {
   return chart && existsSync(join(chart, CHART_NAME)) ? chart : undefined;
 }
 
+export function holdsProgram(folder: string, tree: Tree): boolean {
+  const has = (name: string) => tree.list(folder).folders.includes(name);
+  return (
+    tree.has(folder, PROGRAM) ||
+    (has('cmd') && tree.has(folder, /^(go\.mod|Makefile|Dockerfile)$/)) ||
+    (has('src') && tree.has(join(folder, 'src'), /^main\.rs$/))
+  );
+}
+
 /** The YAML and JSON below `top`. Given the folder of a `program`, those of other programs are left out. */
 export function manifestFilesIn(top: string, tree: Tree, program?: string): ManifestFile[] {
-  const holdsProgram = (path: string) =>
-    tree.has(path, PROGRAM) ||
-    (tree.list(path).folders.includes('cmd') && tree.has(path, /^(go\.mod|Makefile|Dockerfile)$/)) ||
-    existsSync(join(path, 'src/main.rs'));
   const skips = (name: string, path: string) =>
-    COPIES.test(name) || (!!program && !isWithin(program, path) && holdsProgram(path));
+    COPIES.test(name) || (!!program && !isWithin(program, path) && holdsProgram(path, tree));
   return tree
     .filesIn(tree.folders(top, skips), NAME)
     .slice(0, MAX_FILES)

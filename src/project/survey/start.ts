@@ -13,6 +13,7 @@ import {
 import { type Candidate, isAbout } from './candidate.js';
 import { isOperatorName, isToolName, namesOf } from './choose.js';
 import { type Deployed, findDeployment, givesMore, plainVariablesOf } from './deployment.js';
+import { holdsProgram } from './manifest-files.js';
 import { exportedTo, runStatements } from './run-target.js';
 import type { Variables } from './shell.js';
 import type { Statement } from './statement.js';
@@ -52,6 +53,17 @@ export interface Start {
   readonly needsDeployment: boolean;
   /** False if this start turns them off, or another workload serves them. */
   readonly servesWebhooks: boolean;
+}
+
+/** The folders with a program beside those on the way up to the project's top. */
+function neighboursOf(scopes: readonly string[], survey: Survey): string[] {
+  const { tree } = survey;
+  const isOther = (path: string) => !scopes.includes(path) && holdsProgram(path, tree);
+  const names = scopes
+    .slice(1)
+    .flatMap((scope) => tree.list(scope).folders.filter((name) => isOther(join(scope, name))));
+  // A tool often has the name of the whole project.
+  return names.filter((name) => name !== survey.nameOf(scopes.at(-1)!));
 }
 
 async function runStatementOf(candidate: Candidate, scopes: readonly string[], survey: Survey) {
@@ -129,7 +141,12 @@ export async function startOf(
   const isOperator =
     !isToolName(name) &&
     (!!candidate.standing || hasRunTarget || isOperatorName(name) || image?.role === 'image');
-  const identity = { folder: candidate.folder, names, project: isOperator ? survey.nameOf(top) : undefined };
+  const identity = {
+    folder: candidate.folder,
+    names,
+    neighbours: neighboursOf(scopes, survey),
+    project: isOperator ? survey.nameOf(top) : undefined,
+  };
   const { deployed, problem, hasWebhookServer } = await findDeployment(
     identity,
     scopes,

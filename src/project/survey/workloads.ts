@@ -116,18 +116,22 @@ export interface Identity {
   readonly names: readonly string[];
   /** It is the project's operator, so a workload named like one, or like the project, is its own too. */
   readonly project: string | undefined;
+  /** The names of the programs beside it, whose workloads are not its own. */
+  readonly neighbours: readonly string[];
 }
 
 /** The workload that runs this program. Of several forms of it, a kustomization or a plain file needs no Helm. */
 export function ownWorkload(
   workloads: readonly Workload[],
-  { names, project }: Identity,
+  { names, project, neighbours }: Identity,
 ): Workload | undefined {
   const ownWords = [...names, project].join(' ');
   const isBeside = ({ labels }: Workload) =>
     (labels.join(' ').match(BESIDE) ?? []).some((word) => !ownWords.includes(word.replace(/s$/, '')));
   const looksLikeOperator = ({ labels, hasAccount, isExample }: Workload) =>
-    !!project && (isNamedIn(labels, [project]) || isNamedIn(labels, ROLES) || (hasAccount && !isExample));
+    !!project &&
+    !labels.some((label) => neighbours.some((name) => `-${label}-`.includes(`-${name}-`))) &&
+    (isNamedIn(labels, [project]) || isNamedIn(labels, ROLES) || (hasAccount && !isExample));
   const isScaffolded = ({ file, definition }: Workload) =>
     basename(dirname(file)) === 'manager' && !!definition;
   /** The first that tells two apart decides. */
@@ -136,7 +140,7 @@ export function ownWorkload(
     !each.isExample,
     // One program may run under several subcommands, each in a workload of its own.
     isNamedIn(each.labels.slice(0, 1), [...names, project ?? '', ...ROLES]),
-    !!each.definition,
+    !!each.definition && !/\$\{\w+\}/.test(JSON.stringify(each.definition)),
     isScaffolded(each),
     each.hasAccount,
   ];
