@@ -1,5 +1,6 @@
 import { type Candidate, isAbout, plainName } from './candidate.js';
 import type { Statement } from './statement.js';
+import { isWithin } from './tree.js';
 
 const OPERATOR_NAME = /(operator|controller|manager)s?$/i;
 /** What is shipped beside an operator. */
@@ -57,7 +58,10 @@ function reasonsFor(candidate: Candidate, { statements, workloads, name }: Evide
   const [ownName = ''] = names;
   const own = statements.filter((each) => isAbout(each, { ...candidate, names }));
   const stated = (role: Statement['role']) => own.find((each) => each.role === role);
-  const workload = workloads.find(({ labels }) => isNamedIn(labels, names));
+  const workload = workloads.find(
+    ({ file, labels }) =>
+      isNamedIn(labels, names) || (!candidate.standing && isWithin(file, candidate.folder)),
+  );
   const reasons: [unknown, Reason][] = [
     [stated('run'), { kind: 'decisive', weight: 20, source: stated('run') }],
     [candidate.standing === 'default', { kind: 'decisive', weight: 6 }],
