@@ -6,7 +6,7 @@ export type { Call, CallMatch } from './kube/call.js';
 export type { LogFields, Logger } from './base/logger.js';
 export type { OneOrMany } from './base/options/options.js';
 export { type InitOptions, initProject } from './project/settings-file.js';
-export type { ProjectSettings } from './project/settings.js';
+export type { ProjectSettings } from './project/settings-file.js';
 export type { DirectClient, ObjectReference, ProxiedCluster, Proxy } from './session/api.js';
 export { startProxy } from './session/proxy.js';
 export {

@@ -5,7 +5,7 @@ import type { Circumstances } from './circumstances.js';
 import { withDebugger } from './debug.js';
 import { commandPlan, filePlan } from './file.js';
 import { type Findings, findingsFor, noOperatorIn } from './findings.js';
-import { withGenerateCommand } from './generator.js';
+import { withGenerateCommand } from './generating/generator.js';
 import { namesProject, Survey } from './survey/survey.js';
 
 /** Nothing for a command, or for a file that runs as it is. */

@@ -14,7 +14,7 @@ import { IgnoreRules, type WatchRoot } from '../runner/watcher/ignore-rules.js';
 import type { Circumstances } from './circumstances.js';
 import { DEBUGPY, debuggerOfProgram, NODE_INSPECTOR } from './debuggers.js';
 import { JAVASCRIPT, NODE_SOURCES, NODE_TESTS, nodeCommand, TYPESCRIPT } from './node.js';
-import { PYTHON_SOURCES, pythonFileCommand, PythonStart } from './python-command.js';
+import { PYTHON_SOURCES, pythonFileCommand, PythonStart } from './python/command.js';
 import { shebangOf } from './sources.js';
 
 const RUST_PROGRAM = /(^|\/)cargo$|(^|\/)target\/(.+\/)?(debug|release)\/[^/]+$/;

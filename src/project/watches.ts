@@ -9,7 +9,7 @@ import type { BuildTools, Plan } from '../runner/plan.js';
 import { ask } from './ask.js';
 import type { Circumstances } from './circumstances.js';
 import { makeTargets } from './makefile.js';
-import { virtualBin } from './python-environment.js';
+import { virtualBin } from './python/environment.js';
 import { projectFile } from './sources.js';
 
 const HelmWatch = v.object({ chart: v.string() });

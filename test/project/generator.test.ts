@@ -5,7 +5,7 @@ import { promisify } from 'node:util';
 import { expect } from 'chai';
 import { KdevproxyError } from '../../src/base/errors.js';
 import type { LaunchCause } from '../../src/base/launch-cause.js';
-import { Generator, type GeneratorSpec } from '../../src/project/generator.js';
+import { Generator, type GeneratorSpec } from '../../src/project/generating/generator.js';
 import type { BuildTools } from '../../src/runner/plan.js';
 import { tempFolder } from '../support/cleanup.js';
 import { keptLog } from '../support/log.js';

@@ -1,13 +1,13 @@
 import { basename, dirname, join } from 'node:path';
-import { GO } from '../go.js';
-import { JAVA } from '../java.js';
+import { GO } from '../go/programs.js';
+import { JAVA } from '../java/programs.js';
 import { nodePlan } from '../node.js';
-import { KOPF_HANDLER } from '../python-command.js';
-import { isPythonOperator, pythonPlan } from '../python.js';
+import { KOPF_HANDLER } from '../python/command.js';
+import { isPythonOperator, pythonPlan } from '../python/plan.js';
+import { pythonStartOf } from '../python/stated.js';
 import { RUST } from '../rust.js';
 import { watchesPlan } from '../watches.js';
 import type { Candidate, Language } from './candidate.js';
-import { pythonStartOf } from './python-start.js';
 import type { Mention } from './statement.js';
 import { EXAMPLES, isWithin, type Tree } from './tree.js';
 

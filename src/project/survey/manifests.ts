@@ -1,6 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import { isFolder } from '../../base/processes/programs.js';
-import { generatedCrds } from '../java.js';
+import { generatedCrds } from '../java/programs.js';
 import { scaffoldedCrds, searchCrds } from './crds.js';
 import { manifestFilesIn } from './manifest-files.js';
 import type { Tree } from './tree.js';

@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { argumentsOf } from '../../pod/arguments.js';
-import { flagsOutsidePod } from '../go.js';
+import { flagsOutsidePod } from '../go/programs.js';
 import type { OwnDeployment } from '../own-deployment.js';
 import {
   subcommandOf,

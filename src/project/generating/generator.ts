@@ -1,14 +1,14 @@
 import { join, relative } from 'node:path';
-import { attempt } from '../base/attempt.js';
-import { codeOf, explain, KdevproxyError } from '../base/errors.js';
-import { ignore } from '../base/ignore.js';
-import { someOf } from '../base/launch-cause.js';
-import type { Command, Environment } from '../base/processes/programs.js';
-import type { BuildTools, Plan } from '../runner/plan.js';
-import type { Circumstances } from './circumstances.js';
-import { Backup, copyTo } from './generator-backup.js';
-import { GeneratorRecord, inputIn, projectFiles } from './generator-inputs.js';
-import { hashOf, keptPath } from './kept.js';
+import { attempt } from '../../base/attempt.js';
+import { codeOf, explain, KdevproxyError } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
+import { someOf } from '../../base/launch-cause.js';
+import type { Command, Environment } from '../../base/processes/programs.js';
+import type { BuildTools, Plan } from '../../runner/plan.js';
+import type { Circumstances } from '../circumstances.js';
+import { hashOf, keptPath } from '../kept.js';
+import { Backup, copyTo } from './backup.js';
+import { GeneratorRecord, inputIn, projectFiles } from './inputs.js';
 
 export interface GeneratorSpec {
   readonly label: string;

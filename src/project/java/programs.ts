@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { findProgram, isFolder, requireProgram } from '../base/processes/programs.js';
-import type { BuildTools, Plan } from '../runner/plan.js';
-import type { Circumstances } from './circumstances.js';
-import { JDWP } from './debuggers.js';
-import { gradleBuild, mavenBuild } from './java-builds.js';
-import { sourcesIn } from './sources.js';
-import type { Candidate, Language } from './survey/candidate.js';
-import { EXAMPLES, type Tree } from './survey/tree.js';
+import { findProgram, isFolder, requireProgram } from '../../base/processes/programs.js';
+import type { BuildTools, Plan } from '../../runner/plan.js';
+import type { Circumstances } from '../circumstances.js';
+import { JDWP } from '../debuggers.js';
+import { sourcesIn } from '../sources.js';
+import type { Candidate, Language } from '../survey/candidate.js';
+import { EXAMPLES, type Tree } from '../survey/tree.js';
+import { gradleBuild, mavenBuild } from './builds.js';
 
 const NOT_BUILT = ['**/src/test/', '.gradle/', '.kotlin/', '.settings/', '.classpath', '.project', '/bin/'];
 /** Every module has its output, but a package under src can have such a name too. */

@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { delimiter, dirname, join, relative } from 'node:path';
-import { type Environment, findProgram, findUp, requireProgram } from '../base/processes/programs.js';
-import type { BuildTools } from '../runner/plan.js';
-import type { Circumstances } from './circumstances.js';
-import { textOf } from './sources.js';
+import { type Environment, findProgram, findUp, requireProgram } from '../../base/processes/programs.js';
+import type { BuildTools } from '../../runner/plan.js';
+import type { Circumstances } from '../circumstances.js';
+import { textOf } from '../sources.js';
 
 /** What Maven and Gradle each do in their own way. */
 export interface JavaBuild {

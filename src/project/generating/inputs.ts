@@ -1,12 +1,12 @@
 import { lstatSync } from 'node:fs';
 import { basename, relative } from 'node:path';
 import * as v from 'valibot';
-import { writeFileAtomically } from '../base/files/atomic.js';
-import { ignore } from '../base/ignore.js';
-import { inTurns, signatureOf, walk } from '../runner/watcher/walk.js';
-import { looksGenerated } from './generator-backup.js';
-import { hashOf } from './kept.js';
-import { textOf } from './sources.js';
+import { writeFileAtomically } from '../../base/files/atomic.js';
+import { ignore } from '../../base/ignore.js';
+import { inTurns, signatureOf, walk } from '../../runner/watcher/walk.js';
+import { hashOf } from '../kept.js';
+import { textOf } from '../sources.js';
+import { looksGenerated } from './backup.js';
 
 const NOT_THE_PROJECTS = /^[._]|^(node_modules|vendor|venv|bin|testbin|testdata)$/;
 const API_TYPES = /(^|\/)apis?\/.*\.go$|(^|[/_])types\.go$/;

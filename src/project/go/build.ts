@@ -3,19 +3,19 @@ import { createReadStream, existsSync, linkSync, mkdirSync, renameSync, rmSync }
 import { copyFile } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { attempt } from '../base/attempt.js';
-import { ignore } from '../base/ignore.js';
-import type { Command, Environment } from '../base/processes/programs.js';
-import type { BuildTools, Plan } from '../runner/plan.js';
-import type { WatchRoot } from '../runner/watcher/ignore-rules.js';
-import type { Circumstances } from './circumstances.js';
-import { wantsDebugger } from './debug.js';
-import { holdsTypes } from './generator-inputs.js';
-import { Generator } from './generator.js';
-import { findGenerator, generatorFolder } from './go-generator.js';
-import { GO_SOURCE, GoInputs, LIST_ARGS } from './go-inputs.js';
-import { type Neighbours, neighboursOf } from './go-modules.js';
-import { hashOf, keptPath } from './kept.js';
+import { attempt } from '../../base/attempt.js';
+import { ignore } from '../../base/ignore.js';
+import type { Command, Environment } from '../../base/processes/programs.js';
+import type { BuildTools, Plan } from '../../runner/plan.js';
+import type { WatchRoot } from '../../runner/watcher/ignore-rules.js';
+import type { Circumstances } from '../circumstances.js';
+import { wantsDebugger } from '../debug.js';
+import { Generator } from '../generating/generator.js';
+import { holdsTypes } from '../generating/inputs.js';
+import { hashOf, keptPath } from '../kept.js';
+import { findGenerator, generatorFolder } from './generator.js';
+import { GO_SOURCE, GoInputs, LIST_ARGS } from './inputs.js';
+import { type Neighbours, neighboursOf } from './modules.js';
 
 const NOT_BUILT = [
   '/bin/',

@@ -1,8 +1,8 @@
 import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
-import { type Environment, findUp, isFolder } from '../base/processes/programs.js';
-import { ask } from './ask.js';
-import { textOf } from './sources.js';
+import { type Environment, findUp, isFolder } from '../../base/processes/programs.js';
+import { ask } from '../ask.js';
+import { textOf } from '../sources.js';
 
 const listOf = <Item>(item: v.GenericSchema<Item>) => v.nullish(v.array(item), []);
 

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { type Command, requireProgram } from '../base/processes/programs.js';
-import type { Circumstances } from './circumstances.js';
-import { type GeneratorSpec, userGenerator } from './generator.js';
-import { makeTargets } from './makefile.js';
-import { sourcesIn } from './sources.js';
+import { type Command, requireProgram } from '../../base/processes/programs.js';
+import type { Circumstances } from '../circumstances.js';
+import { type GeneratorSpec, userGenerator } from '../generating/generator.js';
+import { makeTargets } from '../makefile.js';
+import { sourcesIn } from '../sources.js';
 
 const TARGETS = ['generate', 'manifests'];
 /** Kubernetes' own generators. Another directive may need any tool, and do anything. */

@@ -1,14 +1,14 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, join, relative } from 'node:path';
 import * as v from 'valibot';
-import { invalidOption } from '../base/errors.js';
-import type { Command } from '../base/processes/programs.js';
-import type { Plan } from '../runner/plan.js';
-import type { Circumstances } from './circumstances.js';
-import { DEBUGPY } from './debuggers.js';
-import { KOPF_HANDLER, PYTHON_TESTS, PythonStart, STARTS_KOPF } from './python-command.js';
-import { type Source, sourcesIn } from './sources.js';
-import { readToml } from './toml.js';
+import { invalidOption } from '../../base/errors.js';
+import type { Command } from '../../base/processes/programs.js';
+import type { Plan } from '../../runner/plan.js';
+import type { Circumstances } from '../circumstances.js';
+import { DEBUGPY } from '../debuggers.js';
+import { type Source, sourcesIn } from '../sources.js';
+import { readToml } from '../toml.js';
+import { KOPF_HANDLER, PYTHON_TESTS, PythonStart, STARTS_KOPF } from './command.js';
 
 const PROJECT_FILES = /^(pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile)$/;
 const SOURCES = /^(?!\.|test_|flymake_|flycheck_|conftest\.py|setup\.py).*(?<!_test|_flymake)\.py$/;

@@ -1,6 +1,6 @@
 import { basename, join } from 'node:path';
-import type { Mention } from './statement.js';
-import type { Tree } from './tree.js';
+import type { Mention } from '../survey/statement.js';
+import type { Tree } from '../survey/tree.js';
 
 /** Those of a sidecar or a helper script are not the operator's. */
 const BESIDE = /^(sidecars?|scripts?|tools?|utils?|examples?)$/;

@@ -1,14 +1,19 @@
 import { existsSync } from 'node:fs';
 import { basename, delimiter, dirname, join, relative } from 'node:path';
-import { KdevproxyError } from '../base/errors.js';
-import { type Command, type Environment, findProgram, requireProgram } from '../base/processes/programs.js';
-import { withPythonProxyNames } from '../runner/environment/environment.js';
-import type { Inputs } from '../runner/watcher/ignore-rules.js';
-import { pythonHas } from './ask.js';
-import type { Circumstances } from './circumstances.js';
-import { wantsDebugger } from './debug.js';
-import { editableFolders, findEnvironment, type PythonEnvironment } from './python-environment.js';
-import { shebangOf, textOf } from './sources.js';
+import { KdevproxyError } from '../../base/errors.js';
+import {
+  type Command,
+  type Environment,
+  findProgram,
+  requireProgram,
+} from '../../base/processes/programs.js';
+import { withPythonProxyNames } from '../../runner/environment/environment.js';
+import type { Inputs } from '../../runner/watcher/ignore-rules.js';
+import { pythonHas } from '../ask.js';
+import type { Circumstances } from '../circumstances.js';
+import { wantsDebugger } from '../debug.js';
+import { shebangOf, textOf } from '../sources.js';
+import { editableFolders, findEnvironment, type PythonEnvironment } from './environment.js';
 
 export const KOPF_HANDLER = /^\s*@kopf\.(on\.|timer|daemon|index)|^from kopf import .*\bon\b/m;
 /** A file with handlers that is not meant for `kopf run`. */

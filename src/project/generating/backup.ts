@@ -1,10 +1,10 @@
 import { constants, copyFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { attempt } from '../base/attempt.js';
-import { MIB } from '../base/files/text.js';
-import { inTurns, signatureOf, statsOf } from '../runner/watcher/walk.js';
-import { hashOf } from './kept.js';
-import { textOf } from './sources.js';
+import { attempt } from '../../base/attempt.js';
+import { MIB } from '../../base/files/text.js';
+import { inTurns, signatureOf, statsOf } from '../../runner/watcher/walk.js';
+import { hashOf } from '../kept.js';
+import { textOf } from '../sources.js';
 
 const MAX_FILE_BYTES = 32 * MIB;
 const GENERATED = /^(\/\/|#) *Code generated .*DO NOT EDIT|^kind: *CustomResourceDefinition/m;

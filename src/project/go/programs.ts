@@ -1,9 +1,9 @@
 import { basename, join, posix, relative } from 'node:path';
-import { findUp, requireProgram } from '../base/processes/programs.js';
-import { DELVE } from './debuggers.js';
-import { goBuild } from './go-build.js';
-import type { Candidate, Language } from './survey/candidate.js';
-import { EXAMPLES, type Tree } from './survey/tree.js';
+import { findUp, requireProgram } from '../../base/processes/programs.js';
+import { DELVE } from '../debuggers.js';
+import type { Candidate, Language } from '../survey/candidate.js';
+import { EXAMPLES, type Tree } from '../survey/tree.js';
+import { goBuild } from './build.js';
 
 const SOURCE = /^(?!flymake_|flycheck_)[^._].*(?<!_test)\.go$/;
 const FOR_DEVELOPERS = /^((.*-)?tools?|scripts?|codegen|generated|contrib)$/;

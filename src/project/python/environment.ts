@@ -1,10 +1,16 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { attempt } from '../base/attempt.js';
-import { type Environment, findProgram, findUp, isExecutable, isFolder } from '../base/processes/programs.js';
-import { ask } from './ask.js';
-import { textOf } from './sources.js';
+import { attempt } from '../../base/attempt.js';
+import {
+  type Environment,
+  findProgram,
+  findUp,
+  isExecutable,
+  isFolder,
+} from '../../base/processes/programs.js';
+import { ask } from '../ask.js';
+import { textOf } from '../sources.js';
 
 /** Tools that keep a project's environment elsewhere, and how to ask them where. */
 const MANAGERS = [

@@ -1,8 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { attempt } from '../base/attempt.js';
-import { filesLike } from '../runner/watcher/ignore-rules.js';
-import { textOf } from './sources.js';
+import { attempt } from '../../base/attempt.js';
+import { filesLike } from '../../runner/watcher/ignore-rules.js';
+import { textOf } from '../sources.js';
 
 export const GO_SOURCE = /\.go$|\/go\.(mod|sum|work)$/;
 

@@ -1,1 +1,0 @@
-export type { ProjectSettings } from './settings-file.js';
