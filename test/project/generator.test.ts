@@ -78,6 +78,8 @@ describe("a project's generator", () => {
       ['api/v1/copy.go', `${GENERATED}// edited`, false],
       ['config/crd/a.yaml', `${CRD}# edited`, false],
       ['Makefile', 'generate:', true],
+      ['main.go', '//go:generate controller-gen crd\n', true],
+      ['main.go', '//go:generate controller-gen crd\nvar a = 1', false],
     ];
     expect(await build()).to.equal(true);
     for (const [name, text, runs] of saves)
@@ -103,6 +105,12 @@ describe("a project's generator", () => {
   it("runs at every start if it is the user's, whose deletions stand", async () => {
     const { build, nextRun, read } = project('rm -f notes.md', { isAsked: true, hasOutput: false });
     expect([await build(), await nextRun()(), read('notes.md')]).to.eql([true, true, undefined]);
+  });
+
+  it("runs for any other file that it did not write, if it is the user's", async () => {
+    const { build, write } = project('echo $$ > out.json', { isAsked: true, hasOutput: false });
+    await build();
+    expect([await build('out.json'), await build(write('schema.json', '{}'))]).to.eql([false, true]);
   });
 
   for (const [script, warning] of [

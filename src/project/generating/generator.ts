@@ -69,9 +69,11 @@ export class Generator {
     const { cause } = tools;
     const updating = this.#shared.turn.then(async () => {
       const saved = cause.type === 'saved' ? cause.paths : undefined;
-      const isFirstOrAsked = cause.type === 'asked' || !this.#outcome;
-      if ((this.spec.isAsked && isFirstOrAsked) || (await this.#shared.record.isOutdated(saved)))
-        return this.#run(tools, onRun);
+      const { record } = this.#shared;
+      // The user's command may read anything, such as a schema.
+      const isOtherInput = (path: string) => !path.endsWith('.go') && !record.isOutput(path);
+      const mayBeDue = cause.type === 'asked' || !this.#outcome || saved?.some(isOtherInput);
+      if ((this.spec.isAsked && mayBeDue) || (await record.isOutdated(saved))) return this.#run(tools, onRun);
       this.#outcome ??= 'worked';
     });
     this.#shared.turn = updating.catch(ignore);

@@ -10,9 +10,10 @@ import { looksGenerated } from './backup.js';
 
 const NOT_THE_PROJECTS = /^[._]|^(node_modules|vendor|venv|bin|testbin|testdata)$/;
 const API_TYPES = /(^|\/)apis?\/.*\.go$|(^|[/_])types\.go$/;
-const TYPE_MARKER = /^\s*\/\/\s*\+(kubebuilder:(object|validation)|k8s:|genclient)|^\/\/go:generate /m;
+const TYPE_MARKER =
+  /^\s*\/\/\s*\+(kubebuilder:(object|validation)|k8s:|genclient)|^\/\/go:generate .*(-type|-source|GOFILE)/m;
 /** Roles and webhook configurations come from comments, which can stand in any file. */
-const MARKERS = /^\s*\/\/\s*\+kubebuilder:(?!scaffold).*/gm;
+const MARKERS = /^\s*\/\/\s*\+kubebuilder:(?!scaffold).*|^\/\/go:generate .*/gm;
 const TOOLING = /(^|\/)(Makefile|go\.mod)$|\.(mk|proto|sh)$|(^|\/)(hack|(code)?gen|generators?)\//;
 
 /** The files that a generator may read or write. Links are not followed: Bazel's lead to gigabytes. */
@@ -60,7 +61,7 @@ export class GeneratorRecord {
   async isOutdated(saved?: readonly string[]): Promise<boolean> {
     const known = this.#files;
     if (!known) return true;
-    const paths = saved?.filter((path) => !known.get(path)?.isOutput);
+    const paths = saved?.filter((path) => !this.isOutput(path));
     const now = await this.look(paths ?? [...(await projectFiles(this.root)), ...known.keys()]);
     return [...now].some(([path, { digest }]) => digest !== (known.get(path)?.digest ?? ''));
   }
@@ -73,6 +74,10 @@ export class GeneratorRecord {
       now.set(path, isSame ? before : this.#see(path, before?.isOutput ?? false));
     });
     return now;
+  }
+
+  isOutput(path: string): boolean {
+    return this.#files?.get(path)?.isOutput ?? false;
   }
 
   /** Whether this is what the generator wrote there last. */

@@ -22,8 +22,10 @@ export function watchScopeOf(
 export function describeScope(scope: WatchScope | undefined): string {
   const shown = (path: string) => (relative('', path).startsWith('..') ? path : relative('', path) || '.');
   const { roots = [] } = scope ?? {};
-  const liesInAnother = ({ path }: WatchRoot) =>
-    roots.some((outer) => !outer.only && path.startsWith(`${outer.path}/`));
+  const liesInAnother = ({ path, only }: WatchRoot) =>
+    roots.some(
+      (outer) => !outer.only && (path.startsWith(`${outer.path}/`) || (only && path === outer.path)),
+    );
   const names = roots
     .filter((root) => !liesInAnother(root))
     .map(({ path, only }) => (only && isFolder(path) ? `source files in ${shown(path)}` : shown(path)));

@@ -8,10 +8,17 @@ describe('the list of what is watched', () => {
     const roots = [
       { path: resolve('op') },
       { path: resolve('op/config/crd'), only },
+      { path: resolve('op'), only },
       { path: resolve('op.env') },
+      { path: resolve('.'), only },
       { path: resolve('lib'), only },
       { path: resolve('lib/data.json') },
     ];
-    expect(describeScope(watchScopeOf(roots, []))).to.equal('op, op.env, lib, lib/data.json');
+    expect(describeScope(watchScopeOf(roots, []))).to.equal(
+      'op, op.env, source files in ., lib, lib/data.json',
+    );
+    expect(describeScope(watchScopeOf([{ path: resolve('.') }, { path: resolve('.'), only }], []))).to.equal(
+      '.',
+    );
   });
 });
