@@ -296,11 +296,12 @@ describe('what is worked out for a run', () => {
     expect(lines.join('\n')).to.match(/^the Deployment is not taken: .*shop/m);
   });
 
-  it('takes the Deployment of a chart', async function () {
+  it('takes the Deployment of a chart, whose dependencies need not be there', async function () {
     needProgram(this, 'helm');
     const root = tempFolder({
       ...ONE,
-      'charts/shop/Chart.yaml': 'apiVersion: v2\nname: shop\nversion: 1.0.0',
+      'charts/shop/Chart.yaml':
+        'apiVersion: v2\nname: shop\nversion: 1.0.0\ndependencies: [{name: db, version: 1.0.0, repository: "https://charts.invalid"}]',
       'charts/shop/values.yaml': 'mode: fast',
       'charts/shop/templates/deployment.yaml': deployment('x-operator', {
         args: ['--mode={{ .Values.mode }}'],

@@ -1,11 +1,12 @@
-import { mkdir, readdir, symlink } from 'node:fs/promises';
+import { mkdir, readdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
-import { type Manifest, manifestsIn } from '../../base/files/manifests.js';
+import { MANIFEST, type Manifest, manifestsIn } from '../../base/files/manifests.js';
+import { readYamlFile } from '../../base/files/yaml.js';
 import { listOf, type OneOrMany } from '../../base/options/options.js';
 import { CRD_KIND, CrdSpec } from '../../kube/crd.js';
-import { localDependencies } from './inputs.js';
+import { CHART_NAME, localDependencies } from './inputs.js';
 import { type Capabilities, findTool, inScratchFolder, render, type Rendering } from './renderers.js';
 
 /** As the flags of `helm install`. */
@@ -15,6 +16,8 @@ export interface ChartSettings {
   readonly releaseNamespace?: string | undefined;
   readonly values?: OneOrMany | undefined;
   readonly set?: OneOrMany | undefined;
+  /** Only the chart's own objects are wanted, so dependencies that were never downloaded are left out. */
+  readonly isOwnPartEnough?: boolean | undefined;
 }
 
 /** `helm install` runs none of the hooks for tests, upgrades and removal. */
@@ -23,6 +26,8 @@ const OtherHook = v.object({
     annotations: v.object({ 'helm.sh/hook': v.pipe(v.string(), v.excludes('install')) }),
   }),
 });
+const Depending = v.looseObject({ dependencies: v.array(v.looseObject({ name: v.string() })) });
+const PACKED = /-v?\d+\.\d+\.\d+.*\.tgz$/;
 const Crd = v.object({ kind: v.literal(CRD_KIND), spec: CrdSpec });
 
 /** Helm prints the files of `crds/` before this. */
@@ -54,13 +59,26 @@ async function stage(folder: string, staged: string, parents: readonly string[] 
   const packed = await readdir(join(folder, 'charts')).catch(() => []);
   const names = [
     ...(await readdir(folder)).filter((name) => name !== 'charts' && name !== '.git'),
-    ...packed
-      .filter((name) => !local.has(name.replace(/-v?\d+\.\d+\.\d+.*\.tgz$/, '')))
-      .map((name) => `charts/${name}`),
+    ...packed.filter((name) => !local.has(name.replace(PACKED, ''))).map((name) => `charts/${name}`),
   ];
   await mkdir(join(staged, 'charts'), { recursive: true });
   await Promise.all(names.map((name) => symlink(join(folder, name), join(staged, name))));
   for (const [name, path] of local) await stage(path, join(staged, 'charts', name), [...parents, folder]);
+}
+
+/** The text of Chart.yaml without the dependencies that are not on this disk. Nothing if it has them all. */
+async function withoutMissing(folder: string): Promise<string | undefined> {
+  const [chart] = await readYamlFile(join(folder, CHART_NAME), MANIFEST).catch(() => []);
+  if (!v.is(Depending, chart)) return undefined;
+  const packed = await readdir(join(folder, 'charts')).catch(() => []);
+  const present = [
+    ...packed.map((name) => name.replace(PACKED, '')),
+    ...(await localDependencies(folder)).keys(),
+  ];
+  const dependencies = chart.dependencies.filter(({ name }) => present.includes(name));
+  return dependencies.length < chart.dependencies.length
+    ? JSON.stringify({ ...chart, dependencies })
+    : undefined;
 }
 
 /** The folder's name, as far as Helm's rules for names allow. */
@@ -106,9 +124,15 @@ export async function renderChart(
     );
   }
 
-  if ((await localDependencies(folder)).size === 0) return install(folder);
+  const reduced = settings.isOwnPartEnough && (await withoutMissing(folder));
+  if (!reduced && (await localDependencies(folder)).size === 0) return install(folder);
   return inScratchFolder(async (staged) => {
     await stage(folder, staged);
+    if (reduced) {
+      // It is a link to the user's file.
+      await rm(join(staged, CHART_NAME));
+      await writeFile(join(staged, CHART_NAME), reduced);
+    }
     return install(staged);
   });
 }

@@ -103,7 +103,11 @@ function unrendered(source: string, definition: Definition, tree: Tree): Deploye
 }
 
 async function rendered(source: string, workload: Workload, identity: Identity, env: Environment) {
-  const path = new ManifestPath(source, { environment: () => Promise.resolve(env), warn: ignore });
+  const path = new ManifestPath(source, {
+    environment: () => Promise.resolve(env),
+    warn: ignore,
+    isOwnPartEnough: true,
+  });
   const manifests = await path.read();
   const all = manifests.flatMap(({ object }) => workloadOf(object, source));
   const same = all.filter(({ labels }) => workload.definition && labels[0]!.endsWith(workload.labels[0]!));
