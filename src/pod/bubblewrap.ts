@@ -25,7 +25,7 @@ function program(name: string, source: string): string {
  * Entering a mount namespace changes the working folder to its root. A shell could go back too, but drops
  * variables with unusual names. `nice` keeps `env` from taking a program's path with a `=` for a variable.
  */
-const backToPwd = () => [
+export const backToPwd = () => [
   program('env', 'coreutils'),
   '-S',
   '-C ${PWD}',
@@ -61,7 +61,7 @@ async function openView({ args, links, signature }: MountPlan): Promise<View> {
   }
 }
 
-async function tryOut([command = '', ...args]: readonly string[]): Promise<void> {
+export async function tryOut([command = '', ...args]: readonly string[]): Promise<void> {
   await promisify(execFile)(command, [...args, '/bin/sh', '-c', ':'], { env: { PWD: '/' } });
 }
 

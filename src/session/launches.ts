@@ -67,8 +67,8 @@ export function launchesOf(
       );
       if (run.child !== 'none' || writeEnv) run.events.emit('environment', env);
       if (writeEnv) await writeEnvFile(writeEnv, added, warn);
-      // Those of a Deployment have been expanded already.
-      return { args: args === own.args ? args.map((arg) => expanded(arg, env)) : args, wrapper, env };
+      // Those that a Deployment gave have been expanded already.
+      return { args: args.map((arg) => (own.args.includes(arg) ? expanded(arg, env) : arg)), wrapper, env };
     },
     ownEnvironment: () => ({ ...fromFeatures, ...pointing() }),
     async afterExit() {

@@ -18,6 +18,9 @@ export type LibraryRunOptions = InLibrary<RunOptions>;
 const firstGiven = (options: object, isMeant: (name: string) => boolean) =>
   Object.entries(options).find(([name, value]) => value !== undefined && isMeant(name))?.[0];
 
+/** The `pods` rules of each sandbox that this process runs. A proxy to it needs them for the cluster's network. */
+export const podRules = new WeakMap<object, ProxyOptions['pods']>();
+
 /** Takes a sandbox that runs already out of the options. */
 export function separateSandbox<Options extends InLibrary<object>>({ sandbox, ...rest }: Options) {
   // A wrong value is left for the check of the options.
@@ -34,7 +37,8 @@ export function separateSandbox<Options extends InLibrary<object>>({ sandbox, ..
       `the option "${tooLate}" cannot change a sandbox that runs`,
       'Give it to startSandbox.',
     );
-  return { options: { ...rest, sandbox: true }, sharedSandbox: sandbox.kubeconfigPath };
+  const options = { ...rest, sandbox: true, pods: podRules.get(sandbox) };
+  return { options, sharedSandbox: sandbox.kubeconfigPath };
 }
 
 const preparedForms = new WeakMap<Proxy, PreparedProxy>();

@@ -11,6 +11,7 @@ import type { SandboxSettings } from '../sandbox/options.js';
 import { serveControls } from '../sandbox/remote-controls.js';
 import { withReset } from '../sandbox/reset/reset.js';
 import type { Sandbox as BareSandbox } from '../sandbox/sandbox.js';
+import { podRules } from './lifetimes.js';
 import { checkLibraryOptions, optionsIn, refuseRunnerOptions } from './options.js';
 import { type CommandExtras, openStandalone } from './proxy.js';
 
@@ -50,13 +51,19 @@ export function launchSandbox(options: SandboxOptions, extras: CommandExtras = {
   const { signal } = options;
   return CleanupStack.guard(async (cleanup) => {
     const sandbox = await open(options, extras, cleanup);
-    const { kubeconfigPath, clusters, setPods } = sandbox;
+    const { kubeconfigPath, clusters } = sandbox;
     const controls = await withReset(sandbox);
     cleanup.use(await serveControls(controls, kubeconfigPath));
     signal?.throwIfAborted();
     const close = () => cleanup.close();
     cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
-    return { kubeconfigPath, clusters, ...controls, setPods, close, [Symbol.asyncDispose]: close };
+    const setPods: Sandbox['setPods'] = (pods, folder) => {
+      sandbox.setPods(pods, folder);
+      podRules.set(started, pods);
+    };
+    const started = { kubeconfigPath, clusters, ...controls, setPods, close, [Symbol.asyncDispose]: close };
+    podRules.set(started, options.pods);
+    return started;
   }).catch((error: unknown) => {
     throw signal?.aborted ? abortedError(signal) : error;
   });
