@@ -149,6 +149,13 @@ describe("a project's generator", () => {
     expect(await refusal(build(write('api/v1/kinds.go', 'broken')))).to.match(/^COMMAND_FAILED/);
   });
 
+  it("does not fail a second program's build where it never could run", async () => {
+    const { build, program, write } = project('exit 1');
+    const second = program();
+    await Promise.all([build(), second()]);
+    expect(await second(write('api/v1/kinds.go', 'package v2'))).to.equal(true);
+  });
+
   it('is tried again at the next start after it could not run', async () => {
     const { build, nextRun } = project('exit 1');
     expect([await build(), await build('c/c.go'), await nextRun()()]).to.eql([true, false, true]);

@@ -22,7 +22,7 @@ export interface GeneratorSpec {
 }
 
 /** The programs of one project take turns, so that the second finds the work done. */
-const shared = new Map<string, { record: GeneratorRecord; turn: Promise<unknown> }>();
+const shared = new Map<string, { record: GeneratorRecord; turn: Promise<unknown>; hasFailed?: boolean }>();
 
 export function userGenerator({
   generate,
@@ -74,7 +74,7 @@ export class Generator {
       const isOtherInput = (path: string) => !path.endsWith('.go') && !record.isOutput(path);
       const mayBeDue = cause.type === 'asked' || !this.#outcome || saved?.some(isOtherInput);
       if ((this.spec.isAsked && mayBeDue) || (await record.isOutdated(saved))) return this.#run(tools, onRun);
-      this.#outcome ??= 'worked';
+      this.#outcome ??= this.#shared.hasFailed ? 'failed' : 'worked';
     });
     this.#shared.turn = updating.catch(ignore);
     return updating;
@@ -101,6 +101,7 @@ export class Generator {
     // Once it has worked on this machine, a failure is the code's and must not be passed over.
     if (failure && (this.#outcome === 'worked' || !hasOutput || codeOf(failure) === 'ABORTED')) throw failure;
     record.note(before, touched);
+    this.#shared.hasFailed = !!failure;
     this.#outcome = failure ? 'failed' : 'worked';
     if (!failure) return record.store();
     const reason = explain(failure).replace(/^the build failed: |\.$/g, '');
