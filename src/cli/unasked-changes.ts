@@ -12,11 +12,12 @@ const CHANGES: Readonly<Record<string, readonly string[]>> = {
   crds: ['overwriteCrds', 'installCrds'],
   webhooks: [],
   deployment: PLACE_OPTIONS.filter((name) => name !== 'deployment' && name !== 'inPod'),
+  intercept: ['relayImage'],
   owner: [],
 };
 
 /** These undo someone else's work. They hold only where the file itself leads. */
-const FORCES = ['overwriteCrds', 'scaleDown'] as const;
+const FORCES = ['overwriteCrds', 'scaleDown', 'intercept'] as const;
 
 /** Gives these settings the values of the flags, as if there were no file, and says which the file had. */
 function byFlagOnly(invocation: Invocation, names: readonly string[], reason: string): CommandSettings {

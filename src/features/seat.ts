@@ -4,13 +4,16 @@ import type { OwnDeployment } from '../project/own-deployment.js';
 import { cache } from './cache/feature.js';
 import type { Hooks, Run } from './feature.js';
 import { identity } from './identity/feature.js';
+import { intercept } from './intercept/feature.js';
 import { leases } from './leases/feature.js';
 import type { AttachedCluster, SharedFeatures } from './shared.js';
 import { standIn } from './stand-in/feature.js';
 import type { FeatureOptions } from './index.js';
 
 /** The options that may differ between the children of one proxy. */
-export const SEAT_OPTIONS = [leases, standIn, cache, identity].flatMap(({ options }) => Object.keys(options));
+export const SEAT_OPTIONS = [leases, standIn, intercept, cache, identity].flatMap(({ options }) =>
+  Object.keys(options),
+);
 
 /** Those of them that name the place which one child takes, and no other. */
 export const PLACE_OPTIONS = Object.keys(standIn.options);
@@ -32,15 +35,17 @@ export async function prepareSeatFeatures(
 ) {
   const electing = await leases.prepare(options, run);
   const standing = await standIn.prepare(options, run, { ownDeployment, servingCerts: shared.servingCerts });
+  const intercepting = await intercept.prepare(options, run);
   const caching = await cache.prepare(options, run);
   const acting = await identity.prepare(options, run);
-  const hooks: (Hooks | undefined)[] = [electing, standing, caching];
+  const hooks: (Hooks | undefined)[] = [electing, standing, intercepting, caching];
 
   async function attach(
     { cluster, layers }: AttachedCluster,
     all: readonly Cluster[],
   ): Promise<ChildsCluster> {
     const place = await standing?.attach(cluster, all);
+    await intercepting?.attach(cluster);
     const assumed = await acting.assume(cluster, place?.account);
     const { layer: tracking, own } = electing.attach(cluster, place?.keepsLease);
     const observing = [

@@ -15,10 +15,11 @@ export interface Options extends WorkloadOptions {
 }
 
 function settingsOf(given: Options, own: OwnDeployment | undefined): StandInSettings | undefined {
-  const { deployment, container, lease, scaleDown = false, readOnly, dryRun } = given;
+  const { deployment, container, lease, scaleDown = false, besideDeployed = false, readOnly, dryRun } = given;
   const common = {
     lease: lease === undefined ? undefined : parseNamed('--lease', lease),
     scaleDown,
+    besideDeployed,
     hasOwnNamespace: Boolean(given.namespace),
     besideFlag: readOnly ? '--read-only' : dryRun ? '--dry-run' : undefined,
   };

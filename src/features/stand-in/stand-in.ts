@@ -22,6 +22,7 @@ export interface StandInSettings {
   readonly container: string | undefined;
   readonly lease: Named | undefined;
   readonly scaleDown: boolean;
+  readonly besideDeployed: boolean;
   /** The user has given `--namespace`. */
   readonly hasOwnNamespace: boolean;
   /** The guard that stores nothing, if one is on. The child then runs beside the deployed copy. */
@@ -92,7 +93,7 @@ export async function planStandIn(
   // A sandbox's Pods are simulated, so no copy runs there.
   const takesOver = !besideFlag && (!isSandbox || scaleDown || election.leases.length > 0);
   const takeover = takesOver
-    ? await planTakeover({ cluster, deployment, pods, election }, scaleDown, run)
+    ? await planTakeover({ cluster, deployment, pods, election }, settings, run)
     : undefined;
   const beside = besideFlag ? `${besideFlag} takes nothing over: running beside` : 'standing in for';
   logger.info(

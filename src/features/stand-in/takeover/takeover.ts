@@ -26,6 +26,11 @@ export interface Place {
   readonly election: Election;
 }
 
+interface Flags {
+  readonly scaleDown: boolean;
+  readonly besideDeployed: boolean;
+}
+
 export interface Takeover {
   /** Refuses the child's writes while we do not lead. */
   readonly layer: Layer;
@@ -66,18 +71,18 @@ function cannotHoldBack({ deployment, election }: Place): KdevproxyError {
   return new KdevproxyError(
     'PLACE_TAKEN',
     `${titleOf(deployment)} runs and its Pods hold no Lease, so it would act beside your operator`,
-    { hint: `${stop}, ${RUN_BESIDE}.${byName}` },
+    { hint: `${stop}, ${RUN_BESIDE}. If both may write, add --beside-deployed.${byName}` },
   );
 }
 
 /** Makes every check that can be made before a change. Gives nothing if no copy has to be held back. */
-export async function planTakeover(place: Place, mayScale: boolean, run: Run): Promise<Takeover | undefined> {
+export async function planTakeover(place: Place, flags: Flags, run: Run): Promise<Takeover | undefined> {
   const { cluster, deployment, pods, election } = place;
   const { logger, cleanup } = run;
   // The cluster's own client gives up with the run's signal, and what we take must be given back after that.
   const client = new KubeClient(cluster.handler);
   const [name, me] = [nameOf(deployment), newStandInName()];
-  const scalesDown = mayScale || notedCount(deployment) !== undefined;
+  const scalesDown = flags.scaleDown || notedCount(deployment) !== undefined;
   const holders = new Map<string, LeaseHolder>();
 
   /** An elector that has lost once may never stand again, as Java's do not. */
@@ -128,8 +133,9 @@ export async function planTakeover(place: Place, mayScale: boolean, run: Run): P
   for (const lease of election.leases) planToHold(lease, false);
   const scaleDown = scalesDown ? await planScaleDown() : undefined;
   if (holders.size === 0) {
-    if (pods.length > 0) throw cannotHoldBack(place);
-    logger.info(`${name} has no Pods, so there is no deployed copy to hold back`);
+    if (pods.length === 0) logger.info(`${name} has no Pods, so there is no deployed copy to hold back`);
+    else if (flags.besideDeployed) logger.info(`the Pods of ${name} hold no Lease, and go on beside yours`);
+    else throw cannotHoldBack(place);
     return undefined;
   }
 
