@@ -46,6 +46,13 @@ function smallestOf(items: readonly (Item | undefined)[]): Item | undefined {
   );
 }
 
+/** That of the outdated object of the same name, or else of a neighbour in the list. */
+function namespaceGuesser(shelf: Shelf, entries: readonly Entry[], found: readonly (Item | undefined)[]) {
+  const current = new Set(found);
+  const outdated = new Map(shelf.items.filter((item) => !current.has(item)).map((item) => [item.name, item]));
+  return (at: number) => (outdated.get(entries[at]!.name) ?? found[at - 1] ?? found[at + 1])?.namespace;
+}
+
 /** The objects of a census: from the shelf, and the rest from the server. Throws if the plain call is as quick. */
 export async function gather(
   { entries, meta, lacksUids }: Census,
@@ -62,9 +69,17 @@ export async function gather(
   if (missing.length > 0 && (missing.length === entries.length || (missing.length > CONCURRENCY && !pays)))
     throw new Error(`${missing.length} of its ${entries.length} objects have changed`);
 
-  async function fetchItem(entry: Entry): Promise<Item> {
+  async function lookUp(entry: Entry): Promise<Item | undefined> {
     const { bytes } = await asker.read(targetFor(query, entry, meta.resourceVersion));
-    const item = codec.readList(bytes).items.find((each) => fits(each, entry));
+    return codec.readList(bytes).items.find((each) => fits(each, entry));
+  }
+  // To find a name without its namespace, the server reads every object of the kind. So a likely one is tried first.
+  const likelyNamespace =
+    lacksUids && missing.length > 0 ? namespaceGuesser(shelf, entries, items) : undefined;
+  async function fetchItem(entry: Entry, guess?: string): Promise<Item> {
+    const guessed =
+      guess && entry.namespace === undefined ? await lookUp({ ...entry, namespace: guess }) : undefined;
+    const item = guessed ?? (await lookUp(entry));
     if (!item) {
       shelf.release();
       throw new Error('an object is not the one that the server named');
@@ -76,7 +91,9 @@ export async function gather(
   const sample = lacksUids && !query.parameters.continue && smallestOf(items);
   await Promise.all([
     sample && fetchItem(sample),
-    pMap(missing, async (at) => (items[at] = await fetchItem(entries[at]!)), { concurrency: CONCURRENCY }),
+    pMap(missing, async (at) => (items[at] = await fetchItem(entries[at]!, likelyNamespace?.(at))), {
+      concurrency: CONCURRENCY,
+    }),
   ]);
   return items.map((item) => item!);
 }

@@ -46,6 +46,10 @@ export class Shelf implements Held {
     return this.#byName.size;
   }
 
+  get items(): Item[] {
+    return [...this.#byName.values()];
+  }
+
   get metadataBytes(): number {
     return this.#metadataBytes;
   }

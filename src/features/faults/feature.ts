@@ -12,6 +12,8 @@ import type { Active, Run } from '../feature.js';
 import { Faults } from './faults.js';
 import type { ActiveFault, FaultRule } from './rule.js';
 
+export type { ActiveFault, FaultRule } from './rule.js';
+
 // What a rule says is checked when it is added, with better messages.
 const Rule = v.union([v.string(), v.record(v.string(), v.unknown())]);
 

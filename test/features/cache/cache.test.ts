@@ -184,6 +184,27 @@ describe('the cache', () => {
     expect([now.isWarm, names(now), names(then)]).to.eql([true, ['map-0', 'map-2'], ['map-1', 'map-2']]);
   });
 
+  it('asks for a changed object in its own namespace, though a table names none', async () => {
+    const run = uniqueName('run');
+    const path = configMaps(await newNamespace(WEST));
+    const annotations = { applied: 'x'.repeat(200_000) };
+    for (const name of ['a', run])
+      await direct(WEST).create(path, { metadata: { name, labels: { run }, annotations } });
+    const { list } = await cachingProxy(WEST);
+    const everywhere = `/api/v1/configmaps?labelSelector=run%3D${run}`;
+    await list(everywhere);
+    await direct(WEST).patch(`${path}/${run}`, { data: { a: 'new' } });
+    const answer = await list(everywhere);
+    expect([answer.isWarm, answer.json().items[1].data]).to.eql([true, { a: 'new' }]);
+    const lookUps = (await sharedSandbox())
+      .auditEvents(WEST)
+      .filter(
+        ({ stage, requestURI }) =>
+          stage === 'RequestReceived' && requestURI.includes(`metadata.name%3D${run}`),
+      );
+    expect(lookUps.map(({ requestURI }) => requestURI.split('?')[0])).to.eql([path]);
+  });
+
   it('tells apart objects of one name that etcd wrote in one revision', async () => {
     const run = uniqueName('run');
     const namespaces = [await newNamespace(WEST), await newNamespace(WEST)];
