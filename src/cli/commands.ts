@@ -1,4 +1,5 @@
 import { type OptionTable, path, texts, toggle } from '../base/options/spec.js';
+import { CHECK_GROUPS } from '../session/check-options.js';
 import { GROUPS } from '../session/options.js';
 import { SANDBOX_GROUPS } from '../session/sandbox.js';
 import type { Command } from './command.js';
@@ -33,6 +34,19 @@ export const COMMANDS: readonly Command[] = [
       ['test --rbac-check config/rbac -- go test ./test/e2e', 'Also fail if the role lacks a right'],
     ],
     load: () => import('./test.js'),
+  },
+  {
+    usage: 'check [operator]',
+    about: "Find an operator's bugs, by repeating a scenario with crashes, errors, lag and stale reads",
+    groups: CHECK_GROUPS,
+    sandbox: 'always',
+    takesRest: true,
+    examples: [
+      ['check', 'The operator in this folder, with its samples: create, delete, create again'],
+      ['check --step small.yaml --step large.yaml', 'Manifests to apply, or shell commands, in this order'],
+      ['check --budget 10m --report check.html -- ./e2e.sh', 'One command as the scenario'],
+    ],
+    load: () => import('./check.js'),
   },
   {
     usage: 'init [path]',

@@ -9,6 +9,7 @@ import { PROJECT_OPTIONS } from '../project/options.js';
 import { ENVIRONMENT_OPTIONS } from '../runner/environment/options.js';
 import { WATCH_OPTIONS } from '../runner/watcher/options.js';
 import { SANDBOX_OPTIONS } from '../sandbox/options.js';
+import { CHECK_OPTIONS } from './check-options.js';
 
 const OUTPUT_OPTIONS = {
   logLevel: choice('How much to say on stderr (info)', ['error', 'warn', 'info', 'debug']),
@@ -17,6 +18,7 @@ const OUTPUT_OPTIONS = {
 
 /** Every table of options, under its heading in the help. */
 const TABLES: readonly { readonly group: string; readonly options: OptionTable }[] = [
+  { group: 'Check', options: CHECK_OPTIONS },
   { group: 'Runner', options: { ...WATCH_OPTIONS, ...PROJECT_OPTIONS } },
   { group: 'Environment', options: ENVIRONMENT_OPTIONS },
   { group: 'Target', options: CHOICE_OPTIONS },
@@ -59,8 +61,8 @@ export function checkLibraryOptions(options: object): void {
   }
 }
 
-/** These mean something to the command alone. */
-const COMMAND_ONLY = ['logLevel', 'logFormat', 'appendServerPath'];
+/** These mean something to the command, or to a check, alone. */
+const COMMAND_ONLY = ['logLevel', 'logFormat', 'appendServerPath', ...Object.keys(CHECK_OPTIONS)];
 
 export function refuseUnusedOptions(options: object, ...alsoUnused: readonly string[]): void {
   const name = [...COMMAND_ONLY, ...alsoUnused].find((each) => Reflect.get(options, each) !== undefined);

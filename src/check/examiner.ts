@@ -1,0 +1,234 @@
+import { codeOf, explain } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
+import type { Lane } from './lane.js';
+import type { Learner } from './learner.js';
+import type { CheckReport, Finding, TrialResult, TrialSummary } from './report/report.js';
+import { describeDifference } from './report/words.js';
+import { type Run, runScenario, type Script } from './run.js';
+import type { Step } from './scenario.js';
+import type { Names } from './state/names.js';
+import { type Symptom, symptomsOf } from './symptoms.js';
+import { describeTrial, PATTERN_OF, type Trial } from './trial.js';
+
+/** How much longer than usual a command may take when its trial is repeated. It may have a time limit of its own. */
+const PATIENT_OVERTIME_MS = 75_000;
+/** Clean runs that a finding must survive, and the most that doubts can call for. */
+const [MIN_CLEAN_RUNS, MAX_CLEAN_RUNS] = [5, 12];
+
+/** A trial that went wrong once. */
+interface Suspect {
+  readonly trial: Trial;
+  readonly run: Run;
+}
+
+/** One that has done so again. */
+interface Proven extends Suspect {
+  readonly again: Run;
+  readonly alike: Trial[];
+}
+
+export const summaryOfTrial = (trial: Trial): TrialSummary => {
+  const { verb, resource, namespace, name, group, subresource, cluster } = trial.target;
+  return {
+    id: trial.id,
+    pattern: PATTERN_OF[trial.mishap],
+    step: trial.step,
+    trigger: { verb, resource, namespace, name, group, subresource, cluster },
+    description: describeTrial(trial),
+  };
+};
+
+const writesOf = ({ calls }: Run, steps: number) =>
+  Array.from({ length: steps }, (_, index) =>
+    calls.log
+      .filter(({ step }) => step === index + 1)
+      .map(({ text, isMishap }) => (isMishap ? `! ${text}` : text)),
+  );
+
+const isAmong = (some: readonly Symptom[], all: readonly Symptom[]) =>
+  some.every(({ signature }) => all.some((each) => each.signature === signature));
+
+/** Runs trials, and lets nothing become a finding that has not happened twice, and never without a fault. */
+export class Examiner {
+  readonly #learner: Learner;
+  readonly #steps: readonly Step[];
+  readonly #logger: Logger;
+  /** Those that the plan was made with. */
+  readonly #names: Names;
+  readonly #results = new Map<Trial, Pick<TrialResult, 'outcome' | 'reason' | 'seconds'>>();
+  readonly #proven: Proven[] = [];
+  /** Suspects that are being run again, each with those that wait to hear how that ends. */
+  readonly #onTrial = new Map<Suspect, Suspect[]>();
+
+  constructor(learner: Learner, steps: readonly Step[], logger: Logger) {
+    this.#learner = learner;
+    this.#steps = steps;
+    this.#logger = logger;
+    this.#names = learner.baseline.names;
+  }
+
+  get progress(): { done: number; findings: number } {
+    return { done: this.#results.size, findings: this.#proven.length };
+  }
+
+  /** Rejects only for an abort. */
+  async examine(trial: Trial, lane: Lane, signal: AbortSignal): Promise<void> {
+    const startedAt = performance.now();
+    try {
+      const run = await this.#strike(trial, lane, { signal });
+      if (typeof run === 'string') this.#note(trial, 'inconclusive', run);
+      else if (this.#symptoms(run).length === 0) this.#note(trial, 'held');
+      else await this.#pursue({ trial, run }, lane, signal);
+    } catch (error) {
+      if (codeOf(error) === 'ABORTED' || signal.aborted) throw error;
+      this.#logger.warn(`the trial ${trial.id} could not be run: ${explain(error)}`);
+      this.#note(trial, 'inconclusive', explain(error));
+    }
+    const result = this.#results.get(trial)!;
+    this.#results.set(trial, { ...result, seconds: Math.round(performance.now() - startedAt) / 1000 });
+    this.#logger.debug(`${trial.id}: ${result.outcome}: step ${trial.step}: ${describeTrial(trial)}`);
+  }
+
+  /** Once, and with all patience, since it has been proven before. */
+  async replay(trial: Trial, lane: Lane, changes: Partial<Script>): Promise<void> {
+    const run = await this.#strike(trial, lane, { ...this.#patiently(), ...changes });
+    if (typeof run === 'string') return this.#note(trial, 'inconclusive', run);
+    this.#note(trial, 'held');
+    this.#proven.push({ trial, run, again: run, alike: [] });
+  }
+
+  /** Everything is judged anew, since clean runs that came later may have shown more to be noise. */
+  conclude(planned: readonly Trial[]): Pick<CheckReport, 'findings' | 'results'> {
+    const proven = this.#proven
+      .map((each) => ({ ...each, alike: [...each.alike], symptoms: this.#recurring(each) }))
+      .toSorted(
+        (one, other) =>
+          other.symptoms.length - one.symptoms.length ||
+          planned.indexOf(one.trial) - planned.indexOf(other.trial),
+      );
+    const causes: typeof proven = [];
+    const outcomes = new Map<Trial, TrialResult['outcome']>();
+    for (const each of proven) {
+      for (const trial of [each.trial, ...each.alike])
+        outcomes.set(trial, each.symptoms.length > 0 ? 'failed' : 'held');
+      if (each.symptoms.length === 0) continue;
+      const cause = causes.find(
+        ({ trial, symptoms }) =>
+          PATTERN_OF[trial.mishap] === PATTERN_OF[each.trial.mishap] && isAmong(each.symptoms, symptoms),
+      );
+      if (cause) cause.alike.push(each.trial, ...each.alike);
+      else causes.push(each);
+    }
+    const findings = causes
+      .toSorted((one, other) => planned.indexOf(one.trial) - planned.indexOf(other.trial))
+      .map(({ trial, again, alike, symptoms }): Finding => ({
+        ...summaryOfTrial(trial),
+        seenInStep: Math.max(again.steps.length, 1),
+        differences: symptoms.map(({ difference }) => difference),
+        alike: alike.map(summaryOfTrial),
+        writes: {
+          clean: writesOf(this.#learner.baseline.runs[0]!, again.steps.length),
+          faulty: writesOf(again, again.steps.length),
+        },
+      }));
+    const results = planned.map((trial): TrialResult => {
+      const result = this.#results.get(trial) ?? { outcome: 'skipped', seconds: 0 };
+      const outcome = outcomes.get(trial);
+      return { ...summaryOfTrial(trial), ...(outcome ? { outcome, seconds: result.seconds } : result) };
+    });
+    return { findings, results };
+  }
+
+  #note(trial: Trial, outcome: TrialResult['outcome'], reason?: string): void {
+    this.#results.set(trial, {
+      outcome,
+      seconds: this.#results.get(trial)?.seconds ?? 0,
+      ...(reason && { reason }),
+    });
+  }
+
+  #symptoms(run: Run): Symptom[] {
+    const { baseline, flaky } = this.#learner;
+    return run.failure && flaky.has(run.failure.type) ? [] : symptomsOf(run, baseline, this.#steps);
+  }
+
+  #recurring({ run, again }: Pick<Proven, 'run' | 'again'>): Symptom[] {
+    const first = this.#symptoms(run);
+    return this.#symptoms(again).filter((symptom) => isAmong([symptom], first));
+  }
+
+  #patiently(): Partial<Script> {
+    const { patienceMs, waitMs } = this.#learner;
+    return {
+      waitMs: (step) => Math.max(patienceMs, waitMs(step)),
+      overtimeMs: Math.max(PATIENT_OVERTIME_MS, patienceMs),
+    };
+  }
+
+  /** A run in which the mishap happened, or else the reason that there is none. */
+  async #strike(trial: Trial, lane: Lane, changes: Partial<Script>): Promise<Run | string> {
+    const script = this.#learner.script({
+      trial: { ...trial, names: this.#names },
+      overtimeMs: 3 * this.#learner.waitMs(trial.step),
+      ...changes,
+    });
+    let reason = '';
+    for (let tries = 0; tries < 2; tries++) {
+      const run = await runScenario(lane, script);
+      if (run.failure && lane.hasMetTakenPort()) reason = 'a port of the operator was taken';
+      else if (run.hasStruck) return run;
+      else reason = run.failure ? 'the run failed before its trigger' : 'its trigger never came';
+    }
+    return reason;
+  }
+
+  async #pursue(suspect: Suspect, lane: Lane, signal: AbortSignal): Promise<void> {
+    const { trial, run } = suspect;
+    const symptoms = this.#symptoms(run);
+    if (symptoms.length === 0) return this.#note(trial, 'held');
+    this.#logger.debug(
+      `${trial.id}: ${symptoms.map(({ difference }) => describeDifference(difference)).join('; ')}`,
+    );
+    this.#note(trial, 'inconclusive', 'it went wrong, and was not run again');
+    const explains = (other: Trial, known: readonly Symptom[]) =>
+      PATTERN_OF[other.mishap] === PATTERN_OF[trial.mishap] && isAmong(symptoms, known);
+    const cause = this.#proven.find((each) => explains(each.trial, this.#recurring(each)));
+    if (cause) return void cause.alike.push(trial);
+    for (const [other, waiting] of this.#onTrial)
+      if (explains(other.trial, this.#symptoms(other.run))) return void waiting.push(suspect);
+
+    const waiting: Suspect[] = [];
+    this.#onTrial.set(suspect, waiting);
+    await this.#prove(suspect, lane, signal).finally(() => this.#onTrial.delete(suspect));
+    for (const each of waiting) await this.#pursue(each, lane, signal);
+  }
+
+  async #prove({ trial, run: first }: Suspect, lane: Lane, signal: AbortSignal): Promise<void> {
+    const learner = this.#learner;
+    const runs = [first];
+    // What depends on a race need not happen every time.
+    while (runs.length < 3) {
+      const again = await this.#strike(trial, lane, { ...this.#patiently(), signal });
+      if (typeof again === 'string')
+        return this.#note(trial, 'inconclusive', `it went wrong once, and then ${again}`);
+      const pauseMs = Math.max(0, ...again.steps.map((end) => end.pauseMs));
+      if (this.#symptoms(again).length === 0 && pauseMs > 0.7 * learner.waitMs(trial.step)) {
+        learner.notePause(pauseMs);
+        return this.#note(trial, 'held');
+      }
+      const run = runs.find((earlier) => this.#recurring({ run: earlier, again }).length > 0);
+      runs.push(again);
+      if (!run) continue;
+      // A clean run that is watched for as long might end like this one.
+      const linger = { step: again.steps.length, ms: (again.steps.at(-1)?.settleMs ?? 0) + 500 };
+      do await learner.control(lane, linger);
+      while (learner.baseline.runs.length < MIN_CLEAN_RUNS && learner.flaky.size === 0);
+      if (this.#recurring({ run, again }).length === 0) return this.#note(trial, 'held');
+      this.#logger.info(`found: in step ${trial.step}, ${describeTrial(trial)}`);
+      return void this.#proven.push({ trial, run, again, alike: [] });
+    }
+    if (learner.baseline.runs.length < MAX_CLEAN_RUNS) await learner.control(lane);
+    if (this.#symptoms(runs.at(-1)!).length === 0) this.#note(trial, 'held');
+    else this.#note(trial, 'inconclusive', 'it went wrong, but never twice in the same way');
+  }
+}

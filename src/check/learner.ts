@@ -1,0 +1,183 @@
+import { stripVTControlCharacters } from 'node:util';
+import { KdevproxyError } from '../base/errors.js';
+import type { Logger } from '../base/logger.js';
+import { hideSecrets } from '../observe/hiding/in-text.js';
+import { Baseline } from './baseline.js';
+import type { Lane } from './lane.js';
+import { describeDifference } from './report/words.js';
+import { type Failure, type Run, runScenario, type Script } from './run.js';
+import type { Step } from './scenario.js';
+import type { Mismatch } from './state/compare.js';
+import type { IgnoredField } from './state/ignored.js';
+import { failureSymptom, hasClusters, symptomOf } from './symptoms.js';
+
+const FIRST_CLEAN_RUNS = 3;
+/** The quiet that ends a step of the first run, of which nothing is known. */
+const FIRST_WAIT_MS = 3000;
+const MIN_WAIT_MS = 2500;
+/** By default, patience is so many times the work of a clean run, within these limits. */
+const PATIENCE = { factor: 10, minMs: 12_000, maxMs: 65_000 };
+const SHOWN_LINES = 30;
+const SHOWN_OBJECTS = 5;
+
+export interface Brief {
+  readonly steps: readonly Step[];
+  readonly ignored: readonly IgnoredField[];
+  readonly patienceMs: number | undefined;
+  readonly logger: Logger;
+  readonly signal: AbortSignal;
+}
+
+export function cleanFailure(failure: Failure, step: Step | undefined, logger: Logger): KdevproxyError {
+  const { difference } = failureSymptom(failure, step, false);
+  if (failure.type === 'restless') {
+    return new KdevproxyError(
+      'COMMAND_FAILED',
+      `with no fault at all, ${difference.kind} ${difference.name} ${String(difference.got)}`,
+      {
+        hint: `If that is meant to be, give --ignore-field ${difference.kind}.`,
+      },
+    );
+  }
+  const subject = failure.type === 'died' ? 'the operator' : `the step ${JSON.stringify(difference.name)}`;
+  const lines = hideSecrets(stripVTControlCharacters(failure.output))
+    .replaceAll('\t', '  ')
+    .split(/\r?\n/)
+    .filter(Boolean);
+  if (lines.length > 0) logger.error(`the last output of ${subject}:`);
+  for (const line of lines.slice(-SHOWN_LINES)) logger.error(`  ${line}`);
+  return new KdevproxyError('COMMAND_FAILED', `with no fault at all, ${subject} ${failure.what}`, {
+    hint: 'The scenario must pass before faults can be tried. `kdevproxy run --sandbox` lets you take it step by step.',
+  });
+}
+
+/** Such as a port, a certificate or a hash, which each sandbox has for itself. */
+const isSandboxsOwn = (mismatch: Mismatch) =>
+  mismatch.type === 'field' &&
+  [mismatch.expected, mismatch.got].every((side) => /\d{4}|[\w+/]{20}/.test(String(side?.value)));
+
+/** Makes the clean runs, and holds what they have taught: what is right, and how long it takes. */
+export class Learner {
+  readonly #brief: Brief;
+  readonly #ignored: IgnoredField[];
+  #slowestMs = 0;
+  baseline!: Baseline;
+  /** Kinds of failure that came with no fault, and so prove nothing. */
+  readonly flaky = new Set<Failure['type']>();
+
+  constructor(brief: Brief) {
+    this.#brief = brief;
+    this.#ignored = [...brief.ignored];
+  }
+
+  get ignored(): readonly IgnoredField[] {
+    return this.#ignored;
+  }
+
+  /** How long a quiet operator is given before its result is held against it. */
+  get patienceMs(): number {
+    const workMs = this.#brief.steps.reduce(
+      (sum, _, index) => sum + this.baseline.longest(index + 1, 'settleMs'),
+      0,
+    );
+    const byDefault = Math.min(Math.max(PATIENCE.factor * workMs, PATIENCE.minMs), PATIENCE.maxMs);
+    return this.#brief.patienceMs ?? Math.max(byDefault, 2 * this.#slowestMs);
+  }
+
+  /** How long it is given at first sight. */
+  readonly waitMs = (step: number): number =>
+    Math.max(MIN_WAIT_MS, 2 * this.baseline.longest(step, 'pauseMs'), 1.3 * this.#slowestMs);
+
+  /** The operator has put things right after a pause of this length. */
+  notePause(pauseMs: number): void {
+    this.#slowestMs = Math.max(this.#slowestMs, pauseMs);
+  }
+
+  script(changes: Partial<Script> = {}): Script {
+    const { steps, signal } = this.#brief;
+    return {
+      steps,
+      signal,
+      ignored: this.#ignored,
+      baseline: this.baseline,
+      waitMs: this.waitMs,
+      ...changes,
+    };
+  }
+
+  /** The first clean runs. Rejects if they fail, or cannot be made to agree. */
+  async learn(lane: Lane): Promise<void> {
+    const { steps, logger, patienceMs = 0 } = this.#brief;
+    const firstMs = Math.max(FIRST_WAIT_MS, patienceMs / 4);
+    // Runs that disagree may only have been cut short.
+    for (const quietMs of [firstMs, 3 * firstMs]) {
+      const runs: Run[] = [];
+      do {
+        const waitMs = (step: number) =>
+          runs.length === 0 || quietMs > firstMs ? quietMs : this.waitMs(step);
+        const run = await runScenario(
+          lane,
+          this.script({ waitMs, ...(runs.length === 0 && { baseline: undefined }) }),
+        );
+        if (run.failure) throw cleanFailure(run.failure, steps[run.steps.length - 1], logger);
+        this.baseline = new Baseline([...runs, run], this.#ignored);
+        runs.push(run);
+      } while (runs.length < FIRST_CLEAN_RUNS && this.baseline.disagreements().length === 0);
+      if (this.baseline.disagreements().length === 0) return;
+      logger.debug(`with ${quietMs} ms of quiet, ${this.#disagreement().message}`);
+    }
+    throw this.#disagreement();
+  }
+
+  /** One more clean run, in case that what a trial showed can happen by itself. */
+  async control(lane: Lane, linger?: Script['linger']): Promise<void> {
+    // With less patience, a slow run would pass for a different one, and hide a true finding.
+    const waitMs = (step: number) => 2 * this.waitMs(step);
+    const run = await runScenario(lane, this.script({ linger, waitMs, overtimeMs: 120_000 }));
+    if (run.failure) this.flaky.add(run.failure.type);
+    else this.#add(run);
+  }
+
+  /** Whether the operator does on this further lane what it does on the first. */
+  async admits(lane: Lane, signal: AbortSignal): Promise<boolean> {
+    const run = await runScenario(
+      lane,
+      this.script({ signal, waitMs: (step) => 2 * this.waitMs(step), overtimeMs: 30_000 }),
+    );
+    const odd = run.steps.flatMap((end, index) => this.baseline.judge(index + 1, end).mismatches);
+    const [telling] = odd.filter((each) => !isSandboxsOwn(each));
+    if (telling)
+      this.#brief.logger.debug(
+        `on a further sandbox, ${describeDifference(symptomOf(telling, false).difference)}`,
+      );
+    if (run.failure)
+      this.#brief.logger.debug(
+        `on a further sandbox: ${JSON.stringify(failureSymptom(run.failure, this.#brief.steps[run.steps.length - 1], false).difference)}`,
+      );
+    if (run.failure ?? telling) return false;
+    this.#add(run);
+    return true;
+  }
+
+  #add(run: Run): void {
+    this.baseline = new Baseline([...this.baseline.runs, run], this.#ignored);
+  }
+
+  #disagreement(): KdevproxyError {
+    const { step } = this.baseline.disagreements()[0]!;
+    const differences = this.baseline
+      .disagreements()
+      .filter((each) => each.step === step)
+      .map(({ mismatch }) => symptomOf(mismatch, hasClusters(this.baseline.runs[0]!)).difference);
+    const where = differences
+      .slice(0, SHOWN_OBJECTS)
+      .map((each) => describeDifference(each).replace('a clean run', 'the first'));
+    return new KdevproxyError(
+      'COMMAND_FAILED',
+      `two runs with no fault disagree after step ${step}: ${where.join('; ')}`,
+      {
+        hint: `Make the step wait until the operator is done, or give --ignore-field ${differences[0]!.kind}.`,
+      },
+    );
+  }
+}
