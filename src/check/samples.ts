@@ -72,7 +72,11 @@ async function samplesIn(folder: string, kinds: ReadonlySet<string>): Promise<Ma
 }
 
 /** A scaffold's sample that nobody has filled in would fail every run. */
-async function accepted(samples: readonly Manifest[], { handler, namespace }: Desk, logger: Logger): Promise<Manifest[]> {
+async function accepted(
+  samples: readonly Manifest[],
+  { handler, namespace }: Desk,
+  logger: Logger,
+): Promise<Manifest[]> {
   const dryRun: Handler = (request) =>
     handler(request.method === 'GET' ? request : { ...request, target: `${request.target}&dryRun=All` });
   const applier = new Applier(new KubeClient(dryRun), namespace);

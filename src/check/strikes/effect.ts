@@ -64,7 +64,10 @@ export async function foresee(call: Passing): Promise<Effect | undefined> {
   });
   const body = decompressed(answer, await readBody(answer.body));
   if (answer.status >= 300) return undefined;
-  const { metadata, ...rest } = v.parse(v.looseObject({ metadata: v.looseObject({}) }), JSON.parse(body.toString()));
+  const { metadata, ...rest } = v.parse(
+    v.looseObject({ metadata: v.looseObject({}) }),
+    JSON.parse(body.toString()),
+  );
   const after = v.safeParse(Stored, { ...rest, metadata: { uid: '', resourceVersion: '', ...metadata } });
   return after.success ? effectOf(call, before, after.output) : undefined;
 }
