@@ -27,3 +27,6 @@ export type {
 export { joinSandbox } from './sandbox/remote-controls.js';
 export type { ExecCall, ExecResult, ExecRule, PodRule } from './sandbox/node/rules/rules.js';
 export type { SandboxControls } from './sandbox/sandbox.js';
+export { checkOperator } from './check/check.js';
+export type { CheckOptions } from './check/options.js';
+export type { CheckReport, Difference, Finding, TrialResult, Trigger } from './check/report/report.js';
