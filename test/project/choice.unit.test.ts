@@ -80,6 +80,17 @@ describe("the choice of a project's program", () => {
       'cmd/controller',
     ],
     ['a project in a subfolder', { 'package.json': '{}', 'op/go.mod': '', 'op/main.go': MAIN }, 'op'],
+    [
+      'the handlers among Python projects',
+      {
+        'setup.cfg': '',
+        'a/pyproject.toml': '',
+        'a/cli.py': 'import kubernetes',
+        'b/pyproject.toml': '',
+        'b/op.py': HANDLER,
+      },
+      'b',
+    ],
     ['Python beside a Go client', { 'go.mod': '', 'setup.py': '', 'op.py': 'import kopf' }, '.'],
     [
       'a Cargo workspace',

@@ -33,7 +33,7 @@ describe("a project's settings", () => {
     ],
     [
       'CRDs that are not generated yet',
-      { 'api/v1/types.go': '', Makefile: '\tcontroller-gen output:crd:artifacts:config=config/crd/bases' },
+      { 'api/v1/types.go': '', Makefile: 'manifests:\n\tcontroller-gen output:crd:artifacts:config=config/crd/bases' },
       ['config/crd/bases'],
     ],
     ['Maven', { 'pom.xml': 'crd-generator-maven-plugin' }, ['target/classes/META-INF/fabric8']],
@@ -76,6 +76,13 @@ describe("a project's settings", () => {
     ],
     ["a chart's templates", { 'chart/Chart.yaml': '', 'chart/templates/a.yaml': crd('{{ .a }}') }, ['chart']],
     ['a package beside pkg/cmd', { 'pkg/cmd/a.go': '', 'pkg/crds/a.yaml': crd('a') }, ['pkg/crds']],
+    [
+      'a scaffold that was left behind',
+      { 'config/crd/kustomization.yaml': '- bases/a.yaml', 'pkg/crds/a.yaml': crd('a') },
+      ['pkg/crds'],
+    ],
+    ['the manual, if nothing else has them', { 'docs/a.yaml': crd('a') }, ['docs/a.yaml']],
+    ['webhooks that another program serves', { ...KUBEBUILDER, 'webhook/main.go': MAIN }, ['config/crd']],
     ['JSON', { 'deploy/a.json': JSON_CRD }, ['deploy/a.json']],
     [
       'flow style',

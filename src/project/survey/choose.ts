@@ -6,9 +6,9 @@ const OPERATOR_NAME = /(operator|controller|manager)s?$/i;
 /** What is shipped beside an operator. */
 const TOOL_NAME =
   /(ctl|cli|gen|generator|docs?|webhooks?|agent|injector|sidecar|plugin|adapter|exporter|init|ui|dashboard|migrat\w+|test\w*)$|^(kubectl|gen|crd)/i;
-/** What a main function calls to run controllers, in client-go, controller-runtime, Knative, kube-rs and JOSDK. */
+/** What a main function calls to run controllers, in client-go, controller-runtime, Knative, kube-rs, JOSDK and kopf. */
 const RUNS_CONTROLLERS =
-  /\b(ctrl|manager|controllerruntime|mcmanager)\.New(Manager)?\(|leaderelection\.|NewSharedInformerFactory|sharedmain\.Main\(|Controller::new|controller::run|new Operator\(|SharedInformerFactory/;
+  /\b(ctrl|manager|controllerruntime|mcmanager)\.New(Manager)?\(|leaderelection\.|NewSharedInformerFactory|sharedmain\.Main\(|Controller::new|controller::run|new Operator\(|SharedInformerFactory|@kopf\./;
 /** A lead of less than this is a guess. */
 const CLEAR_LEAD = 2;
 

@@ -1,9 +1,11 @@
+import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
 import { MANIFEST_NAME, parseManifests } from '../../base/files/manifests.js';
 import { isFolder } from '../../base/processes/programs.js';
 import { kustomizationIn } from '../rendering/inputs.js';
+import { writtenRecipe } from './make.js';
 import { chartOf, type ManifestFile } from './manifest-files.js';
 import type { Tree } from './tree.js';
 
@@ -38,13 +40,16 @@ function crdNamesIn({ file, text }: ManifestFile): string[] {
 /** kubebuilder's layout, which operator-sdk has for Go, Helm and Ansible too. */
 export function scaffoldedCrds(root: string, tree: Tree): string[] | undefined {
   const [folder, bases] = [join(root, 'config/crd'), join(root, 'config/crd/bases')];
+  const makefile = tree.text(join(root, 'Makefile'));
+ const isGenerated = writtenRecipe(makefile, 'manifests')?.includes('config=config/crd/bases');
+  const kustomization = kustomizationIn(folder);
+  // A project that has moved its CRDs may have left the scaffold's list behind.
+  const listed = [...tree.text(kustomization ?? '').matchAll(/^ *- +(bases\/\S+)/gm)];
+  const isStale = !isGenerated && listed.some(([, name]) => !existsSync(join(folder, name!)));
   // Only the kustomization knows of conversion webhooks.
-  if (kustomizationIn(folder)) return [folder];
-  if (isFolder(bases)) return [bases];
-  const hasTypes = ['api', 'apis'].some((name) => isFolder(join(root, name)));
-  return hasTypes && tree.text(join(root, 'Makefile')).includes('config=config/crd/bases')
-    ? [bases]
-    : undefined;
+  if (kustomization && !isStale) return [folder];
+  const isToCome = isGenerated && ['api', 'apis'].some((name) => isFolder(join(root, name)));
+  return isFolder(bases) || isToCome ? [bases] : undefined;
 }
 
 /** The whole folder where that adds nothing else, so that a CRD that is added later is seen. */

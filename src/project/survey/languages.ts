@@ -1,19 +1,16 @@
-import { basename, dirname, join } from 'node:path';
+import { basename, join } from 'node:path';
 import { GO } from '../go/programs.js';
 import { JAVA } from '../java/programs.js';
 import { nodePlan } from '../node.js';
-import { KOPF_HANDLER } from '../python/command.js';
-import { isPythonOperator, pythonPlan } from '../python/plan.js';
-import { pythonStartOf } from '../python/stated.js';
+import { PYTHON } from './python.js';
 import { RUST } from '../rust.js';
 import { watchesPlan } from '../watches.js';
 import type { Candidate, Language } from './candidate.js';
-import type { Mention } from './statement.js';
 import { EXAMPLES, isWithin, type Tree } from './tree.js';
 
 const USES_CLIENT = /"(@kubernetes\/client-node|kubernetes-(fluent-)?client|[\w@/-]*k8s-operator)"/;
 
-/** In these languages a project is one program. */
+/** Such a project is one program. */
 const whole = (language: string, folder: string, plan: Candidate['plan']): Candidate => ({
   language,
   folder,
@@ -27,28 +24,6 @@ const WATCHES: Language = {
   marks: /^watches\.yaml$/,
   programsIn: (folder, tree) =>
     tree.has(folder, WATCHES.marks) ? [whole('watches', folder, (given) => watchesPlan(folder, given))] : [],
-};
-
-function pythonProject(folder: string, tree: Tree): Candidate {
-  const stated = (mention?: Mention) => pythonStartOf(mention, folder, tree);
-  const project = whole('python', folder, (given, start) => pythonPlan(folder, given, stated(start)));
-  return { ...project, isStartedBy: (mention) => !!stated(mention) };
-}
-
-const PYTHON: Language = {
-  marks: /^(pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile)$/,
-  programsIn(folder, tree) {
-    if (!isPythonOperator(folder)) return [];
-    // Folders of loose scripts are programs that share their requirements, and not parts of one.
-    const isLoose = (path: string) =>
-      dirname(path) === folder &&
-      tree.filesIn([path], /\.py$/).some((file) => KOPF_HANDLER.test(tree.text(file))) &&
-      !tree.has(path, /^__init__\.py$/);
-    const parts = tree.has(folder, /(?<!^setup)\.py$/)
-      ? []
-      : tree.folders(folder, (name) => EXAMPLES.test(name)).filter(isLoose);
-    return (parts.length > 1 ? parts : [folder]).map((each) => pythonProject(each, tree));
-  },
 };
 
 const NODE: Language = {

@@ -32,5 +32,10 @@ export function manifestsOf(scopes: readonly string[], servesWebhooks: boolean, 
     // A webhook that nobody serves would refuse every write.
     if (crds.length > 0 || webhooks) return { crds, webhooks: servesWebhooks ? webhooks : undefined };
   }
-  return { crds: [], webhooks: undefined };
+  // Some projects keep their only copy with their manual.
+  const top = scopes.at(-1)!;
+  return {
+    crds: searchCrds(manifestFilesIn(join(top, 'docs'), tree, program), top, tree),
+    webhooks: undefined,
+  };
 }

@@ -160,7 +160,9 @@ export async function startOf(
   const installed = survey.tree.text(join(deployed?.deployment.source ?? top, 'kustomization.yaml'));
   const isOptedOut = WEBHOOKS_OPT_IN.test(candidate.code)
     ? variables['ENABLE_WEBHOOKS'] !== 'true'
-    : WEBHOOKS_NOT_INSTALLED.test(installed) && !/Webhook/.test(candidate.code);
+    : (WEBHOOKS_NOT_INSTALLED.test(installed) ||
+        identity.neighbours.some((each) => each.endsWith('webhook'))) &&
+      !/Webhook/.test(candidate.code);
   return {
     statement: run ?? image,
     args,
