@@ -33,7 +33,10 @@ describe("a project's settings", () => {
     ],
     [
       'CRDs that are not generated yet',
-      { 'api/v1/types.go': '', Makefile: 'manifests:\n\tcontroller-gen output:crd:artifacts:config=config/crd/bases' },
+      {
+        'api/v1/types.go': '',
+        Makefile: 'manifests:\n\tcontroller-gen output:crd:artifacts:config=config/crd/bases',
+      },
       ['config/crd/bases'],
     ],
     ['Maven', { 'pom.xml': 'crd-generator-maven-plugin' }, ['target/classes/META-INF/fabric8']],

@@ -41,7 +41,7 @@ function crdNamesIn({ file, text }: ManifestFile): string[] {
 export function scaffoldedCrds(root: string, tree: Tree): string[] | undefined {
   const [folder, bases] = [join(root, 'config/crd'), join(root, 'config/crd/bases')];
   const makefile = tree.text(join(root, 'Makefile'));
- const isGenerated = writtenRecipe(makefile, 'manifests')?.includes('config=config/crd/bases');
+  const isGenerated = writtenRecipe(makefile, 'manifests')?.includes('config=config/crd/bases');
   const kustomization = kustomizationIn(folder);
   // A project that has moved its CRDs may have left the scaffold's list behind.
   const listed = [...tree.text(kustomization ?? '').matchAll(/^ *- +(bases\/\S+)/gm)];

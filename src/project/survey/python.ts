@@ -1,9 +1,9 @@
 import { basename, dirname, join } from 'node:path';
+import { KOPF_HANDLER } from '../python/command.js';
+import { isPythonOperator, pythonPlan } from '../python/plan.js';
 import type { Candidate, Language } from './candidate.js';
 import type { Mention } from './statement.js';
 import { isWithin, type Tree } from './tree.js';
-import { KOPF_HANDLER } from '../python/command.js';
-import { isPythonOperator, pythonPlan } from '../python/plan.js';
 
 /** Those of a sidecar or a helper script are not the operator's. */
 const BESIDE = /^(sidecars?|scripts?|tools?|utils?|examples?)$/;
