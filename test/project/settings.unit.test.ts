@@ -86,6 +86,20 @@ describe("a project's settings", () => {
     ],
     ['the manual, if nothing else has them', { 'docs/a.yaml': crd('a') }, ['docs/a.yaml']],
     ['webhooks that another program serves', { ...KUBEBUILDER, 'webhook/main.go': MAIN }, ['config/crd']],
+    [
+      'a flag that is off by default',
+      { ...KUBEBUILDER, 'cmd/b.go': 'package main\nflag.Bool("webhook", false)' },
+      ['config/crd'],
+    ],
+    [
+      'a run target that turns them on',
+      {
+        ...KUBEBUILDER,
+        'cmd/b.go': 'package main\nflag.Bool("webhook", false)',
+        Makefile: 'run:\n\tgo run ./cmd --webhook',
+      },
+      ['config/crd', 'config/webhook'],
+    ],
     ['JSON', { 'deploy/a.json': JSON_CRD }, ['deploy/a.json']],
     [
       'flow style',

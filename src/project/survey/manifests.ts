@@ -1,23 +1,13 @@
-import { basename, dirname, join } from 'node:path';
-import { isFolder } from '../../base/processes/programs.js';
+import { join } from 'node:path';
 import { generatedCrds } from '../java/programs.js';
 import { scaffoldedCrds, searchCrds } from './crds.js';
 import { manifestFilesIn } from './manifest-files.js';
 import type { Tree } from './tree.js';
+import { webhooksIn } from './webhooks.js';
 
 export interface Manifests {
   readonly crds: readonly string[];
   readonly webhooks: string | undefined;
-}
-
-/** controller-gen writes them from the code, so the program serves them. A chart's may be for any of its parts. */
-function webhooksIn(root: string, program: string, tree: Tree): string | undefined {
-  const usual = join(root, 'config/webhook');
-  if (isFolder(usual)) return usual;
-  const generated = manifestFilesIn(join(root, 'config'), tree, program).find(
-    ({ file }) => /^webhooks?$/.test(basename(dirname(file))) && basename(file) === 'manifests.yaml',
-  );
-  return generated && dirname(generated.file);
 }
 
 /** The CRDs and webhooks that lie nearest to the program, whose folder is the first of `scopes`. */
@@ -29,7 +19,6 @@ export function manifestsOf(scopes: readonly string[], servesWebhooks: boolean, 
       scaffoldedCrds(root, tree) ??
       (generated.length > 0 ? generated : searchCrds(manifestFilesIn(root, tree, program), root, tree));
     const webhooks = webhooksIn(root, program, tree);
-    // A webhook that nobody serves would refuse every write.
     if (crds.length > 0 || webhooks) return { crds, webhooks: servesWebhooks ? webhooks : undefined };
   }
   // Some projects keep their only copy with their manual.

@@ -18,11 +18,7 @@ import { exportedTo, runStatements } from './run-target.js';
 import type { Variables } from './shell.js';
 import type { Statement } from './statement.js';
 import type { Survey } from './survey.js';
-
-const WEBHOOKS_OFF =
-  /enable[-_]?webhooks?=(false|0)\b|webhooks?[-_]?enabled=false|disable[-_]?webhooks?(=true|=1|$)/i;
-const WEBHOOKS_NOT_INSTALLED = /^# *- \.\.\/webhook$/m;
-const WEBHOOKS_OPT_IN = /"ENABLE_WEBHOOKS"\)+ *== *"true"/;
+import { servesWebhooks } from './webhooks.js';
 
 /** Where something is stated, such as the `run` part of a Makefile. */
 export interface Source {
@@ -157,12 +153,7 @@ export async function startOf(
   const variables = run ? usableVariables({ ...exported, ...run.variables }, run.cwd) : {};
   const args = isScaffolded ? { value: [], sources: [] } : argumentsFor(candidate, { run, image, deployed });
   const settings = [...args.value, ...Object.entries(variables).map((pair) => pair.join('='))];
-  const installed = survey.tree.text(join(deployed?.deployment.source ?? top, 'kustomization.yaml'));
-  const isOptedOut = WEBHOOKS_OPT_IN.test(candidate.code)
-    ? variables['ENABLE_WEBHOOKS'] !== 'true'
-    : (WEBHOOKS_NOT_INSTALLED.test(installed) ||
-        identity.neighbours.some((each) => each.endsWith('webhook'))) &&
-      !/Webhook/.test(candidate.code);
+  const installer = survey.tree.text(join(deployed?.deployment.source ?? top, 'kustomization.yaml'));
   return {
     statement: run ?? image,
     args,
@@ -177,6 +168,7 @@ export async function startOf(
     deployment: deployed?.deployment,
     problem: hasRunTarget ? undefined : problem,
     needsDeployment: !!deployed && (!hasRunTarget || givesMore(deployed)),
-    servesWebhooks: !hasWebhookServer && !isOptedOut && !settings.some((each) => WEBHOOKS_OFF.test(each)),
+    servesWebhooks:
+      !hasWebhookServer && servesWebhooks({ ...identity, code: candidate.code, settings, installer }),
   };
 }
