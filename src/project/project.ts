@@ -81,6 +81,7 @@ function settle({ choice, start }: Findings, named: string, options: Given, env:
   const isNews = choice.source || choice.candidate.folder !== resolve(named);
   const chosenBy = choice.source ?? start.statement;
   const lines = [
+    choice.isAnswer ? [`to be asked no more, set \`operator: ${shown(choice.path)}\` in kdevproxy.yaml`] : [],
     line(
       'program',
       isNews && choice.path !== resolve(named) ? shown(choice.path) : '',

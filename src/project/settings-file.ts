@@ -76,7 +76,7 @@ async function workOut(folder: string, options: InitOptions) {
     'version: 1',
     !findings && '# No program was found here. Name it, as in `operator: src/main.js`.',
     findings && [
-      from({ sources: chosenBy ? [chosenBy] : [] }),
+      findings.choice.isAnswer ? '# From your answer.' : from({ sources: chosenBy ? [chosenBy] : [] }),
       `operator: ${scalar(path(findings.choice.path))}`,
     ],
     settings.buildFlags && [from(buildFlags), list('buildFlags', settings.buildFlags)],

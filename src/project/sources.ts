@@ -1,11 +1,13 @@
-import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, readSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { attempt } from '../base/attempt.js';
 import { MIB } from '../base/files/text.js';
 import { isExecutable } from '../base/processes/programs.js';
 
 /** Far more than a project has. It ends the search of a home folder that was named by mistake. */
 const MAX_FOLDERS = 5000;
+const MAX_CLUE_BYTES = 16 * MIB;
 const NOT_THE_OPERATORS = /^\.|^(node_modules|vendor|venv|site-packages|__pycache__|testdata|tests?|e2e)$/;
 
 export interface Source {
@@ -17,9 +19,12 @@ export interface Source {
 export const projectFile = (noun: string) =>
   ({ noun, code: 'INVALID_FILE', maxBytes: MIB, allowDuplicateKeys: true }) as const;
 
-/** A file that we only search for clues. One that is missing or unreadable has none, and its compiler will say why. */
+/** A file that we only search for clues. One that is missing, unreadable or huge has none, and its compiler will say why. */
 export function textOf(path: string): string {
-  return attempt(() => readFileSync(path, 'utf8').replace(/^\uFEFF/, '')) ?? '';
+  const stats = attempt(() => statSync(path, { throwIfNoEntry: false }));
+  // To read a pipe would block.
+  if (!stats?.isFile() || stats.size > MAX_CLUE_BYTES) return '';
+  return attempt(() => legacyHookDecode(readFileSync(path))) ?? '';
 }
 
 /** The files in and below `top` whose names match, the shallow ones first. Tests and dependencies are left out. */

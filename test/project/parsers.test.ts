@@ -6,6 +6,7 @@ import * as fc from 'fast-check';
 import { KdevproxyError } from '../../src/base/errors.js';
 import { silentLogger } from '../../src/base/logger.js';
 import { detect } from '../../src/project/detect.js';
+import { shellCommands } from '../../src/project/survey/shell.js';
 import type { BuildTools } from '../../src/runner/plan.js';
 import { damaged, seeded } from '../support/arbitraries.js';
 import { tempFolder } from '../support/cleanup.js';
@@ -99,6 +100,38 @@ describe("the readers of a project's files", () => {
       expect(command.program).to.equal('/my target/chosen');
     });
     await fc.assert(property, seeded(200));
+  });
+
+  it('split a command into the words that sh gives it', () => {
+    const piece = fc.constantFrom(
+      'a',
+      '-x=1',
+      "'b $A'",
+      '"c $A"',
+      '"d\\"e"',
+      '\\ ',
+      '${A}',
+      '"${B:-f}"',
+      "''",
+      'é#',
+    );
+    const word = fc.array(piece, { minLength: 1, maxLength: 3 }).map((pieces) => pieces.join(''));
+    const gap = fc.constantFrom(' ', '\t', ' \\\n ');
+    const property = fc.property(fc.array(word, { minLength: 1 }), gap, (words, space) => {
+      const script = `A=v; printf '%s|' ${words.join(space)} 2>/dev/null # done`;
+      const [{ words: read }] = shellCommands(script, '/');
+      expect(`${read.slice(2).join('|')}|`).to.equal(
+        spawnSync('/bin/sh', ['-c', script], { env: {} }).stdout.toString(),
+      );
+    });
+    fc.assert(property, seeded(60));
+  });
+
+  it('read on past a quote that is never closed', () => {
+    expect(shellCommands(`a; echo "${'$(b) $c '.repeat(200)}`, '/').map(({ words }) => words[0])).to.eql([
+      'a',
+      'echo',
+    ]);
   });
 
   it('give a command or a message for any package.json', async () => {

@@ -1,9 +1,10 @@
-import { readFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect } from 'chai';
 import { readConfigFile } from '../../src/cli/config-file.js';
 import { workOutProject } from '../../src/project/project.js';
-import { initProject } from '../../src/project/settings-file.js';
+import { initProject, projectSettingsOf } from '../../src/project/settings-file.js';
 import { tempFolder } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 import { crd, MAIN, settingsIn } from './layouts.js';
@@ -151,6 +152,13 @@ describe("a project's settings", () => {
       expect([crds, webhooks].flat()).to.eql(expected);
     });
   }
+
+  it('are found in UTF-16, and beside a pipe', async () => {
+    const root = tempFolder();
+    writeFileSync(`${root}/a.yaml`, `\uFEFF${crd('a')}`, 'utf16le');
+    execFileSync('mkfifo', [`${root}/b.yaml`]);
+    expect((await projectSettingsOf(root)).crds?.map((path) => resolve(path))).to.eql([`${root}/a.yaml`]);
+  });
 
   it('are worked out only for a folder, and only if the user has named none', async () => {
     const root = tempFolder({ ...KUBEBUILDER, 'bin/go': '#!/bin/sh' });

@@ -16,11 +16,12 @@ export interface ShellCommand {
 }
 
 const SUBSTITUTION = /\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\$\{[^}]*\}|\$[\w@*]\w*/.source;
+/** A quote that is never closed takes the rest. To fail there would try every way of reading it. */
 const PIECE = new RegExp(
-  `'[^']*'|"(?:\\\\.|${SUBSTITUTION}|[^"])*?"|\\\\.|${SUBSTITUTION}|[^\\s'"\\\\;&|()<>]`,
+  `'[^']*'|"(?:\\\\.|${SUBSTITUTION}|[^"])*?(?:"|$)|\\\\.|${SUBSTITUTION}|[^\\s'"\\\\;&|()<>]`,
   'gs',
 );
-const TOKEN = new RegExp(`#.*|\\d?[<>]+&?|[;&|()\\n]|(?:${PIECE.source})+`, 'g');
+const TOKEN = new RegExp(`#[^\\n]*|\\d?[<>]+&?|[;&|()\\n]|(?:${PIECE.source})+`, 'gs');
 const IN_QUOTES = new RegExp(`\\\\["\\\\$]|${SUBSTITUTION}`, 'g');
 const ASSIGNMENT = /^([A-Za-z_]\w*)=(.*)$/s;
 /** Each runs the words that follow it. */
@@ -64,7 +65,7 @@ export function shellCommands(script: string, start: string, given: Variables = 
     words = [];
   }
 
-  for (const [token] of `${script.replaceAll('\\\n', ' ')}\n`.matchAll(TOKEN)) {
+  for (const [token] of script.replaceAll('\\\n', ' ').matchAll(TOKEN)) {
     if (/^[;&|()\n]$/.test(token)) finish();
     else if (/^\d?[<>]/.test(token)) isRedirected = true;
     else if (isRedirected) isRedirected = false;
@@ -73,5 +74,6 @@ export function shellCommands(script: string, start: string, given: Variables = 
       if (word || /['"]/.test(token)) words.push(word);
     }
   }
+  finish();
   return commands;
 }

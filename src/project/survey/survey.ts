@@ -28,6 +28,8 @@ export interface Choice {
   readonly path: string;
   /** What said so, if a statement did. */
   readonly source: Ranked['source'];
+  /** Nothing did, and the user chose. */
+  readonly isAnswer?: boolean;
 }
 
 export const shown = (path: string) => relative('', path) || '.';
@@ -87,7 +89,7 @@ export class Survey {
     const paths = ranked.slice(0, MAX_CHOICES).map(({ candidate }) => pathOf(candidate));
     if (this.ask) {
       const index = await this.ask('Which program is the operator?', paths.map(shown));
-      return { candidate: ranked[index]!.candidate, path: paths[index]!, source: undefined };
+      return { candidate: ranked[index]!.candidate, path: paths[index]!, source: undefined, isAnswer: true };
     }
     const names = paths.map((path) => relative(named, path) || '.').join(', ');
     throw invalidOption(

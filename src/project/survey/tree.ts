@@ -36,8 +36,7 @@ export class Tree {
     const entries = attempt(() => readdirSync(folder, { withFileTypes: true })) ?? [];
     const names = (areFolders: boolean) =>
       entries
-        // To read a pipe would block.
-        .filter((entry) => (areFolders ? entry.isDirectory() : entry.isFile() || entry.isSymbolicLink()))
+        .filter((entry) => entry.isDirectory() === areFolders)
         .map(({ name }) => name)
         .toSorted();
     const listing = { files: names(false), folders: names(true) };
