@@ -7,6 +7,7 @@ import { identity } from './identity/feature.js';
 import { intercept } from './intercept/feature.js';
 import { leases } from './leases/feature.js';
 import { manifests } from './manifests/feature.js';
+import { network } from './network/feature.js';
 import { owner } from './owner/feature.js';
 import { rbac } from './rbac/feature.js';
 import { record } from './record/feature.js';
@@ -22,6 +23,7 @@ export const FEATURES = [
   rbac,
   standIn,
   intercept,
+  network,
   owner,
   cache,
   identity,

@@ -7,6 +7,7 @@ import { faults } from './faults/feature.js';
 import type { Hooks, Run } from './feature.js';
 import { guardFlags, guards } from './guards/feature.js';
 import { manifests } from './manifests/feature.js';
+import { network } from './network/feature.js';
 import { owner } from './owner/feature.js';
 import { rbac } from './rbac/feature.js';
 import { record, showsPage } from './record/feature.js';
@@ -53,6 +54,7 @@ export async function prepareShared(
   const installing = await manifests.prepare(options, run, { ownDeployments });
   const permissions = await rbac.prepare(options, run, { isShown: showsPage(options) });
   const owning = await owner.prepare(options, run);
+  const networking = await network.prepare(options, run);
   const calls = await record.prepare(options, run, {
     guards: guardFlags(options),
     permissions: permissions.used,
@@ -69,6 +71,7 @@ export async function prepareShared(
       faults: (next: Handler) => chain(injections, next),
       owner: await owning?.attach(cluster, all),
     };
+    if (cluster === all[0]) await networking?.attach(cluster, layers.record);
     return { cluster, layers };
   }
 
@@ -76,6 +79,7 @@ export async function prepareShared(
     hooks: hooks.filter((each) => each !== undefined).map(oneLaunchAtATime),
     calls,
     permissions,
+    networking,
     addFault: injecting.addFault,
     servingCerts: () => installing?.servingCerts(),
     webhooksAnswer: async () => installing?.webhooksAnswer() ?? true,

@@ -1,0 +1,191 @@
+import { EventEmitter, setMaxListeners } from 'node:events';
+import * as v from 'valibot';
+import { KdevproxyError } from '../../base/errors.js';
+import type { KubeClient } from '../../kube/client.js';
+import { follow } from '../../kube/follow.js';
+import type { PodName } from '../../kube/port-forward.js';
+
+/** A connection waits for these calls. */
+const LOOKUP = { timeoutMs: 5000 };
+const SERVICE_LABEL = 'kubernetes.io/service-name';
+
+const listed = <Item extends v.GenericSchema>(item: Item) => v.nullish(v.array(item), []);
+const Named = v.object({ namespace: v.string(), name: v.string(), uid: v.optional(v.string()) });
+const Ports = listed(
+  v.object({
+    name: v.nullish(v.string(), ''),
+    port: v.nullish(v.number(), 0),
+    protocol: v.nullish(v.string()),
+  }),
+);
+const ServiceObject = v.object({
+  metadata: Named,
+  spec: v.object({ clusterIPs: listed(v.string()), externalName: v.optional(v.string()), ports: Ports }),
+});
+const Slice = v.object({
+  metadata: v.object({ ...Named.entries, labels: v.optional(v.record(v.string(), v.string()), {}) }),
+  ports: Ports,
+  endpoints: listed(
+    v.object({
+      addresses: v.array(v.string()),
+      hostname: v.optional(v.string()),
+      conditions: v.optional(v.object({ ready: v.optional(v.boolean()) })),
+      targetRef: v.optional(v.partial(v.object({ ...Named.entries, kind: v.string() }))),
+    }),
+  ),
+});
+const PodObject = v.object({
+  metadata: Named,
+  spec: v.object({ hostNetwork: v.optional(v.boolean()) }),
+  status: v.object({ phase: v.optional(v.string()) }),
+});
+
+type ServiceObject = v.InferOutput<typeof ServiceObject>;
+type Slice = v.InferOutput<typeof Slice>;
+
+export interface ServiceName {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface Endpoint {
+  readonly address: string;
+  readonly hostname: string | undefined;
+  readonly isReady: boolean;
+  /** Port-forward reaches nothing but Pods. */
+  readonly pod: PodName | undefined;
+  /** By the names of the Service's ports. */
+  readonly ports: ReadonlyMap<string, number>;
+}
+
+export interface Service extends ServiceName {
+  /** None if it is headless. */
+  readonly addresses: readonly string[];
+  readonly alias: string | undefined;
+  /** Those for TCP. */
+  readonly ports: readonly { readonly name: string; readonly port: number }[];
+  readonly endpoints: readonly Endpoint[];
+}
+
+function serviceOf({ metadata, spec }: ServiceObject, slices: readonly Slice[]): Service {
+  const { namespace, name } = metadata;
+  const own = slices.filter((slice) => slice.metadata.labels[SERVICE_LABEL] === name);
+  return {
+    namespace,
+    name,
+    addresses: spec.clusterIPs.filter((address) => address !== 'None'),
+    alias: spec.externalName,
+    ports: spec.ports.filter(({ protocol }) => protocol === 'TCP'),
+    endpoints: own.flatMap(({ endpoints, ports }) =>
+      endpoints.map(({ addresses: [address = ''], hostname, conditions, targetRef: to }) => ({
+        address,
+        hostname,
+        isReady: conditions?.ready ?? true,
+        pod: to?.kind === 'Pod' && to.name ? { namespace, ...to, name: to.name } : undefined,
+        ports: new Map(ports.map((each) => [each.name, each.port])),
+      })),
+    ),
+  };
+}
+
+const within = (namespace: string) => (namespace ? `namespaces/${namespace}/` : '');
+const servicesIn = (namespace: string) => `/api/v1/${within(namespace)}services`;
+const slicesIn = (namespace: string) => `/apis/discovery.k8s.io/v1/${within(namespace)}endpointslices`;
+export const hasStatus = (error: unknown, status: number): boolean =>
+  error instanceof KdevproxyError && error.status === status;
+
+/**
+ * A cluster's Services and Pods. It follows only the namespaces that are used, so it needs no right in the others.
+ * What would end in a refusal is asked afresh, since a watch may lag behind the one who has just made the Service.
+ */
+export class Directory extends EventEmitter<{ change: [] }> {
+  readonly #client: KubeClient;
+  readonly #closed = new AbortController();
+  readonly #views = new Map<string, { services: Map<string, ServiceObject>; slices: Map<string, Slice> }>();
+
+  constructor(client: KubeClient) {
+    super();
+    this.#client = client;
+    // One listener for each watch, and for each child.
+    setMaxListeners(0, this.#closed.signal, this);
+  }
+
+  async service({ namespace, name }: ServiceName): Promise<Service | undefined> {
+    const view = this.#views.get(namespace);
+    const seen = view?.services.get(name);
+    const known = seen && serviceOf(seen, [...view!.slices.values()]);
+    if (known?.endpoints.some(({ isReady }) => isReady)) return known;
+
+    const [[object], slices] = await Promise.all([
+      this.#client.json('GET', `${servicesIn(namespace)}/${name}`, ServiceObject, LOOKUP).then(
+        (found) => [found],
+        (error: unknown) => (hasStatus(error, 404) ? [] : Promise.reject(error)),
+      ),
+      this.#list(`${slicesIn(namespace)}?labelSelector=${SERVICE_LABEL}%3D${name}`, Slice),
+    ]);
+    if (object && !this.#views.has(namespace)) {
+      const services = this.#follow(servicesIn(namespace), ServiceObject);
+      this.#views.set(namespace, { services, slices: this.#follow(slicesIn(namespace), Slice) });
+    }
+    return object && serviceOf(object, slices);
+  }
+
+  /** Who has this address. Someone who may not search the whole cluster searches `namespaces`, and those in use. */
+  async ownerOf(
+    address: string,
+    namespaces: Iterable<string>,
+  ): Promise<{ service: ServiceName } | { pod: PodName } | undefined> {
+    const some = [...new Set([...namespaces, ...this.#views.keys()])];
+    async function search<T>(list: (namespace: string) => Promise<T[]>): Promise<T[]> {
+      const found = await list('').catch(async (error: unknown) =>
+        hasStatus(error, 403) ? Promise.all(some.map((each) => list(each).catch(() => []))) : [],
+      );
+      return found.flatMap((each) => each);
+    }
+    // The API server answers these from memory.
+    const where = (field: string) =>
+      `?resourceVersion=0&fieldSelector=${encodeURIComponent(`${field}=${address}`)}`;
+    const [services, pods] = await Promise.all([
+      search((namespace) =>
+        // Before Kubernetes 1.31, Services cannot be chosen by address.
+        this.#list(servicesIn(namespace) + where('spec.clusterIP'), ServiceObject).catch((error: unknown) =>
+          hasStatus(error, 400) ? this.#list(servicesIn(namespace), ServiceObject) : Promise.reject(error),
+        ),
+      ),
+      search((namespace) =>
+        this.#list(`/api/v1/${within(namespace)}pods${where('status.podIP')}`, PodObject),
+      ),
+    ]);
+    const service = services.find(({ spec }) => spec.clusterIPs.includes(address));
+    // A Pod on the host's network has its node's address, and one that has ended keeps an address that it has lost.
+    const pod = pods.find(
+      ({ spec, status }) => !spec.hostNetwork && !/Succeeded|Failed/.test(status.phase ?? ''),
+    );
+    return service ? { service: service.metadata } : pod && { pod: pod.metadata };
+  }
+
+  close(): void {
+    this.#closed.abort();
+  }
+
+  async #list<T>(target: string, item: v.GenericSchema<unknown, T>): Promise<T[]> {
+    return (await this.#client.json('GET', target, v.object({ items: listed(item) }), LOOKUP)).items;
+  }
+
+  /** The map stays empty for someone who may not watch. */
+  #follow<T extends { metadata: ServiceName }>(target: string, schema: v.GenericSchema<unknown, T>) {
+    const objects = new Map<string, T>();
+    const keepUp = async () => {
+      for await (const update of follow(this.#client, target, this.#closed.signal)) {
+        if (update.type === 'LISTED') objects.clear();
+        for (const object of v.parse(v.array(schema), 'items' in update ? update.items : [update.object])) {
+          if (update.type === 'DELETED') objects.delete(object.metadata.name);
+          else objects.set(object.metadata.name, object);
+        }
+        this.emit('change');
+      }
+    };
+    keepUp().catch(() => objects.clear());
+    return objects;
+  }
+}

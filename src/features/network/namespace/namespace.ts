@@ -1,0 +1,170 @@
+// Makes a network namespace with no root, out of util-linux and iproute2. docs/network.md tells how its parts work.
+import type { ChildProcess, StdioOptions } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+import { basename, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { CleanupStack } from '../../../base/cleanup.js';
+import { explain } from '../../../base/errors.js';
+import { ignore } from '../../../base/ignore.js';
+import { onceEach } from '../../../base/logger.js';
+import { findProgram } from '../../../base/processes/programs.js';
+import { backToPwd, tryOut } from '../../../pod/bubblewrap.js';
+import type { Run } from '../../feature.js';
+import type { Dialer } from '../dialer.js';
+import { CLUSTER_DOMAIN } from '../names.js';
+import type { Admit } from '../relay.js';
+import { Agent, agentCommand } from './agent.js';
+import { lookupOrder, NameServer, resolverSettings } from './dns.js';
+import { Gate } from './gate.js';
+import { Mirror } from './mirror.js';
+import { Routes, type StartIp } from './routes.js';
+
+/** systemd's own, so that names still work if systemd puts a new resolv.conf in the place of ours. */
+const NAME_SERVER = { protocol: 'tcp', host: '127.0.0.53', port: 53 } as const;
+const PATH = `${process.env['PATH'] ?? ''}:/usr/sbin:/sbin`;
+/** Takes pairs of a file and the path to show it at, and then a command. */
+const MOUNT_AND_RUN =
+  'while [ "$1" != -- ]; do mount --bind "$1" "$2" || exit; shift 2; done; shift; exec "$@"';
+
+/** For IPv4 a route is enough. */
+const LISTEN_ANYWHERE = 'echo 1 > /proc/sys/net/ipv6/ip_nonlocal_bind; exec "$@"';
+
+export interface Namespace {
+  /** It replaces the wrapper that the namespace was made in. */
+  readonly wrapper: readonly string[];
+  syncPorts(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface NamespaceParts {
+  readonly dialer: Dialer;
+  /** Where short names are looked up. */
+  readonly namespace: string;
+  readonly admit: Admit;
+  readonly run: Run;
+}
+
+function program(name: string, source: string): string {
+  if (process.platform !== 'linux') throw new Error('a network namespace needs Linux');
+  const path = findProgram(name, { PATH });
+  if (!path) throw new Error(`${source} is not installed`);
+  return path;
+}
+
+function writeNameSettings({ namespace, run }: NamespaceParts): string[] {
+  const folder = mkdtempSync(`${run.workspace.folder('network')}/`);
+  const changes = {
+    '/etc/resolv.conf': (text: string) =>
+      resolverSettings(text, NAME_SERVER.host, `${namespace}.svc.${CLUSTER_DOMAIN}`),
+    ...(existsSync('/etc/nsswitch.conf') && { '/etc/nsswitch.conf': lookupOrder }),
+  };
+  return Object.entries(changes).flatMap(([path, change]) => {
+    const ours = join(folder, basename(path));
+    writeFileSync(ours, change(readFileSync(path, 'utf8')));
+    return [ours, path];
+  });
+}
+
+const machinesAddresses = () =>
+  Object.values(networkInterfaces())
+    .flatMap((list) => list ?? [])
+    .flatMap(({ address, internal, scopeid }) => (internal || scopeid ? [] : [address]));
+
+/** Starts the processes that are in the child's namespace and in the gateway's. */
+async function makeNamespaces(around: readonly string[], parts: NamespaceParts, cleanup: CleanupStack) {
+  const [unshare, nsenter] = [program('unshare', 'util-linux'), program('nsenter', 'util-linux')];
+  const ip = program('ip', 'iproute2');
+  function start([name = '', ...args]: readonly string[], stdio: StdioOptions): ChildProcess {
+    const options = { cwd: '/', env: { PATH, PWD: '/' }, detached: true, stdio };
+    const { child, release } = parts.run.workspace.watchdog().spawn(name, args, options);
+    const ended = new Promise((resolve) => child.on('exit', resolve).on('error', resolve)).then(release);
+    cleanup.defer(() => (child.kill('SIGKILL'), ended));
+    return child;
+  }
+  async function startAgent(...wrapper: string[]): Promise<Agent> {
+    const agent = new Agent(start([...wrapper, ...agentCommand()], ['ignore', 'ignore', 'pipe', 'ipc']));
+    await agent.ready;
+    return agent;
+  }
+
+  // Root needs no user namespace, and would lose its powers in one. Others are root in it, apart from the child.
+  const isRoot = process.geteuid?.() === 0;
+  const forRoot = (...words: string[]) => (isRoot ? [] : words);
+  const enter = ({ pid }: Agent) => [
+    nsenter,
+    `--target=${pid}`,
+    '--net',
+    ...forRoot('--user', '--preserve-credentials'),
+  ];
+  const make = [unshare, ...forRoot('--map-root-user'), '--net', '--mount', '--propagation=slave'];
+  const child = await startAgent(
+    ...around,
+    ...make,
+    '/bin/sh',
+    '-c',
+    MOUNT_AND_RUN,
+    'sh',
+    ...writeNameSettings(parts),
+    '--',
+  );
+  const gateway = await startAgent(...enter(child), unshare, '--net', '/bin/sh', '-c', LISTEN_ANYWHERE, 'sh');
+  const startIp: StartIp = (side, words) =>
+    start(
+      [...enter({ child, gateway }[side]), '/bin/sh', '-c', `exec "$0" ${words} 2>&1`, ip],
+      ['pipe', 'pipe', 'ignore'],
+    );
+  const asUser = forRoot(
+    unshare,
+    `--map-user=${process.geteuid?.()}`,
+    `--map-group=${process.getegid?.()}`,
+    '--',
+  );
+  return {
+    child,
+    gateway,
+    monitor: createInterface({ input: startIp('child', 'monitor neigh').stdout! }),
+    routes: new Routes(startIp, [...new Set(machinesAddresses())]),
+    wrapper: [...enter(child), '--mount', '--', ...asUser, ...backToPwd()],
+  };
+}
+
+/** `around` is the wrapper that the child has so far. Throws with the reason where this cannot work. */
+export function openNamespace(around: readonly string[], parts: NamespaceParts): Promise<Namespace> {
+  const { dialer, namespace, admit, run } = parts;
+  return CleanupStack.guard(async (cleanup) => {
+    const { child, gateway, monitor, routes, wrapper } = await makeNamespaces(around, parts, cleanup);
+    await Promise.all([routes.build(gateway.pid), tryOut(wrapper)]);
+
+    const names = new NameServer((name) => dialer.resolve(name, namespace));
+    names.serveUdp(cleanup.use(await child.bindUdp(NAME_SERVER)));
+    await child.listen(NAME_SERVER, (socket) => names.serveTcp(socket));
+
+    const mirror = cleanup.use(
+      new Mirror({ inside: child, hidden: NAME_SERVER, admit, warn: onceEach(run.logger) }),
+    );
+    const gate = new Gate({
+      child,
+      gateway,
+      routes,
+      async route(address) {
+        // A sandbox's Pod may lead to a port that the child has only just opened.
+        const [dial] = await Promise.all([
+          dialer.route(address, namespace),
+          run.isSandbox && mirror.sync(Infinity),
+        ]);
+        return dial;
+      },
+    });
+    const reconsider = () => gate.reconsider();
+    cleanup.use(gate);
+    dialer.directory.on('change', reconsider);
+    cleanup.defer(() => dialer.directory.off('change', reconsider));
+    monitor.on('error', ignore).on('line', (line) => {
+      const [, hop] = /^miss (\S+)/.exec(line) ?? [];
+      if (hop)
+        gate.admit(hop).catch((error: unknown) => run.logger.debug(`--cluster-network: ${explain(error)}`));
+    });
+    return { wrapper, syncPorts: () => mirror.sync(), close: () => cleanup.close() };
+  });
+}

@@ -1,0 +1,29 @@
+import type { Socket } from 'node:net';
+import { ignore } from '../../base/ignore.js';
+import { isOwnCaller } from '../../http/listener/own-callers.js';
+import { splice } from '../../http/listener/tunnel.js';
+import type { Dial } from './dialer.js';
+
+/** The caller is connected already, so a reset is the nearest thing to a refusal. */
+export function relay(caller: Socket, dial: Dial): void {
+  const reset = () => caller.destroyed || caller.resetAndDestroy();
+  caller.on('error', ignore).setNoDelay().allowHalfOpen = true;
+  dial().then((far) => {
+    // A reset would throw away an answer that the caller has yet to read.
+    far.on('error', () => caller.bytesWritten || far.readableLength || reset());
+    splice(caller, far);
+  }, reset);
+}
+
+/** Whether a caller on loopback may use what the developer's login reaches. */
+export type Admit = (caller: Socket) => Promise<boolean>;
+
+export const admitting =
+  (allowOtherUsers: boolean | undefined): Admit =>
+  async (caller) =>
+    allowOtherUsers || isOwnCaller(caller).catch(() => false);
+
+export const onceAdmitted =
+  (admit: Admit, caller: Socket, dial: Dial): Dial =>
+  async () =>
+    (await admit(caller)) ? dial() : Promise.reject(new Error('the caller is another user'));
