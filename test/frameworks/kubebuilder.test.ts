@@ -76,9 +76,6 @@ describe('kubebuilder', function () {
 
     edit(join(cwd, CONTROLLER), 'first-build', 'second-build');
     await running.waitFor(/reconciled by second-build/);
-    // The cache may not keep what the first process reads, since its CRD is seconds old.
-    edit(join(cwd, CONTROLLER), 'second-build', 'third-build');
-    await running.waitFor(/reconciled by third-build/);
     expect(running.seen.stderr.match(/building: make/g)).to.have.length(1);
 
     edit(
@@ -86,13 +83,13 @@ describe('kubebuilder', function () {
       'type WidgetSpec struct {',
       '$&\nSizes []int `json:"sizes,omitempty"`',
     );
-    await running.waitFor(/Starting workers/, 4);
+    await running.waitFor(/Starting workers/, 3);
     await running.create(widget('two', { sizes: [7] }));
     expect(await running.field('widgets.v1.demo.example.com/two', '.spec.sizes')).to.equal('[7]');
 
     await running.kubectl('delete', WIDGET);
     await running.until('deployment/one', 'delete');
-    await expectCleanEnd(running, 4);
+    await expectCleanEnd(running, 3);
     expect(running.servedWarm()).to.include.members(['deployments', 'widgets']);
   });
 

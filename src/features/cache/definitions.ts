@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import type { Handler } from '../../kube/handler.js';
 import { headerValue } from '../../kube/headers.js';
@@ -24,7 +25,7 @@ const Crd = v.object({
     generation: v.number(),
     managedFields: v.optional(v.array(v.object({ time: v.optional(v.string(), '') })), []),
   }),
-  spec: v.object({ conversion: v.object({ strategy: v.string() }) }),
+  spec: v.looseObject({ conversion: v.looseObject({ strategy: v.string() }) }),
   status: v.object({ storedVersions: v.array(v.string()) }),
 });
 
@@ -33,15 +34,17 @@ export type Definition = string;
 
 interface KnownCrd {
   readonly crd: v.InferOutput<typeof Crd>;
+  readonly definition: Definition;
   /** The newest time in its `managedFields`. */
   readonly writtenAt: number;
   /** From this `performance.now()` on, the server surely serves by it. */
   readonly settledAt: number;
 }
 
-/** Not by its generation, which repeats after a sandbox's reset. */
-const definitionOf = ({ crd: { metadata } }: KnownCrd): Definition =>
-  `${metadata.uid} ${metadata.resourceVersion}`;
+/** A generation alone repeats after a sandbox's reset, and a resourceVersion also moves with the status. */
+function definitionOf({ metadata: { uid, generation }, spec }: KnownCrd['crd']): Definition {
+  return `${uid} ${generation} ${createHash('sha256').update(JSON.stringify(spec)).digest('base64')}`;
+}
 
 export const isBuiltIn = ({ group }: RequestInfo): boolean => BUILT_IN_GROUP.test(group);
 
@@ -57,7 +60,7 @@ export class Definitions {
 
   /** The definition of a kind at this moment. Rejects if no definition can vouch for its objects. */
   async current(info: RequestInfo): Promise<Definition> {
-    return isBuiltIn(info) ? this.#serverVersion() : definitionOf(await this.#crdOf(info));
+    return isBuiltIn(info) ? this.#serverVersion() : (await this.#crdOf(info)).definition;
   }
 
   /** The same for objects that are being read now. Nothing if they may yet come by an earlier definition. */
@@ -65,7 +68,7 @@ export class Definitions {
     if (isBuiltIn(info)) return this.#serverVersion();
     const now = performance.now();
     const known = await this.#crdOf(info);
-    return known.settledAt <= now ? definitionOf(known) : undefined;
+    return known.settledAt <= now ? known.definition : undefined;
   }
 
   get #asker(): Asker {
@@ -100,11 +103,14 @@ export class Definitions {
   async #readCrd(path: string, before: KnownCrd | undefined): Promise<KnownCrd> {
     const { headers, value: crd } = await this.#asker.json(path, 'application/json', Crd);
     const { uid, generation, managedFields } = crd.metadata;
+    const definition = definitionOf(crd);
+    if (definition === before?.definition) return { ...before, crd };
     const writtenAt = Math.max(0, ...managedFields.map(({ time }) => Date.parse(time) || 0));
-    if (generation === 1 && uid !== before?.crd.metadata.uid) return { crd, writtenAt, settledAt: 0 };
+    if (generation === 1 && uid !== before?.crd.metadata.uid)
+      return { crd, definition, writtenAt, settledAt: 0 };
     // A change that only removes fields, or a reset, leaves no time.
     const hasTime = writtenAt > (before?.writtenAt ?? 0);
     const age = (hasTime && Date.parse(headerValue(headers, 'date') ?? '') - writtenAt) || 0;
-    return { crd, writtenAt, settledAt: performance.now() - age + SETTLE_MS };
+    return { crd, definition, writtenAt, settledAt: performance.now() - age + SETTLE_MS };
   }
 }

@@ -386,11 +386,13 @@ describe('the cache', () => {
     }
 
     it('shows a new default, which changes no resourceVersion, and is then warm again', async () => {
-      const { path, addDefault } = await widgetsWithOne();
+      const { path, crdPath, addDefault } = await widgetsWithOne();
       const user = await newUser(EAST, path.split('/')[2]!, 'widgets');
       const { list } = await cachingProxy(EAST, { as: user.name });
       await list(path, AS_PROTOBUF);
       expect((await list(path, AS_PROTOBUF)).isWarm).to.equal(true);
+      await direct(EAST).patch(crdPath, { metadata: { labels: { team: 'a' } } });
+      expect((await list(path, AS_PROTOBUF)).isWarm, 'its spec is the same').to.equal(true);
       await addDefault('colour');
       let answer = await list(path, AS_PROTOBUF);
       await eventually('it is warm again', async () => (answer = await list(path, AS_PROTOBUF)).isWarm);
