@@ -1,3 +1,5 @@
+import { ignore } from './ignore.js';
+
 type Step = () => unknown;
 
 /** Undoes what was opened, in reverse order. */
@@ -14,7 +16,7 @@ export class CleanupStack {
       return await open(cleanup);
     } catch (error) {
       // The failed start is the news; a failure while unwinding would hide it.
-      await cleanup.close().catch(() => {});
+      await cleanup.close().catch(ignore);
       throw error;
     }
   }

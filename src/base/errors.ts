@@ -66,6 +66,9 @@ export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
 
+export const hasCode = (error: unknown, code: ErrorCode): error is KdevproxyError =>
+  error instanceof KdevproxyError && error.code === code;
+
 export function abortedError(signal?: AbortSignal): KdevproxyError {
   return new KdevproxyError('ABORTED', 'the operation was aborted', { cause: signal?.reason });
 }

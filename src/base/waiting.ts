@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { onAbort } from './abort.js';
-import { abortedError, KdevproxyError } from './errors.js';
+import { abortedError, invalidOption } from './errors.js';
 import { ignore } from './ignore.js';
 import { isMapping } from './mapping.js';
 
@@ -11,15 +11,16 @@ export interface WaitOptions {
 }
 
 /** Node fires a longer timer at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** A time limit that is passed over would leave a test waiting for ever. */
 export function checkWaitOptions(options: WaitOptions): WaitOptions {
   const isKnown = (name: string) => name === 'signal' || name === 'timeoutMs';
   if (isMapping(options) && Object.keys(options).every(isKnown)) return options;
-  throw new KdevproxyError('INVALID_OPTION', `the options of a wait are ${inspect(options)}`, {
-    hint: 'Give an object with timeoutMs or signal, such as { timeoutMs: 5000 }.',
-  });
+  throw invalidOption(
+    `the options of a wait are ${inspect(options)}`,
+    'Give an object with timeoutMs or signal, such as { timeoutMs: 5000 }.',
+  );
 }
 
 /** Calls `fail` when the time is up or the signal aborts. Gives the way to call both off. */
@@ -37,6 +38,27 @@ export function limitWait(
   };
 }
 
+/** Rejects when the time is up or the signal aborts. After any failure, the signal that `work` got is aborted. */
+export async function withinLimit<T>(
+  options: WaitOptions,
+  lateError: () => Error,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const failed = new AbortController();
+  let callOff = ignore;
+  try {
+    return await new Promise<T>((resolve, reject) => {
+      callOff = limitWait(options, lateError, reject);
+      work(failed.signal).then(resolve, reject);
+    });
+  } catch (error) {
+    failed.abort();
+    throw error;
+  } finally {
+    callOff();
+  }
+}
+
 /** A match, a condition or a value, on one line of an error. */
 export function inWords(value: unknown): string {
   return typeof value === 'function'
@@ -46,7 +68,7 @@ export function inWords(value: unknown): string {
 
 /** A test that failed earlier never awaits its wait, and `close()` must not crash that test's process. */
 export function mayGoUnawaited<T>(waiting: Promise<T>): Promise<T> {
-  waiting.catch(() => {});
+  waiting.catch(ignore);
   return waiting;
 }
 

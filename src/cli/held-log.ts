@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ignore } from '../base/ignore.js';
 import type { Logger } from '../base/logger.js';
 
 const STDERR = 2;
@@ -12,7 +13,7 @@ const DRAWING_PAUSE_MS = 1000;
 async function isScreenTaken(): Promise<boolean> {
   try {
     const stty = spawn('stty', ['-a'], { stdio: [STDERR, 'pipe', 'ignore'], detached: true });
-    return /-(opost|onlcr)\b/.test(await text(stty.on('error', () => {}).stdout!));
+    return /-(opost|onlcr)\b/.test(await text(stty.on('error', ignore).stdout!));
   } catch {
     return false;
   }

@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { ignore } from '../base/ignore.js';
 import type { Invocation } from './command.js';
 
 const CTRL_C = '\x03';
@@ -20,7 +21,7 @@ function isInForeground(): boolean {
 
 /** Gives the way to stop listening. */
 export function listenForKeys({ settings, terminal }: Invocation, actions: Actions): () => void {
-  if (!terminal.canPrompt || !isInForeground()) return () => {};
+  if (!terminal.canPrompt || !isInForeground()) return ignore;
   const stopListening = terminal.listen((key) => {
     if (key === 'r') actions.restart();
     else if (key === 'q') actions.quit();

@@ -1,5 +1,6 @@
 import { styleText } from 'node:util';
 import winston from 'winston';
+import { ignore } from '../base/ignore.js';
 import { type Logger, printable } from '../base/logger.js';
 
 const { format, transports } = winston;
@@ -39,7 +40,7 @@ export function createLogger(level = 'info', formatName = 'text'): Logger {
   const at = (name: string): Logger['info'] =>
     levels[name]! <= levels[level]!
       ? (message, fields) => logger.log({ ...fields, level: name, message })
-      : () => {};
+      : ignore;
   return {
     debug: at('debug'),
     info: at('info'),

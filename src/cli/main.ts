@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { type ErrorCode, explain, KdevproxyError } from '../base/errors.js';
+import { ignore } from '../base/ignore.js';
 import type { Logger } from '../base/logger.js';
 import { NotExecutableError } from '../base/processes/programs.js';
 import { projectFolder } from './config-search.js';
@@ -71,7 +72,7 @@ async function execute(argv: readonly string[]): Promise<number> {
 
 export async function main(argv: readonly string[]): Promise<void> {
   // A reader that went away, as `| head` does, must not take the proxy with it.
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', ignore);
   surviveHangUp();
   // Not process.exit, which would lose the log's last lines.
   process.exitCode = await execute(argv);

@@ -1,15 +1,16 @@
 import { isatty } from 'node:tty';
 import { ignore } from '../base/ignore.js';
 import type { Terminal } from '../base/terminal.js';
+import { Turns } from '../base/turns.js';
 
 /** A child can leave the terminal in line mode as it exits, as Node does. So does a shell that suspends us. */
 const MODE_SIGNALS = ['SIGCHLD', 'SIGCONT'] as const;
 
 /** Shares the terminal between our own keys, login prompts and a one-off command. */
 export class UserTerminal implements Terminal {
+  readonly #prompts = new Turns();
   #held = false;
   #borrowers = 0;
-  #queue: Promise<unknown> = Promise.resolve();
   #onKey: ((key: string) => void) | undefined;
   #reading = false;
 
@@ -37,12 +38,10 @@ export class UserTerminal implements Terminal {
   lend<T>(prompt: () => Promise<T>): Promise<T> {
     this.#borrowers++;
     this.#update();
-    const result = this.#queue.then(prompt).finally(() => {
+    return this.#prompts.take(prompt).finally(() => {
       this.#borrowers--;
       this.#update();
     });
-    this.#queue = result.catch(ignore);
-    return result;
   }
 
   readonly #onData = (keys: Buffer): void => {

@@ -47,7 +47,7 @@ function unknownFlag(flag: string, command: string, commands: FlagsByCommand, ot
     .filter(([, flags]) => flags.includes(flag.replace(/^--no-/, '--')))
     .map(([name]) => `\`${name}\``);
   if (others.length > 0) {
-    const takers = new Intl.ListFormat('en').format(others);
+    const takers = new Intl.ListFormat('en-GB').format(others);
     return invalidOption(`unknown flag ${flag}`, `It is for ${takers}, not for \`${command}\`. ${otherwise}`);
   }
   const prefix = flag.startsWith('--no-') ? '--no-' : '--';

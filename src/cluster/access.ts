@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import { onAbort } from '../base/abort.js';
+import { abortForMany, unlessAborted } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
-import { abortedError } from '../base/errors.js';
 import { type Logger, silentLogger } from '../base/logger.js';
 import type { CommonOptions } from '../base/options/options.js';
 import type { Terminal } from '../base/terminal.js';
@@ -89,14 +88,6 @@ function warnOfWeaknesses({ context, tls, source }: Remote, logger: Logger): voi
   }
 }
 
-/** A prompt or an ssh login cannot be cancelled for one caller, but that caller need not wait for it. */
-function unlessAborted(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
-  if (!signal) return work;
-  return new Promise((resolve, reject) => {
-    work.then(resolve, reject).finally(onAbort(signal, () => reject(abortedError(signal))));
-  });
-}
-
 /** Checks options and local files. It opens no socket and runs no plugin. */
 export function connect(remote: Remote, options: ConnectOptions): Promise<RemoteAccess> {
   const { logger = silentLogger, terminal, ignoreProxyEnv, now = Date.now } = options;
@@ -107,9 +98,8 @@ export function connect(remote: Remote, options: ConnectOptions): Promise<Remote
     const route = cleanup.use(await planRoute(remote, options, { logger, terminal }));
     warnOfWeaknesses(remote, logger);
 
-    const closing = new AbortController();
+    const closing = abortForMany();
     const { signal } = closing;
-    setMaxListeners(0, signal);
     const surroundings = {
       logger,
       now,
@@ -139,6 +129,7 @@ export function connect(remote: Remote, options: ConnectOptions): Promise<Remote
     const probe = async (layer: 'route' | 'tls') => {
       (await (layer === 'tls' ? main.open(signal) : route.open(undefined, signal))).destroy();
     };
+    // A prompt or an ssh login cannot be cancelled for one caller, but that caller need not wait for it.
     const abortableLogin = () => unlessAborted(login(), options.signal);
     return {
       remote,

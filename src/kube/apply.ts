@@ -6,6 +6,7 @@ import { poll } from '../base/waiting.js';
 import { type Answer, apiError, type KubeClient } from './client.js';
 import { CRD_KIND, untilServed } from './crd.js';
 import { type ApiResource, groupVersionPath, listResources } from './discovery.js';
+import { unlessStatus } from './refusals.js';
 
 /** A misspelt key is refused, as it is by kubectl. */
 export const WRITE_QUERY = 'fieldManager=kdevproxy&fieldValidation=Strict';
@@ -109,7 +110,7 @@ export function titleOf(object: KubeObject): string {
 export class Applier {
   readonly #client: KubeClient;
   readonly #namespace: string;
-  readonly #resources = new Map<string, Promise<ApiResource[]>>();
+  readonly #resources = new Map<string, Promise<ApiResource[] | undefined>>();
 
   /** `namespace` is for objects that need one and name none. */
   constructor(client: KubeClient, namespace: string) {
@@ -121,12 +122,9 @@ export class Applier {
     const { apiVersion } = checkAddress(object);
     const listing =
       this.#resources.get(apiVersion) ??
-      listResources(this.#client, groupOf(object), apiVersion.split('/').at(-1)!).catch((error: unknown) => {
-        if (error instanceof KdevproxyError && error.status === 404) return [];
-        throw error;
-      });
+      listResources(this.#client, groupOf(object), apiVersion.split('/').at(-1)!).catch(unlessStatus(404));
     this.#resources.set(apiVersion, listing);
-    return (await listing).find(({ kind }) => kind === object.kind);
+    return (await listing)?.find(({ kind }) => kind === object.kind);
   }
 
   async #collectionOf(object: KubeObject): Promise<string> {

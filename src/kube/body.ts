@@ -1,6 +1,7 @@
 import { Readable } from 'node:stream';
 import { gunzipSync } from 'node:zlib';
 import { KdevproxyError } from '../base/errors.js';
+import { ignore } from '../base/ignore.js';
 import type { ApiResponse, Body } from './handler.js';
 import { headerValue, withoutHeaders } from './headers.js';
 
@@ -31,7 +32,7 @@ export async function bufferIfSmall(body: Body, limit: number): Promise<Body> {
     yield* rest;
   };
   // Whoever reads on learns of a failure from the stream's state.
-  body.on('error', () => {});
+  body.on('error', ignore);
   return Readable.from(whole(), { objectMode: false }).on('close', () => body.destroy());
 }
 

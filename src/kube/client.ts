@@ -1,11 +1,13 @@
 import * as v from 'valibot';
 import { onAbort } from '../base/abort.js';
 import { attempt } from '../base/attempt.js';
-import { abortedError, KdevproxyError } from '../base/errors.js';
+import { KdevproxyError } from '../base/errors.js';
 import { yamlSafeJson } from '../base/files/yaml-json.js';
+import { withinLimit } from '../base/waiting.js';
 import { discard, readBody } from './body.js';
 import { readWatch } from './codec/watch.js';
 import type { ApiResponse, Handler } from './handler.js';
+import { unlessStatus } from './refusals.js';
 import { parseRequestInfo } from './request-info.js';
 
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
@@ -69,25 +71,14 @@ export class KubeClient {
     const { signal, login } = this.#options;
     const { timeoutMs = 60_000 } = options;
     await login?.();
-    if (signal?.aborted) throw abortedError(signal);
-
-    const hangup = new AbortController();
-    const left = new Promise<never>((_, reject) => {
-      const late = `${method} ${target} got no answer within ${timeoutMs / 1000} s`;
-      const hint = 'Check your network or VPN, or run `kdevproxy doctor`.';
-      onAbort(hangup.signal, () =>
-        reject(signal?.aborted ? abortedError(signal) : new KdevproxyError('UNREACHABLE', late, { hint })),
-      );
+    const late = () =>
+      new KdevproxyError('UNREACHABLE', `${method} ${target} got no answer within ${timeoutMs / 1000} s`, {
+        hint: 'Check your network or VPN, or run `kdevproxy doctor`.',
+      });
+    return withinLimit({ signal, timeoutMs }, late, async (hangup) => {
+      const response = await this.open(method, target, options, hangup);
+      return { ...response, body: await readBody(response.body, MAX_ANSWER_BYTES) };
     });
-    const leave = () => hangup.abort();
-    const timer = setTimeout(leave, timeoutMs);
-    const stopListening = onAbort(signal, leave);
-    try {
-      return await Promise.race([left, this.#exchange(method, target, options, hangup.signal)]);
-    } finally {
-      clearTimeout(timer);
-      stopListening();
-    }
   }
 
   /** Gives the checked JSON of a 2xx answer. Any other is an `API_ERROR` that has the `status`. */
@@ -108,13 +99,8 @@ export class KubeClient {
   }
 
   /** A GET that gives nothing for 404. */
-  async find<T>(target: string, schema: v.GenericSchema<unknown, T>): Promise<T | undefined> {
-    try {
-      return await this.json('GET', target, schema);
-    } catch (error) {
-      if (error instanceof KdevproxyError && error.status === 404) return undefined;
-      throw error;
-    }
+  find<T>(target: string, schema: v.GenericSchema<unknown, T>): Promise<T | undefined> {
+    return this.json('GET', target, schema).catch(unlessStatus(404));
   }
 
   /** The JSON events of a watch, until the server ends it. Any status but 200 is an `API_ERROR`. */
@@ -123,7 +109,7 @@ export class KubeClient {
     const hangup = new AbortController();
     const stopListening = onAbort(signal, () => hangup.abort());
     try {
-      const response = await this.#open('GET', target, {}, hangup.signal);
+      const response = await this.open('GET', target, {}, hangup.signal);
       const { status, body } = response;
       if (status !== 200) throw apiError(`GET ${target}`, { ...response, body: await readBody(body) });
       onAbort(hangup.signal, () => discard(body));
@@ -134,17 +120,8 @@ export class KubeClient {
     }
   }
 
-  async #exchange(
-    method: string,
-    target: string,
-    options: CallOptions,
-    signal: AbortSignal,
-  ): Promise<Answer> {
-    const response = await this.#open(method, target, options, signal);
-    return { ...response, body: await readBody(response.body, MAX_ANSWER_BYTES) };
-  }
-
-  #open(method: string, target: string, options: CallOptions, signal: AbortSignal): Promise<ApiResponse> {
+  /** Gives the head of the answer as soon as it comes. It has no time limit, and awaits no login. */
+  open(method: string, target: string, options: CallOptions, signal: AbortSignal): Promise<ApiResponse> {
     const headers = ['Accept', options.accept ?? 'application/json', 'User-Agent', 'kdevproxy'];
     const body = options.body === undefined ? undefined : Buffer.from(yamlSafeJson(options.body));
     if (body) headers.push('Content-Type', options.contentType ?? 'application/json');

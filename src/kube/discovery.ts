@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import type { CallOptions, KubeClient } from './client.js';
 
 export interface ApiResource {
@@ -86,7 +86,8 @@ export async function findResource(client: KubeClient, spelling: string): Promis
   const fitting = (await listAllResources(client)).filter((resource) => isSpelledAs(resource, spelling));
   const found = fitting.find(({ group }) => spelling.toLowerCase().endsWith(`.${group}`)) ?? fitting[0];
   if (found) return found;
-  throw new KdevproxyError('INVALID_OPTION', `the cluster has no resource ${JSON.stringify(spelling)}`, {
-    hint: '`kubectl api-resources` lists those that it has.',
-  });
+  throw invalidOption(
+    `the cluster has no resource ${JSON.stringify(spelling)}`,
+    '`kubectl api-resources` lists those that it has.',
+  );
 }

@@ -4,6 +4,7 @@ import { closeSync, openSync, readlinkSync, symlinkSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
+import { ignore } from '../base/ignore.js';
 import { findProgram } from '../base/processes/programs.js';
 import type { MountPlan } from './mount-plan.js';
 
@@ -41,7 +42,7 @@ async function openView({ args, links, signature }: MountPlan): Promise<View> {
     env: {},
     detached: true,
   });
-  maker.stdin.on('error', () => {});
+  maker.stdin.on('error', ignore);
   const [complaint, ended] = [text(maker.stderr), once(maker, 'close')];
   try {
     const lines = createInterface({ input: maker.stdout });

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { KdevproxyError } from '../base/errors.js';
+import { ignore } from '../base/ignore.js';
 import type { KubeClient } from '../kube/client.js';
 import { ifForbidden } from '../kube/refusals.js';
 import type { Reference } from './spec.js';
@@ -37,7 +38,7 @@ export class Sources {
     this.#onMissing = onMissing;
     this.#client = client;
     this.#namespace = namespace;
-    for (const [kind, name] of earlier ? earlier.#used.values() : []) this.#fetch(kind, name).catch(() => {});
+    for (const [kind, name] of earlier ? earlier.#used.values() : []) this.#fetch(kind, name).catch(ignore);
   }
 
   /** Nothing if it is missing and optional. `user` says what needs it. */

@@ -1,6 +1,5 @@
-import { setMaxListeners } from 'node:events';
 import { Agent, request } from 'node:https';
-import { onAbort } from '../base/abort.js';
+import { abortForMany, onAbort } from '../base/abort.js';
 import { KubeClient } from '../kube/client.js';
 import type { Handler } from '../kube/handler.js';
 import type { Credentials } from './credentials.js';
@@ -33,9 +32,7 @@ export function adminClient(
         resolve({ status: answer.statusCode ?? 0, headers: answer.rawHeaders, body: answer }),
       );
     });
-  const closed = new AbortController();
-  // One listener for each call under way.
-  setMaxListeners(0, closed.signal);
+  const closed = abortForMany();
   return {
     client: new KubeClient(handler, { signal: closed.signal }),
     signal: closed.signal,

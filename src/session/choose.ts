@@ -1,6 +1,6 @@
 import { abortableStart } from '../base/abort.js';
 import type { CleanupStack } from '../base/cleanup.js';
-import { KdevproxyError } from '../base/errors.js';
+import { invalidOption } from '../base/errors.js';
 import { listOf } from '../base/options/options.js';
 import { connect, type ConnectOptions, type RemoteAccess } from '../cluster/access.js';
 import type { ChoiceOptions } from '../cluster/kubeconfig/options.js';
@@ -77,12 +77,9 @@ export async function chooseRemotes(options: Options, cleanup: CleanupStack): Pr
 
   const [via, ...more] = resolution.remotes;
   if (!via || more.length > 0) {
-    throw new KdevproxyError(
-      'INVALID_OPTION',
+    throw invalidOption(
       '--rancher-cluster needs one context, whose Rancher and login it uses',
-      {
-        hint: 'Give --context at most once.',
-      },
+      'Give --context at most once.',
     );
   }
   return { ...resolution, remotes: await behindRancher(via, wanted, options, cleanup), route: options };

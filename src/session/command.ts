@@ -1,4 +1,4 @@
-import { onAbort } from '../base/abort.js';
+import { blameAbort, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError } from '../base/errors.js';
 import { listOf } from '../base/options/options.js';
@@ -52,9 +52,7 @@ export async function runToEnd(
     options,
   );
   cleanup.defer(onAbort(signal, launcher.cancel));
-  const { command, env } = await launcher.prepare({ type: 'start' }).catch((error: unknown) => {
-    throw signal?.aborted ? abortedError(signal) : error;
-  });
+  const { command, env } = await launcher.prepare({ type: 'start' }).catch(blameAbort(signal));
   if (signal?.aborted) throw abortedError(signal);
 
   options.beforeStart?.();

@@ -1,9 +1,10 @@
-import { setMaxListeners } from 'node:events';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { stringify } from 'lossless-json';
+import { abortForMany } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { KdevproxyError } from '../base/errors.js';
 import { parseManifests } from '../base/files/manifests.js';
+import { ignore } from '../base/ignore.js';
 import type { Logger } from '../base/logger.js';
 import { mayGoUnawaited } from '../base/waiting.js';
 import type { Cluster } from '../cluster/cluster.js';
@@ -48,9 +49,8 @@ export function openDirect(
   logger: Logger,
 ): { readonly direct: DirectClient; close(): Promise<void> } {
   const cleanup = new CleanupStack();
-  const closing = new AbortController();
+  const closing = abortForMany();
   const { signal: closed } = closing;
-  setMaxListeners(0, closed);
   let listening: Promise<LocalKubeconfig> | undefined;
 
   function checkOpen(): void {
@@ -77,7 +77,7 @@ export function openDirect(
     },
     async close() {
       closing.abort();
-      await listening?.catch(() => {});
+      await listening?.catch(ignore);
       await cleanup.close();
     },
   };

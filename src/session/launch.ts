@@ -1,6 +1,5 @@
-import { onAbort } from '../base/abort.js';
+import { blameAbort, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
-import { abortedError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import type { ProcessExit } from '../base/processes/child.js';
 import type { Driver } from '../runner/driver.js';
@@ -114,7 +113,5 @@ export function launch(request: LaunchRequest): Promise<Launched> {
     // A proxy that closes first takes its operators with it.
     request.proxy?.seat.run.cleanup.use(operator);
     return { operator, proxy: hosts[0]!.proxy };
-  }).catch((error: unknown) => {
-    throw signal?.aborted ? abortedError(signal) : error;
-  });
+  }).catch(blameAbort(signal));
 }

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
+import { blameAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
-import { abortedError } from '../base/errors.js';
 import { silentLogger } from '../base/logger.js';
 import { Workspace } from '../base/processes/workspace.js';
 import type { Terminal } from '../base/terminal.js';
@@ -115,9 +115,7 @@ export function prepareProxy(
       const result = await step();
       signal?.throwIfAborted();
       return result;
-    }, cleanup).catch((error: unknown) => {
-      throw signal?.aborted ? abortedError(signal) : error;
-    });
+    }, cleanup).catch(blameAbort(signal));
 
   return abortable(async () => {
     const run: Run = {

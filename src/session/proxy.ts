@@ -1,6 +1,7 @@
-import { onAbort } from '../base/abort.js';
+import { blameAbort, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
-import { abortedError, explain } from '../base/errors.js';
+import { explain } from '../base/errors.js';
+import { ignore } from '../base/ignore.js';
 import type { LaunchCause } from '../base/launch-cause.js';
 import { type ConfigEnv, entryReader } from '../runner/environment/entries.js';
 import { DEFAULT_DEBOUNCE_MS } from '../runner/watcher/options.js';
@@ -21,7 +22,7 @@ async function keepReadyForOperator({ launches, run }: Seat): Promise<void> {
   const closing = new AbortController();
   const prepare = (cause: LaunchCause) => launches.prepare({ args: [] }, { cause, signal: closing.signal });
   let preparing: Promise<unknown> = prepare({ type: 'start' });
-  cleanup.defer(() => preparing.catch(() => {}));
+  cleanup.defer(() => preparing.catch(ignore));
   cleanup.defer(() => closing.abort());
   cleanup.defer(onAbort(run.signal, () => closing.abort()));
   await preparing;
@@ -51,11 +52,9 @@ export async function openStandalone(options: ProxyOptions, extras: CommandExtra
   const opened = await prepared.open();
   const { cleanup } = opened.run;
   return CleanupStack.guard(async () => {
-    await keepReadyForOperator(prepared.seat).catch((error: unknown) => {
-      throw signal?.aborted ? abortedError(signal) : error;
-    });
+    await keepReadyForOperator(prepared.seat).catch(blameAbort(signal));
     // A failure stays with the promise, for a caller who awaits `close()`.
-    cleanup.defer(onAbort(signal, () => void cleanup.close().catch(() => {})));
+    cleanup.defer(onAbort(signal, () => void cleanup.close().catch(ignore)));
     offerSeats(opened.proxy, prepared);
     return opened;
   }, cleanup);

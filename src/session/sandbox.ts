@@ -1,6 +1,6 @@
-import { onAbort } from '../base/abort.js';
+import { blameAbort, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
-import { abortedError } from '../base/errors.js';
+import { ignore } from '../base/ignore.js';
 import { checkOptionNames } from '../base/options/check.js';
 import type { CommonOptions } from '../base/options/options.js';
 import type { ManifestOptions } from '../features/manifests/options.js';
@@ -56,7 +56,7 @@ export function launchSandbox(options: SandboxOptions, extras: CommandExtras = {
     cleanup.use(await serveControls(controls, kubeconfigPath));
     signal?.throwIfAborted();
     const close = () => cleanup.close();
-    cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
+    cleanup.defer(onAbort(signal, () => void close().catch(ignore)));
     const setPods: Sandbox['setPods'] = (pods, folder) => {
       sandbox.setPods(pods, folder);
       podRules.set(started, pods);
@@ -64,9 +64,7 @@ export function launchSandbox(options: SandboxOptions, extras: CommandExtras = {
     const started = { kubeconfigPath, clusters, ...controls, setPods, close, [Symbol.asyncDispose]: close };
     podRules.set(started, options.pods);
     return started;
-  }).catch((error: unknown) => {
-    throw signal?.aborted ? abortedError(signal) : error;
-  });
+  }).catch(blameAbort(signal));
 }
 
 /** Starts real API servers, one for each cluster, behind a front that has the shape of Rancher. */

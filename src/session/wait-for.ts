@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
-import { onAbort } from '../base/abort.js';
-import { explain, KdevproxyError } from '../base/errors.js';
+import { unlessAborted } from '../base/abort.js';
+import { abortedError, explain, invalidOption, KdevproxyError } from '../base/errors.js';
 import { printable } from '../base/logger.js';
-import { checkWaitOptions, inWords, limitWait, type WaitOptions } from '../base/waiting.js';
+import { checkWaitOptions, inWords, type WaitOptions, withinLimit } from '../base/waiting.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { Applier } from '../kube/apply.js';
 import { follow } from '../kube/follow.js';
@@ -34,9 +34,10 @@ export interface WaitPlace {
 function checkWait({ reference, condition = Boolean, options }: Wait): void {
   checkWaitOptions(options);
   if (v.is(Reference, reference) && typeof condition === 'function') return;
-  throw new KdevproxyError('INVALID_OPTION', 'waitFor() takes a reference to one object, and a function', {
-    hint: 'Call it as waitFor({ apiVersion, kind, namespace, name }, (object) => object?.status?.ready).',
-  });
+  throw invalidOption(
+    'waitFor() takes a reference to one object, and a function',
+    'Call it as waitFor({ apiVersion, kind, namespace, name }, (object) => object?.status?.ready).',
+  );
 }
 
 /** The object, or nothing while it is absent: now, and at each change. */
@@ -83,38 +84,35 @@ function describeState(object: Record<string, unknown> | undefined): string {
   return object['status'] ? `Its status is ${inWords(object['status'])}.` : 'It exists, and has no status.';
 }
 
-export function waitFor(wait: Wait, { cluster, history, closed }: WaitPlace): Promise<unknown> {
-  const over = new AbortController();
-  return new Promise((resolve, reject) => {
-    checkWait(wait);
-    const { reference, condition, options } = wait;
-    const { kind, namespace, name } = reference;
-    const { context } = cluster;
-    const { timeoutMs = DEFAULT_TIMEOUT_MS } = options;
-    let state = 'The cluster has not answered.';
-    const failure = (ending: string) => {
-      const object = `the ${kind} ${namespace ? `${namespace}/` : ''}${name} in ${context}`;
-      const goal = condition ? `meet ${inWords(condition)}` : 'appear';
-      const summary = `${object} did not ${goal} ${ending}. ${state}`;
-      return history.failedWait(printable(summary), { context, resource: kind, name });
-    };
-    onAbort(
-      over.signal,
-      limitWait({ ...options, timeoutMs }, () => failure(`within ${timeoutMs} ms`), reject),
-    );
-    onAbort(
-      over.signal,
-      onAbort(closed, () => reject(failure('before the proxy was closed'))),
-    );
+export async function waitFor(wait: Wait, { cluster, history, closed }: WaitPlace): Promise<unknown> {
+  checkWait(wait);
+  const { reference, condition, options } = wait;
+  const { kind, namespace, name } = reference;
+  const { context } = cluster;
+  const { timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+  let state = 'The cluster has not answered.';
 
-    async function watch(): Promise<void> {
-      const onOutage = (error: unknown) => (state = `It cannot be read: ${explain(error)}`);
-      for await (const object of throughOutages(cluster, reference, onOutage, over.signal)) {
-        state = describeState(object);
-        // Unawaited, an async condition would always hold.
-        if (condition ? await condition(object) : object) return resolve(object);
-      }
+  function failure(ending: string): Error {
+    const object = `the ${kind} ${namespace ? `${namespace}/` : ''}${name} in ${context}`;
+    const goal = condition ? `meet ${inWords(condition)}` : 'appear';
+    const summary = `${object} did not ${goal} ${ending}. ${state}`;
+    return history.failedWait(printable(summary), { context, resource: kind, name });
+  }
+
+  async function watch(signal: AbortSignal): Promise<unknown> {
+    const onOutage = (error: unknown) => (state = `It cannot be read: ${explain(error)}`);
+    for await (const object of throughOutages(cluster, reference, onOutage, signal)) {
+      state = describeState(object);
+      // Unawaited, an async condition would always hold.
+      if (condition ? await condition(object) : object) return object;
     }
-    watch().catch(reject);
-  }).finally(() => over.abort());
+    throw abortedError(signal);
+  }
+
+  const late = () => failure(`within ${timeoutMs} ms`);
+  return withinLimit({ ...options, timeoutMs }, late, (signal) =>
+    unlessAborted(watch(signal), closed).catch((error: unknown) => {
+      throw closed.aborted ? failure('before the proxy was closed') : error;
+    }),
+  );
 }

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { chmod, mkdir, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { codeOf, KdevproxyError } from '../errors.js';
+import { ignore } from '../ignore.js';
 import { systemReason } from './text.js';
 
 const MAX_LINKS = 40;
@@ -52,7 +53,7 @@ export async function writeFileAtomically(path: string, content: string, mode?: 
     if (existing && mode === undefined) await chmod(draft, existing.mode);
     await rename(draft, destination);
   } catch (cause) {
-    await rm(draft, { force: true }).catch(() => {});
+    await rm(draft, { force: true }).catch(ignore);
     throw unwritable(path, cause);
   }
 }

@@ -1,3 +1,4 @@
+import { ignore } from '../../base/ignore.js';
 import { type Clock, type Credential, type CredentialSource, isSameCredential } from './credential.js';
 
 const FIRST_PAUSE_MS = 250;
@@ -60,7 +61,7 @@ export class CredentialKeeper {
     const now = this.#now();
     if (now >= held.usableUntil) return undefined;
     // A failure is reported through the events, and the old credential still serves.
-    if (now >= held.renewAt && !this.#pending && !this.#pausedByFailure()) this.#renew().catch(() => {});
+    if (now >= held.renewAt && !this.#pending && !this.#pausedByFailure()) this.#renew().catch(ignore);
     return held.credential;
   }
 

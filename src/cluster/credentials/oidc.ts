@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { explain, KdevproxyError } from '../../base/errors.js';
 import { Secret } from '../../base/secret.js';
+import { Turns } from '../../base/turns.js';
 import type { OidcProvider } from '../kubeconfig/remote.js';
 import { saveOidcTokens } from '../kubeconfig/save-tokens.js';
 import { bearer, type Credential, isSameCredential, type LoginSurroundings } from './credential.js';
@@ -12,14 +13,7 @@ const EXPIRY_MARGIN_MS = 10_000;
 const Claims = v.pipe(v.string(), v.parseJson(), v.object({ exp: v.number() }));
 
 /** A refresh token may be good only once, so connections that share a file take turns and read it anew. */
-const turns = new Map<string, Promise<unknown>>();
-
-function inTurn<T>(file: string, work: () => Promise<T>): Promise<T> {
-  const result = (turns.get(file) ?? Promise.resolve()).then(work);
-  const forget = () => {};
-  turns.set(file, result.then(forget, forget));
-  return result;
-}
+const turnsByFile = new Map<string, Turns>();
 
 function credentialOf(idToken: Secret | undefined): Credential | undefined {
   const token = idToken?.reveal() ?? '';
@@ -54,7 +48,9 @@ export class OidcLogin {
 
   /** `reread` has to lead to `noticeSaved` if the file has changed. */
   credential(previous: Credential | undefined, reread: () => Promise<void>): Promise<Credential> {
-    return inTurn(this.#saved.user.file, async () => {
+    const { file } = this.#saved.user;
+    if (!turnsByFile.has(file)) turnsByFile.set(file, new Turns());
+    return turnsByFile.get(file)!.take(async () => {
       await reread();
       const known = credentialOf(this.#tokens.idToken);
       const isSpent = known && previous && isSameCredential({ ...previous, ...known }, previous);

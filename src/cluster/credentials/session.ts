@@ -1,4 +1,4 @@
-import { explain, KdevproxyError } from '../../base/errors.js';
+import { explain, hasCode } from '../../base/errors.js';
 import { Secret } from '../../base/secret.js';
 import type { ClientCertificate } from '../kubeconfig/pem.js';
 import type { ExecPlugin, Remote } from '../kubeconfig/remote.js';
@@ -141,7 +141,7 @@ export class LoginSession {
 
   /** A first login that fails is the caller's to report. A later one can fail where nobody is waiting. */
   #report(error: unknown): void {
-    if (!this.#hasLoggedIn || (error instanceof KdevproxyError && error.code === 'ABORTED')) return;
+    if (!this.#hasLoggedIn || hasCode(error, 'ABORTED')) return;
     this.#surroundings.logger.warn(
       `cannot renew the login for ${this.#saved.remote.source.server}: ${explain(error)}`,
     );

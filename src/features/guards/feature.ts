@@ -3,6 +3,7 @@ import { listOf } from '../../base/options/options.js';
 import type { RemoteAccess } from '../../cluster/access.js';
 import type { Guard } from '../../cluster/cluster.js';
 import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
+import { NAMESPACE } from '../../cluster/names.js';
 import type { KubeClient } from '../../kube/client.js';
 import { chain } from '../../kube/handler.js';
 import { isWrite, parseRequestInfo } from '../../kube/request-info.js';
@@ -10,7 +11,7 @@ import type { Active, Run } from '../feature.js';
 import { expectationFor, holdToCluster } from './cluster-uid.js';
 import { dryRun } from './dry-run.js';
 import { fence, whyFenced } from './fence.js';
-import { type GuardOptions, NAMESPACE, options } from './options.js';
+import { type GuardOptions, options } from './options.js';
 import { DryRunReport, warnOutsideNamespace } from './reports.js';
 
 export { expectationFor, identifyCluster, readClusterUid, verifyUid } from './cluster-uid.js';

@@ -9,8 +9,7 @@ import {
   texts,
   toggle,
 } from '../../base/options/spec.js';
-
-export const NAMESPACE = /^[a-z\d]([-a-z\d]{0,61}[a-z\d])?$/;
+import { NAMESPACE } from '../../cluster/names.js';
 
 export interface Pin {
   readonly server?: string | undefined;

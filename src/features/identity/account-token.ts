@@ -1,12 +1,11 @@
 import * as v from 'valibot';
 import { explain, KdevproxyError } from '../../base/errors.js';
+import type { ServiceAccount } from '../../cluster/accounts.js';
+import { authenticate } from '../../cluster/authenticate.js';
 import { bearer, type Credential } from '../../cluster/credentials/credential.js';
 import { CredentialKeeper } from '../../cluster/credentials/keeper.js';
-import { judgeAnswer } from '../../cluster/rancher/answers.js';
-import { bufferIfSmall, discard, MAX_OBJECT_BYTES } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { ApiRequest, Layer } from '../../kube/handler.js';
-import type { ServiceAccount } from './wanted.js';
+import type { Layer } from '../../kube/handler.js';
 
 const LIFETIME_SECONDS = 3600;
 
@@ -29,18 +28,6 @@ async function requestToken(client: KubeClient, account: ServiceAccount): Promis
   return { authorization: bearer(status.token), expiresAt: Math.min(status.expirationTimestamp, latest) };
 }
 
-function withToken(request: ApiRequest, { authorization }: Credential): ApiRequest {
-  return { ...request, headers: [...request.headers, 'Authorization', authorization?.reveal() ?? ''] };
-}
-
-const routeOf = ({ info }: ApiRequest) => info.group;
-
-/** Holds an object's body, so that it can be sent twice. What is proxied to a pod may have no end. */
-async function repeatable(request: ApiRequest): Promise<ApiRequest> {
-  if (!request.body || request.info.subresource === 'proxy') return request;
-  return { ...request, body: await bufferIfSmall(request.body, MAX_OBJECT_BYTES) };
-}
-
 /** Gets a token for the account through `client`, and gives a layer that adds it and keeps it fresh. */
 export async function accountToken(
   client: KubeClient,
@@ -59,20 +46,6 @@ export async function accountToken(
     failed: (error) => warn(explain(error)),
   });
   await keeper.get();
-
-  return (next) => async (incoming) => {
-    const request = await repeatable(incoming);
-    const credential = keeper.atHand() ?? (await keeper.get());
-    const { response, isRejection } = await judgeAnswer(await next(withToken(request, credential)));
-    if (!isRejection) {
-      keeper.accepted(request, routeOf);
-      return response;
-    }
-    // A token dies early when its account is made anew, as a redeployment does.
-    const renewed = await keeper.rejected(credential, routeOf(request)).catch(() => undefined);
-    const isBodySpent = request.body !== undefined && !Buffer.isBuffer(request.body);
-    if (!renewed || isBodySpent) return response;
-    discard(response.body);
-    return next(withToken(request, renewed));
-  };
+  // A token also dies early, when its account is made anew, as a redeployment does.
+  return authenticate({ keeper, reread: async () => {} });
 }

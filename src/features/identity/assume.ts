@@ -1,6 +1,7 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { hasCode, KdevproxyError } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
 import type { RemoteAccess } from '../../cluster/access.js';
+import { accountOf, type ServiceAccount } from '../../cluster/accounts.js';
 import type { Impersonation } from '../../cluster/kubeconfig/remote.js';
 import { probe } from '../../cluster/probe.js';
 import { rancherRootOf } from '../../cluster/rancher/cluster-id.js';
@@ -9,7 +10,6 @@ import type { Handler } from '../../kube/handler.js';
 import { accountPath, accountToken } from './account-token.js';
 import { dropImpersonation, impersonate } from './impersonate.js';
 import { NO_SUCH_ACCOUNT, whyNotIdentity } from './review.js';
-import { accountOf, type ServiceAccount } from './wanted.js';
 
 interface Means {
   readonly access: RemoteAccess;
@@ -41,7 +41,7 @@ async function tryToken(account: ServiceAccount, wanted: Impersonation, means: M
     );
     return await verify(token(access.anonymous()), wanted, means);
   } catch (error) {
-    if (error instanceof KdevproxyError && error.code === 'API_ERROR') return { failure: error.message };
+    if (hasCode(error, 'API_ERROR')) return { failure: error.message };
     throw error;
   }
 }

@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { hasCode } from '../../base/errors.js';
 import { silentLogger } from '../../base/logger.js';
 import { listOf } from '../../base/options/options.js';
 import type { RemoteAccess } from '../../cluster/access.js';
@@ -36,7 +36,7 @@ async function prepare(
       return assume(access, { ...given, serviceAccount: podAccount }).catch((error: unknown) => {
         // Groups or a UID ask for an identity, and that is never replaced by the developer's.
         const wasAsked = listOf(given.asGroup).length > 0 || given.asUid !== undefined;
-        if (wasAsked || !(error instanceof KdevproxyError) || error.code !== 'WRONG_IDENTITY') throw error;
+        if (wasAsked || !hasCode(error, 'WRONG_IDENTITY')) throw error;
         logger.warn(
           `running under your own identity, since you cannot act as the service account ${podAccount}. ${error.hint}`,
         );

@@ -1,22 +1,8 @@
-import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
+import { accountOf, groupsOf, reviewSelf, type UserInfo } from '../../cluster/accounts.js';
 import type { Impersonation } from '../../cluster/kubeconfig/remote.js';
 import { namesMissingAccount } from '../../cluster/rancher/answers.js';
 import type { KubeClient } from '../../kube/client.js';
-import { accountOf, groupsOf } from './wanted.js';
-
-const Strings = v.nullish(v.array(v.string()), []);
-const Review = v.object({
-  status: v.object({
-    userInfo: v.object({
-      username: v.string(),
-      uid: v.optional(v.string()),
-      groups: Strings,
-      extra: v.nullish(v.record(v.string(), Strings), {}),
-    }),
-  }),
-});
-type UserInfo = v.InferOutput<typeof Review>['status']['userInfo'];
 
 /** Groups that come with any login, at the API server or at Rancher. */
 const IMPLIED_GROUPS = ['system:authenticated', 'system:unauthenticated', 'system:cattle:authenticated'];
@@ -31,7 +17,7 @@ function difference(wanted: Impersonation, seen: UserInfo): string | undefined {
 
   // With the developer's own user name, only the groups show that the headers were dropped.
   const account = accountOf(wanted.user);
-  const expected = [...wanted.groups, ...IMPLIED_GROUPS, ...(account ? groupsOf(account) : [])];
+  const expected = [...wanted.groups, ...IMPLIED_GROUPS, ...(account ? groupsOf(account.namespace) : [])];
   const surplus = seen.groups.find((group) => !expected.includes(group));
   if (surplus !== undefined) return `the server adds the group ${surplus}`;
 
@@ -47,13 +33,8 @@ function difference(wanted: Impersonation, seen: UserInfo): string | undefined {
  */
 export async function whyNotIdentity(client: KubeClient, wanted: Impersonation): Promise<string | undefined> {
   for (const version of ['v1', 'v1beta1']) {
-    const apiVersion = `authentication.k8s.io/${version}`;
-    const body = { apiVersion, kind: 'SelfSubjectReview' };
     try {
-      const { status } = await client.json('POST', `/apis/${apiVersion}/selfsubjectreviews`, Review, {
-        body,
-      });
-      return difference(wanted, status.userInfo);
+      return difference(wanted, await reviewSelf(client, version));
     } catch (error) {
       if (!(error instanceof KdevproxyError) || !error.status) throw error;
       if (error.status === 500 && namesMissingAccount(error.message)) return NO_SUCH_ACCOUNT;

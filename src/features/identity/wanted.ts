@@ -1,29 +1,8 @@
 import { invalidOption } from '../../base/errors.js';
 import { listOf } from '../../base/options/options.js';
+import { accountOf, groupsOf, parseAccount, type ServiceAccount, userOf } from '../../cluster/accounts.js';
 import type { Impersonation } from '../../cluster/kubeconfig/remote.js';
 import type { IdentityOptions } from './options.js';
-
-export interface ServiceAccount {
-  readonly namespace: string;
-  readonly name: string;
-}
-
-const ACCOUNT_PREFIX = 'system:serviceaccount:';
-const ACCOUNT_NAME = /^([a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)[/:]([a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?)$/;
-
-function parseAccount(text: string): ServiceAccount | undefined {
-  const [, namespace, name] = ACCOUNT_NAME.exec(text) ?? [];
-  return namespace && name ? { namespace, name } : undefined;
-}
-
-/** The service account that a user name stands for, if it does. */
-export function accountOf(user: string): ServiceAccount | undefined {
-  return user.startsWith(ACCOUNT_PREFIX) ? parseAccount(user.slice(ACCOUNT_PREFIX.length)) : undefined;
-}
-
-export function groupsOf({ namespace }: ServiceAccount): string[] {
-  return ['system:serviceaccounts', `system:serviceaccounts:${namespace}`];
-}
 
 function accountFlag({ serviceAccount, as }: IdentityOptions): ServiceAccount | undefined {
   if (serviceAccount === undefined || serviceAccount === false) return undefined;
@@ -60,10 +39,10 @@ export function wantedIdentity(
   const groups = listOf(options.asGroup);
   if (account) {
     return {
-      user: `${ACCOUNT_PREFIX}${account.namespace}:${account.name}`,
+      user: userOf(account),
       uid: options.asUid,
       // The server adds an account's own groups only when no group is named.
-      groups: groups.length > 0 ? [...groupsOf(account), ...groups] : [],
+      groups: groups.length > 0 ? [...groupsOf(account.namespace), ...groups] : [],
       extra: {},
     };
   }

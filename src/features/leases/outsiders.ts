@@ -1,3 +1,4 @@
+import { Turns } from '../../base/turns.js';
 import type { Layer } from '../../kube/handler.js';
 import { isLease } from '../../kube/request-info.js';
 import { hasGone, processBehind } from './caller.js';
@@ -14,7 +15,7 @@ export class Outsiders {
   readonly #release: (tracker: LeaseTracker) => Promise<void>;
   readonly #processes = new WeakMap<object, Promise<number | undefined>>();
   readonly #trackers = new Map<number, LeaseTracker>();
-  #releasing: Promise<unknown> = Promise.resolve();
+  readonly #releases = new Turns();
   #timer: NodeJS.Timeout | undefined;
 
   constructor(newTracker: () => LeaseTracker, release: (tracker: LeaseTracker) => Promise<void>) {
@@ -52,8 +53,8 @@ export class Outsiders {
     for (const [pid, tracker] of this.#trackers) {
       if (!hasGone(pid)) continue;
       this.#trackers.delete(pid);
-      this.#releasing = this.#releasing.then(() => this.#release(tracker));
+      void this.#releases.take(() => this.#release(tracker));
     }
-    return this.#releasing;
+    return this.#releases.over;
   }
 }

@@ -7,6 +7,7 @@ import { METADATA_ONLY } from '../../kube/discovery.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { mediaType } from '../../kube/headers.js';
 import { PROTOBUF } from '../../kube/protobuf.js';
+import { unlessStatus } from '../../kube/refusals.js';
 import { describeObject, isReview } from '../../kube/request-info.js';
 import { queryValues, splitTarget } from '../../kube/request-target.js';
 import { statusResponse } from '../../kube/status.js';
@@ -51,15 +52,9 @@ function refusal({ info }: ApiRequest, status: number, reason: string): ApiRespo
  * An object that exists without the mark is not ours to take.
  */
 async function isNewOrMarked(client: KubeClient, { target }: ApiRequest, mark: Mark): Promise<boolean> {
-  try {
-    return bears(
-      await client.json('GET', splitTarget(target).path, Metadata, { accept: METADATA_ONLY }),
-      mark,
-    );
-  } catch (error) {
-    if (error instanceof KdevproxyError && error.status === 404) return true;
-    throw error;
-  }
+  const reading = client.json('GET', splitTarget(target).path, Metadata, { accept: METADATA_ONLY });
+  const stored = await reading.catch(unlessStatus(404));
+  return !stored || bears(stored, mark);
 }
 
 /** Ties what the caller creates to `owner`. `client` looks objects up, so the caller needs no further right. */

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import type { Manifest } from '../../base/files/manifests.js';
+import { groupsOf } from '../../cluster/accounts.js';
 import { Metadata, parseRbacObject, Text } from './objects.js';
 
 /** What kubebuilder writes where kustomize later puts the real namespace. */
@@ -65,8 +66,7 @@ function isSame(one: Account, other: Account): boolean {
 /** `groups` are those that a flag adds to what every account has. */
 export function reaches(binding: Binding, account: Account, groups: readonly string[]): boolean {
   const { namespace } = account;
-  const own =
-    namespace === undefined ? [] : ['system:serviceaccounts', `system:serviceaccounts:${namespace}`];
+  const own = namespace === undefined ? [] : groupsOf(namespace);
   const all = ['system:authenticated', ...own, ...groups];
   return (
     accountsIn(binding).some((each) => isSame(each, account)) ||

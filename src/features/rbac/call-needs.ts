@@ -1,3 +1,4 @@
+import { accountOf } from '../../cluster/accounts.js';
 import type { ApiRequest } from '../../kube/handler.js';
 import { headerValue, headerValues, type RawHeaders } from '../../kube/headers.js';
 import { type RequestInfo, sendsInitialEvents } from '../../kube/request-info.js';
@@ -16,14 +17,14 @@ export function impersonationNeeds(headers: RawHeaders): Need[] {
   const need = (group: string, resource: string, name: string, namespace = ''): Need => {
     return { verb: 'impersonate', group, resource, namespace, name: Buffer.from(name, 'latin1').toString() };
   };
-  const [, namespace, account] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
+  const account = accountOf(user);
   const extras = headers.flatMap((name, index) => {
     if (index % 2 === 1 || !name.toLowerCase().startsWith(EXTRA_HEADER)) return [];
     const key = name.slice(EXTRA_HEADER.length).toLowerCase();
     return need(AUTHENTICATION, `userextras/${percentDecode(key) ?? key}`, headers[index + 1]!);
   });
   return [
-    account ? need('', 'serviceaccounts', account, namespace) : need('', 'users', user),
+    account ? need('', 'serviceaccounts', account.name, account.namespace) : need('', 'users', user),
     ...headerValues(headers, 'impersonate-group').map((group) => need('', 'groups', group)),
     ...headerValues(headers, 'impersonate-uid').map((uid) => need(AUTHENTICATION, 'uids', uid)),
     ...extras,

@@ -1,7 +1,6 @@
+import { NAMESPACE } from '../../cluster/names.js';
 import type { UsedPermission } from '../../kube/permission.js';
 import { keyOf } from './need.js';
-
-const NAMESPACE_NAME = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 
 /** The permissions used so far. */
 export class Ledger {
@@ -20,7 +19,7 @@ export class Ledger {
   }
 
   #canHoldRole(namespace: string): boolean {
-    return NAMESPACE_NAME.test(namespace) && !this.#deletedNamespaces.has(namespace);
+    return NAMESPACE.test(namespace) && !this.#deletedNamespaces.has(namespace);
   }
 
   /** The smallest set that covers them all, sorted by namespace, group, resource and verb. */

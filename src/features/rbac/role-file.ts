@@ -4,6 +4,7 @@ import { explain, KdevproxyError } from '../../base/errors.js';
 import { checkWritable, writeFileAtomically } from '../../base/files/atomic.js';
 import { type FileKind, MIB, readTextFile, systemReason } from '../../base/files/text.js';
 import type { Logger } from '../../base/logger.js';
+import { Turns } from '../../base/turns.js';
 import type { UsedPermission } from '../../kube/permission.js';
 import { HEADING, renderMarkers, renderRoles } from './render.js';
 
@@ -64,10 +65,10 @@ export async function openRoleFile(
   // A pipe or a terminal would get every draft.
   let savesDrafts = !isDescriptor && (existing?.isFile() ?? true);
   let timer: NodeJS.Timeout | undefined;
-  let saving = Promise.resolve();
+  const saves = new Turns();
   function saveDraft(): void {
     timer = undefined;
-    saving = saving.then(save).catch((error: unknown) => logger.warn(explain(error)));
+    saves.take(save).catch((error: unknown) => logger.warn(explain(error)));
   }
 
   return {
@@ -77,7 +78,7 @@ export async function openRoleFile(
     async close() {
       savesDrafts = false;
       clearTimeout(timer);
-      await saving.then(save);
+      await saves.take(save);
       const count = permissions().length;
       logger.info(`wrote ${count} ${count === 1 ? 'permission' : 'permissions'} to ${given}`);
     },

@@ -1,4 +1,5 @@
 import type { Manifest } from '../../base/files/manifests.js';
+import { ignore } from '../../base/ignore.js';
 import { onceEach } from '../../base/logger.js';
 import { listOf } from '../../base/options/options.js';
 import { ManifestPath } from '../../project/rendering/render.js';
@@ -44,7 +45,7 @@ export async function openFileCheck(options: RbacOptions, run: Run): Promise<Fil
       where: listOf(rbacCheck).join(', '),
     };
     // Until the Deployment has been read, the files are only looked at for mistakes.
-    if (!user && deployment) return void rolesAmong(read.flat(), { ...context, warn: () => {} });
+    if (!user && deployment) return void rolesAmong(read.flat(), { ...context, warn: ignore });
     check.use(rolesAmong(read.flat(), { ...context, warn }));
     known = read;
   }

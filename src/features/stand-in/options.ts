@@ -1,5 +1,6 @@
 import { invalidOption } from '../../base/errors.js';
 import { type OptionsOf, text, toggle } from '../../base/options/spec.js';
+import { type Named, splitName } from '../../cluster/names.js';
 
 export const options = {
   /** `NAME` or `NAMESPACE/NAME` */
@@ -17,16 +18,11 @@ export const options = {
 
 export type WorkloadOptions = OptionsOf<typeof options>;
 
-export interface Named {
-  readonly namespace?: string | undefined;
-  readonly name: string;
-}
-
-const NAMED = /^(?:([a-z\d](?:[-a-z\d]{0,61}[a-z\d])?)\/)?([a-z\d](?:[-.a-z\d]{0,251}[a-z\d])?)$/;
+export type { Named };
 
 export function parseNamed(flag: string, given: string): Named {
-  const [, namespace, name] = NAMED.exec(given) ?? [];
-  if (name) return namespace ? { namespace, name } : { name };
+  const named = splitName(given);
+  if (named) return named;
   throw invalidOption(
     `${flag} ${JSON.stringify(given)} is not [NAMESPACE/]NAME`,
     'Give it in lower case, as in my-system/my-controller-manager.',

@@ -1,5 +1,6 @@
 import { createServer, type Http2Server, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { PassThrough, type Readable } from 'node:stream';
+import { ignore } from '../../base/ignore.js';
 import { discard } from '../../kube/body.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { HTTP2_LIMITS, fromHttp2Headers, toHttp2Headers } from '../http2.js';
@@ -16,7 +17,7 @@ function detachBody(stream: ServerHttp2Stream): Readable {
   const body = stream.pipe(new PassThrough(), { end: false });
   stream.on('end', () => (stream.aborted ? body.destroy() : body.end()));
   stream.on('finish', () => body.destroy()).on('close', () => body.destroy());
-  return body.on('error', () => {}).on('close', () => stream.unpipe(body).resume());
+  return body.on('error', ignore).on('close', () => stream.unpipe(body).resume());
 }
 
 function answer(stream: ServerHttp2Stream, response: ApiResponse): void {
@@ -76,7 +77,7 @@ export function http2Server(service: Service): Http2Server {
     // A session's socket throws when it is read after the end.
     const socket = { localPort: session.socket.localPort, remotePort: session.socket.remotePort };
     session.on('stream', (stream, head, _, rawHeaders: string[] = []) => {
-      stream.on('error', () => {});
+      stream.on('error', ignore);
       serveStream(service, stream, { head, rawHeaders, socket }).catch(() => cut(stream));
     });
   });

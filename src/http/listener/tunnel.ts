@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import { ignore } from '../../base/ignore.js';
 
 /** How long a peer may keep its side open after the other side has gone. */
 const LINGER_MS = 30_000;
@@ -24,7 +25,7 @@ function forward(from: Duplex, to: Duplex): void {
     closeGently(to);
   };
   if (from.destroyed) return passOnTheRest();
-  from.on('error', () => {}).once('close', passOnTheRest);
+  from.on('error', ignore).once('close', passOnTheRest);
   from.pipe(to);
 }
 

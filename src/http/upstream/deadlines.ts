@@ -1,10 +1,10 @@
 import { onAbort } from '../../base/abort.js';
 import { KdevproxyError } from '../../base/errors.js';
+import { MAX_TIMER_MS } from '../../base/waiting.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { queryValues, splitTarget } from '../../kube/request-target.js';
 
 const WATCH_GRACE_MS = 5000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** The API server gives up on an ordinary call after 60 s, and says so. */
 const PLAIN_HEAD_MS = 70_000;

@@ -1,5 +1,6 @@
 import type { ClientHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
+import { ignore } from '../../base/ignore.js';
 
 /** The variables are client-go's. */
 function seconds(variable: string, usual: number): number {
@@ -25,7 +26,7 @@ export function watchLiveness(
     if (quietSeconds !== pingAfter || session.destroyed) return;
     // After a GOAWAY, with watches still open, Node sends no ping. Settings must be answered too.
     if (session.closed) session.settings({ enablePush: false });
-    else session.ping(() => {});
+    else session.ping(ignore);
   }, 1000);
   socket.once('close', () => clearInterval(timer));
 }

@@ -1,8 +1,8 @@
-import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
-import { onAbort } from '../../base/abort.js';
+import { abortForMany, onAbort } from '../../base/abort.js';
 import { abortedError, KdevproxyError } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { type Connection, isPlainRead } from './connection.js';
 import { Http1Connection } from './http1.js';
@@ -29,7 +29,7 @@ export class Pool {
   readonly #host: string;
   readonly #connect: Connect;
   readonly #protocolFor = protocolChooser();
-  readonly #closing = new AbortController();
+  readonly #closing = abortForMany();
   readonly #sockets = new Set<Socket>();
   readonly #admitted = new Set<Connection>();
   #idle: Connection[] = [];
@@ -48,7 +48,6 @@ export class Pool {
     this.#connect = connect;
     this.#serverHasHttp2 = this.#offerHttp2 = origin.startsWith('https:') && !process.env.DISABLE_HTTP2;
     this.#seatsEach = this.#offerHttp2 ? Infinity : 1;
-    setMaxListeners(0, this.#closing.signal);
   }
 
   send(request: ApiRequest): Promise<ApiResponse> {
@@ -154,7 +153,7 @@ export class Pool {
   async #dial(offerHttp2: boolean): Promise<Connection> {
     const { signal } = this.#closing;
     signal.throwIfAborted();
-    const socket = (await this.#connect(signal, offerHttp2)).on('error', () => {});
+    const socket = (await this.#connect(signal, offerHttp2)).on('error', ignore);
     if (signal.aborted) socket.destroy();
     signal.throwIfAborted();
 

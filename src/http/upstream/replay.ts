@@ -1,4 +1,5 @@
 import { finished, Readable } from 'node:stream';
+import { ignore } from '../../base/ignore.js';
 
 /** The API server takes no larger object. */
 const MAX_REPLAY_BYTES = 3 * 1024 * 1024;
@@ -21,7 +22,7 @@ export function keepForReplay(source: Readable, announced: number | undefined): 
   let chunks: Buffer[] | undefined = [];
   let length = 0;
   let onProgress: (() => void) | undefined;
-  const body = new Readable({ read: () => void source.resume() }).on('error', () => {});
+  const body = new Readable({ read: () => void source.resume() }).on('error', ignore);
   // The copy is still of use when the first sending has been given up, so only then does the source outlive it.
   const dropIfUnwanted = () => {
     if (body.destroyed && !chunks && !source.readableEnded) source.destroy();

@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { ignore } from '../../base/ignore.js';
 
 /** A response body that is still arriving. When it is cut, the reader first gets what had arrived. */
 export class ResponseStream extends Readable {
@@ -11,7 +12,7 @@ export class ResponseStream extends Readable {
     this.#resume = resume;
     this.#abandon = abandon;
     // It can be cut before anyone reads it. A later reader learns that from its state.
-    this.on('error', () => {});
+    this.on('error', ignore);
   }
 
   cut(error: Error): void {

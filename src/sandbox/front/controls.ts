@@ -1,7 +1,7 @@
 import { explain, invalidOption, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
+import { Turns } from '../../base/turns.js';
 import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
-import { Turns } from '../turns.js';
 import type { Front } from './front.js';
 import { type FrontCluster, type FrontModel, mintToken } from './model.js';
 

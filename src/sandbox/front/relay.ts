@@ -61,7 +61,7 @@ function splice(exchange: Exchange, answer: IncomingMessage, far: Socket, early:
   near.allowHalfOpen = far.allowHalfOpen = true;
   near.pipe(far).pipe(near);
   near.on('close', () => far.destroySoon());
-  far.on('error', () => {}).on('close', () => near.destroySoon());
+  far.on('error', ignore).on('close', () => near.destroySoon());
 }
 
 function passOn({ respond, stamp }: Exchange, answer: IncomingMessage): void {

@@ -7,6 +7,7 @@ import {
 import { createServer as createHttp2, type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
 import type { Writable } from 'node:stream';
 import { createServer as createTls, type Server } from 'node:tls';
+import { ignore } from '../../base/ignore.js';
 import type { KeyPair } from '../../base/pki/authority.js';
 import { respondOnSocket } from '../../http/listener/bare-socket.js';
 import { headerValue, type RawHeaders } from '../../kube/headers.js';
@@ -49,7 +50,7 @@ function plainCall(request: Call['request'], response: ServerResponse | Http2Ser
 
 function upgradeCall(request: IncomingMessage, early: Buffer): Call {
   const { socket } = request;
-  socket.on('error', () => {}).unshift(early);
+  socket.on('error', ignore).unshift(early);
   const respond: Call['respond'] = (status, headers) => respondOnSocket(request, status, headers);
   return { request, upgrade: request.headers.upgrade ?? '', outlet: socket, respond };
 }

@@ -1,8 +1,9 @@
 import { once } from 'node:events';
-import * as v from 'valibot';
-import { KdevproxyError } from '../../base/errors.js';
+import { hasCode, KdevproxyError } from '../../base/errors.js';
 import type { CommonOptions } from '../../base/options/options.js';
+import { withinLimit } from '../../base/waiting.js';
 import type { RemoteAccess } from '../../cluster/access.js';
+import { reviewSelf } from '../../cluster/accounts.js';
 import type { ChoiceOptions } from '../../cluster/kubeconfig/options.js';
 import {
   expectationFor,
@@ -12,25 +13,15 @@ import {
 } from '../../features/guards/feature.js';
 import { type IdentityOptions, tryIdentity } from '../../features/identity/feature.js';
 import { discard, readBody } from '../../kube/body.js';
-import { apiError } from '../../kube/client.js';
-import { parseRequestInfo } from '../../kube/request-info.js';
+import { apiError, KubeClient } from '../../kube/client.js';
 import { type Finding, ok, warning } from './step.js';
 
 const WATCH_PATIENCE_MS = 10_000;
 const BUFFERING = 'Something on the way buffers responses. For nginx, set proxy_buffering off.';
 
-const Review = v.object({
-  status: v.object({
-    userInfo: v.object({ username: v.string(), groups: v.nullish(v.array(v.string()), []) }),
-  }),
-});
-
 /** The cluster is well, but it does not offer this or does not let this user do it. */
 const isDeclined = (error: unknown): error is KdevproxyError =>
-  error instanceof KdevproxyError &&
-  error.code === 'API_ERROR' &&
-  error.status !== 401 &&
-  (error.status ?? 500) < 500;
+  hasCode(error, 'API_ERROR') && error.status !== 401 && (error.status ?? 500) < 500;
 
 export async function checkIdentity(
   access: RemoteAccess,
@@ -52,10 +43,8 @@ export async function checkIdentity(
 }
 
 async function whoAmI({ unguardedClient: client }: RemoteAccess): Promise<Finding> {
-  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
   try {
-    const review = await client.json('POST', `/apis/${body.apiVersion}/selfsubjectreviews`, Review, { body });
-    const { username, groups } = review.status.userInfo;
+    const { username, groups } = await reviewSelf(client);
     return ok(`you are ${username}${groups.length > 0 ? `, in ${groups.join(', ')}` : ''}`);
   } catch (error) {
     if (!isDeclined(error)) throw error;
@@ -78,24 +67,17 @@ export async function checkUser(
 }
 
 /** Nothing if this user may not watch `collection`. With `hasObject`, an event has to arrive as well. */
-async function tryWatch(
+function tryWatch(
   { handler }: RemoteAccess,
   collection: string,
   hasObject: boolean,
-  patienceMs: number,
+  timeoutMs: number,
 ): Promise<Finding | undefined> {
   const target = `${collection}?watch=true&timeoutSeconds=60&fieldSelector=metadata.name%3Ddefault`;
-  const headers = ['Accept', 'application/json', 'User-Agent', 'kdevproxy'];
-  const hangup = new AbortController();
-  const timer = setTimeout(() => hangup.abort(), patienceMs);
-  try {
-    const response = await handler({
-      method: 'GET',
-      target,
-      headers,
-      signal: hangup.signal,
-      info: parseRequestInfo('GET', target),
-    });
+  const message = `a watch delivered nothing within ${timeoutMs / 1000} s`;
+  const late = () => new KdevproxyError('UNREACHABLE', message, { hint: BUFFERING });
+  return withinLimit({ timeoutMs }, late, async (signal) => {
+    const response = await new KubeClient(handler).open('GET', target, {}, signal);
     const { status, body } = response;
     if (status !== 200) {
       const answer = { ...response, body: await readBody(body) };
@@ -109,13 +91,7 @@ async function tryWatch(
     return ok(
       hasObject ? 'a watch stays open and delivers events at once' : `a watch on ${collection} opens`,
     );
-  } catch (cause) {
-    if (!hangup.signal.aborted) throw cause;
-    const message = `a watch delivered nothing within ${patienceMs / 1000} s`;
-    throw new KdevproxyError('UNREACHABLE', message, { hint: BUFFERING });
-  } finally {
-    clearTimeout(timer);
-  }
+  });
 }
 
 /** A watch opens in any namespace, and so does not tell. A user who may not ask learns nothing. */

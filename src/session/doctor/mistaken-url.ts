@@ -1,4 +1,4 @@
-import { KdevproxyError } from '../../base/errors.js';
+import { hasCode, KdevproxyError } from '../../base/errors.js';
 import type { ServerUrl } from '../../kube/server-url.js';
 
 /** Rancher's other URLs that name a cluster, a slip of the finger, and an API path after the right URL. */
@@ -14,6 +14,6 @@ function meantPath(basePath: string): string {
 /** For a server where no Kubernetes answers. If its URL looks like a mistake, the remedy is the right one. */
 export function withMeantUrl(error: unknown, { origin, basePath }: ServerUrl): unknown {
   const meant = meantPath(basePath);
-  if (meant === basePath || !(error instanceof KdevproxyError) || error.code !== 'UNREACHABLE') return error;
+  if (meant === basePath || !hasCode(error, 'UNREACHABLE')) return error;
   return new KdevproxyError(error.code, error.message, { hint: `Try the server URL ${origin}${meant}` });
 }

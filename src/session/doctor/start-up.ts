@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../../base/errors.js';
+import { hasCode, KdevproxyError } from '../../base/errors.js';
 import { listOf } from '../../base/options/options.js';
 import type { ConnectOptions, RemoteAccess } from '../../cluster/access.js';
 import { missingLogin } from '../../cluster/kubeconfig/no-login.js';
@@ -77,7 +77,7 @@ function describeLogin({ token, tokenFile, basic, certificate, plugin, oidc }: L
 export async function checkLogin(access: RemoteAccess, version: () => Promise<Answer>): Promise<Finding> {
   await access.login();
   await version().catch((error: unknown) => {
-    if (error instanceof KdevproxyError && error.code === 'LOGIN_FAILED') throw error;
+    if (hasCode(error, 'LOGIN_FAILED')) throw error;
   });
   const missing = missingLogin(access.remote);
   if (missing) return warning(`there is no login: ${missing.cause}`, missing.hint);

@@ -236,6 +236,14 @@ describe("taking a Deployment's Lease", () => {
     expect((await failureOf(standIn(deployed))).message).to.include('its Pods hold no Lease');
   });
 
+  it('runs beside a copy that holds no Lease, if it is told to', async () => {
+    const deployed = await newDeployment();
+    await deployed.addPod(`${deployed.namespace}-pod`);
+    expect((await failureOf(standIn(deployed))).hint).to.include('--beside-deployed');
+    const { api } = await standIn(deployed, { besideDeployed: true });
+    expect((await api.post(deployed.core('configmaps'), { metadata: { name: 'a' } })).status).to.equal(201);
+  });
+
   it('refuses a copy that has run for a while without taking up the Lease of its predecessor', async () => {
     const deployed = await newDeployment();
     const [pod, earlier] = [`${deployed.namespace}-pod`, Date.now() - 60_000];

@@ -1,7 +1,7 @@
 import { connect, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Address, formatAddress } from '../../../base/address.js';
-import { codeOf, explain, KdevproxyError } from '../../../base/errors.js';
+import { codeOf, explain, hasCode, KdevproxyError } from '../../../base/errors.js';
 import type { Logger } from '../../../base/logger.js';
 import type { Terminal } from '../../../base/terminal.js';
 import { poll } from '../../../base/waiting.js';
@@ -107,7 +107,7 @@ class Bastion {
       void tunnel.ended.then(() => this.#lose());
       return tunnel;
     } catch (error) {
-      const wasRefused = error instanceof KdevproxyError && error.code === 'LOGIN_FAILED';
+      const wasRefused = hasCode(error, 'LOGIN_FAILED');
       const longest = wasRefused ? LONGEST_PAUSE_AFTER_REFUSAL_MS : LONGEST_PAUSE_MS;
       this.#retryAt =
         Date.now() + Math.min(FIRST_PAUSE_MS * (wasRefused ? 4 : 2) ** this.#failures++, longest);

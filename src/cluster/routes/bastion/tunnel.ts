@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { abortedError } from '../../../base/errors.js';
+import { ignore } from '../../../base/ignore.js';
 import { makeTemporaryFolder } from '../../../base/processes/own-folders.js';
 import { poll } from '../../../base/waiting.js';
 import type { SshCommand } from './command.js';
@@ -75,9 +76,9 @@ function spawnSsh(command: SshCommand, mayPrompt: boolean): Tunnel {
     shell.on('close', () => resolve()).on('error', (error) => resolve(remember(error.message)));
     // A ProxyCommand can hold stderr open after ssh has gone.
     shell.on('exit', () => setTimeout(() => setImmediate(() => shell.stderr.destroy()), 200).unref());
-  }).then(() => rm(folder, { recursive: true, force: true }).catch(() => {}));
+  }).then(() => rm(folder, { recursive: true, force: true }).catch(ignore));
   // The pipes are missing when the system has no file descriptor left.
-  shell.stdin?.on('error', () => {});
+  shell.stdin?.on('error', ignore);
   if (shell.stderr) createInterface(shell.stderr).on('line', (line) => remember(line.trim().slice(0, 500)));
   const stop = () => {
     shell.stdin?.end();

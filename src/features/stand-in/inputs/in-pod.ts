@@ -1,4 +1,5 @@
 import { explain } from '../../../base/errors.js';
+import { addressOf } from '../../../cluster/routes/dial.js';
 import type { LocalAccess } from '../../../http/listener/local-side.js';
 import { Bubblewrap } from '../../../pod/bubblewrap.js';
 import { neededPaths, planMounts } from '../../../pod/mount-plan.js';
@@ -19,13 +20,13 @@ export class InPod {
   #hasWrapped = false;
 
   constructor(url: string, { ca, token }: LocalAccess, run: Run) {
-    const { hostname, port } = new URL(url);
+    const { host, port } = addressOf(new URL(url));
     this.#run = run;
     this.#files = new PodFiles(run.workspace.folder('pod'), { ca, token: token.reveal() });
     this.variables = {
-      KUBERNETES_SERVICE_HOST: hostname.replace(/^\[|\]$/g, ''),
-      KUBERNETES_SERVICE_PORT: port || '443',
-      KUBERNETES_SERVICE_PORT_HTTPS: port || '443',
+      KUBERNETES_SERVICE_HOST: host,
+      KUBERNETES_SERVICE_PORT: String(port),
+      KUBERNETES_SERVICE_PORT_HTTPS: String(port),
     };
     // Without a child there would be no watchdog to remove the Secrets after SIGKILL.
     run.workspace.watchdog();
