@@ -1,10 +1,10 @@
 // A worker thread that notices when the main thread waits for a child which in turn waits for one of its servers.
 import { spawn, spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { parentPort } from 'node:worker_threads';
-import { attempt } from '../attempt.js';
 import { ignore } from '../ignore.js';
+import { findSockets } from '../sockets.js';
+import { poll } from '../waiting.js';
 import type { Guarded, ToWatcher } from './messages.js';
 
 const ASK_EVERY_MS = 250;
@@ -41,28 +41,6 @@ function awaitedProcesses(blockedMs: number): number[] {
   return family;
 }
 
-/** The TCP connections of these processes, each with the port that it calls. */
-function connectionsOf(pids: readonly number[]): { name: string; port: number }[] {
-  if (process.platform !== 'linux') {
-    const { stdout } = spawnSync('/usr/sbin/lsof', ['-bnPw', '-a', '-p', pids.join(), '-iTCP', '-Fn'], {
-      encoding: 'utf8',
-    });
-    return [...(stdout ?? '').matchAll(/^n.*->.*:(\d+)$/gm)].map(([name, port]) => ({
-      name,
-      port: Number(port),
-    }));
-  }
-  const filesOf = (folder: string) =>
-    readdirSync(folder).map((name) => attempt(() => readlinkSync(`${folder}/${name}`)));
-  const open = new Set(pids.flatMap((pid) => attempt(() => filesOf(`/proc/${pid}/fd`)) ?? []));
-  const table = ['tcp', 'tcp6']
-    .map((name) => attempt(() => readFileSync(`/proc/net/${name}`, 'latin1')))
-    .join('');
-  return [...table.matchAll(/: \S+ \w+:(\w+)(?: +\S+){6} +(\d+)/g)]
-    .map(([, port, inode]) => ({ name: `socket:[${inode}]`, port: Number.parseInt(port!, 16) }))
-    .filter(({ name }) => open.has(name));
-}
-
 function startRefuser({ descriptor, tls }: Guarded, child: number): void {
   const refuser = spawn(process.execPath, [REFUSER], {
     env: {},
@@ -72,20 +50,23 @@ function startRefuser({ descriptor, tls }: Guarded, child: number): void {
   refuser.stdin?.on('error', ignore).end(JSON.stringify({ child, tls }));
 }
 
-function look(): void {
+async function look(): Promise<void> {
   if (servers.size === 0) return;
   if (askedAt === undefined) {
     askedAt = performance.now();
     answered.clear();
     // oxlint-disable-next-line unicorn/require-post-message-target-origin -- that is for windows
-    return parentPort?.postMessage('awake?');
+    parentPort?.postMessage('awake?');
+    return;
   }
   const blockedMs = performance.now() - askedAt;
   const family = blockedMs < BLOCKED_AFTER_MS ? [] : awaitedProcesses(blockedMs);
-  const waiting = family.length > 0 ? connectionsOf(family).filter(({ name }) => !answered.has(name)) : [];
-  for (const { name } of waiting) answered.add(name);
+  if (family.length === 0) return;
+  const calls = await findSockets(({ toPort }) => servers.has(toPort), family);
+  const waiting = calls.filter(({ ends }) => !answered.has(ends));
+  for (const { ends } of waiting) answered.add(ends);
   for (const [port, server] of servers)
-    if (waiting.some((each) => each.port === port)) startRefuser(server, family[0]!);
+    if (waiting.some(({ toPort }) => toPort === port)) startRefuser(server, family[0]!);
 }
 
 parentPort?.on('message', (message: ToWatcher) => {
@@ -93,4 +74,4 @@ parentPort?.on('message', (message: ToWatcher) => {
   else if (message.guarded) servers.set(message.port, message.guarded);
   else servers.delete(message.port);
 });
-setInterval(look, ASK_EVERY_MS);
+await poll(look, { pauseMs: ASK_EVERY_MS });

@@ -1,10 +1,24 @@
+import { isRunning, processStatus } from '../../base/processes/programs.js';
+import { findSockets } from '../../base/sockets.js';
 import { Turns } from '../../base/turns.js';
-import type { Layer } from '../../kube/handler.js';
+import type { ApiRequest, Layer } from '../../kube/handler.js';
 import { isLease } from '../../kube/request-info.js';
-import { hasGone, processBehind } from './caller.js';
 import type { LeaseTracker } from './tracker.js';
 
 const POLL_MS = 250;
+
+/** The process at the other end of a connection, if it is on this machine and we may see it. */
+async function processBehind(
+  { remotePort, localPort }: NonNullable<ApiRequest['socket']>,
+  likely: readonly number[],
+): Promise<number | undefined> {
+  const among = async (pids?: readonly number[]) =>
+    (await findSockets(({ fromPort, toPort }) => fromPort === remotePort && toPort === localPort, pids))[0];
+  return remotePort && ((await among(likely)) ?? (await among()))?.pid;
+}
+
+/** One that is paused has not gone. One that has exited has, even if its parent has yet to collect it. */
+const hasGone = (pid: number) => processStatus(pid)?.isDead ?? !isRunning(pid);
 
 /**
  * Tracks the Leases of operators that someone else has started. A breakpoint silences an operator just as

@@ -1,8 +1,8 @@
-import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { isIPv4 } from 'node:net';
 import { explain, KdevproxyError } from '../../base/errors.js';
+import { askLsof, rowsIn, TABLES } from '../../base/sockets.js';
 import type { ApiRequest, Layer } from '../../kube/handler.js';
 import { statusResponse } from '../../kube/status.js';
 
@@ -38,13 +38,6 @@ function procAddress(address = '', port = 0, words: number): string {
   return `${printed.slice(-words).join('')}:${hex(port, 4)}`;
 }
 
-/** The sockets in rows of /proc/net/tcp, and their users. One that was closed has no inode, and is listed as root's. */
-export const ownersIn = (rows: string): [string, number][] =>
-  [...rows.matchAll(/: (\S+ \S+) \S+ \S+ \S+ \S+ +(\d+) +\d+ [1-9]/g)].map((row) => [
-    row[1]!,
-    Number(row[2]),
-  ]);
-
 /** It stops at the last socket that it wants: the kernel takes milliseconds to reach the table's end. */
 function inProc(file: string, words: 1 | 4) {
   const ownerOf = batched(async (sockets) => {
@@ -57,8 +50,8 @@ function inProc(file: string, words: 1 | 4) {
         // Each read gives whole rows.
         const { buffer, bytesRead } = await table.read();
         if (bytesRead === 0) break;
-        for (const [socket, uid] of ownersIn(buffer.toString('latin1', 0, bytesRead)))
-          if (sockets.has(socket)) owners.set(socket, uid);
+        for (const { ends, uid } of rowsIn(buffer.toString('latin1', 0, bytesRead)))
+          if (sockets.has(ends)) owners.set(ends, uid);
       }
       return owners;
     } finally {
@@ -75,15 +68,7 @@ function inProc(file: string, words: 1 | 4) {
 
 const listedByLsof = batched(async () => {
   const uid = process.geteuid?.() ?? 0;
-  const args = ['-bnPlw', '-a', '-u', String(uid), '-iTCP', '-Fn'];
-  const options = { env: { PATH: '/usr/sbin:/usr/bin' }, maxBuffer: Infinity, timeout: 10_000 };
-  // It exits with 1 over any process that it could not look into.
-  const text = await new Promise<string>((resolve) =>
-    execFile('lsof', args, options, (_, out) => resolve(out)),
-  );
-  // Java calls IPv4 addresses from IPv6 sockets.
-  const names = text.replace(/\[(?:::(?:ffff:)?(?=\d+\.))?(.*?)\]/g, '$1').split('\n');
-  return new Map(names.map((name) => [name, uid]));
+  return new Map((await askLsof('-u', String(uid))).map(({ ends }) => [ends, uid]));
 });
 
 /** macOS 27 keeps its table of sockets from ordinary users. lsof sees only their own processes, so not root's. */
@@ -93,9 +78,9 @@ export const inLsof = ({
   remoteAddress,
   remotePort,
 }: Ends): Promise<number | undefined> =>
-  listedByLsof(`n${remoteAddress}:${remotePort}->${localAddress}:${localPort}`);
+  listedByLsof(`${remoteAddress}:${remotePort}->${localAddress}:${localPort}`);
 
-const [inTcp, inTcp6] = [inProc('/proc/net/tcp', 1), inProc('/proc/net/tcp6', 4)];
+const [inTcp, inTcp6] = [inProc(TABLES[0], 1), inProc(TABLES[1], 4)];
 
 /** Linux can skip a row while other sockets close, so its tables are read up to three times. */
 const PLACES: Partial<Record<NodeJS.Platform, (typeof inLsof)[]>> = {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect } from 'chai';
-import { askLsof } from '../../../src/features/leases/caller.js';
+import { askLsof } from '../../../src/base/sockets.js';
 import type { Proxy } from '../../../src/index.js';
 import { leasePath } from '../../../src/kube/lease.js';
 import { afterTest } from '../../support/cleanup.js';
@@ -74,6 +74,9 @@ describe('the process behind a connection, where there is no /proc', () => {
     const { child } = start(process.execPath, ['-e', `net.connect(${port}, '127.0.0.1')`]);
     const [socket] = await once(server, 'connection');
     afterTest(() => socket.destroy());
-    expect(await askLsof(socket.remotePort, port)).to.equal(child.pid);
+    const callers = (await askLsof()).filter(
+      ({ fromPort, toPort }) => fromPort === socket.remotePort && toPort === port,
+    );
+    expect(callers.map(({ pid }) => pid)).to.eql([child.pid]);
   });
 });

@@ -241,7 +241,7 @@ describe("taking a Deployment's Lease", () => {
     await deployed.addPod(`${deployed.namespace}-pod`);
     expect((await failureOf(standIn(deployed))).hint).to.include('--beside-deployed');
     const { api } = await standIn(deployed, { besideDeployed: true });
-    expect((await api.post(deployed.core('configmaps'), { metadata: { name: 'a' } })).status).to.equal(201);
+    expect((await api.create(deployed.core('configmaps'), configMap('a'))).status).to.equal(201);
   });
 
   it('refuses a copy that has run for a while without taking up the Lease of its predecessor', async () => {

@@ -5,7 +5,8 @@ import { connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
-import { type Ends, inLsof, isOwnCaller, ownersIn } from '../../../src/http/listener/own-callers.js';
+import { rowsIn } from '../../../src/base/sockets.js';
+import { type Ends, inLsof, isOwnCaller } from '../../../src/http/listener/own-callers.js';
 import { startProxy } from '../../../src/index.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { eventually, listenForTest } from '../../support/far-end.js';
@@ -74,7 +75,8 @@ describe('a listener with no token', () => {
   it("reads a socket's user, and does not take a closed socket for root's", () => {
     const row = (port: string, uid: number, inode: number) =>
       `   1: 0100007F:${port} 0100007F:1F41 05 00000000:00000000 00:00000000 00000000  ${uid}        0 ${inode} 1\n`;
-    expect(ownersIn(row('C350', 1001, 76) + row('C351', 0, 0) + row('C352', 0, 77))).to.deep.equal([
+    const rows = rowsIn(row('C350', 1001, 76) + row('C351', 0, 0) + row('C352', 0, 77));
+    expect(rows.map(({ ends, uid }) => [ends, uid])).to.deep.equal([
       ['0100007F:C350 0100007F:1F41', 1001],
       ['0100007F:C352 0100007F:1F41', 0],
     ]);
