@@ -117,7 +117,7 @@ export function launcherFor(program: Program, host: Host, options: LaunchOptions
     const foreign = foreignKubeconfig(allArgs, host.kubeconfigPath);
     if (foreign) {
       warn(
-        `the arguments name another kubeconfig, ${foreign}: calls made with it do not go through the proxy. Leave it out, or pass "$KUBECONFIG" through sh -c.`,
+        `the arguments name another kubeconfig, ${foreign}: calls made with it do not go through the proxy. Leave it out, or write '$(KUBECONFIG)' for its path.`,
       );
     }
     const [first, ...rest] = [...enclosure, ...wrapper, built.program, ...allArgs];

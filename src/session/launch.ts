@@ -53,13 +53,15 @@ function withPrefix(logger: Logger, prefix: string): Logger {
 
 async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<SeatHost[]> {
   const { members, options, hooks, workedOut } = request;
+  // On a real cluster, the copy whose place is taken is no rival.
+  const takesPlace = (each: Member) => each.options.deployment ?? (!options.sandbox && options.deployment);
   const circumstances = {
     ...hooks,
     ...(workedOut && { workedOut }),
     hasGenerator: members.some(
       (each) => each.plan.generatesManifests || (each.options.build ?? options.build),
     ),
-    ownDeployments: members.flatMap((each) => (each.options.deployment ? [] : (each.ownDeployment ?? []))),
+    ownDeployments: members.flatMap((each) => (takesPlace(each) ? [] : (each.ownDeployment ?? []))),
   };
   const hosts: SeatHost[] = [];
   for (const member of members) {
@@ -67,7 +69,11 @@ async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<S
     const proxy = request.proxy ?? hosts[0]?.proxy;
     const logger =
       members.length > 1 && options.logger ? withPrefix(options.logger, `${member.name}: `) : options.logger;
-    const own = { ...(request.proxy ? options : { signal: options.signal }), ...member.options };
+    const { signal, besideDeployed, inPod } = options;
+    // `scaleDown` is for those entries of `operators` that name a Deployment.
+    const hasNoPlace = member.name !== undefined && !(member.options.deployment ?? options.deployment);
+    const forEach = { signal, besideDeployed, inPod, scaleDown: options.scaleDown && !hasNoPlace };
+    const own = { ...(request.proxy && options), ...forEach, ...member.options };
     const host = proxy
       ? await hostBeside(proxy, own, occupant, cleanup)
       : await hostOnNewProxy({ ...options, ...own }, occupant, circumstances, cleanup);

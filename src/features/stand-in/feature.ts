@@ -45,10 +45,10 @@ async function prepare(given: Options, run: Run, needs: Needs): Promise<ActiveSt
 export async function checkDeployedCopies(
   cluster: Cluster,
   ownDeployments: readonly OwnDeployment[],
-  { deployment, besideDeployed, readOnly, dryRun }: Options,
+  { besideDeployed, readOnly, dryRun }: Options,
   { isSandbox }: Run,
 ): Promise<void> {
-  if (isSandbox || ownDeployments.length === 0 || deployment || besideDeployed || readOnly || dryRun) return;
+  if (isSandbox || ownDeployments.length === 0 || besideDeployed || readOnly || dryRun) return;
   const { refuseDeployedCopy } = await import('./deployed-copy.js');
   await Promise.all(ownDeployments.map((own) => refuseDeployedCopy(cluster, own)));
 }
