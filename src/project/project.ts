@@ -1,11 +1,13 @@
-import { resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { ignore } from '../base/ignore.js';
 import { shellQuoted } from '../base/logger.js';
 import { listOf, type OneOrMany } from '../base/options/options.js';
 import type { Environment } from '../base/processes/programs.js';
 import type { Plan } from '../runner/plan.js';
 import { lookInto, planFor } from './detect.js';
 import { entriesOf } from './entries.js';
-import { describeSources, type Findings } from './findings.js';
+import { describeSources, type Findings, findingsFor } from './findings.js';
 import type { OperatorEntry, ProjectOptions } from './options.js';
 import type { OwnDeployment } from './own-deployment.js';
 import type { Source } from './survey/start.js';
@@ -105,6 +107,23 @@ function settle({ choice, start }: Findings, named: string, options: Given, env:
   return { args, variables: Object.fromEntries([...referred, ...variables]), ownDeployment, lines };
 }
 
+/** A file runs as it is. On a real cluster it must still not run beside its project's deployed copy. */
+async function deploymentAround(operator: OneOrMany, options: Given, env: Environment) {
+  if (typeof operator !== 'string' || options.sandbox || options.deployment || options.detect === false)
+    return undefined;
+  const survey = new Survey(env);
+  const folder = survey.projectAround(dirname(resolve(operator)));
+  // A project that is broken, or leaves a choice, is no reason to refuse the file.
+  const findings = folder ? await findingsFor(folder, survey).catch(ignore) : undefined;
+  return findings?.start.deployment;
+}
+
+/** So that paths among its arguments mean the same from every folder of the project. */
+const startedIn = (cwd: string, plan: Plan): Plan => ({
+  ...plan,
+  build: async (tools) => ({ ...(await plan.build(tools)), cwd }),
+});
+
 /** If the user has named CRDs or webhooks, they have taken both in hand. */
 function manifestOptions(all: readonly Findings[], given: Given): Pick<Project, 'workedOut' | 'lines'> {
   if (all.length === 0 || given.detect === false || given.crds !== undefined || given.webhooks !== undefined)
@@ -151,9 +170,22 @@ export async function workOutProject(
       hasWatch: typeof given.watch !== 'boolean' && listOf(given.watch).length > 0,
     });
     const stated = findings && settle(findings, String(operator), options, env);
-    const { variables = {}, ownDeployment } = stated ?? {};
-    const args = options.args === undefined ? stated?.args : listOf(options.args);
-    programs.push({ name, plan, args, addedArgs: listOf(given.addArg), variables, ownDeployment, entry });
+    const { variables = {}, ownDeployment } = stated ?? {
+      ownDeployment: await deploymentAround(operator, options, env),
+    };
+    // What `init` wrote must give way to a named Deployment, as it does when it is worked out.
+    const isCopy = home && options.deployment && isDeepStrictEqual(options.args, findings?.start.args.value);
+    const args = options.args === undefined || isCopy ? stated?.args : listOf(options.args);
+    const isFileOfSettings = home && isWhole && !findings;
+    programs.push({
+      name,
+      plan: isFileOfSettings ? startedIn(home, plan) : plan,
+      args,
+      addedArgs: listOf(given.addArg),
+      variables,
+      ownDeployment,
+      entry,
+    });
     if (findings) all.push(findings);
     lines.push(...(stated?.lines ?? []).map((line) => (name ? `${name}'s ${line}` : line)));
   }

@@ -10,8 +10,8 @@ import { manifestsOf } from './survey/manifests.js';
 import type { Found } from './survey/start.js';
 import { type Chooser, namesProject, shown, Survey } from './survey/survey.js';
 
-/** `-n` sets the first, and the others do not belong in a file that is committed. `run` still works them out. */
-const NOT_WRITTEN = /^WATCH_NAMESPACE$|TOKEN|SECRET|PASS|CREDENTIAL|KEY$/i;
+/** These do not belong in a file that is committed. `run` still works them out. */
+const NOT_WRITTEN = /TOKEN|SECRET|PASS|CREDENTIAL|KEY$/i;
 
 export interface InitOptions {
   /** `kdevproxy.yaml` in the working folder by default. */
@@ -81,7 +81,12 @@ async function workOut(folder: string, options: InitOptions) {
     ],
     settings.buildFlags && [from(buildFlags), list('buildFlags', settings.buildFlags)],
     settings.args && [from(args), list('args', settings.args)],
-    settings.env && [from(variables), 'env:', ...env.map(([name, value]) => `  ${name}: ${scalar(value)}`)],
+    settings.env && [
+      from(variables),
+      '# They are set unless your shell sets them. As a key here, they would win over it.',
+      '# env:',
+      ...env.map(([name, value]) => `#   ${name}: ${scalar(value)}`),
+    ],
     leftOut?.length && comment(`The run target also sets ${leftOut.join(' ')}, to what a command prints.`),
     problem && comment(`The Deployment was not rendered: ${problem}`),
     own &&

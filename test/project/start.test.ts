@@ -267,9 +267,11 @@ describe('what is worked out for a run', () => {
     });
     expect(file).to.deep.include({
       buildFlags: ['-tags=t'],
-      env: { A: '1', B: '2' },
+      args: ['serve', '-v'],
       installCrds: 'sandbox',
     });
+    expect(file).not.to.have.property('env');
+    expect((await projectIn(root, { ...file, deployment: 'a' })).programs[0].args).to.equal(undefined);
   });
 
   it("leaves a scaffold's Deployment out of the sandbox, and names it for a real cluster", async () => {
@@ -283,6 +285,24 @@ describe('what is worked out for a run', () => {
     const own = async (sandbox: boolean) => (await projectIn(root, { sandbox })).programs[0].ownDeployment;
     expect(await own(true)).to.equal(undefined);
     expect(await own(false)).to.include({ name: 'shop-controller-manager', namespace: 'shop-system' });
+  });
+
+  it("gives a file its project's Deployment only to keep clear of it, and starts it in the settings' folder", async () => {
+    const home = tempFolder({
+      'package.json': '{}',
+      'src/op.js': '',
+      'a.yaml': deployment('shop-operator', { args: ['-x'] }),
+    });
+    const programOf = async (sandbox: boolean) =>
+      (await workOutProject(undefined, { operator: `${home}/src/op.js`, sandbox }, { env: {}, home }))
+        .programs[0];
+    const { ownDeployment, args, plan } = await programOf(false);
+    expect([ownDeployment?.name, args, (await plan.build(undefined)).cwd]).to.eql([
+      'shop-operator',
+      undefined,
+      home,
+    ]);
+    expect((await programOf(true)).ownDeployment).to.equal(undefined);
   });
 
   it('says so if the Deployment cannot be rendered', async () => {

@@ -98,6 +98,10 @@ export class Survey {
     );
   }
 
+  projectAround(folder: string): string | undefined {
+    return foldersUp(folder, findUp(folder, '.git') ?? '/').find((each) => this.#isProject(each));
+  }
+
   #isProject(folder: string): boolean {
     return [MAKEFILE, ...Object.values(LANGUAGES).map(({ marks }) => marks)].some((name) =>
       this.tree.has(folder, name),
@@ -106,7 +110,7 @@ export class Survey {
 
   async #programOfFile(path: string): Promise<Choice | undefined> {
     const isGo = path.endsWith('.go');
-    const folder = isGo ? dirname(path) : foldersUp(dirname(path), '/').find((each) => this.#isProject(each));
+    const folder = isGo ? dirname(path) : this.projectAround(dirname(path));
     const all = folder ? await candidatesIn(folder, this.tree) : [];
     const candidate = all.find((each) => (isGo ? each.folder === folder : each.file === path));
     return candidate && { candidate, path, source: undefined };
