@@ -13,13 +13,17 @@ export interface Logger {
   isDebugEnabled?(): boolean;
 }
 
-export const silentLogger: Logger = {
-  debug: ignore,
-  info: ignore,
-  warn: ignore,
-  error: ignore,
-  isDebugEnabled: () => false,
-};
+export type Level = 'debug' | 'info' | 'warn' | 'error';
+
+/** A logger whose method for each level comes from `at`. */
+export const loggerOf = (at: (level: Level) => Logger['info']): Logger => ({
+  debug: at('debug'),
+  info: at('info'),
+  warn: at('warn'),
+  error: at('error'),
+});
+
+export const silentLogger: Logger = { ...loggerOf(() => ignore), isDebugEnabled: () => false };
 
 /** One character as JSON and YAML escape it. */
 export const unicodeEscape = (character: string): string =>

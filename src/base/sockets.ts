@@ -1,7 +1,8 @@
-// Who has a TCP connection of this machine open. Linux tells in /proc, and other systems through lsof.
 import { execFile } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { attempt } from './attempt.js';
+// Who has a TCP connection of this machine open. Linux tells in /proc, and other systems through lsof.
+import { pathsIn } from './files/walk.js';
 
 export const TABLES = ['/proc/net/tcp', '/proc/net/tcp6'] as const;
 const LSOF = { env: { PATH: '/usr/sbin:/usr/bin' }, maxBuffer: Infinity, timeout: 10_000 };
@@ -46,9 +47,7 @@ export async function askLsof(...selection: string[]): Promise<OpenSocket[]> {
 
 /** Processes and their files come and go while we look, and other users' are closed to us. */
 const filesOf = (pid: number) =>
-  (attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []).map(
-    (name) => attempt(() => readlinkSync(`/proc/${pid}/fd/${name}`)) ?? '',
-  );
+  pathsIn(`/proc/${pid}/fd`).map((path) => attempt(() => readlinkSync(path)) ?? '');
 
 /** The wanted sockets of these processes, or else of all that we may look into. */
 export async function findSockets(

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../base/ignore.js';
-import type { Logger } from '../base/logger.js';
+import type { Level, Logger } from '../base/logger.js';
 
 const STDERR = 2;
 const MAX_HELD_LINES = 200;
@@ -47,7 +47,7 @@ export class HeldLog implements Logger {
     this.#flush(Infinity);
   }
 
-  #at(level: 'debug' | 'info' | 'warn' | 'error'): Logger['info'] {
+  #at(level: Level): Logger['info'] {
     return (message, fields) => {
       const write = () => this.#logger[level](message, fields);
       if (!this.#isShared || (level === 'debug' && !this.isDebugEnabled())) return write();

@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
 import winston from 'winston';
 import { ignore } from '../base/ignore.js';
-import { type Logger, printable } from '../base/logger.js';
+import { type Logger, loggerOf, printable } from '../base/logger.js';
 
 const { format, transports } = winston;
 const { levels } = winston.config.npm;
@@ -41,11 +41,5 @@ export function createLogger(level = 'info', formatName = 'text'): Logger {
     levels[name]! <= levels[level]!
       ? (message, fields) => logger.log({ ...fields, level: name, message })
       : ignore;
-  return {
-    debug: at('debug'),
-    info: at('info'),
-    warn: at('warn'),
-    error: at('error'),
-    isDebugEnabled: () => level === 'debug',
-  };
+  return { ...loggerOf(at), isDebugEnabled: () => level === 'debug' };
 }

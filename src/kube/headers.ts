@@ -53,7 +53,7 @@ const HOP_BY_HOP = new Set([
 ]);
 
 /** The words of `Connection`, in lower case. */
-export function connectionOptions(headers: RawHeaders): string[] {
+function connectionOptions(headers: RawHeaders): string[] {
   const values = headerValues(headers, 'connection');
   const isUsual = values.length === 0 || (values.length === 1 && values[0] === 'keep-alive');
   if (isUsual) return values;

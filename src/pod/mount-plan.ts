@@ -2,6 +2,7 @@ import { type Dirent, existsSync, lstatSync, readdirSync, readlinkSync, realpath
 import { homedir, tmpdir } from 'node:os';
 import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { codeOf } from '../base/errors.js';
+import { isWithin } from '../base/files/walk.js';
 import { isFolder } from '../base/processes/programs.js';
 import type { Mount } from './volumes.js';
 
@@ -29,8 +30,6 @@ interface Bind {
   readonly target: string;
   readonly isWritable: boolean;
 }
-
-const isWithin = (path: string, folder: string) => join(path, '/').startsWith(join(folder, '/'));
 
 /** bubblewrap mounts only on a link's target, and `/var/run` is a link to `/run`. */
 function onHost(path: string): string {

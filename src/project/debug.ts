@@ -1,7 +1,6 @@
-import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { KdevproxyError } from '../base/errors.js';
 import { systemReason } from '../base/files/text.js';
+import { freePort } from '../base/loopback.js';
 import { INSPECT_FLAGS } from '../runner/environment/environment.js';
 import type { Plan } from '../runner/plan.js';
 import type { Circumstances } from './circumstances.js';
@@ -11,24 +10,11 @@ export const wantsDebugger = ({ debug, debugPort }: Circumstances): boolean =>
   debug ?? debugPort !== undefined;
 
 /** Node would run on without its inspector, and the client would reach whatever has the port. */
-async function claimPort(port: number): Promise<number> {
-  const server = createServer();
-  try {
-    await once(server.listen(port, '127.0.0.1'), 'listening');
-    const address = server.address();
-    return typeof address === 'object' && address ? address.port : port;
-  } catch (cause) {
-    throw new KdevproxyError(
-      'LISTEN_FAILED',
-      `the debugger cannot have port ${port}: ${systemReason(cause)}`,
-      {
-        hint: 'Choose another with --debug-port.',
-        cause,
-      },
-    );
-  } finally {
-    server.close();
-  }
+function claimPort(port: number): Promise<number> {
+  return freePort(port).catch((cause: unknown) => {
+    const message = `the debugger cannot have port ${port}: ${systemReason(cause)}`;
+    throw new KdevproxyError('LISTEN_FAILED', message, { hint: 'Choose another with --debug-port.', cause });
+  });
 }
 
 /** The same plan, with its operator under the debugger if the user asked for that. */

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
-import { mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { attempt } from '../base/attempt.js';
+import { pathsIn, statsOf } from '../base/files/walk.js';
 import { cacheHome } from '../base/processes/own-folders.js';
 import type { Environment } from '../base/processes/programs.js';
-import { statsOf } from '../runner/watcher/walk.js';
 
 /** How many of each kind stay in the cache. A Go operator's binary has about 60 MB. */
 const LIMITS = { binaries: 8, generators: 100, replaced: 100 };
@@ -17,8 +17,7 @@ export function keptPath(kind: keyof typeof LIMITS, name: string, env: Environme
   const writtenAt = (path: string) => statsOf(path)?.mtimeMs ?? 0;
   attempt(() => {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
-    const paths = readdirSync(folder).map((each) => join(folder, each));
-    const newestFirst = paths.toSorted((one, other) => writtenAt(other) - writtenAt(one));
+    const newestFirst = pathsIn(folder).toSorted((one, other) => writtenAt(other) - writtenAt(one));
     for (const path of newestFirst.slice(LIMITS[kind])) rmSync(path, { recursive: true });
   });
   return join(folder, name);

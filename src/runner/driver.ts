@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { abortedError, codeOf, explain, KdevproxyError } from '../base/errors.js';
+import { abortedError, codeOf, explain, hasCode } from '../base/errors.js';
+import { ignore } from '../base/ignore.js';
 import { type LaunchCause, someOf } from '../base/launch-cause.js';
 import type { Exit, ProcessExit } from '../base/processes/child.js';
 import { type Group, startGroup } from '../base/processes/group.js';
@@ -164,7 +165,7 @@ export class Driver {
   }
 
   #withGroup(action: (group: Group) => void): void {
-    this.#group?.then(action, () => {});
+    this.#group?.then(action, ignore);
   }
 
   #report(outcome: Outcome): void {
@@ -263,7 +264,7 @@ export class Driver {
   #fail(error: unknown): void {
     if (this.#isClosing) return;
     const { launcher, watcher } = this.#options;
-    const isBuildFailure = error instanceof KdevproxyError && error.code === 'COMMAND_FAILED';
+    const isBuildFailure = hasCode(error, 'COMMAND_FAILED');
     const isFatal = this.#isFirstAttempt && !(isBuildFailure && watcher && this.#options.awaitsGoodBuild);
     this.#isFirstAttempt = false;
     this.#report({ started: false, error, isFatal });

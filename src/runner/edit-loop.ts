@@ -21,7 +21,7 @@ export type LoopOptions = WatchOptions &
     readonly clusterNetwork?: boolean | undefined;
   };
 
-export function givenWatchPaths({ watch }: WatchOptions): readonly string[] {
+function givenWatchPaths({ watch }: WatchOptions): readonly string[] {
   return typeof watch === 'boolean' ? [] : listOf(watch);
 }
 

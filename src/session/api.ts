@@ -3,7 +3,7 @@ import type { CommonOptions } from '../base/options/options.js';
 import type { WaitOptions } from '../base/waiting.js';
 import type { ChoiceOptions } from '../cluster/kubeconfig/options.js';
 import type { RouteOptions } from '../cluster/routes/options.js';
-import type { ActiveFault, FaultRule } from '../features/faults/rule.js';
+import type { ActiveFault, FaultRule } from '../features/faults/feature.js';
 import type { FeatureOptions } from '../features/index.js';
 import type { FilterOptions, ListenerOptions } from '../http/listener/options.js';
 import type { Call, CallMatch } from '../kube/call.js';

@@ -1,6 +1,6 @@
 import { blameAbort, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
-import type { Logger } from '../base/logger.js';
+import { type Logger, loggerOf } from '../base/logger.js';
 import type { ProcessExit } from '../base/processes/child.js';
 import type { Driver } from '../runner/driver.js';
 import { openEditLoop } from '../runner/edit-loop.js';
@@ -43,13 +43,12 @@ export interface Launched {
   readonly proxy: PreparedProxy;
 }
 
-function withPrefix(logger: Logger, prefix: string): Logger {
-  const at =
-    (level: 'error' | 'warn' | 'info' | 'debug'): Logger['info'] =>
-    (message, ...fields) =>
-      logger[level](prefix + message, ...fields);
-  return { error: at('error'), warn: at('warn'), info: at('info'), debug: at('debug') };
-}
+const withPrefix = (logger: Logger, prefix: string) =>
+  loggerOf(
+    (level) =>
+      (message, ...fields) =>
+        logger[level](prefix + message, ...fields),
+  );
 
 async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<SeatHost[]> {
   const { members, options, hooks, workedOut } = request;

@@ -1,10 +1,10 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as v from 'valibot';
 import { KdevproxyError } from '../errors.js';
 import { isMapping } from '../mapping.js';
 import { MIB, readTextFile } from './text.js';
+import { inTurns } from './walk.js';
 import { type YamlFileKind, yamlValues } from './yaml.js';
 
 export const MANIFEST: YamlFileKind = {
@@ -16,9 +16,6 @@ export const MANIFEST: YamlFileKind = {
   schema: 'kubectl',
 };
 export const MANIFEST_NAME = /\.(ya?ml|json)$/i;
-
-/** How long parsing may keep calls and signals waiting. */
-const TURN_MS = 50;
 
 const AnyObject = v.looseObject({ kind: v.string() });
 /** An integer that a number would round is a bigint here. */
@@ -58,13 +55,10 @@ export function parseManifests(text: string, name: string): KubeObject[] {
 /** Like `parseManifests`, but it can be aborted, and passes over other YAML, such as a chart's values. */
 export async function manifestsIn(text: string, file: string, signal?: AbortSignal): Promise<Manifest[]> {
   const manifests: Manifest[] = [];
-  let turnEnd = performance.now() + TURN_MS;
-  for (const document of documentsIn(text, file)) {
+  await inTurns(documentsIn(text, file), (document) => {
+    signal?.throwIfAborted();
     for (const object of objectsIn(document, file, true)) manifests.push({ file, object });
-    if (performance.now() < turnEnd) continue;
-    await nextTurn(undefined, { signal });
-    turnEnd = performance.now() + TURN_MS;
-  }
+  });
   return manifests;
 }
 

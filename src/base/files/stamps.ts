@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto';
-import { readFileSync, statSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { attempt } from '../attempt.js';
 import { MIB } from './text.js';
+import { signature, statsOf } from './walk.js';
 
 const MAX_HASHED_BYTES = 32 * MIB;
 
@@ -9,9 +10,9 @@ const MAX_HASHED_BYTES = 32 * MIB;
 export function contentStamps(): (file: string) => string {
   const known = new Map<string, { status: string; stamp: string }>();
   return (file) => {
-    const stats = attempt(() => statSync(file));
+    const stats = statsOf(file);
     if (!stats?.isFile()) return file;
-    const status = `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
+    const status = signature(stats);
     if (known.get(file)?.status !== status) {
       const content = stats.size <= MAX_HASHED_BYTES && attempt(() => hash('sha1', readFileSync(file)));
       known.set(file, { status, stamp: `${file} ${content || status}` });

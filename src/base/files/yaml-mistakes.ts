@@ -46,7 +46,7 @@ export function invalidYaml(text: string, path: string, kind: FileKind, mistake:
   return notValid(path, kind, leftover ?? `${reason} ${place}`);
 }
 
-export function notValid(path: string, kind: FileKind, reason: string): KdevproxyError {
+function notValid(path: string, kind: FileKind, reason: string): KdevproxyError {
   return new KdevproxyError(kind.code, `the ${kind.noun} ${path} is not valid YAML or JSON: ${reason}`, {
     hint: 'Correct the file and try again.',
   });

@@ -1,6 +1,8 @@
 import { type ChildProcessByStdio, spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
+import { ignore } from '../ignore.js';
+import { Turns } from '../turns.js';
 
 // HUP, INT, QUIT and TERM. The exit status is the signal's number.
 const SCRIPT = 'for n in 1 2 3 15; do trap "exit $n" $n; done; while read -r _; do echo; done';
@@ -17,7 +19,7 @@ export class GroupSignals {
   #ended!: Promise<number>;
   /** The group's signals that nobody has asked about yet: two that come together reach us in any order. */
   readonly #unclaimed = new Set<number>();
-  #asking: Promise<unknown> = Promise.resolve();
+  readonly #questions = new Turns();
   #isClosed = false;
   #lastToGroup: { name: NodeJS.Signals; at: number } | undefined;
 
@@ -31,7 +33,7 @@ export class GroupSignals {
    */
   recipientOf(name: NodeJS.Signals): Promise<'group' | 'us' | 'echo'> {
     const at = performance.now();
-    const answer = this.#asking.then(async () => {
+    return this.#questions.take(async () => {
       const last = this.#lastToGroup;
       await this.#ask();
       const wasToGroup = this.#unclaimed.delete(constants.signals[name]);
@@ -39,8 +41,6 @@ export class GroupSignals {
       if (wasToGroup) return 'group';
       return last?.name === name && at - last.at < ECHO_MS ? 'echo' : 'us';
     });
-    this.#asking = answer;
-    return answer;
   }
 
   async close(): Promise<void> {
@@ -55,7 +55,7 @@ export class GroupSignals {
       env: {},
       stdio: ['pipe', 'pipe', 'ignore'],
     });
-    shell.stdin.on('error', () => {});
+    shell.stdin.on('error', ignore);
     this.#shell = shell;
     this.#ended = new Promise((resolve) =>
       shell

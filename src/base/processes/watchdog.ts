@@ -1,5 +1,6 @@
 import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { ignore } from '../ignore.js';
 
 const MARK_VARIABLE = 'KDEVPROXY_WATCHDOG_MARK';
 
@@ -59,7 +60,7 @@ export function startWatchdog(): Watchdog {
   });
   const ended = new Promise((resolve) => shell.on('exit', resolve).on('error', resolve));
   // The pipe is missing when the system has no file descriptor left.
-  const pipe = shell.stdin?.on('error', () => {});
+  const pipe = shell.stdin?.on('error', ignore);
   shell.unref();
 
   // As kill(2) takes them: a group is negative.

@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { explain } from '../../base/errors.js';
+import { signature } from '../../base/files/walk.js';
 import type { Logger } from '../../base/logger.js';
 import { readAuthorities } from '../kubeconfig/pem.js';
 import { reloadRemote } from '../kubeconfig/reload.js';
@@ -36,7 +37,7 @@ function namedFiles({ login, tls }: Remote): string[] {
 async function stampOf(files: readonly string[]): Promise<string | undefined> {
   const all = await Promise.all(files.map((file) => stat(file).catch(() => undefined)));
   if (all.some((stats) => stats?.isFIFO() || stats?.isSocket())) return undefined;
-  return all.map((stats) => stats && [stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join()).join(' ');
+  return all.map((stats) => stats && signature(stats)).join(' ');
 }
 
 /** Notices what is saved into the kubeconfig and the files that it names, as long as it is for the same server. */

@@ -1,7 +1,7 @@
-import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import tls from 'node:tls';
 import { attempt } from '../../base/attempt.js';
+import { pathsIn } from '../../base/files/walk.js';
 import { pemBlocks } from '../kubeconfig/pem.js';
 
 const BUNDLES = [
@@ -13,9 +13,6 @@ const BUNDLES = [
 
 const certificatesIn = (file: string) =>
   pemBlocks(attempt(() => readFileSync(file, 'latin1')) ?? '', 'CERTIFICATE');
-
-const filesIn = (folder: string) =>
-  (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
 
 /** Node reads the macOS keychain from 22.15 on. */
 function keychain(): string[] {
@@ -38,6 +35,6 @@ export function systemRoots(): string[] {
     bundle = [...bundle, ...found];
     if (found.length > 0 && file !== SSL_CERT_FILE) break;
   }
-  const added = [...SSL_CERT_DIR.split(':').flatMap(filesIn), NODE_EXTRA_CA_CERTS].flatMap(certificatesIn);
+  const added = [...SSL_CERT_DIR.split(':').flatMap(pathsIn), NODE_EXTRA_CA_CERTS].flatMap(certificatesIn);
   return [...new Set([...(bundle.length > 0 ? bundle : tls.rootCertificates), ...added, ...keychain()])];
 }

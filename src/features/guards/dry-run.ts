@@ -1,7 +1,8 @@
 import * as v from 'valibot';
 import { explain } from '../../base/errors.js';
-import { parseYaml } from '../../base/files/yaml.js';
-import { MAX_OBJECT_BYTES, readBody } from '../../kube/body.js';
+import { yamlSafeJson } from '../../base/files/yaml-json.js';
+import { parseYamlBody } from '../../base/files/yaml.js';
+import { readBody } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
 import { DELETE_OPTIONS_DRY_RUN } from '../../kube/dry-run.js';
 import type { ApiRequest, Layer } from '../../kube/handler.js';
@@ -44,10 +45,7 @@ export function withDryRunQuery(target: string): string {
 function textOptions(type: string, body: Buffer): object {
   const isYaml = type === 'application/yaml';
   if (!isYaml && type !== '' && type !== 'application/json') throw new Error(`it is ${type}`);
-  const kind = { noun: 'body of the', code: 'INVALID_FILE', maxBytes: MAX_OBJECT_BYTES } as const;
-  const options: unknown = isYaml
-    ? parseYaml(body.toString(), 'request', kind)[0]
-    : JSON.parse(body.toString());
+  const options: unknown = isYaml ? parseYamlBody(body) : JSON.parse(body.toString());
   if (typeof options !== 'object' || Array.isArray(options)) throw new Error('it is not an object');
   return options ?? {};
 }
@@ -65,7 +63,7 @@ function withDryRunBody(request: ApiRequest, body: Buffer): ApiRequest {
     if (type !== PROTOBUF)
       return sending(
         'application/json',
-        Buffer.from(JSON.stringify({ ...textOptions(type, body), dryRun: ['All'] })),
+        Buffer.from(yamlSafeJson({ ...textOptions(type, body), dryRun: ['All'] })),
       );
     const { object, rewrap } = parseProtobufObject(body);
     return sending(PROTOBUF, rewrap(object.with(DELETE_OPTIONS_DRY_RUN, 'All')));

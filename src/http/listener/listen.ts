@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import { chmodSync } from 'node:fs';
 import { lstat, rm } from 'node:fs/promises';
-import { connect, type Server, type Socket } from 'node:net';
+import { connect, type Server } from 'node:net';
 import { formatAddress } from '../../base/address.js';
 import { codeOf, explain, KdevproxyError } from '../../base/errors.js';
 import { systemReason } from '../../base/files/text.js';
 import type { Logger } from '../../base/logger.js';
+import { OpenSockets } from '../../base/loopback.js';
 import { warnOfLastFiles } from './spare-files.js';
 
 export type ListenAddress =
@@ -51,14 +52,11 @@ function listenFailure(where: ListenAddress, cause: unknown): KdevproxyError {
 }
 
 export async function listen(server: Server, where: ListenAddress, logger: Logger): Promise<Listening> {
-  const sockets = new Set<Socket>();
-  server.on('connection', warnOfLastFiles(logger)).on('connection', (socket) => {
-    sockets.add(socket);
-    socket.once('close', () => sockets.delete(socket));
-  });
+  const sockets = new OpenSockets();
+  server.on('connection', warnOfLastFiles(logger)).on('connection', (socket) => sockets.add(socket));
   const close = async () => {
     const closed = new Promise((resolve) => server.close(resolve));
-    for (const socket of sockets) socket.destroy();
+    sockets.cut();
     await closed;
   };
 

@@ -2,7 +2,7 @@ import { constants, copyFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { attempt } from '../../base/attempt.js';
 import { MIB } from '../../base/files/text.js';
-import { inTurns, signatureOf, statsOf } from '../../runner/watcher/walk.js';
+import { inTurns, signatureOf, statsOf } from '../../base/files/walk.js';
 import { hashOf } from '../kept.js';
 import { textOf } from '../sources.js';
 

@@ -1,9 +1,9 @@
 import { join, relative } from 'node:path';
 import { attempt } from '../../base/attempt.js';
 import { codeOf, explain, KdevproxyError } from '../../base/errors.js';
-import { ignore } from '../../base/ignore.js';
 import { someOf } from '../../base/launch-cause.js';
 import type { Command, Environment } from '../../base/processes/programs.js';
+import { Turns } from '../../base/turns.js';
 import type { BuildTools, Plan } from '../../runner/plan.js';
 import type { Circumstances } from '../circumstances.js';
 import { hashOf, keptPath } from '../kept.js';
@@ -22,7 +22,7 @@ export interface GeneratorSpec {
 }
 
 /** The programs of one project take turns, so that the second finds the work done. */
-const shared = new Map<string, { record: GeneratorRecord; turn: Promise<unknown>; hasFailed?: boolean }>();
+const shared = new Map<string, { record: GeneratorRecord; turns: Turns; hasFailed?: boolean }>();
 
 export function userGenerator({
   generate,
@@ -60,14 +60,14 @@ export class Generator {
     private readonly env: Environment,
   ) {
     const path = keptPath('generators', hashOf([root, spec.cwd, spec.label].join('\0')), env);
-    this.#shared = shared.get(path) ?? { record: new GeneratorRecord(root, path), turn: Promise.resolve() };
+    this.#shared = shared.get(path) ?? { record: new GeneratorRecord(root, path), turns: new Turns() };
     shared.set(path, this.#shared);
   }
 
   /** Calls `onRun` if it has to run, just before it does. */
   update(tools: BuildTools, onRun: () => void): Promise<void> {
     const { cause } = tools;
-    const updating = this.#shared.turn.then(async () => {
+    return this.#shared.turns.take(async () => {
       const saved = cause.type === 'saved' ? cause.paths : undefined;
       const { record } = this.#shared;
       // The user's command may read anything, such as a schema.
@@ -76,8 +76,6 @@ export class Generator {
       if ((this.spec.isAsked && mayBeDue) || (await record.isOutdated(saved))) return this.#run(tools, onRun);
       this.#outcome ??= this.#shared.hasFailed ? 'failed' : 'worked';
     });
-    this.#shared.turn = updating.catch(ignore);
-    return updating;
   }
 
   async #run(tools: BuildTools, onRun: () => void): Promise<void> {

@@ -1,6 +1,5 @@
-import { readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { attempt } from '../../base/attempt.js';
+import { pathsIn } from '../../base/files/walk.js';
 import { filesLike } from '../../runner/watcher/ignore-rules.js';
 import { textOf } from '../sources.js';
 
@@ -22,10 +21,10 @@ const TEMPLATE = [
 /** `-e` lists a broken program too. */
 export const LIST_ARGS = ['list', '-e', '-deps', '-f', TEMPLATE];
 
-function goTextsIn(folder: string): string[] {
-  const names = attempt(() => readdirSync(folder)) ?? [];
-  return names.filter((name) => /(?<!_test)\.go$/.test(name)).map((name) => textOf(join(folder, name)));
-}
+const goTextsIn = (folder: string) =>
+  pathsIn(folder)
+    .filter((path) => /(?<!_test)\.go$/.test(path))
+    .map(textOf);
 
 /** What one Go program is made from, as `go list` prints it. */
 export class GoInputs {

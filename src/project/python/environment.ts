@@ -1,7 +1,8 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { attempt } from '../../base/attempt.js';
+import { pathsIn } from '../../base/files/walk.js';
 import {
   type Environment,
   findProgram,
@@ -86,15 +87,10 @@ export async function findEnvironment(
   };
 }
 
-const entriesOf = (folder: string) =>
-  (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
-
 /** The folders that an environment imports from in place, such as the siblings in a uv workspace. */
 export function editableFolders(bin: string): string[] {
   const home = dirname(bin);
-  const installed = entriesOf(join(home, 'lib')).flatMap((python) =>
-    entriesOf(join(python, 'site-packages')),
-  );
+  const installed = pathsIn(join(home, 'lib')).flatMap((python) => pathsIn(join(python, 'site-packages')));
   const folders = installed.flatMap((path) => {
     if (path.endsWith('.pth'))
       return textOf(path)

@@ -1,3 +1,5 @@
+import { Turns } from '../../base/turns.js';
+
 /** A file that is written all the time must not hold back every other save for ever. */
 const MAX_BURST_MS = 10_000;
 /** More files than an editor saves at once: a checkout or a formatter is at work. */
@@ -15,11 +17,11 @@ export interface BurstOptions {
 /** Gathers paths until they stop coming, and hands them over one burst at a time. */
 export class Bursts {
   readonly #paths = new Set<string>();
+  readonly #turns = new Turns();
   #timer: NodeJS.Timeout | undefined;
   #startedAt = 0;
   #lastAt = -Infinity;
   #followsAnother = false;
-  #handled: Promise<void> = Promise.resolve();
 
   constructor(private readonly options: BurstOptions) {}
 
@@ -42,7 +44,7 @@ export class Bursts {
     clearTimeout(this.#timer);
     const paths = [...this.#paths];
     this.#paths.clear();
-    return (this.#handled = this.#handled.then(() => this.options.handle(paths)));
+    return this.#turns.take(() => this.options.handle(paths));
   }
 
   #looksLikeOneSave(): boolean {

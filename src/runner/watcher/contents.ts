@@ -1,5 +1,5 @@
+import { inTurns } from '../../base/files/walk.js';
 import { EMPTY, fingerprint } from './fingerprint.js';
-import { inTurns } from './walk.js';
 
 /** Equals no fingerprint, so any write to such a file is a change. */
 const UNREAD = 'unread';

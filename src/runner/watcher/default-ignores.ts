@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import { walk } from '../../base/files/walk.js';
 import { findUp } from '../../base/processes/programs.js';
-import { walk } from './walk.js';
 
 const TOOL_FOLDERS = [
   '.git',

@@ -1,6 +1,7 @@
 import { tmpdir } from 'node:os';
 import { relative, resolve } from 'node:path';
 import { isPipe } from '../../base/files/pipes.js';
+import { isWithin } from '../../base/files/walk.js';
 import { isFolder } from '../../base/processes/programs.js';
 import type { WatchRoot, WatchScope } from './ignore-rules.js';
 
@@ -11,7 +12,7 @@ export function watchScopeOf(
 ): WatchScope {
   // Our temporary files may lie inside a project. A project may also lie inside the temporary folder.
   const temporary = resolve(tmpdir());
-  const isInTemporary = roots.some(({ path }) => `${path}/`.startsWith(`${temporary}/`));
+  const isInTemporary = roots.some(({ path }) => isWithin(path, temporary));
   return {
     roots: roots.filter(({ path }) => !isPipe(path)),
     ignore,

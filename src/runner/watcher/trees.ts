@@ -2,10 +2,11 @@ import { type FSWatcher, watch } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf } from '../../base/errors.js';
+import { type Entry, inTurns, signatureOf, walk } from '../../base/files/walk.js';
 import { ignore } from '../../base/ignore.js';
+import { Turns } from '../../base/turns.js';
 import { poll } from '../../base/waiting.js';
 import type { IgnoreRules } from './ignore-rules.js';
-import { type Entry, inTurns, signatureOf, walk } from './walk.js';
 
 export const POLL_MS = 200;
 /** On macOS one watch covers a tree, and thousands would be slow. */
@@ -98,7 +99,7 @@ export function watchedTree(
 export function polledTree(rules: IgnoreRules, notice: (path: string) => void): Tree {
   const closing = new AbortController();
   let known: Map<string, string | undefined> | undefined;
-  let round = Promise.resolve();
+  const rounds = new Turns();
 
   async function compare(): Promise<void> {
     const now = new Map<string, string | undefined>();
@@ -111,7 +112,7 @@ export function polledTree(rules: IgnoreRules, notice: (path: string) => void): 
     known = now;
   }
 
-  const catchUp = () => (round = round.then(compare));
+  const catchUp = () => rounds.take(compare);
   poll(catchUp, { pauseMs: POLL_MS, signal: closing.signal }).catch(ignore);
   return {
     scan: () => catchUp().then(() => [...known!.keys()]),

@@ -1,12 +1,12 @@
 import { basename } from 'node:path';
 import { explain } from '../../base/errors.js';
+import { inTurns, statsOf } from '../../base/files/walk.js';
 import { type Logger, onceEach } from '../../base/logger.js';
 import { Bursts } from './bursts.js';
 import { Contents } from './contents.js';
 import { IgnoreRules, type Inputs, type WatchScope } from './ignore-rules.js';
 import { DEFAULT_DEBOUNCE_MS } from './options.js';
 import { POLL_MS, polledTree, watchedTree } from './trees.js';
-import { inTurns, statsOf } from './walk.js';
 
 /** Enough for an editor to end the few calls that make up one save. */
 const ONE_SAVE_MS = 15;

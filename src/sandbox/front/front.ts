@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { refuseWhileBlocked } from '../../base/blocked-thread.js';
+import { listenOnLoopback, OpenSockets } from '../../base/loopback.js';
 import type { KeyPair } from '../../base/pki/authority.js';
-import { listenOnLoopback, OpenSockets } from '../loopback.js';
 import type { FrontModel } from './model.js';
 import { type Exchange, relay, sendReply } from './relay.js';
 import { unreachable } from './replies.js';

@@ -1,6 +1,6 @@
 import type { ClientRequest } from 'node:http';
 import { Agent, request, type RequestOptions } from 'node:https';
-import { OpenSockets } from '../loopback.js';
+import { OpenSockets } from '../../base/loopback.js';
 
 /** The connections to one API server. They go down together, as those through a Rancher agent do. */
 export class Tunnel {

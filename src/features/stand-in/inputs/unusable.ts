@@ -1,30 +1,19 @@
-import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { posix } from 'node:path';
+import { isWithin } from '../../../base/files/walk.js';
+import { freePort } from '../../../base/loopback.js';
 import type { Mount } from '../../../pod/volumes.js';
-import { isIn } from './without-mounts.js';
 
 const NAMES_FILE = /(?:file|dir|directory|folder|path|config|conf|cert|key|root|home)s?$/i;
 const NAMES_LISTENER = /bind|listen|metrics|health|probe|pprof|^-*(?:(?:https?|secure|server)[-_]?)?port$/i;
 const OWN_ADDRESS = /^(?:(?:0\.0\.0\.0|\[::\]|127\.0\.0\.1|localhost)?:)?(\d{2,5})$/;
 
-async function canListen(port: number): Promise<boolean> {
-  const server = createServer();
-  try {
-    await once(server.listen(port, '127.0.0.1'), 'listening');
-    await once(server.close(), 'close');
-    return true;
-  } catch {
-    return false;
-  }
-}
+const canListen = (port: number) => freePort(port).then(Boolean, () => false);
 
 function exists(path: string, mounts: readonly Mount[]): boolean {
   const has = (mount: Mount) =>
-    mount.isWritable ||
-    mount.files.some((file) => `${posix.join(mount.path, file.path)}/`.startsWith(`${path}/`));
-  return existsSync(path) || mounts.some((mount) => isIn(path, mount) && has(mount));
+    mount.isWritable || mount.files.some((file) => isWithin(posix.join(mount.path, file.path), path));
+  return existsSync(path) || mounts.some((mount) => isWithin(path, mount.path) && has(mount));
 }
 
 /** Finds the settings of a container that would stop its program on this machine, where its defaults might not. */

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { isWithin } from '../../../base/files/walk.js';
 import type { Mount } from '../../../pod/volumes.js';
 
 const ELECTS_LEADER = /^(--?(?:enable-)?leader-elect(?:ion)?)(=(?:true|1))?$/;
@@ -6,12 +7,10 @@ const NAMES_NAMESPACE = /^--?leader-elect\S*-namespace/;
 /** A word, a flag's value or an item of a list, but not the path of a URL. */
 const ABSOLUTE_PATH = /(?<=^|[=,;:\s"']|file:\/\/)\/[^/,;:\s"'][^,;:\s"']*/g;
 
-export const isIn = (path: string, mount: Mount) => `${path}/`.startsWith(`${mount.path}/`);
-
 /** Points the paths in a text that lie in a volume to its copy under `root`. */
 export const underRoot = (text: string, mounts: readonly Mount[], root: string): string =>
   text.replace(ABSOLUTE_PATH, (path) =>
-    mounts.some((mount) => isIn(path, mount)) ? join(root, path) : path,
+    mounts.some((mount) => isWithin(path, mount.path)) ? join(root, path) : path,
   );
 
 /**

@@ -1,8 +1,8 @@
 import { type Dirent, lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { attempt } from '../../base/attempt.js';
-import { isFolder } from '../../base/processes/programs.js';
+import { attempt } from '../attempt.js';
+import { isFolder } from '../processes/programs.js';
 
 const TURN_MS = 10;
 
@@ -51,11 +51,22 @@ export async function inTurns<T>(items: Iterable<T>, work: (item: T) => Promise<
   }
 }
 
+/** The paths in a folder. One that cannot be read has none. */
+export const pathsIn = (folder: string): string[] =>
+  (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
+
+/** Also true for the folder itself. */
+export const isWithin = (path: string, folder: string): boolean =>
+  join(path, '/').startsWith(join(folder, '/'));
+
 export const statsOf = (path: string): Stats | undefined =>
   attempt(() => statSync(path, { throwIfNoEntry: false }));
 
 /** Changes with each write to the file. */
+export const signature = ({ ino, size, mtimeMs, ctimeMs }: Stats): string =>
+  `${ino} ${size} ${mtimeMs} ${ctimeMs}`;
+
 export function signatureOf(path: string): string | undefined {
   const stats = statsOf(path);
-  return stats && `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
+  return stats && signature(stats);
 }
