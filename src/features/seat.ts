@@ -38,7 +38,8 @@ export async function prepareSeatFeatures(
   const intercepting = await intercept.prepare(options, run);
   const caching = await cache.prepare(options, run);
   const acting = await identity.prepare(options, run);
-  const hooks: (Hooks | undefined)[] = [electing, standing, intercepting, caching];
+  const networking = shared.networking?.forChild(run);
+  const hooks: (Hooks | undefined)[] = [electing, standing, intercepting, caching, networking];
 
   async function attach(
     { cluster, layers }: AttachedCluster,
@@ -60,7 +61,9 @@ export async function prepareSeatFeatures(
     // The child's own Leases end in memory. That chain has no way to the cluster, and so needs no guard.
     const toOwnLeases = chain(observing, own.handler);
     const route: Handler = (request) => (own.covers(request.info) ? toOwnLeases : toCluster)(request);
-    return { handler: chain([layers.record], route), namespace: place?.clientNamespace ?? cluster.namespace };
+    const namespace = place?.clientNamespace ?? cluster.namespace;
+    networking?.attach(namespace);
+    return { handler: chain([layers.record], route), namespace };
   }
 
   return { hooks: hooks.filter((each) => each !== undefined), attach };

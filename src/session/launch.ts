@@ -2,6 +2,7 @@ import { blameAbort, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { type Logger, loggerOf } from '../base/logger.js';
 import type { ProcessExit } from '../base/processes/child.js';
+import { wantsClusterNetwork } from '../features/network/options.js';
 import type { Driver } from '../runner/driver.js';
 import { openEditLoop } from '../runner/edit-loop.js';
 import type { Program } from '../runner/launcher.js';
@@ -89,11 +90,13 @@ export function launch(request: LaunchRequest): Promise<Launched> {
     const hosts = await seatAll(request, cleanup);
     const exits: ProcessExit[] = [];
     const ready = followReadiness(hosts[0]!.proxy, exits);
+    const { options: ofProxy } = hosts[0]!.proxy;
+    const clusterNetwork = ofProxy.sandbox ? wantsClusterNetwork(ofProxy) : ofProxy.clusterNetwork;
     const drivers: Driver[] = [];
     const width = Math.max(...members.map(({ name = '' }) => name.length));
     for (const [index, member] of members.entries()) {
       const host = hosts[index]!;
-      const options = { ...request.options, ...member.options };
+      const options = { ...request.options, ...member.options, clusterNetwork };
       const onExit = (exit: ProcessExit) => void exits.push(exit);
       const outputPrefix = members.length > 1 ? `${member.name!.padEnd(width)} | ` : undefined;
       const onOutput = output?.add.bind(output);

@@ -3,7 +3,8 @@ import { CleanupStack } from '../base/cleanup.js';
 import { ignore } from '../base/ignore.js';
 import { checkOptionNames } from '../base/options/check.js';
 import type { CommonOptions } from '../base/options/options.js';
-import type { ManifestOptions } from '../features/manifests/options.js';
+import type { OptionsOf } from '../base/options/spec.js';
+import type { manifests } from '../features/manifests/feature.js';
 import type { EnvironmentOptions } from '../runner/environment/options.js';
 import { downstreamIds } from '../sandbox/cluster-ids.js';
 import type { OpenSandbox } from '../sandbox/open.js';
@@ -14,6 +15,8 @@ import type { Sandbox as BareSandbox } from '../sandbox/sandbox.js';
 import { podRules } from './lifetimes.js';
 import { checkLibraryOptions, optionsIn, refuseRunnerOptions } from './options.js';
 import { type CommandExtras, openStandalone } from './proxy.js';
+
+type ManifestOptions = OptionsOf<typeof manifests.options>;
 
 export interface SandboxOptions extends CommonOptions, SandboxSettings, ManifestOptions, EnvironmentOptions {
   /** The ids of the downstream clusters. One, `c-m-sandbox`, by default. */
