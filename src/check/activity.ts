@@ -10,6 +10,7 @@ const TICK_MS = 20;
 const MAX_TICK_MS = 60;
 /** In a clean run, a field that changes more often in one step is taken for a heartbeat. */
 const MAX_CHANGES = 6;
+const HEARTBEAT_AFTER_MS = 900;
 /** A time that lies further ahead is an expiry, and no plan to try again. */
 export const MAX_PLAN_MS = 130_000;
 
@@ -65,8 +66,9 @@ export class Activity {
     return (await poll(tick, { pauseMs: TICK_MS, signal })) === 'quiet';
   }
 
-  /** Fields that changed again and again, and still did at `since`. */
-  heartbeats(since: number): IgnoredField[] {
+  /** Fields that changed again and again, and went on when all else had ended. */
+  heartbeats(): IgnoredField[] {
+    const since = (this.latest?.at ?? 0) + HEARTBEAT_AFTER_MS;
     return [...this.#heartbeats.values()].filter(({ at }) => at > since).map(({ field }) => field);
   }
 

@@ -32,7 +32,9 @@ export class Baseline {
     this.runs = runs;
     this.#ignored = ignored;
     this.names = new Names(
-      runs.map(({ lives }) => lives.filter(({ versions, end }) => end ?? versions.at(-1)!.step > 0)),
+      runs.map(({ lives }) =>
+        lives.filter(({ versions, end, atStart }) => end ?? atStart ?? versions.at(-1)!.step > 0),
+      ),
     );
     this.#views = runs[0]!.steps.map((_, index) =>
       runs.map(({ steps }) => viewOf(steps[index]!.moment, this.names)),

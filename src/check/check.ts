@@ -27,6 +27,10 @@ import { readSteps, type Step } from './scenario.js';
 import { PATTERN_OF, type Trial } from './trial.js';
 
 const PROGRESS_MS = 10_000;
+/** A budget that is spent waits this long for the first clean run, without which there is nothing to report. */
+const FIRST_RUN_GRACE_MS = 25_000;
+
+const hasWrites = (trials: readonly Trial[]) => trials.some(({ mishap }) => mishap === 'crash');
 
 /** What only the command passes. */
 export interface CheckHooks extends RunHooks, Pick<Script, 'pause'> {
@@ -48,6 +52,10 @@ class Check {
   #steps: readonly Step[] = [];
   #planned: readonly Trial[] = [];
   #examiner: Examiner | undefined;
+  #hasLearned!: () => void;
+  /** Resolves after the first clean run. */
+  readonly hasPlan = new Promise<void>((done) => (this.#hasLearned = done));
+  hasBegunTrials = false;
 
   constructor(named: OneOrMany | undefined, options: CheckOptions, hooks: CheckHooks) {
     this.#named = named;
@@ -59,10 +67,6 @@ class Check {
 
   get budgetMs(): number | undefined {
     return this.#settings.budgetMs;
-  }
-
-  get hasBegunTrials(): boolean {
-    return !!this.#examiner;
   }
 
   report(problem?: string): CheckReport {
@@ -101,9 +105,17 @@ class Check {
     const crew = cleanup.use(new Crew(lanes, replay === undefined ? jobs : 1, logger, signal));
     logger.info('learning from runs with no fault');
     const learner = new Learner({ steps: this.#steps, ignored, patienceMs, logger, signal });
-    await learner.learn(first);
-    this.#planned = this.#choose(planTrials(learner.baseline, this.#steps, learner.ignored));
-    const examiner = (this.#examiner = new Examiner(learner, this.#steps, logger));
+    let all: readonly Trial[] = [];
+    await learner.learn(first, () => {
+      // So that a budget which ends before the trials can say how many it left out.
+      all = planTrials(learner.baseline, this.#steps, learner.ignored);
+      this.#planned = this.#choose(all);
+      this.#examiner = new Examiner(learner, this.#steps, logger);
+      this.#hasLearned();
+    });
+    this.#announce(all);
+    const examiner = this.#examiner!;
+    this.hasBegunTrials = true;
     if (replay === undefined) {
       cleanup.defer(this.#showProgress(examiner, crew));
       return crew.run({ learner, examiner, queue: [...this.#planned] }, first);
@@ -132,32 +144,35 @@ class Check {
   #choose(all: readonly Trial[]): Trial[] {
     const { patterns, shard } = this.#settings;
     const { replay } = this.#options;
+    if (replay !== undefined) return all.filter(({ id }) => id === replay.trim());
+    // Of an operator that does nothing, every trial would hold.
+    if (!hasWrites(all)) return [];
+    return shardOf(
+      all.filter(({ mishap }) => patterns.includes(PATTERN_OF[mishap])),
+      ...shard,
+    );
+  }
+
+  #announce(all: readonly Trial[]): void {
+    const [logger, { patterns }, { replay }] = [this.#logger, this.#settings, this.#options];
     if (replay !== undefined) {
-      const found = all.filter(({ id }) => id === replay.trim());
-      if (found.length > 0) return found;
+      if (this.#planned.length > 0) return;
       throw invalidOption(
         `this operator and these steps have no trial ${replay}`,
         'Give the same steps as in the check that found it.',
       );
     }
-    const wanted = all.filter(({ mishap }) => patterns.includes(PATTERN_OF[mishap]));
-    const chosen = shardOf(wanted, ...shard);
-    const counts = patterns.map(
-      (pattern) => `${chosen.filter(({ mishap }) => PATTERN_OF[mishap] === pattern).length} ${pattern}`,
-    );
-    this.#logger.info(
-      `${counted(chosen.length, 'trial')}${shard[1] > 1 ? ` of ${wanted.length}` : ''}: ${counts.join(', ')}`,
-    );
-    if (!all.some(({ mishap }) => mishap === 'crash'))
-      this.#logger.warn(
+    if (!hasWrites(all))
+      return logger.warn(
         'the operator changed nothing during the steps. Check that they make objects which it watches.',
       );
-    else if (patterns.includes('stale') && !all.some(({ mishap }) => mishap === 'stale'))
-      this.#logger.info(
-        'nothing stale can be tried: the operator reads nothing that the steps change in a way that allows old data',
-      );
-    // With nothing to strike, a lag would hold for no good reason.
-    return all.some(({ mishap }) => mishap === 'crash') ? chosen : [];
+    const counts = patterns.map(
+      (pattern) =>
+        `${this.#planned.filter(({ mishap }) => PATTERN_OF[mishap] === pattern).length} ${pattern}`,
+    );
+    logger.info(`${counted(this.#planned.length, 'trial')}: ${counts.join(', ')}`);
+    if (patterns.includes('stale') && !all.some(({ mishap }) => mishap === 'stale'))
+      logger.info('nothing stale is tried: none of the reads that the steps bear on allows old data');
   }
 
   #showProgress(examiner: Examiner, crew: Crew): () => void {
@@ -197,15 +212,22 @@ export async function runCheck(
   try {
     await CleanupStack.during(async (cleanup) => {
       cleanup.defer(onAbort(options.signal, () => stop.abort()));
-      const timer = check.budgetMs && setTimeout(() => stop.abort(), check.budgetMs);
-      cleanup.defer(() => clearTimeout(timer));
+      const { budgetMs } = check;
+      const abort = () => stop.abort();
+      const timers = budgetMs
+        ? [
+            setTimeout(() => void check.hasPlan.then(abort), budgetMs),
+            setTimeout(abort, budgetMs + FIRST_RUN_GRACE_MS),
+          ]
+        : [];
+      cleanup.defer(() => timers.forEach(clearTimeout));
       await check.run(stop.signal, cleanup);
     });
   } catch (error) {
     if (!stop.signal.aborted) {
       // A report of an earlier check must not pass for this one's.
       if (codeOf(error) === 'COMMAND_FAILED')
-        await writeReportFiles(files, check.report(explain(error)), replayOf);
+        await writeReportFiles(files, { ...check.report(explain(error)), skipped: 0, results: [] }, replayOf);
       throw error;
     }
     if (!check.hasBegunTrials)

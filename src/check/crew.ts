@@ -32,7 +32,6 @@ export class Crew {
   readonly #signal: AbortSignal;
   #begin!: (work: Work | undefined) => void;
   readonly #work = new Promise<Work | undefined>((resolve) => (this.#begin = resolve));
-  #hasTold = false;
 
   constructor(lanes: Lanes, jobs: number, logger: Logger, signal: AbortSignal) {
     this.#logger = logger;
@@ -48,7 +47,7 @@ export class Crew {
       turn = spare.catch(ignore);
       const serve = async () => {
         const prepared = await spare;
-        if (!prepared) return this.#tell("the operator's webhooks have a fixed port");
+        if (!prepared) return this.#workAlone("the operator's webhooks have a fixed port");
         hand.sharesPorts = prepared.sharesPorts;
         // It must not take a port from under a clean run.
         if (prepared.sharesPorts) await this.#work;
@@ -58,12 +57,17 @@ export class Crew {
         const work = await this.#work;
         if (!work) return undefined;
         if (!hasStarted || !(await work.learner.admits(lane, dismiss.signal)))
-          return this.#tell('the operator or the steps do not work as usual beside a copy of themselves');
+          return this.#workAlone(
+            'the operator or the steps do not work as usual beside a copy of themselves',
+          );
         hand.isAtWork = true;
         return this.#drain(work, lane, dismiss.signal);
       };
       const done = serve()
-        .catch((error: unknown) => dismiss.signal.aborted || this.#tell(explain(error)))
+        .catch(
+          (error: unknown) =>
+            dismiss.signal.aborted || logger.warn(`a further sandbox has failed: ${explain(error)}`),
+        )
         .then(() => cleanup.close().catch(ignore))
         .then(() => {
           hand.isAtWork = false;
@@ -100,17 +104,19 @@ export class Crew {
         () => true,
         () => false,
       );
-      const rivals = this.#hands.filter(({ sharesPorts, dismiss }) => sharesPorts && !dismiss.signal.aborted);
-      const hasCollided = lane.hasMetTakenPort() && rivals.length > 0;
+      const hasRivals = this.#hands.some(
+        ({ sharesPorts, dismiss }) => sharesPorts && !dismiss.signal.aborted,
+      );
+      const hasCollided = hasRivals && lane.hasMetTakenPort();
       if (!isDone || hasCollided) queue.unshift(trial);
-      if (!hasCollided) continue;
-      this.#tell('the operator listens on a fixed port');
-      for (const { dismiss } of rivals) dismiss.abort();
+      if (hasCollided) this.#workAlone('the operator listens on a fixed port');
     }
   }
 
-  #tell(reason: string): void {
-    if (!this.#hasTold) this.#logger.info(`fewer trials run at once than were meant to: ${reason}`);
-    this.#hasTold = true;
+  /** Lanes that disturb each other now and then are as bad as those that always do. */
+  #workAlone(reason: string): void {
+    if (this.#hands.every(({ dismiss }) => dismiss.signal.aborted)) return;
+    this.#logger.info(`the trials run one at a time: ${reason}`);
+    for (const { dismiss } of this.#hands) dismiss.abort();
   }
 }

@@ -12,8 +12,6 @@ import { describeTrial, PATTERN_OF, type Trial } from './trial.js';
 
 /** How much longer than usual a command may take when its trial is repeated. It may have a time limit of its own. */
 const PATIENT_OVERTIME_MS = 75_000;
-/** Clean runs that a finding must survive, and the most that doubts can call for. */
-const [MIN_CLEAN_RUNS, MAX_CLEAN_RUNS] = [5, 12];
 
 /** A trial that went wrong once. */
 interface Suspect {
@@ -27,7 +25,7 @@ interface Proven extends Suspect {
   readonly alike: Trial[];
 }
 
-export const summaryOfTrial = (trial: Trial): TrialSummary => {
+const summaryOfTrial = (trial: Trial): TrialSummary => {
   const { verb, resource, namespace, name, group, subresource, cluster } = trial.target;
   return {
     id: trial.id,
@@ -44,6 +42,10 @@ const writesOf = ({ calls }: Run, steps: number) =>
       .filter(({ step }) => step === index + 1)
       .map(({ text, isMishap }) => (isMishap ? `! ${text}` : text)),
   );
+
+/** Only such trials can have one cause. Each old version leads the operator down a path of its own. */
+const areAkin = (one: Trial, other: Trial) =>
+  PATTERN_OF[one.mishap] === PATTERN_OF[other.mishap] && one.version === other.version;
 
 const isAmong = (some: readonly Symptom[], all: readonly Symptom[]) =>
   some.every(({ signature }) => all.some((each) => each.signature === signature));
@@ -113,8 +115,7 @@ export class Examiner {
         outcomes.set(trial, each.symptoms.length > 0 ? 'failed' : 'held');
       if (each.symptoms.length === 0) continue;
       const cause = causes.find(
-        ({ trial, symptoms }) =>
-          PATTERN_OF[trial.mishap] === PATTERN_OF[each.trial.mishap] && isAmong(each.symptoms, symptoms),
+        ({ trial, symptoms }) => areAkin(trial, each.trial) && isAmong(each.symptoms, symptoms),
       );
       if (cause) cause.alike.push(each.trial, ...each.alike);
       else causes.push(each);
@@ -191,9 +192,12 @@ export class Examiner {
     );
     this.#note(trial, 'inconclusive', 'it went wrong, and was not run again');
     const explains = (other: Trial, known: readonly Symptom[]) =>
-      PATTERN_OF[other.mishap] === PATTERN_OF[trial.mishap] && isAmong(symptoms, known);
+      areAkin(other, trial) && isAmong(symptoms, known);
     const cause = this.#proven.find((each) => explains(each.trial, this.#recurring(each)));
-    if (cause) return void cause.alike.push(trial);
+    if (cause) {
+      cause.alike.push(trial);
+      return this.#note(trial, 'failed');
+    }
     for (const [other, waiting] of this.#onTrial)
       if (explains(other.trial, this.#symptoms(other.run))) return void waiting.push(suspect);
 
@@ -218,16 +222,19 @@ export class Examiner {
       }
       const run = runs.find((earlier) => this.#recurring({ run: earlier, again }).length > 0);
       runs.push(again);
-      if (!run) continue;
+      if (!run) {
+        learner.doubt(this.#symptoms(first));
+        continue;
+      }
       // A clean run that is watched for as long might end like this one.
       const linger = { step: again.steps.length, ms: (again.steps.at(-1)?.settleMs ?? 0) + 500 };
-      do await learner.control(lane, linger);
-      while (learner.baseline.runs.length < MIN_CLEAN_RUNS && learner.flaky.size === 0);
+      await learner.control(lane, () => this.#recurring({ run, again }), linger);
       if (this.#recurring({ run, again }).length === 0) return this.#note(trial, 'held');
       this.#logger.info(`found: in step ${trial.step}, ${describeTrial(trial)}`);
-      return void this.#proven.push({ trial, run, again, alike: [] });
+      this.#proven.push({ trial, run, again, alike: [] });
+      return this.#note(trial, 'failed');
     }
-    if (learner.baseline.runs.length < MAX_CLEAN_RUNS) await learner.control(lane);
+    await learner.control(lane, () => []);
     if (this.#symptoms(runs.at(-1)!).length === 0) this.#note(trial, 'held');
     else this.#note(trial, 'inconclusive', 'it went wrong, but never twice in the same way');
   }

@@ -91,16 +91,26 @@ export function openLane(sandbox: OpenSandbox, request: Operator, signal: AbortS
     );
 
     let earlierExits = 0;
-    let usualWatches: readonly string[] = [];
+    let usualWatches: readonly string[] | undefined;
     let startFailure: unknown;
     const hasDied = () => operator.exits.length > earlierExits;
     const releaseLocks = () => Promise.all(world.locks.map((lock) => release(lock).catch(ignore)));
 
     async function untilAtWork(waiting: AbortSignal): Promise<void> {
+      const { calls } = tap;
+      // It takes seconds to be sure that an operator only polls, and once is enough.
+      if (usualWatches?.length === 0) {
+        await poll(() => hasDied() || calls.hasListed, {
+          pauseMs: 10,
+          timeoutMs: START_LIMIT_MS,
+          signal: waiting,
+        });
+        return;
+      }
       await operator.ready({ signal: waiting }).catch((error: unknown) => {
         if (!hasDied()) throw error;
       });
-      const isThere = () => hasDied() || usualWatches.every((key) => tap.calls.watched.has(key));
+      const isThere = () => hasDied() || (usualWatches ?? []).every((key) => calls.watched.has(key));
       await poll(isThere, { pauseMs: 10, timeoutMs: WATCHES_LIMIT_MS, signal: waiting });
     }
 
@@ -127,6 +137,7 @@ export function openLane(sandbox: OpenSandbox, request: Operator, signal: AbortS
       calls.isDeaf = true;
       await releaseLocks();
       calls.watched.clear();
+      calls.hasListed = false;
       await operator.crash();
       calls.isDeaf = false;
       calls.forgetRepetitions();
@@ -166,7 +177,7 @@ export function openLane(sandbox: OpenSandbox, request: Operator, signal: AbortS
         output.ofRun = new OutputTail();
         await operator.start();
         await untilStarted(QUIET_MS, waiting);
-        world.begin();
+        world.begin(calls.atStart);
       },
       crash: () =>
         (restart = crash()

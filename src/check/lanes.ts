@@ -24,17 +24,13 @@ const asDebug = (logger: Logger): Logger => ({
   error: (message) => logger.debug(message),
 });
 
-function switchable(first: Logger, later: Logger): Logger & { isLater: boolean } {
-  const at = (level: 'debug' | 'info' | 'warn' | 'error') => (message: string) =>
-    (logger.isLater ? later : first)[level](message);
-  const logger = {
-    isLater: false,
-    debug: at('debug'),
-    info: at('info'),
-    warn: at('warn'),
-    error: at('error'),
-    isDebugEnabled: () => first.isDebugEnabled?.() ?? true,
-  };
+/** Tells of the first start, but for the operator's calls, and of later ones as `asDebug` does. */
+function untilSwitched(first: Logger): Logger & { isLater: boolean } {
+  const at =
+    (level: 'info' | 'warn' | 'error'): Logger['info'] =>
+    (message, fields) =>
+      (logger.isLater || fields?.['verb'] ? asDebug(first) : first)[level](message);
+  const logger = { ...silentLogger, isLater: false, info: at('info'), warn: at('warn'), error: at('error') };
   return logger;
 }
 
@@ -56,7 +52,7 @@ export class Lanes {
   /** It holds the build, so it must close last. */
   async openFirst(cleanup: CleanupStack): Promise<Lane> {
     const { members, options } = this.#operator;
-    const logger = switchable(this.#logger, asDebug(this.#logger));
+    const logger = untilSwitched(this.#logger);
     const sandbox = cleanup.use(await this.#openSandbox(logger, this.#signal));
     const remembering = members.map((member): Member => {
       const build: Member['plan']['build'] = async (tools) => {

@@ -9,14 +9,17 @@ import { type Failure, type Run, runScenario, type Script } from './run.js';
 import type { Step } from './scenario.js';
 import type { Mismatch } from './state/compare.js';
 import type { IgnoredField } from './state/ignored.js';
-import { failureSymptom, hasClusters, symptomOf } from './symptoms.js';
+import { failureSymptom, hasClusters, type Symptom, symptomOf } from './symptoms.js';
 
 const FIRST_CLEAN_RUNS = 3;
-/** The quiet that ends a step of the first run, of which nothing is known. */
-const FIRST_WAIT_MS = 3000;
+/** Clean runs that a finding must survive: any, one that a coin's toss could explain, and one that is in doubt. */
+const CLEAN_RUNS = { any: 5, values: 8, doubted: 12 };
 const MIN_WAIT_MS = 2500;
+/** The second clean run cannot yet tell what is random, so it waits out every step. */
+const SECOND_WAIT_MS = 1200;
 /** By default, patience is so many times the work of a clean run, within these limits. */
 const PATIENCE = { factor: 10, minMs: 12_000, maxMs: 65_000 };
+const CLEAN_OVERTIME_MS = 120_000;
 const SHOWN_LINES = 30;
 const SHOWN_OBJECTS = 5;
 
@@ -60,6 +63,7 @@ const isSandboxsOwn = (mismatch: Mismatch) =>
 export class Learner {
   readonly #brief: Brief;
   readonly #ignored: IgnoredField[];
+  readonly #doubted = new Set<string>();
   #slowestMs = 0;
   baseline!: Baseline;
   /** Kinds of failure that came with no fault, and so prove nothing. */
@@ -106,15 +110,17 @@ export class Learner {
   }
 
   /** The first clean runs. Rejects if they fail, or cannot be made to agree. */
-  async learn(lane: Lane): Promise<void> {
+  async learn(lane: Lane, onRun: () => void): Promise<void> {
     const { steps, logger, patienceMs = 0 } = this.#brief;
-    const firstMs = Math.max(FIRST_WAIT_MS, patienceMs / 4);
+    const firstMs = Math.max(MIN_WAIT_MS, patienceMs / 8);
     // Runs that disagree may only have been cut short.
     for (const quietMs of [firstMs, 3 * firstMs]) {
       const runs: Run[] = [];
       do {
         const waitMs = (step: number) =>
-          runs.length === 0 || quietMs > firstMs ? quietMs : this.waitMs(step);
+          runs.length !== 1 || quietMs > firstMs
+            ? Math.max(quietMs, runs.length && this.waitMs(step))
+            : Math.max(SECOND_WAIT_MS, 2 * this.baseline.longest(step, 'pauseMs'));
         const run = await runScenario(
           lane,
           this.script({ waitMs, ...(runs.length === 0 && { baseline: undefined }) }),
@@ -122,6 +128,7 @@ export class Learner {
         if (run.failure) throw cleanFailure(run.failure, steps[run.steps.length - 1], logger);
         this.baseline = new Baseline([...runs, run], this.#ignored);
         runs.push(run);
+        onRun();
       } while (runs.length < FIRST_CLEAN_RUNS && this.baseline.disagreements().length === 0);
       if (this.baseline.disagreements().length === 0) return;
       logger.debug(`with ${quietMs} ms of quiet, ${this.#disagreement().message}`);
@@ -129,34 +136,62 @@ export class Learner {
     throw this.#disagreement();
   }
 
-  /** One more clean run, in case that what a trial showed can happen by itself. */
-  async control(lane: Lane, linger?: Script['linger']): Promise<void> {
-    // With less patience, a slow run would pass for a different one, and hide a true finding.
-    const waitMs = (step: number) => 2 * this.waitMs(step);
-    const run = await runScenario(lane, this.script({ linger, waitMs, overtimeMs: 120_000 }));
-    if (run.failure) this.flaky.add(run.failure.type);
-    else this.#add(run);
+  /**
+   * Makes further clean runs, in case that what a trial showed can happen by itself. `remaining` gives the symptoms
+   * that the clean runs so far do not explain.
+   */
+  async control(lane: Lane, remaining: () => readonly Symptom[], linger?: Script['linger']): Promise<void> {
+    const needed = () => {
+      const symptoms = remaining();
+      if (symptoms.length === 0) return 0;
+      if (symptoms.every(({ signature }) => this.#doubted.has(signature))) return CLEAN_RUNS.doubted;
+      return symptoms.every(({ difference }) => difference.path) ? CLEAN_RUNS.values : CLEAN_RUNS.any;
+    };
+    do {
+      const run = await this.#runAgain(lane, { linger });
+      if (run.failure) {
+        this.flaky.add(run.failure.type);
+        return this.#brief.logger.warn(
+          `with no fault, a run has now failed, so such failures are not reported: ${this.#inWords(run)}`,
+        );
+      }
+      this.#add(run);
+      // One long look is enough.
+      linger = undefined;
+    } while (this.baseline.runs.length < needed());
+  }
+
+  /** For a symptom that came once and not again, which may be the toss of a coin. */
+  doubt(symptoms: readonly Symptom[]): void {
+    for (const { signature } of symptoms) this.#doubted.add(signature);
   }
 
   /** Whether the operator does on this further lane what it does on the first. */
   async admits(lane: Lane, signal: AbortSignal): Promise<boolean> {
-    const run = await runScenario(
+    const run = await this.#runAgain(lane, { signal });
+    const odd = run.steps
+      .flatMap((end, index) => this.baseline.judge(index + 1, end).mismatches)
+      .filter((each) => !isSandboxsOwn(each))
+      .map((each) => symptomOf(each, false));
+    this.doubt(odd);
+    const reason = run.failure ? this.#inWords(run) : odd[0] && describeDifference(odd[0].difference);
+    if (reason) this.#brief.logger.debug(`on a further sandbox, ${reason}`);
+    else this.#add(run);
+    return !reason;
+  }
+
+  /** With less patience, a slow run would pass for a different one, and hide a true finding. */
+  #runAgain(lane: Lane, changes: Partial<Script>): Promise<Run> {
+    return runScenario(
       lane,
-      this.script({ signal, waitMs: (step) => 2 * this.waitMs(step), overtimeMs: 30_000 }),
+      this.script({ waitMs: (step) => 2 * this.waitMs(step), overtimeMs: CLEAN_OVERTIME_MS, ...changes }),
     );
-    const odd = run.steps.flatMap((end, index) => this.baseline.judge(index + 1, end).mismatches);
-    const [telling] = odd.filter((each) => !isSandboxsOwn(each));
-    if (telling)
-      this.#brief.logger.debug(
-        `on a further sandbox, ${describeDifference(symptomOf(telling, false).difference)}`,
-      );
-    if (run.failure)
-      this.#brief.logger.debug(
-        `on a further sandbox: ${JSON.stringify(failureSymptom(run.failure, this.#brief.steps[run.steps.length - 1], false).difference)}`,
-      );
-    if (run.failure ?? telling) return false;
-    this.#add(run);
-    return true;
+  }
+
+  #inWords({ failure, steps }: Run): string {
+    return describeDifference(
+      failureSymptom(failure!, this.#brief.steps[steps.length - 1], false).difference,
+    );
   }
 
   #add(run: Run): void {

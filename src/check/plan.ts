@@ -45,14 +45,14 @@ function writeTrials({ writes, lives }: Run, names: Names, ignored: readonly Ign
 }
 
 function lagTrials({ lives, calls }: Run, names: Names): Ranked[] {
-  return lives
-    .filter((life) => calls.watched.has(collectionKey(life)))
-    .flatMap((life) => {
-      const steps = new Set([...life.versions.map(({ step }) => step), life.end?.step ?? 0].filter(Boolean));
-      const target = { ...names.steady(life), verb: 'watch', subresource: '' };
-      const rank = calls.ownObjects.has(addressKey(life)) ? 1.5 : 3.5;
-      return [...steps].map((step) => ({ mishap: 'lag' as const, step, target, occurrence: 1, rank }));
-    });
+  return lives.flatMap((life) => {
+    const steps = new Set([...life.versions.map(({ step }) => step), life.end?.step ?? 0]);
+    const target = { ...names.steady(life), verb: 'watch', subresource: '' };
+    const rank = calls.ownObjects.has(addressKey(life)) ? 1.5 : 3.5;
+    return [...steps]
+      .filter((step) => step > 0 && calls.heard.has(`${step} ${collectionKey(life)}`))
+      .map((step) => ({ mishap: 'lag' as const, step, target, occurrence: 1, rank }));
+  });
 }
 
 function staleTrials({ lives, calls, steps }: Run, names: Names): Ranked[] {

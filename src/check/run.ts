@@ -17,9 +17,11 @@ import { describeTrial, type Trial } from './trial.js';
 const QUIET_MS = { usual: 120, last: 400, struck: 1300 };
 /** Longer pauses of a clean run are waited out only while the result is not right. */
 const MAX_QUIET_MS = 4000;
-const MIN_HOLD_MS = 1500;
+const MIN_HOLD_MS = 2200;
 const MIN_SETTLE_LIMIT_MS = 6000;
 const CLEAN_SETTLE_LIMIT_MS = 60_000;
+/** The first run waits so many times as long: in the operator's first step of work, and while that is still to begin. */
+const FIRST_FACTORS = { working: 2.2, called: 4 };
 
 export interface StepEnd {
   readonly moment: Moment;
@@ -79,6 +81,7 @@ class Pass {
   readonly #writes: Write[] = [];
   readonly #strike: Strike | undefined;
   #activity!: Activity;
+  #pauseMs = 0;
   #judged: { changes: number; step: number; verdict: Verdict } | undefined;
   /** The last step in which the mishap was felt. */
   #struckIn: number | undefined;
@@ -169,7 +172,7 @@ class Pass {
   }
 
   async #take(step: Step): Promise<{ end: StepEnd; failure: Failure | undefined }> {
-    const { ignored, baseline, trial, overtimeMs = Infinity, waitMs, pause, signal } = this.#script;
+    const { ignored, baseline, trial, overtimeMs = Infinity, pause, signal } = this.#script;
     const lane = this.#lane;
     const { world } = lane;
     const activity = (this.#activity = new Activity({
@@ -189,7 +192,7 @@ class Pass {
     if (this.#struckIn) await pause?.('Press Enter to compare the clusters with a clean run.');
     if (!failure && !(await this.#settle(endedAt)))
       failure = { type: 'restless', life: activity.latest!.life, path: activity.latest!.paths[0]! };
-    if (!trial) ignored.push(...activity.heartbeats(performance.now() - waitMs(world.step) * 0.9));
+    if (!trial) ignored.push(...activity.heartbeats());
     return {
       failure,
       end: { ...this.#present(), commandMs: endedAt - startedAt, ...activity.timing(endedAt) },
@@ -217,6 +220,16 @@ class Pass {
     return step === steps.length ? QUIET_MS.last : QUIET_MS.usual;
   }
 
+  /** With nothing known, the operator's own pauses so far are the best guide. */
+  #firstQuietMs(step: number, since: number): number {
+    const [first] = this.#writes;
+    const isCalled = [...this.#calls.heard].some((key) => key.startsWith(`${step} `));
+    const factor =
+      first && first.step < step ? 1 : !first && isCalled ? FIRST_FACTORS.called : FIRST_FACTORS.working;
+    this.#pauseMs = Math.max(this.#pauseMs, this.#activity.timing(since).pauseMs);
+    return Math.max(factor * this.#script.waitMs(step), 1.2 * this.#pauseMs);
+  }
+
   /** Gives false if the clusters never settle. */
   #settle(since = performance.now()): Promise<boolean> {
     const { baseline, linger, waitMs } = this.#script;
@@ -224,7 +237,7 @@ class Pass {
     const earliest = linger?.step === step ? since + linger.ms : 0;
     let plannedAt: number | undefined;
     const isEnough = (quietMs: number) => {
-      if (!baseline) return quietMs >= waitMs(step);
+      if (!baseline) return quietMs >= waitMs(step) && quietMs >= this.#firstQuietMs(step, since);
       if (quietMs < this.#quietMs(step) || performance.now() < earliest) return false;
       const { mismatches, isFinal, isEarly } = this.#verdict()!;
       if (isFinal) return true;

@@ -20,6 +20,14 @@ export interface Step {
   run(where: { readonly desk: Desk }, limitMs: number, signal: AbortSignal): Promise<Failure | undefined>;
 }
 
+/** A command line as it may be shown. */
+export const hideInCommand = (text: string): string =>
+  hideSecrets(
+    /\bsecret\b/.test(text)
+      ? text.replace(/(?<=--from-literal[= ]['"]?[\w.-]+=)(?:'[^']*'|"[^"]*"|[^\s'"]+)/g, '[hidden]')
+      : text,
+  );
+
 /** A step that makes its own calls. A refusal is its failure. */
 export function callingStep(name: string, source: string, work: (desk: Desk) => Promise<unknown>): Step {
   return {
@@ -42,7 +50,7 @@ export const applyStep = (name: string, source: string, objects: readonly KubeOb
 
 function programStep(source: string, command: Command): Step {
   return {
-    name: hideSecrets(source),
+    name: hideInCommand(source),
     source,
     async run({ desk: { env, watchdog } }, limitMs, signal) {
       const program = requireProgram(command.program, env);

@@ -1,16 +1,18 @@
+import { poll } from '../base/waiting.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { readBody } from '../kube/body.js';
+import { overhear, readBody } from '../kube/body.js';
 import { asksForDryRun } from '../kube/dry-run.js';
-import { type ApiRequest, type ApiResponse, DroppedCall, type Handler, type Layer } from '../kube/handler.js';
+import { type ApiRequest, type ApiResponse, type Handler, type Layer } from '../kube/handler.js';
 import { objectName } from '../kube/object-name.js';
 import { isWrite, sendsInitialEvents } from '../kube/request-info.js';
 import { queryValues, splitTarget } from '../kube/request-target.js';
 import { isBookkeepingResource } from './state/bookkeeping.js';
-import { addressKey, collectionKey } from './state/life.js';
+import { addressKey, collectionKey, type Life } from './state/life.js';
 import type { World } from './state/world.js';
 import { describeCall, type Target } from './trial.js';
 
 const MAX_LOGGED = 400;
+const DEAF_PAUSE_MS = 50;
 const STORED_SUBRESOURCES = new Set(['', 'status', 'scale', 'finalize', 'eviction']);
 
 /** A call of the operator, on its way. */
@@ -46,11 +48,16 @@ export class Calls {
   readonly readOld = new Set<string>();
   /** By `addressKey`: what it created or deleted itself. The name is empty for a whole collection. */
   readonly ownObjects = new Set<string>();
+  /** By `addressKey`: what it writes whenever it starts. */
+  readonly atStart = new Map<string, Life['atStart']>();
+  /** A step's number and a `collectionKey`, for the watches that brought it something then. */
+  readonly heard = new Set<string>();
+  hasListed = false;
   /** A call that is repeated while nothing changes is a retry or a poll, and no sign of work. */
   readonly #known = new Set<string>();
   #open = 0;
   #hasNews = false;
-  /** The calls of an operator that is being killed go nowhere. */
+  /** The calls of an operator that is about to be killed get no answer. A failure might end it first. */
   isDeaf = false;
   intercept: Interceptor = ({ request, next }) => next(request);
 
@@ -96,7 +103,7 @@ export class Tap {
       const { calls } = this;
       const { verb, group, resource, subresource, name, path } = given.info;
       const request = isWrite(given.info) ? { ...given, body: await readBody(given.body) } : given;
-      if (calls.isDeaf) throw new DroppedCall();
+      if (calls.isDeaf) await poll(() => !calls.isDeaf, { pauseMs: DEAF_PAUSE_MS, signal: request.signal });
       if (isBookkeepingResource(given.info) || this.#world.locks.some((lock) => lock.path === path))
         return next(request);
       const namespace = resource === 'namespaces' ? '' : given.info.namespace;
@@ -111,13 +118,21 @@ export class Tap {
 
   async #note(calls: Calls, target: Target, stores: boolean, response: ApiResponse): Promise<ApiResponse> {
     const { status } = response;
-    if (target.verb === 'watch' && status < 300) calls.watched.add(collectionKey(target));
+    calls.hasListed ||= target.verb === 'list';
+    if (target.verb === 'watch' && status < 300) {
+      calls.watched.add(collectionKey(target));
+      overhear(response.tunnel ?? response.body, () =>
+        calls.heard.add(`${this.#world.step} ${collectionKey(target)}`),
+      );
+    }
     if (!stores) return response;
     const isNameless = target.verb === 'create' && !target.name && status < 300;
     const body = isNameless ? await readBody(response.body) : undefined;
     const named = body ? { ...target, name: objectName(response, body) } : target;
-    if (status === 201 || (status < 300 && target.verb.startsWith('delete')))
-      calls.ownObjects.add(addressKey(named));
+    const key = addressKey(named);
+    if (status === 201 || (status < 300 && target.verb.startsWith('delete'))) calls.ownObjects.add(key);
+    if (status < 300 && this.#world.step === 0)
+      calls.atStart.set(key, calls.ownObjects.has(key) ? 'made' : 'written');
     calls.note({ step: this.#world.step, text: `${describeCall(named)}: ${status}` });
     return body ? { ...response, body } : response;
   }

@@ -5,8 +5,8 @@ import { runCheck } from '../check/check.js';
 import { REPLAY_ONLY, UNUSABLE } from '../check/options.js';
 import { type CheckReport, hasPassed } from '../check/report/report.js';
 import { describeFinding, summaryOf } from '../check/report/words.js';
+import { hideInCommand } from '../check/scenario.js';
 import { resolveRemotes } from '../cluster/kubeconfig/resolve.js';
-import { hideSecrets } from '../observe/hiding/in-text.js';
 import { without } from '../session/options.js';
 import { programOptions } from './child-hooks.js';
 import type { Invocation } from './command.js';
@@ -27,7 +27,7 @@ function replayCommand(id: string): string {
       (word, index) => !NOT_FOR_REPLAY.test(word) && NOT_FOR_REPLAY.exec(typed[index - 1] ?? '')?.[1] !== '',
     );
   const words = ['kdevproxy', ...kept, '--replay', id, ...typed.slice(split)];
-  return words.map((word) => shellWord(hideSecrets(word))).join(' ');
+  return words.map((word) => shellWord(hideInCommand(word))).join(' ');
 }
 
 /** `--context` names a cluster of the sandbox. Someone who names one of their own expects something else. */

@@ -64,7 +64,7 @@ export function compare(clean: View, other: View): Mismatch[] {
     const { life } = sides[1] ?? sides[0]!;
     const counts = (['living', 'deleted', 'created'] as const)
       .map((type) => ({ key, life, type, expected: countOf(sides[0], type), got: countOf(sides[1], type) }))
-      .filter(({ expected, got }) => expected !== got);
+      .filter(({ expected, got }) => expected !== got && !sides.some((family) => family?.isMadeAtStart));
     return [...counts, ...(sides.includes(undefined) ? [] : pairedMismatches(key, [clean, other]))];
   });
 }

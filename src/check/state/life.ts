@@ -46,6 +46,8 @@ export interface Life extends Address {
   readonly kind: string;
   readonly uid: string;
   readonly versions: Version[];
+  /** What the operator did to it when it started, and so will do again after a crash. */
+  readonly atStart?: 'written' | 'made' | undefined;
   end?: { readonly step: number; readonly revision: number };
 }
 
@@ -62,7 +64,7 @@ export interface Sighting {
   readonly object: Stored;
   readonly isGone: boolean;
   readonly isNew: boolean;
-  /** No step has changed it. */
+  /** Neither a step nor the operator's start has changed it. */
   readonly isUntouched: boolean;
   /** It was given an owner that was already on its way out, and so left to the garbage collector. */
   readonly isOrphan: boolean;
@@ -95,6 +97,13 @@ export function momentOf(lives: readonly Life[]): Moment {
       if (life.versions.some(getsLostOwners)) orphans.add(life);
       const { object, step } = life.versions.at(-1)!;
       const [isGone, isNew] = [!!life.end, life.versions[0]!.step > 0];
-      return { life, object, isGone, isNew, isUntouched: step === 0 && !isGone, isOrphan: orphans.has(life) };
+      return {
+        life,
+        object,
+        isGone,
+        isNew,
+        isUntouched: step === 0 && !isGone && !life.atStart,
+        isOrphan: orphans.has(life),
+      };
     });
 }

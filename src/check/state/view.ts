@@ -15,6 +15,8 @@ export interface Family {
   readonly life: Life;
   readonly living: readonly Sighting[];
   readonly isUntouched: boolean;
+  /** Each start of the operator makes another. */
+  readonly isMadeAtStart: boolean;
   readonly created: number;
   readonly deleted: number;
 }
@@ -90,6 +92,7 @@ export function viewOf(moment: Moment, names: Names): View {
       life: (living.at(-1) ?? all.at(-1)!).life,
       living,
       isUntouched: all.every(({ isUntouched }) => isUntouched),
+      isMadeAtStart: all.some(({ life }) => life.atStart === 'made'),
       created: counted.filter(({ isNew }) => isNew).length,
       deleted: counted.filter(({ isGone }) => isGone).length,
     };

@@ -6,7 +6,7 @@ import { type ApiResource, groupVersionPath, listAllResources } from '../../kube
 import { follow, type Update } from '../../kube/follow.js';
 import { isBookkeeping, isBookkeepingResource, LEADER_ANNOTATION } from './bookkeeping.js';
 import { changedPaths } from './fields.js';
-import { type Collection, collectionKey, type Life, revisionOf, Stored } from './life.js';
+import { addressKey, type Collection, collectionKey, type Life, revisionOf, Stored } from './life.js';
 
 /** An operator in a hot loop must not fill the memory. Past this, each version replaces the last. */
 const MAX_VERSIONS = 300;
@@ -74,10 +74,14 @@ export class World {
   }
 
   /** Forgets the past. What exists now counts as there before the first step. */
-  begin(): void {
+  begin(atStart: ReadonlyMap<string, Life['atStart']>): void {
     [this.step, this.changes] = [0, []];
     for (const [key, life] of this.#living)
-      this.#living.set(key, { ...life, versions: [{ object: life.versions.at(-1)!.object, step: 0 }] });
+      this.#living.set(key, {
+        ...life,
+        atStart: atStart.get(addressKey(life)),
+        versions: [{ object: life.versions.at(-1)!.object, step: 0 }],
+      });
     this.lives = [...this.#living.values()];
   }
 
