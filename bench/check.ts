@@ -10,5 +10,7 @@ for (const jobs of [undefined, 1]) {
   const { trials, findings, seconds } = await checkOperator(`${VAULTS}/node`, { ...scenario, jobs });
   if (findings.length > 0) throw new Error(`a correct operator has a finding: ${JSON.stringify(findings)}`);
   const pace = Math.round((60 * trials) / seconds);
-  console.log(`check with ${jobs ? 'one job' : 'the default jobs'}: ${trials} trials in ${Math.round(seconds)} s, ${pace} a minute`);
+  console.log(
+    `check with ${jobs ? 'one job' : 'the default jobs'}: ${trials} trials in ${Math.round(seconds)} s, ${pace} a minute`,
+  );
 }

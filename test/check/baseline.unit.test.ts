@@ -25,29 +25,52 @@ describe('check: what does not count', () => {
     },
     'a namespace with a random name': (run) => {
       const namespace = ['test-red-fox', 'test-red-owl', 'test-old-cat', 'test-shy-elk'][run]!;
-      return [made('Namespace', namespace, { metadata: { namespace: '' } }), made('Job', 'a', { metadata: { namespace } })];
+      return [
+        made('Namespace', namespace, { metadata: { namespace: '' } }),
+        made('Job', 'a', { metadata: { namespace } }),
+      ];
     },
     'a random key': () => [settings({ [`k${random()}`]: 'x', size: '1' })],
     'a UID': (run) => [settings({ id: run < 3 ? '0b1c2d3e-0000-4000-8000-000000000000' : randomUUID() })],
     'times that the clean runs happened to share': (run) => {
       const now = new Date(Math.floor(Date.now() / 3.6e6) * 3.6e6 + (run < 3 ? 1001 : 77_007));
-      return [settings({ iso: now.toISOString(), http: now.toUTCString().slice(17), ms: now.getTime(), s: `at ${Math.floor(now.getTime() / 1000)}` })];
+      return [
+        settings({
+          iso: now.toISOString(),
+          http: now.toUTCString().slice(17),
+          ms: now.getTime(),
+          s: `at ${Math.floor(now.getTime() / 1000)}`,
+        }),
+      ];
     },
-    'the order of a list': (run) => [made('Job', 'a', { spec: { zones: run < 3 ? ['a', 'b'] : ['b', 'a'] } })],
+    'the order of a list': (run) => [
+      made('Job', 'a', { spec: { zones: run < 3 ? ['a', 'b'] : ['b', 'a'] } }),
+    ],
     'how many generations it took': (run) => {
       const generation = run < 3 ? 1 : 4;
       return [made('Job', 'a', { metadata: { generation }, status: { observedGeneration: generation } })];
     },
-    "a condition's message": (run) => [made('Job', 'a', { status: { conditions: [{ type: 'Ready', message: `${run < 3}` }] } })],
-    'a Pod that Kubernetes replaced on the way': (run) => [...(run < 3 ? [] : [gone(made('Pod', 'a'))]), made('Pod', 'a')],
+    "a condition's message": (run) => [
+      made('Job', 'a', { status: { conditions: [{ type: 'Ready', message: `${run < 3}` }] } }),
+    ],
+    'a Pod that Kubernetes replaced on the way': (run) => [
+      ...(run < 3 ? [] : [gone(made('Pod', 'a'))]),
+      made('Pod', 'a'),
+    ],
     'an object made for an owner that had just gone': (run) => {
       const owner = gone(made('Vault', 'a'));
       return run < 3 ? [owner] : [owner, gone(made('Job', 'a', ownedBy(owner)))];
     },
     'what each start of the operator makes': (run) =>
-      Array.from({ length: run < 3 ? 1 : 2 }, () => ({ ...made('Job', `member-${random()}`, {}, 0), atStart: 'made' })),
+      Array.from({ length: run < 3 ? 1 : 2 }, () => ({
+        ...made('Job', `member-${random()}`, {}, 0),
+        atStart: 'made',
+      })),
     'what each start of the operator writes': (run) => {
-      const life: Life = { ...made('Secret', 'certificate', { data: { key: btoa(random()) } }, 0), atStart: 'written' };
+      const life: Life = {
+        ...made('Secret', 'certificate', { data: { key: btoa(random()) } }, 0),
+        atStart: 'written',
+      };
       return [run < 3 ? life : store(life, { data: { key: btoa(random()) } })];
     },
   };
@@ -62,7 +85,11 @@ describe('check: what does not count', () => {
 describe('check: what counts', () => {
   const file = (size: number) => settings({ file: `size=${size}\nseed=${random()}` });
   const cases: Record<string, [clean: () => Life[], faulty: () => Life[], found: unknown[][]]> = {
-    'a value': [() => [settings({ size: 15 })], () => [settings({ size: 10 })], [['ConfigMap', 'data.size', 15, 10]]],
+    'a value': [
+      () => [settings({ size: 15 })],
+      () => [settings({ size: 10 })],
+      [['ConfigMap', 'data.size', 15, 10]],
+    ],
     'a size that looks like a time': [
       () => [settings({ bytes: 2_000_000_000 })],
       () => [settings({ bytes: 1_610_612_736 })],
@@ -113,21 +140,33 @@ describe('check: what counts', () => {
 
   it("a Secret's value, which stays hidden", () => {
     const found = differences(() => [login('right-horse')], [login('wrong-horse')]);
-    expect(brief(found)).to.eql([['Secret', 'data.password', '[hidden: part of a Secret]', '[hidden: part of a Secret]']]);
+    expect(brief(found)).to.eql([
+      ['Secret', 'data.password', '[hidden: part of a Secret]', '[hidden: part of a Secret]'],
+    ]);
   });
 
   it('clean runs that have different objects disagree', () => {
     const world = (run: number) => (run === 1 ? [settings({})] : []);
-    expect(baselineOf(world).disagreements().map(({ mismatch }) => mismatch.life.name)).to.eql(['settings']);
+    expect(
+      baselineOf(world)
+        .disagreements()
+        .map(({ mismatch }) => mismatch.life.name),
+    ).to.eql(['settings']);
     expect(baselineOf(world, ['ConfigMap']).disagreements()).to.eql([]);
   });
 });
 
 describe('check: --ignore-field', () => {
   const job = (value: string) => [
-    made('Job', 'a', { metadata: { annotations: { 'example.com/try': value } }, status: { conditions: [{ type: 'Ready', reason: value }] } }),
+    made('Job', 'a', {
+      metadata: { annotations: { 'example.com/try': value } },
+      status: { conditions: [{ type: 'Ready', reason: value }] },
+    }),
   ];
-  const [ANNOTATION, REASON] = ['metadata.annotations["example.com/try"]', 'status.conditions[type=Ready].reason'];
+  const [ANNOTATION, REASON] = [
+    'metadata.annotations["example.com/try"]',
+    'status.conditions[type=Ready].reason',
+  ];
   const cases: [given: string, left: string[]][] = [
     ['Job', []],
     ['jobs', []],
@@ -142,5 +181,7 @@ describe('check: --ignore-field', () => {
     ['Job:metadata.annotations.example\\.com/try', [REASON]],
   ];
   for (const [given, left] of cases)
-    it(given, () => expect(differences(() => job('a'), job('b'), [given]).map(({ path }) => path)).to.eql(left));
+    it(given, () =>
+      expect(differences(() => job('a'), job('b'), [given]).map(({ path }) => path)).to.eql(left),
+    );
 });

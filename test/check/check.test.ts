@@ -21,7 +21,9 @@ describe('kdevproxy check', function () {
     expect(findings[0]).to.deep.include({
       pattern: 'crash',
       step: 1,
-      differences: [{ kind: 'ConfigMap', namespace: 'default', name: 'main-disk', expected: 'present', got: 'absent' }],
+      differences: [
+        { kind: 'ConfigMap', namespace: 'default', name: 'main-disk', expected: 'present', got: 'absent' },
+      ],
     });
     expect(findings[0].trigger).to.include({ verb: 'create', resource: 'configmaps', name: 'main-settings' });
     expect(stdout).to.contain(`--patience 3s --replay ${findings[0].id}\n`);

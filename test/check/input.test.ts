@@ -27,7 +27,10 @@ describe('check: bad input', () => {
   for (const [args, message] of cases) {
     it(args.join(' '), async () => {
       const cwd = tempFolder({ config: KUBECONFIG, 'empty.yaml': '# nothing\n' });
-      const { status, stderr } = await runCli(['check', `${VAULTS}/node`, ...args], { cwd, env: { KUBECONFIG: 'config' } });
+      const { status, stderr } = await runCli(['check', `${VAULTS}/node`, ...args], {
+        cwd,
+        env: { KUBECONFIG: 'config' },
+      });
       expect(stderr).to.match(message);
       expect(status).to.equal(2);
     });

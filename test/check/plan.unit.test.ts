@@ -29,9 +29,16 @@ describe('check: the plan', () => {
 
   it('begins with the crash after a deletion, and tries a conflict only where a version is named', () => {
     const job = made('Job', 'a');
-    const plan = planOf(runOf([job], ['update', 'create', 'delete'].map((verb) => write(verb, job))));
+    const plan = planOf(
+      runOf(
+        [job],
+        ['update', 'create', 'delete'].map((verb) => write(verb, job)),
+      ),
+    );
     expect(describeTrial(plan[0]!)).to.equal('the operator was killed just after its delete jobs default/a');
-    expect(plan.filter(({ mishap }) => mishap === 'conflict').map(({ target }) => target.verb)).to.eql(['update']);
+    expect(plan.filter(({ mishap }) => mishap === 'conflict').map(({ target }) => target.verb)).to.eql([
+      'update',
+    ]);
   });
 
   it('shows old versions only to an operator whose reads allow them', () => {
@@ -44,7 +51,12 @@ describe('check: the plan', () => {
   for (const objects of [2, 40]) {
     it(`gives each trial of ${objects} objects to one shard`, () => {
       const lives = Array.from({ length: objects }, (_, index) => made('Job', `job${index}`));
-      const plan = planOf(runOf(lives, lives.map((life) => write('create', life))));
+      const plan = planOf(
+        runOf(
+          lives,
+          lives.map((life) => write('create', life)),
+        ),
+      );
       const shards = [1, 2, 3].map((index) => shardOf(plan, index, 3));
       expect(shards.flat()).to.have.members(plan);
       for (const shard of shards) expect(shard.length).to.be.at.least(plan.length / 5);
@@ -52,11 +64,18 @@ describe('check: the plan', () => {
   }
 
   it('picks the versions that each step has made out of date', () => {
-    const first = store(made('Vault', 'a', { spec: { size: 1 } }), { spec: { size: 1 }, status: { ready: true } });
+    const first = store(made('Vault', 'a', { spec: { size: 1 } }), {
+      spec: { size: 1 },
+      status: { ready: true },
+    });
     store(first, { spec: { size: 2 } }, 2);
     gone(store(first, { metadata: { deletionTimestamp: 'now' } }, 3), 3);
     const lives = [first, made('Vault', 'a', {}, 4)];
-    const picked = [1, 2, 3, 4].map((step) => pastVersions(lives, step).map(({ object }) => first.versions.findIndex((each) => each.object === object)));
+    const picked = [1, 2, 3, 4].map((step) =>
+      pastVersions(lives, step).map(({ object }) =>
+        first.versions.findIndex((each) => each.object === object),
+      ),
+    );
     expect(picked).to.eql([[0], [1], [3], [3]]);
   });
 });

@@ -5,9 +5,26 @@ import { type CheckReport, hasPassed } from '../../src/check/report/report.js';
 import { hideInCommand } from '../../src/check/scenario.js';
 
 const MARKUP = '<script>"&\u001B';
-const trigger = { verb: 'create', resource: 'jobs', namespace: 'a', name: 'b', group: '', subresource: '', cluster: 'c' };
+const trigger = {
+  verb: 'create',
+  resource: 'jobs',
+  namespace: 'a',
+  name: 'b',
+  group: '',
+  subresource: '',
+  cluster: 'c',
+};
 const trial = { id: 'crash-1', pattern: 'crash', step: 1, trigger, description: MARKUP } as const;
-const EMPTY: CheckReport = { version: 1, trials: 0, skipped: 0, inconclusive: 0, findings: [], steps: [MARKUP], results: [], seconds: 1 };
+const EMPTY: CheckReport = {
+  version: 1,
+  trials: 0,
+  skipped: 0,
+  inconclusive: 0,
+  findings: [],
+  steps: [MARKUP],
+  results: [],
+  seconds: 1,
+};
 const FAILED: CheckReport = {
   ...EMPTY,
   trials: 1,
@@ -33,7 +50,9 @@ describe('check: reports', () => {
   }
 
   it('the page sets the clean run beside the faulty one', () => {
-    expect(htmlOf(FAILED, String)).to.contain('<tr><td>both</td><td>both</td></tr>').and.to.contain('<td class="clean">clean only</td><td></td>');
+    expect(htmlOf(FAILED, String))
+      .to.contain('<tr><td>both</td><td>both</td></tr>')
+      .and.to.contain('<td class="clean">clean only</td><td></td>');
   });
 
   it('JUnit has a failure for a finding, and an error if nothing was judged', () => {
@@ -42,11 +61,18 @@ describe('check: reports', () => {
   });
 
   it('passes only if some trial held and none failed', () => {
-    const reports = [EMPTY, FAILED, { ...EMPTY, trials: 2, inconclusive: 2 }, { ...EMPTY, trials: 2, inconclusive: 1 }];
+    const reports = [
+      EMPTY,
+      FAILED,
+      { ...EMPTY, trials: 2, inconclusive: 2 },
+      { ...EMPTY, trials: 2, inconclusive: 1 },
+    ];
     expect(reports.map(hasPassed)).to.eql([false, false, false, true]);
   });
 
   it("hides a Secret's values in a step", () => {
-    expect(hideInCommand('kubectl create secret generic a --from-literal=x=hunter2')).not.to.contain('hunter2');
+    expect(hideInCommand('kubectl create secret generic a --from-literal=x=hunter2')).not.to.contain(
+      'hunter2',
+    );
   });
 });

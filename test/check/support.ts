@@ -14,14 +14,24 @@ let revision = 0;
 
 export function store(life: Life, { metadata, ...rest }: any = {}, step = 1): Life {
   const { name, namespace, uid } = life;
-  const object = { ...rest, metadata: { name, namespace, uid, resourceVersion: String(++revision), ...metadata } };
+  const object = {
+    ...rest,
+    metadata: { name, namespace, uid, resourceVersion: String(++revision), ...metadata },
+  };
   life.versions.push({ object, step });
   return life;
 }
 
 export function made(kind: string, name: string, body: any = {}, step = 1): Life {
   const { generateName, namespace = 'default' } = body.metadata ?? {};
-  const address = { cluster: 'c', group: '', resource: `${kind.toLowerCase()}s`, namespace, name, generateName };
+  const address = {
+    cluster: 'c',
+    group: '',
+    resource: `${kind.toLowerCase()}s`,
+    namespace,
+    name,
+    generateName,
+  };
   return store({ ...address, kind, uid: randomUUID(), versions: [] }, body, step);
 }
 
@@ -40,7 +50,10 @@ export function runOf(lives: Life[], writes: Write[] = []): Run {
 }
 
 export const baselineOf = (clean: (run: number) => Life[], ignored: string[] = []) =>
-  new Baseline([0, 1, 2].map((run) => runOf(clean(run))), ignored.map(parseIgnoredField));
+  new Baseline(
+    [0, 1, 2].map((run) => runOf(clean(run))),
+    ignored.map(parseIgnoredField),
+  );
 
 /** What a report would say of `faulty`, after three clean runs. */
 export const differences = (clean: (run: number) => Life[], faulty: Life[], ignored?: string[]) =>

@@ -1,10 +1,10 @@
 import { cpSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { freePort } from '../../src/sandbox/loopback.js';
 import { VAULTS } from '../check/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { runCli, startCli } from '../support/processes.js';
-import { freePort } from '../../src/sandbox/loopback.js';
 import { needPrograms, PATIENCE_MS } from './support.js';
 import { kopfEnvironment, kubebuilderScaffold, QUICK_GO } from './toolchains.js';
 
@@ -14,11 +14,15 @@ const SAMPLE = ['--step', 'config/samples/vault.yaml'];
 
 const LANGUAGES: Record<string, { programs: string[]; prepare: (folder: string) => Promise<unknown> }> = {
   node: { programs: [], prepare: async () => {} },
-  python: { programs: ['python3'], prepare: async (folder) => symlinkSync(await kopfEnvironment(), join(folder, '.venv')) },
+  python: {
+    programs: ['python3'],
+    prepare: async (folder) => symlinkSync(await kopfEnvironment(), join(folder, '.venv')),
+  },
   go: {
     programs: ['go', 'make'],
     async prepare(folder) {
-      for (const file of ['go.mod', 'go.sum']) cpSync(join(await kubebuilderScaffold(), file), join(folder, file));
+      for (const file of ['go.mod', 'go.sum'])
+        cpSync(join(await kubebuilderScaffold(), file), join(folder, file));
     },
   },
 };
@@ -62,7 +66,10 @@ for (const [language, { programs }] of Object.entries(LANGUAGES)) {
 
     for (const [pattern, { name, got }] of Object.entries(BUGS)) {
       it(`finds the ${pattern} bug`, async () => {
-        const { status, output, report } = await check(['-e', `BUG=${pattern}`, '--pattern', pattern], language);
+        const { status, output, report } = await check(
+          ['-e', `BUG=${pattern}`, '--pattern', pattern],
+          language,
+        );
         expect([status, report.findings.length], output).to.eql([1, 1]);
         expect(report.findings[0].pattern).to.equal(pattern);
         expect(report.findings[0].differences[0].name).to.match(name);
@@ -93,15 +100,33 @@ describe('check: as a command', function () {
   });
 
   it('never takes a fixed port for a finding', async () => {
-    const { status, output, report } = await check([...SAMPLE, '-e', `PORT=${await freePort()}`, '--pattern', 'crash']);
+    const { status, output, report } = await check([
+      ...SAMPLE,
+      '-e',
+      `PORT=${await freePort()}`,
+      '--pattern',
+      'crash',
+    ]);
     expect([status, report.inconclusive], output).to.eql([0, 0]);
   });
 
   it('strikes in the cluster that a command works in', async () => {
-    const clusters = ['--context', 'c-m-east', '--context', 'c-m-west', '-e', 'BUG=crash', '--pattern', 'crash'];
+    const clusters = [
+      '--context',
+      'c-m-east',
+      '--context',
+      'c-m-west',
+      '-e',
+      'BUG=crash',
+      '--pattern',
+      'crash',
+    ];
     const command = ['--', 'kubectl', '--context', 'c-m-west', 'apply', '-f', 'config/samples'];
     const { output, report } = await check([...clusters, ...command]);
-    expect([report.findings[0].trigger.cluster, report.findings[0].differences[0].cluster], output).to.eql(['c-m-west', 'c-m-west']);
+    expect([report.findings[0].trigger.cluster, report.findings[0].differences[0].cluster], output).to.eql([
+      'c-m-west',
+      'c-m-west',
+    ]);
   });
 
   it('says how many trials the budget left out', async () => {
