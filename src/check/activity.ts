@@ -72,6 +72,11 @@ export class Activity {
     return [...this.#heartbeats.values()].filter(({ at }) => at > since).map(({ field }) => field);
   }
 
+  changedSince(since: number): IgnoredField[] {
+    const late = this.#sources.world.changes.filter(({ at }) => at > since);
+    return late.flatMap(({ life, paths }) => paths.filter(Boolean).map((path) => restlessField(life, path)));
+  }
+
   /** From `since` on: how long it took until the last change, and the longest pause before a change. */
   timing(since: number): { settleMs: number; pauseMs: number } {
     const { world, ignored } = this.#sources;

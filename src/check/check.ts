@@ -1,6 +1,5 @@
-import { setMaxListeners } from 'node:events';
 import { dirname, resolve } from 'node:path';
-import { onAbort } from '../base/abort.js';
+import { abortForMany, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError, codeOf, explain, invalidOption } from '../base/errors.js';
 import { type Logger, silentLogger } from '../base/logger.js';
@@ -206,8 +205,7 @@ export async function runCheck(
   const files = listOf(options.report);
   await prepareReportFiles(files);
   const { replayOf = (id) => `kdevproxy check --replay ${id}` } = hooks;
-  const stop = new AbortController();
-  setMaxListeners(0, stop.signal);
+  const stop = abortForMany();
   let problem: string | undefined;
   try {
     await CleanupStack.during(async (cleanup) => {

@@ -1,5 +1,4 @@
-import { setMaxListeners } from 'node:events';
-import { onAbort } from '../base/abort.js';
+import { abortForMany, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { explain } from '../base/errors.js';
 import { ignore } from '../base/ignore.js';
@@ -39,8 +38,7 @@ export class Crew {
     // One after another, so that the first lane's clean runs keep a core.
     let turn: Promise<unknown> = Promise.resolve();
     while (this.#hands.length < jobs - 1) {
-      const dismiss = new AbortController();
-      setMaxListeners(0, dismiss.signal);
+      const dismiss = abortForMany();
       const stopListening = onAbort(signal, () => dismiss.abort());
       const cleanup = new CleanupStack();
       const spare = turn.then(() => lanes.prepareSpare(cleanup, dismiss.signal));

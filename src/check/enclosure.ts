@@ -4,9 +4,9 @@ import { connect, createServer, type Server, type Socket } from 'node:net';
 import { join } from 'node:path';
 import type { CleanupStack } from '../base/cleanup.js';
 import { ignore } from '../base/ignore.js';
+import { listenOnLoopback, OpenSockets } from '../base/loopback.js';
 import { splice } from '../http/listener/tunnel.js';
 import { ask } from '../project/ask.js';
-import { listenOnLoopback } from '../sandbox/loopback.js';
 
 const WAYS = [
   ['bwrap', '--dev-bind', '/', '/', '--unshare-net', '--'],
@@ -63,14 +63,14 @@ export async function openEnclosure(
   cleanup: CleanupStack,
 ): Promise<Enclosure> {
   function serve(onCaller: (caller: Socket) => void): Server {
-    const callers = new Set<Socket>();
+    const callers = new OpenSockets();
     const server = createServer({ allowHalfOpen: true, noDelay: true }, (caller) => {
-      callers.add(caller.on('error', ignore).on('close', () => callers.delete(caller)));
+      callers.add(caller.on('error', ignore));
       onCaller(caller);
     });
     cleanup.defer(() => {
       server.close();
-      for (const caller of callers) caller.destroy();
+      callers.cut();
     });
     return server;
   }

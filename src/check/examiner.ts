@@ -6,6 +6,7 @@ import type { CheckReport, Finding, TrialResult, TrialSummary } from './report/r
 import { describeDifference } from './report/words.js';
 import { type Run, runScenario, type Script } from './run.js';
 import type { Step } from './scenario.js';
+import { isIgnored } from './state/ignored.js';
 import type { Names } from './state/names.js';
 import { type Symptom, symptomsOf } from './symptoms.js';
 import { describeTrial, PATTERN_OF, type Trial } from './trial.js';
@@ -43,12 +44,30 @@ const writesOf = ({ calls }: Run, steps: number) =>
       .map(({ text, isMishap }) => (isMishap ? `! ${text}` : text)),
   );
 
-/** Only such trials can have one cause. Each old version leads the operator down a path of its own. */
-const areAkin = (one: Trial, other: Trial) =>
-  PATTERN_OF[one.mishap] === PATTERN_OF[other.mishap] && one.version === other.version;
+const isAmong = (
+  some: readonly Symptom[],
+  all: readonly Symptom[],
+  by: 'signature' | 'shape' = 'signature',
+) => some.every((symptom) => all.some((each) => each[by] === symptom[by]));
 
-const isAmong = (some: readonly Symptom[], all: readonly Symptom[]) =>
-  some.every(({ signature }) => all.some((each) => each.signature === signature));
+interface Case {
+  readonly trial: Trial;
+  readonly symptoms: readonly Symptom[];
+}
+
+/** Whether one bug seems to be behind both: the harm is part of the same, or the same call did it to another object. */
+function explains(known: Case, { trial, symptoms }: Case): boolean {
+  // Each old version leads the operator down a path of its own.
+  const kinship = ({ mishap, version }: Trial) => `${PATTERN_OF[mishap]} ${version}`;
+  const callOf = ({ mishap, target }: Trial) =>
+    `${mishap} ${target.verb} ${target.resource} ${target.subresource}`;
+  if (kinship(known.trial) !== kinship(trial)) return false;
+  return isAmong(symptoms, known.symptoms, callOf(known.trial) === callOf(trial) ? 'shape' : 'signature');
+}
+
+/** A wrong state that a later retry may mend. */
+const mayHeal = ({ steps, failure }: Run, { baseline }: Learner) =>
+  !failure && !baseline.judge(steps.length, steps.at(-1)!).isFinal;
 
 /** Runs trials, and lets nothing become a finding that has not happened twice, and never without a fault. */
 export class Examiner {
@@ -114,9 +133,7 @@ export class Examiner {
       for (const trial of [each.trial, ...each.alike])
         outcomes.set(trial, each.symptoms.length > 0 ? 'failed' : 'held');
       if (each.symptoms.length === 0) continue;
-      const cause = causes.find(
-        ({ trial, symptoms }) => areAkin(trial, each.trial) && isAmong(each.symptoms, symptoms),
-      );
+      const cause = causes.find((known) => explains(known, each));
       if (cause) cause.alike.push(each.trial, ...each.alike);
       else causes.push(each);
     }
@@ -125,6 +142,7 @@ export class Examiner {
       .map(({ trial, again, alike, symptoms }): Finding => ({
         ...summaryOfTrial(trial),
         seenInStep: Math.max(again.steps.length, 1),
+        ...(mayHeal(again, this.#learner) && { quietSeconds: Math.round(this.#learner.patienceMs / 1000) }),
         differences: symptoms.map(({ difference }) => difference),
         alike: alike.map(summaryOfTrial),
         writes: {
@@ -149,8 +167,10 @@ export class Examiner {
   }
 
   #symptoms(run: Run): Symptom[] {
-    const { baseline, flaky } = this.#learner;
-    return run.failure && flaky.has(run.failure.type) ? [] : symptomsOf(run, baseline, this.#steps);
+    const { baseline, flaky, ignored } = this.#learner;
+    const { failure } = run;
+    const isHeartbeat = failure?.type === 'restless' && isIgnored(ignored, failure.life, failure.path);
+    return isHeartbeat || (failure && flaky.has(failure.type)) ? [] : symptomsOf(run, baseline, this.#steps);
   }
 
   #recurring({ run, again }: Pick<Proven, 'run' | 'again'>): Symptom[] {
@@ -191,15 +211,16 @@ export class Examiner {
       `${trial.id}: ${symptoms.map(({ difference }) => describeDifference(difference)).join('; ')}`,
     );
     this.#note(trial, 'inconclusive', 'it went wrong, and was not run again');
-    const explains = (other: Trial, known: readonly Symptom[]) =>
-      areAkin(other, trial) && isAmong(symptoms, known);
-    const cause = this.#proven.find((each) => explains(each.trial, this.#recurring(each)));
+    const cause = this.#proven.find((each) =>
+      explains({ ...each, symptoms: this.#recurring(each) }, { trial, symptoms }),
+    );
     if (cause) {
       cause.alike.push(trial);
       return this.#note(trial, 'failed');
     }
     for (const [other, waiting] of this.#onTrial)
-      if (explains(other.trial, this.#symptoms(other.run))) return void waiting.push(suspect);
+      if (explains({ ...other, symptoms: this.#symptoms(other.run) }, { trial, symptoms }))
+        return void waiting.push(suspect);
 
     const waiting: Suspect[] = [];
     this.#onTrial.set(suspect, waiting);

@@ -15,6 +15,8 @@ const FIRST_CLEAN_RUNS = 3;
 /** Clean runs that a finding must survive: any, one that a coin's toss could explain, and one that is in doubt. */
 const CLEAN_RUNS = { any: 5, values: 8, doubted: 12 };
 const MIN_WAIT_MS = 2500;
+/** However much patience is asked for. */
+const MAX_FIRST_WAIT_MS = 15_000;
 /** The second clean run cannot yet tell what is random, so it waits out every step. */
 const SECOND_WAIT_MS = 1200;
 /** By default, patience is so many times the work of a clean run, within these limits. */
@@ -112,7 +114,7 @@ export class Learner {
   /** The first clean runs. Rejects if they fail, or cannot be made to agree. */
   async learn(lane: Lane, onRun: () => void): Promise<void> {
     const { steps, logger, patienceMs = 0 } = this.#brief;
-    const firstMs = Math.max(MIN_WAIT_MS, patienceMs / 8);
+    const firstMs = Math.min(Math.max(MIN_WAIT_MS, patienceMs / 8), MAX_FIRST_WAIT_MS);
     // Runs that disagree may only have been cut short.
     for (const quietMs of [firstMs, 3 * firstMs]) {
       const runs: Run[] = [];

@@ -13,8 +13,8 @@ import { strikeWrite } from './strikes/write.js';
 import { Calls } from './tap.js';
 import { describeTrial, type Trial } from './trial.js';
 
-/** How much quiet ends a step whose result is right: any step, the last, and one with a mishap. */
-const QUIET_MS = { usual: 120, last: 400, struck: 1300 };
+/** How much quiet ends a step whose result is right: any step, the last, one with a mishap, and one that awaits a retry. */
+const QUIET_MS = { usual: 120, last: 400, struck: 1300, beforeRetry: 5500 };
 /** Longer pauses of a clean run are waited out only while the result is not right. */
 const MAX_QUIET_MS = 4000;
 const MIN_HOLD_MS = 2200;
@@ -82,6 +82,7 @@ class Pass {
   readonly #strike: Strike | undefined;
   #activity!: Activity;
   #pauseMs = 0;
+  #callsAtStrike = 0;
   #judged: { changes: number; step: number; verdict: Verdict } | undefined;
   /** The last step in which the mishap was felt. */
   #struckIn: number | undefined;
@@ -119,7 +120,12 @@ class Pass {
         const outcome = await this.#take(step);
         ends.push(outcome.end);
         failure = this.#lane.death() ?? outcome.failure;
-        if (trial && world.step >= trial.step && (!this.#struckIn || this.#verdict()!.mismatches.length > 0))
+        if (
+          trial &&
+          world.step >= trial.step &&
+          !this.#strike?.isUnderWay?.() &&
+          (!this.#struckIn || this.#verdict()!.mismatches.length > 0)
+        )
           break;
       }
     } finally {
@@ -155,7 +161,7 @@ class Pass {
       onStruck: () => {
         if (!this.#struckIn)
           this.#calls.note({ step: world.step, text: describeTrial(trial), isMishap: true });
-        this.#struckIn = world.step;
+        [this.#struckIn, this.#callsAtStrike] = [world.step, this.#calls.total];
       },
       crash: () => this.#lane.crash(),
       settle: () => this.#settle(),
@@ -172,7 +178,7 @@ class Pass {
   }
 
   async #take(step: Step): Promise<{ end: StepEnd; failure: Failure | undefined }> {
-    const { ignored, baseline, trial, overtimeMs = Infinity, pause, signal } = this.#script;
+    const { ignored, baseline, trial, linger, waitMs, overtimeMs = Infinity, pause, signal } = this.#script;
     const lane = this.#lane;
     const { world } = lane;
     const activity = (this.#activity = new Activity({
@@ -190,9 +196,16 @@ class Pass {
     const command = () => step.run(lane, limitMs, signal).finally(() => (endedAt = performance.now()));
     let failure = await (this.#strike?.around?.(world.step, command) ?? command());
     if (this.#struckIn) await pause?.('Press Enter to compare the clusters with a clean run.');
-    if (!failure && !(await this.#settle(endedAt)))
+    if (!failure && !this.#strike?.isUnderWay?.() && !(await this.#settle(endedAt)))
       failure = { type: 'restless', life: activity.latest!.life, path: activity.latest!.paths[0]! };
     if (!trial) ignored.push(...activity.heartbeats());
+    // What changes by itself, long after the other clean runs had ended, says nothing of a fault.
+    if (linger?.step === world.step)
+      ignored.push(
+        ...activity.changedSince(
+          endedAt + baseline!.longest(world.step, 'settleMs') + 2 * waitMs(world.step),
+        ),
+      );
     return {
       failure,
       end: { ...this.#present(), commandMs: endedAt - startedAt, ...activity.timing(endedAt) },
@@ -215,6 +228,14 @@ class Pass {
   #quietMs(step: number): number {
     const { steps, baseline, trial } = this.#script;
     const pauseMs = Math.min(1.5 * baseline!.longest(step, 'pauseMs'), MAX_QUIET_MS);
+    // The harm of a lost answer is done by the retry.
+    if (
+      trial?.mishap === 'lost answer' &&
+      this.#struckIn === step &&
+      trial.target.verb === 'create' &&
+      this.#calls.total === this.#callsAtStrike
+    )
+      return QUIET_MS.beforeRetry;
     if (this.#struckIn === step || (trial?.step === step && trial.mishap !== 'stale'))
       return Math.max(QUIET_MS.struck, pauseMs);
     return step === steps.length ? QUIET_MS.last : QUIET_MS.usual;

@@ -14,6 +14,8 @@ import { applyStep, callingStep, type Step } from './scenario.js';
 
 const MAX_DEPTH = 4;
 const MAX_FILES = 2000;
+const MAX_SAMPLES = 5;
+const MEANT_TO_FAIL = /(?:^|[._-])(?:illegal|invalid|bad|broken)[._-]/i;
 const PASSED_OVER = /^(?:\..*|node_modules|vendor|target|venv|templates|testdata|crds?|bundle)$/;
 
 /** Where projects keep their samples, the likeliest first. */
@@ -31,7 +33,7 @@ async function manifestFilesIn(folder: string, depth = 0): Promise<string[]> {
     .map(async (entry) => {
       const path = join(folder, entry.name);
       if (entry.isDirectory()) return manifestFilesIn(path, depth + 1);
-      return MANIFEST_NAME.test(entry.name) ? [path] : [];
+      return MANIFEST_NAME.test(entry.name) && !MEANT_TO_FAIL.test(entry.name) ? [path] : [];
     });
   return (await Promise.all(found)).flat();
 }
@@ -45,7 +47,7 @@ function foldersFrom(start: string, home: string | undefined): string[] {
   return [...new Set([start, nearest, resolve(home ?? start)])];
 }
 
-/** For each custom kind the plainest file that has one, whole. */
+/** All of a small config/samples. Otherwise, for each custom kind, the plainest file that has one. */
 async function samplesIn(folder: string, kinds: ReadonlySet<string>): Promise<Manifest[]> {
   const files = (await manifestFilesIn(folder)).toSorted().slice(0, MAX_FILES);
   const customKinds = (manifests: readonly Manifest[]) =>
@@ -57,6 +59,16 @@ async function samplesIn(folder: string, kinds: ReadonlySet<string>): Promise<Ma
       candidates.push(await readManifests([file]).catch(() => []));
     const size = (manifests: readonly Manifest[]) =>
       JSON.stringify(manifests.map(({ object }) => object)).length;
+    const all = candidates.flat().filter(({ object }) => object.kind !== 'Kustomization');
+    // Samples of one object in several versions or variants cannot stand side by side.
+    const areDistinct =
+      new Set(
+        all.map(
+          ({ object }) => `${object.kind} ${JSON.stringify(Reflect.get(Object(object.metadata), 'name'))}`,
+        ),
+      ).size === all.length;
+    if (place === PLACES[0] && all.length <= MAX_SAMPLES && areDistinct && customKinds(all).length > 0)
+      return all;
     const covered = new Set<string>();
     const chosen = candidates
       .toSorted((one, other) => size(one) - size(other))

@@ -2,12 +2,14 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { onAbort } from '../base/abort.js';
 import { abortedError, explain, KdevproxyError } from '../base/errors.js';
-import { type KubeObject, MANIFEST_NAME, readManifests } from '../base/files/manifests.js';
+import { type KubeObject, MANIFEST_NAME } from '../base/files/manifests.js';
+import { ignore } from '../base/ignore.js';
 import { shellWord } from '../base/logger.js';
 import { startGroup } from '../base/processes/group.js';
 import { type Command, isExecutable, isFolder, requireProgram } from '../base/processes/programs.js';
 import { applyObjects, checkAddress } from '../kube/apply.js';
 import { hideSecrets, hideSecretsInProse } from '../observe/hiding/in-text.js';
+import { ManifestPath } from '../project/rendering/render.js';
 import { OutputTail } from '../runner/operator-log.js';
 import type { Desk } from './desk.js';
 import type { Failure } from './run.js';
@@ -89,18 +91,15 @@ async function stepOf(text: string, cwd: string): Promise<Step> {
     const script = existsSync(path) ? `${isExecutable(path) ? '' : 'sh '}${shellWord(path)}` : text;
     return programStep(text, { program: '/bin/sh', args: ['-c', script], cwd });
   }
-  const objects = (await readManifests([cwd === process.cwd() ? text : path])).map(({ object }) => object);
-  const isKustomization =
-    objects.some(({ kind }) => kind === 'Kustomization') || existsSync(resolve(path, 'kustomization.yaml'));
-  if (objects.length === 0 || isKustomization) {
-    throw new KdevproxyError(
-      'INVALID_FILE',
-      `the step ${text} ${isKustomization ? 'is a kustomization' : 'holds no Kubernetes object'}`,
-      {
-        hint: `Give a manifest, or a shell command such as "kubectl apply -${isKustomization ? 'k' : 'f'} ${text}".`,
-      },
-    );
-  }
+  const source = new ManifestPath(cwd === process.cwd() ? text : path, {
+    environment: async () => process.env,
+    warn: ignore,
+  });
+  const objects = (await source.read()).map(({ object }) => object);
+  if (objects.length === 0)
+    throw new KdevproxyError('INVALID_FILE', `the step ${text} holds no Kubernetes object`, {
+      hint: 'Give a manifest, or a shell command.',
+    });
   objects.forEach(checkAddress);
   return applyStep(`apply ${text}`, text, objects);
 }

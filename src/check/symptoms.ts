@@ -17,6 +17,8 @@ const MAX_VALUE = 400;
 export interface Symptom {
   /** Equal in two runs that went wrong in this way. */
   readonly signature: string;
+  /** Also equal if it befalls another object of the kind. */
+  readonly shape: string;
   readonly difference: Difference;
 }
 
@@ -63,12 +65,17 @@ export function symptomOf(mismatch: Mismatch, hasClusters: boolean): Symptom {
   if (type === 'field')
     return {
       signature: `${key} ${mismatch.path}`,
+      shape: `${life.kind} ${mismatch.path}`,
       difference: { ...subject, path: mismatch.path, ...valuesOf(mismatch) },
     };
   // What no clean run has may have a random name that we could not learn.
   const what = mismatch.expected === 0 && type !== 'deleted' ? collectionKey(life) : key;
-  const signature = `${type} ${mismatch.got > mismatch.expected ? 'more' : 'fewer'} ${what}`;
-  return { signature, difference: { ...subject, ...countsOf(mismatch) } };
+  const how = `${type} ${mismatch.got > mismatch.expected ? 'more' : 'fewer'}`;
+  return {
+    signature: `${how} ${what}`,
+    shape: `${how} ${life.kind}`,
+    difference: { ...subject, ...countsOf(mismatch) },
+  };
 }
 
 export function failureSymptom(failure: Failure, step: Step | undefined, hasClusters: boolean): Symptom {
@@ -78,12 +85,13 @@ export function failureSymptom(failure: Failure, step: Step | undefined, hasClus
       expected: 'settles',
       got: `never settles${failure.path && `, at ${failure.path}`}`,
     };
-    return { signature: 'restless', difference };
+    return { signature: 'restless', shape: 'restless', difference };
   }
   const [kind, name, expected] =
     failure.type === 'died' ? ['operator', '', 'keeps running'] : ['step', step!.name, 'succeeds'];
   return {
     signature: `${kind} ${name}`,
+    shape: kind,
     difference: { kind, namespace: '', name, expected, got: failure.what },
   };
 }

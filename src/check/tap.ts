@@ -53,6 +53,7 @@ export class Calls {
   /** A step's number and a `collectionKey`, for the watches that brought it something then. */
   readonly heard = new Set<string>();
   hasListed = false;
+  total = 0;
   /** A call that is repeated while nothing changes is a retry or a poll, and no sign of work. */
   readonly #known = new Set<string>();
   #open = 0;
@@ -112,6 +113,7 @@ export class Tap {
       const noted: Handler = async (sent) =>
         this.#note(calls, target, stores && sent === request, await next(sent));
       if (allowsOldData(request)) calls.readOld.add(collectionKey(target));
+      calls.total++;
       const answer = calls.intercept({ request, target, cluster, isWrite: stores, next: noted });
       return calls.count(`${cluster.context} ${verb} ${path}`, answer);
     };

@@ -1,7 +1,7 @@
 import { cpSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/sandbox/loopback.js';
+import { freePort } from '../../src/base/loopback.js';
 import { VAULTS } from '../check/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { runCli, startCli } from '../support/processes.js';

@@ -39,6 +39,8 @@ export interface TrialSummary {
 export interface Finding extends TrialSummary {
   /** The step at whose end the differences were seen. */
   readonly seenInStep: number;
+  /** How long the operator had let them stand. Nothing where no wait could mend them. */
+  readonly quietSeconds?: number;
   readonly differences: readonly Difference[];
   /** Other trials of this pattern that ended in the same way. */
   readonly alike: readonly TrialSummary[];

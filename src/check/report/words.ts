@@ -40,12 +40,13 @@ export function describeFinding(
   steps: readonly string[],
   replayOf: (id: string) => string,
 ): string[] {
-  const { id, pattern, step, seenInStep, differences, alike } = finding;
+  const { id, pattern, step, seenInStep, quietSeconds, differences, alike } = finding;
+  const when = seenInStep === step ? 'Afterwards' : `After step ${seenInStep} (${steps[seenInStep - 1]})`;
   const indented = (lines: readonly string[]) => lines.map((line) => `    ${line}`);
   const others = alike.map((each) => `step ${each.step}: ${each.description}`);
   return [
     `${pattern}: ${whatWasDone(finding, steps)}`,
-    seenInStep === step ? '  Afterwards:' : `  After step ${seenInStep} (${steps[seenInStep - 1]}):`,
+    `  ${when}${quietSeconds ? `, and still after ${inTime(quietSeconds)} of quiet` : ''}:`,
     ...indented(some(differences.map(describeDifference), MAX_DIFFERENCES)),
     ...(others.length > 0 ? ['  The same happened in:', ...indented(some(others, MAX_ALIKE))] : []),
     `  Replay: ${replayOf(id)}`,

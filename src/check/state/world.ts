@@ -1,5 +1,5 @@
-import { setMaxListeners } from 'node:events';
 import * as v from 'valibot';
+import { abortForMany } from '../../base/abort.js';
 import { ignore } from '../../base/ignore.js';
 import type { KubeClient } from '../../kube/client.js';
 import { type ApiResource, groupVersionPath, listAllResources } from '../../kube/discovery.js';
@@ -37,7 +37,7 @@ export interface Lock {
 
 /** Follows every object of a sandbox's clusters, and keeps what happens to them during one run. */
 export class World {
-  readonly #closing = new AbortController();
+  readonly #closing = abortForMany();
   readonly #followed = new Map<string, Promise<void>>();
   readonly #living = new Map<string, Life>();
   readonly #locks = new Map<string, Lock>();
@@ -45,10 +45,6 @@ export class World {
   lives: Life[] = [];
   changes: Change[] = [];
   step = 0;
-
-  constructor() {
-    setMaxListeners(0, this.#closing.signal);
-  }
 
   /** Resolves when it knows all objects. Kinds that are defined later are followed too. */
   async follow(cluster: string, client: KubeClient): Promise<void> {

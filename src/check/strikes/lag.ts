@@ -33,6 +33,7 @@ export function strikeLag({ step: first, target }: Trial, stage: Stage): Strike 
 
   return {
     close,
+    isUnderWay: () => isHolding,
     async intercept({ request, target: asked, next }) {
       const response = await next(request);
       const isLate = asked.verb === 'watch' && collectionKey(asked) === collectionKey(target);

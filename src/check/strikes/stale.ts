@@ -2,13 +2,15 @@ import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import * as v from 'valibot';
 import { ignore } from '../../base/ignore.js';
+import { readBody, withBody } from '../../kube/body.js';
 import { json } from '../../kube/codec/json.js';
+import { codecOf } from '../../kube/codec/watch.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { withHeader } from '../../kube/headers.js';
 import { splitTarget } from '../../kube/request-target.js';
 import { addressKey, collectionKey } from '../state/life.js';
 import { allowsOldData, type Passing } from '../tap.js';
-import type { Trial } from '../trial.js';
+import { placeOf, type Trial } from '../trial.js';
 import { type PastVersion, pastVersions } from './past.js';
 import type { Stage, Strike } from './strike.js';
 import { Valve } from './valve.js';
@@ -39,6 +41,22 @@ async function oldItems({ cluster }: Passing, target: string): Promise<Buffer[]>
   );
 }
 
+/** The list of that time. What has been created since is in it too, so that nothing but old versions misleads. */
+async function oldList({ request, next }: Passing, version: string): Promise<ApiResponse> {
+  const listAt = (target: string) =>
+    next({ ...request, target, headers: withHeader(request.headers, 'accept-encoding', 'identity') });
+  const [old, now] = await Promise.all([
+    listAt(withQuery(request, exactly(version))),
+    listAt(request.target),
+  ]);
+  const [oldBody, body] = await Promise.all([readBody(old.body, Infinity), readBody(now.body, Infinity)]);
+  if (old.status !== 200 || now.status !== 200) return { ...old, body: oldBody };
+  const [then, present] = [codecOf(old.headers).readList(oldBody), codecOf(now.headers).readList(body)];
+  const known = new Set(then.items.map(placeOf));
+  const items = [...then.items, ...present.items.filter((item) => !known.has(placeOf(item)))];
+  return withBody(old, Buffer.concat(then.write(items, then.meta)));
+}
+
 /** A watch from version 0 begins with the objects that the server's cache holds. */
 async function oldWatch(call: Passing, version: string, valve: Valve): Promise<ApiResponse> {
   const { request, next } = call;
@@ -60,7 +78,7 @@ async function oldWatch(call: Passing, version: string, valve: Valve): Promise<A
 }
 
 /**
- * Restarts the operator at the end of a step, and answers it as an API server would that is behind. Nothing is
+ * Restarts the operator at the end of a step, and answers it as an API server would that is behind. No object is
  * forged: etcd gives the list of that time, and the watch that follows replays what happened since.
  */
 export function strikeStale(trial: Trial, stage: Stage): Strike {
@@ -69,10 +87,10 @@ export function strikeStale(trial: Trial, stage: Stage): Strike {
   let shown: PastVersion | undefined;
 
   async function answer(call: Passing, { object, life }: PastVersion): Promise<ApiResponse | undefined> {
-    const { request, target, next } = call;
+    const { request, target } = call;
     const version = object.metadata.resourceVersion;
     if (!allowsOldData(request) || request.upgrade) return undefined;
-    if (target.verb === 'list') return next({ ...request, target: withQuery(request, exactly(version)) });
+    if (target.verb === 'list') return oldList(call, version);
     if (target.verb === 'watch') return oldWatch(call, version, valve);
     if (target.verb !== 'get' || target.subresource || addressKey(target) !== addressKey(life))
       return undefined;

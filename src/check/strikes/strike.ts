@@ -27,5 +27,7 @@ export interface Strike {
   readonly intercept: Interceptor;
   /** Gets the step's command, and runs it. The clusters settle afterwards. */
   around?<Outcome>(step: number, command: () => Promise<Outcome>): Promise<Outcome>;
+  /** It goes on into the next step, so there is nothing to judge yet. */
+  isUnderWay?(): boolean;
   close?(): void;
 }
