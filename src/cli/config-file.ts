@@ -6,7 +6,9 @@ import { repeatedKeys } from '../base/files/yaml-edit.js';
 import { parseYaml, type YamlFileKind } from '../base/files/yaml.js';
 import { isMapping } from '../base/mapping.js';
 import { checkValue } from '../base/options/check.js';
+import type { OptionSpec } from '../base/options/spec.js';
 import { didYouMean } from '../base/options/suggest.js';
+import { ENTRY_OPTIONS } from '../project/options.js';
 import { OPTIONS } from '../session/options.js';
 import { fromText, parseSwitch, type Values } from './values.js';
 
@@ -62,9 +64,13 @@ function relativeTo(folder: string, value: unknown): unknown {
   return isPath ? resolve(folder, value.replace(/^~(?=\/)/, homedir)) : value;
 }
 
-/** `noWatch: true` means `watch: false`, and a block of text under `env` is one entry a line. */
+const WORD_LISTS = ['args', 'addArg', 'buildFlags'];
+
+/** `noWatch: true` means `watch: false`, and a block of text under `env` or `args` is one entry a line. */
 function normalised(key: string, text: unknown): [string, unknown] {
   if (key === 'env' && typeof text === 'string' && !isBlank(text)) return [key, text.split('\n')];
+  if (WORD_LISTS.includes(key) && typeof text === 'string' && text.includes('\n'))
+    return [key, text.split('\n').filter(Boolean)];
   const name = key.replace(/^no([A-Z])/, (_, first: string) => first.toLowerCase());
   const spec = OPTIONS.get(name);
   const isSwitch =
@@ -74,25 +80,40 @@ function normalised(key: string, text: unknown): [string, unknown] {
   return [name, name !== key && typeof value === 'boolean' ? !value : value];
 }
 
-/** The options in a settings file, with paths made absolute. */
-export async function readConfigFile(path: string): Promise<Values> {
+function valuesOf(mapping: Values, specs: ReadonlyMap<string, OptionSpec>, path: string, owner = ''): Values {
   const values: Values = {};
-  for (const [key, written] of Object.entries(await readMapping(path))) {
+  for (const [key, written] of Object.entries(mapping)) {
     const [name, text] = normalised(key, written);
-    const spec = OPTIONS.get(name);
-    const label = `"${key}" in ${path}`;
+    const spec = specs.get(name);
+    const label = `"${key}"${owner} in ${path}`;
     if (!spec) {
-      throw invalidOption(
-        `${label} is not an option`,
-        didYouMean(name, [...OPTIONS.keys()], '`kdevproxy run --help` lists the options.'),
-      );
+      const known = [...specs.keys()];
+      const hint = owner ? `Give ${known.join(', ')}.` : '`kdevproxy run --help` lists the options.';
+      throw invalidOption(`${label} is not an option`, didYouMean(name, known, hint));
     }
     // An empty --reject-paths is how exec is allowed.
     const isUnset = isBlank(text) && !(name === 'rejectPaths' && text === '');
+    if (WORD_LISTS.includes(name) && typeof text === 'string' && text.includes(' '))
+      throw invalidOption(
+        `${label} would be one argument with spaces in it`,
+        'Write a list, as in [run, --verbose].',
+      );
     const value = isUnset ? undefined : fromText(spec, text);
     checkValue(spec, isUnset && spec.neverEmpty ? '' : value, label);
     if (value !== undefined)
       values[name] = spec.type.startsWith('path') ? relativeTo(dirname(path), value) : value;
   }
   return values;
+}
+
+/** The options in a settings file, with paths made absolute. An entry of `operators` is read by the same rules. */
+export async function readConfigFile(path: string): Promise<Values> {
+  const values = valuesOf(await readMapping(path), OPTIONS, path);
+  if (!isMapping(values.operators)) return values;
+  const specs = new Map<string, OptionSpec>(Object.entries(ENTRY_OPTIONS));
+  const entries = Object.entries(values.operators).map(([name, entry]) => [
+    name,
+    isMapping(entry) ? valuesOf(entry, specs, path, ` of the operator ${name}`) : entry,
+  ]);
+  return { ...values, operators: Object.fromEntries(entries) };
 }

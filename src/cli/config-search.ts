@@ -1,5 +1,7 @@
-import { existsSync, lstatSync, statSync } from 'node:fs';
+import { existsSync, lstatSync, realpathSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { dirname, join, relative, resolve } from 'node:path';
+import { attempt } from '../base/attempt.js';
 import { KdevproxyError } from '../base/errors.js';
 import { shellWord } from '../base/logger.js';
 import { isFolder } from '../base/processes/programs.js';
@@ -18,15 +20,18 @@ function foldersUpFrom(folder: string): string[] {
 
 const folderOf = (path: string) => (isFolder(path) ? resolve(path) : dirname(resolve(path)));
 
-/** Root can do anything to us already. */
+/** Root can do anything to us already. A link that leads nowhere is left for the reader to refuse. */
 const isTrusted = (path: string) =>
-  [lstatSync(path), statSync(path)].every(({ uid }) => uid === 0 || uid === process.getuid?.());
+  [lstatSync(path), attempt(() => statSync(path))].every(
+    (stats) => !stats || stats.uid === 0 || stats.uid === process.getuid?.(),
+  );
 
-/** The settings file nearest to `start`, a file or a folder. Its path is relative to the working folder. */
-export function findConfigFile(start: string, warn: (message: string) => void): string | undefined {
-  const folders = foldersUpFrom(folderOf(start));
+type Warn = (message: string) => void;
+
+function nearestFile(start: string, warn: Warn): string | undefined {
+  const folders = foldersUpFrom(start);
   for (const folder of folders) {
-    const found = NAMES.map((name) => join(folder, name)).find((path) => existsSync(path));
+    const found = NAMES.map((name) => join(folder, name)).find((path) => attempt(() => lstatSync(path)));
     if (!found) continue;
     const path = relative('', found);
     if (isTrusted(found)) return path;
@@ -41,11 +46,21 @@ export function findConfigFile(start: string, warn: (message: string) => void): 
   return undefined;
 }
 
+/** The settings file nearest to `start`, a file or a folder. Its path is relative to the working folder. */
+export function findConfigFile(start: string, warn: Warn): string | undefined {
+  const folder = folderOf(start);
+  // A link to a project's folder must not lead past the guards above that folder.
+  const real = attempt(() => realpathSync(folder)) ?? folder;
+  return nearestFile(real, warn) ?? (real === folder ? undefined : nearestFile(folder, warn));
+}
+
+/** A stray package.json in the home folder must not make one project of all below it. */
+export const isProject = (folder: string): boolean =>
+  folder !== homedir() && PROJECT_FILES.some((name) => existsSync(join(folder, name)));
+
 /** What counts as one project, for finding its sandbox and its last cluster. */
 export function projectFolder(start: string, configFile: string | undefined): string {
   if (configFile) return dirname(resolve(configFile));
   const folders = foldersUpFrom(folderOf(start));
-  return (
-    folders.find((folder) => PROJECT_FILES.some((name) => existsSync(join(folder, name)))) ?? folders[0]!
-  );
+  return folders.find(isProject) ?? folders[0]!;
 }

@@ -8,7 +8,7 @@ import { resolveRemotes } from '../cluster/kubeconfig/resolve.js';
 import { rbac } from '../features/rbac/feature.js';
 import { OPTIONS, optionsIn, without } from '../session/options.js';
 import type { CommandSettings, Invocation } from './command.js';
-import { runningSandbox } from './running-sandbox.js';
+import { isFirstPlaceTaken, runningSandbox } from './running-sandbox.js';
 
 const namesIn = (...groups: readonly string[]) => Object.keys(optionsIn(...groups));
 
@@ -93,11 +93,19 @@ export async function joinWhatRuns(invocation: Invocation): Promise<CommandSetti
   return asGuest(invocation);
 }
 
+const FOR_CRDS = ['crds', 'installCrds', 'values', 'set', 'releaseNamespace'];
+
+export interface Joined {
+  readonly settings: CommandSettings;
+  readonly sharedSandbox?: string;
+  /** Another kdevproxy there has the file's ports, faults, webhooks and Deployment. */
+  readonly isGuest?: boolean;
+}
+
 /** A second operator of a project joins its sandbox, unless the flags ask for another kind of sandbox. */
-export async function joinAsOperator(
-  invocation: Invocation,
-): Promise<{ settings: CommandSettings; sharedSandbox?: string }> {
+export async function joinAsOperator(invocation: Invocation): Promise<Joined> {
   const { settings, flags } = invocation;
+  await nameRunningSandbox(invocation);
   const { writer, sandbox, joining } = await whatRuns(invocation);
   if (!sandbox) return { settings };
   const hasClusters = await resolveRemotes({ kubeconfig: sandbox, contexts: wantedClusters(settings) }).catch(
@@ -108,10 +116,18 @@ export async function joinAsOperator(
     return { settings };
   }
   settings.logger.info(joining);
+  if (!writer && !(await isFirstPlaceTaken(sandbox)))
+    return { settings: without(settings, flags.apply ? [] : ['apply']), sharedSandbox: sandbox };
   const guest = asGuest(invocation, [
     ...namesIn('Runner', 'Leader election', 'Warm restarts'),
-    'crds',
+    ...FOR_CRDS,
+    // An entry of `operators` has a Deployment of its own.
+    ...(settings.operators && !invocation.file.deployment ? ['scaleDown', 'besideDeployed'] : []),
     'inPod',
   ]);
-  return { settings: without(guest, writer ? ['writeKubeconfig'] : []), sharedSandbox: sandbox };
+  return {
+    settings: without(guest, writer ? ['writeKubeconfig'] : []),
+    sharedSandbox: sandbox,
+    isGuest: true,
+  };
 }

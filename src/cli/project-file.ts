@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { shellWord } from '../base/logger.js';
+import { isMapping } from '../base/mapping.js';
 import { optionsIn } from '../session/options.js';
 import { readConfigFile } from './config-file.js';
 import { findConfigFile } from './config-search.js';
@@ -20,34 +21,59 @@ export interface ProjectFile {
 const only = (values: Values, isKept: (name: string) => boolean): Values =>
   Object.fromEntries(Object.entries(values).filter(([name]) => isKept(name)));
 
-/** Its `build` was written for its own folder. */
+/** Each `build` in it was written for its own folder. */
 async function readFound(path: string): Promise<Values> {
-  const values = await readConfigFile(path);
-  const { build } = values;
-  const isElsewhere = typeof build === 'string' && dirname(path) !== '.';
-  return isElsewhere ? { ...values, build: `cd ${shellWord(dirname(path))} && ${build}` } : values;
+  // With no dot in front, `cd` would search CDPATH.
+  const folder = dirname(path).replace(/^(?!\.\.?(\/|$))/, './');
+  const builtThere = (values: Values): Values =>
+    typeof values.build === 'string' && folder !== '.'
+      ? { ...values, build: `cd ${shellWord(folder)} || exit; ${values.build}` }
+      : values;
+  const values = builtThere(await readConfigFile(path));
+  if (!isMapping(values.operators)) return values;
+  const entries = Object.entries(values.operators).map(([name, entry]) => [
+    name,
+    isMapping(entry) ? builtThere(entry) : entry,
+  ]);
+  return { ...values, operators: Object.fromEntries(entries) };
 }
 
-/** The guards and the target of the working folder's file must not lapse because an operator has a file of its own. */
-function limitsOf(outer: Values, own: Values): Values {
+/** The guards and the target of another file, as far as `own` leaves them open. */
+export function limitsOf(other: Values, own: Values): Values {
   const namesTarget = [...TARGET_CHOICE, 'kubeconfig', 'server'].some((name) => own[name]);
   const limits = optionsIn('Guards', ...(namesTarget ? [] : ['Target', 'Route']));
-  return only(outer, (name) => name in limits && !(name in own));
+  const kept = only(other, (name) => name in limits && !(name in own));
+  // Each pin guards a cluster of its own.
+  return isMapping(other.pins) && isMapping(own.pins)
+    ? { ...kept, pins: { ...other.pins, ...own.pins } }
+    : kept;
 }
 
+const programsIn = (values: Values): string[] =>
+  [values, ...Object.values(isMapping(values.operators) ? values.operators : {})]
+    .map((each) => isMapping(each) && each.operator)
+    .filter((path) => typeof path === 'string');
+
+/** One file is read whole. The limits in the working folder's, and in those of the programs that it names, must not lapse. */
 async function search({ operator }: CommandLine): Promise<ProjectFile> {
   const warnings = new Set<string>();
   const find = (start: string) => findConfigFile(start, (message) => warnings.add(message));
   const outer = find('.');
   const path = (operator && find(operator)) || outer;
-  const own = path ? await readFound(path) : {};
-  const limits = outer && outer !== path ? limitsOf(await readFound(outer), own) : {};
-  const kept = Object.keys(limits).join(', ');
+  let values = path ? await readFound(path) : {};
+  const isWhole = !operator || (path && resolve(operator) === resolve(dirname(path)));
+  const sources = [`settings from ${path}`];
+  for (const other of new Set([...(isWhole ? programsIn(values).map(find) : []), outer])) {
+    if (!other || other === path) continue;
+    const limits = limitsOf(await readConfigFile(other), values);
+    if (Object.keys(limits).length > 0) sources.push(`${Object.keys(limits).join(', ')} from ${other}`);
+    values = { ...values, ...limits };
+  }
   const notes = [
     ...[...warnings].map((message) => ['warn', message] as const),
-    ...(path ? [['info', `settings from ${path}${kept && `, and ${kept} from ${outer}`}`] as const] : []),
+    ...(path ? [['info', sources.join(', and ')] as const] : []),
   ];
-  return { path, values: { ...limits, ...own }, notes };
+  return { path, values, notes };
 }
 
 export async function readProjectFile(line: CommandLine): Promise<ProjectFile> {

@@ -6,8 +6,10 @@ import { planOperator } from '../session/operator.js';
 import type { RunningOperator } from '../session/running-operator.js';
 import { hooksFor, offerUntilClosed, programOptions, withChecks } from './child-hooks.js';
 import type { Invocation } from './command.js';
+import type { Joined } from './join.js';
 import { listenForKeys } from './keys.js';
 import { confirmCurrentContext, rememberClusters } from './last-cluster.js';
+import { takeFirstPlace } from './running-sandbox.js';
 import { hurries, onSignals, statusForSignal, STOP_SIGNALS } from './signals.js';
 
 /** After a second Ctrl-C, what takes longer than this is left to the watchdog. */
@@ -17,7 +19,7 @@ const HURRIED_CLOSE_MS = 1000;
 export async function runRestarting(
   invocation: Invocation,
   signals: GroupSignals,
-  sharedSandbox?: string,
+  { sharedSandbox, isGuest = false }: Omit<Joined, 'settings'>,
 ): Promise<number> {
   const { settings, operator: path, rest } = invocation;
   const stopping = new AbortController();
@@ -53,12 +55,16 @@ export async function runRestarting(
     const onReady = (opened: OpenProxy) => {
       cleanup.defer(listenForKeys(invocation, keys));
       offerUntilClosed(opened.sandbox?.kubeconfigPath, invocation, cleanup);
+      if (sharedSandbox && !isGuest) {
+        const taken = takeFirstPlace(sharedSandbox, opened.proxy.kubeconfigPath);
+        cleanup.defer(async () => (await taken)());
+      }
       void rememberClusters(opened, invocation);
     };
     const hooks = {
       ...hooksFor(invocation, stopping.signal, onReady),
       sharedSandbox,
-      isGuest: !!sharedSandbox,
+      isGuest,
     };
     const launching = planOperator(path ?? (rest.length > 0 ? rest : undefined), options, hooks).then(
       async (planned) => (await launch({ ...planned, awaitsGoodBuild: true })).operator,

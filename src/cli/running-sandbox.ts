@@ -22,16 +22,28 @@ async function link(kubeconfig: string, project: string): Promise<string | undef
   });
 }
 
-/**
- * Lets other commands in the project and in the working folder find our sandbox, unless another came first.
- * Gives the way to undo it.
- */
-export async function offerSandbox(
-  kubeconfig: string | undefined,
-  { project }: Pick<Invocation, 'project'>,
-): Promise<() => Promise<void>> {
-  const links = kubeconfig ? [await link(kubeconfig, project), await link(kubeconfig, '.')] : [];
+async function linkAll(kubeconfig: string, places: readonly string[]): Promise<() => Promise<void>> {
+  const links: (string | undefined)[] = [];
+  for (const place of places) links.push(await link(kubeconfig, place));
   return async () => {
     for (const path of links) if (path) await rm(path, { force: true }).catch(ignore);
   };
 }
+
+/**
+ * Lets other commands in the project and in the working folder find our sandbox, unless another came first.
+ * A bare one leaves the file's ports, faults and Deployment to the first operator that joins. Gives the way to undo it.
+ */
+export function offerSandbox(
+  kubeconfig: string | undefined,
+  { project, isBare }: Pick<Invocation, 'project'> & { readonly isBare?: boolean },
+): Promise<() => Promise<void>> {
+  return linkAll(kubeconfig ?? '', kubeconfig ? [...(isBare ? [] : [kubeconfig]), project, '.'] : []);
+}
+
+/** Says that the proxy with this kubeconfig has the file's settings on that sandbox. Gives the way to undo it. */
+export const takeFirstPlace = (sandbox: string, kubeconfig: string): Promise<() => Promise<void>> =>
+  linkAll(kubeconfig, [sandbox]);
+
+export const isFirstPlaceTaken = async (sandbox: string): Promise<boolean> =>
+  !!(await runningSandbox(sandbox));

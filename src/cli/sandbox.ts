@@ -34,7 +34,7 @@ export default async function sandbox(invocation: Invocation): Promise<number> {
     );
     const { kubeconfigPath, clusters } = started;
     followPodRules(started, invocation);
-    cleanup.defer(await offerSandbox(kubeconfigPath, { project }));
+    cleanup.defer(await offerSandbox(kubeconfigPath, { project, isBare: !settings.writeEnv }));
     if (copy) {
       const entries = v.parse(NamedEntries, JSON.parse(await readFile(kubeconfigPath, 'utf8')));
       await writeKubeconfig(copy, entries, kubeconfigPath);

@@ -2,8 +2,9 @@ import { stripVTControlCharacters } from 'node:util';
 import { invalidOption } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import { type Evidence, launchTest } from '../session/test-run.js';
-import { programOptions } from './child-hooks.js';
+import { programOptions, withEntryOfPath } from './child-hooks.js';
 import type { Invocation } from './command.js';
+import { confirmForCommand } from './last-cluster.js';
 import { runOnce } from './run-once.js';
 import { withGroupSignals } from './signals.js';
 import { settingsOfOperator } from './unasked-changes.js';
@@ -30,14 +31,16 @@ function show({ exits, output, failedCalls }: Evidence, logger: Logger): void {
     );
 }
 
-export default async function test(invocation: Invocation): Promise<number> {
+export default async function test(given: Invocation): Promise<number> {
+  const invocation = withEntryOfPath(given);
   const { operator, rest } = invocation;
   if (rest.length === 0 || operator === '')
     throw invalidOption('test needs a command after --', 'Try `kdevproxy test . -- kubectl kuttl test`.');
   const settings = await settingsOfOperator(invocation);
   const program = programOptions({ ...invocation, rest: [] });
   return withGroupSignals((signals) =>
-    runOnce({ ...invocation, settings }, signals, (options, hooks) => {
+    runOnce({ ...invocation, settings }, signals, async (options, hooks) => {
+      await confirmForCommand(invocation, options.signal);
       const onFailure = (evidence: Evidence) => show(evidence, options.logger!);
       return launchTest(operator, rest, { ...options, ...program }, { ...hooks, onFailure });
     }),

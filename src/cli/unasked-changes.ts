@@ -6,6 +6,7 @@ import { serverOf } from '../kube/server-url.js';
 import { optionsIn, without } from '../session/options.js';
 import type { CommandSettings, Invocation } from './command.js';
 import { mergeSettings, type Settings } from './settings.js';
+import type { Values } from './values.js';
 
 /** Settings that change a cluster, each with those that mean nothing without it. */
 const CHANGES: Readonly<Record<string, readonly string[]>> = {
@@ -19,10 +20,23 @@ const CHANGES: Readonly<Record<string, readonly string[]>> = {
 /** These undo someone else's work. They hold only where the file itself leads. */
 const FORCES = ['overwriteCrds', 'scaleDown', 'intercept'] as const;
 
+const deploymentIn = ({ deployment }: Values) =>
+  typeof deployment === 'string' ? deployment.split('/').at(-1) : undefined;
+
+/** The Lease of the file's Deployment is not to be taken for one that a flag names. */
+function detailsOfAnother({ file, flags }: Invocation): string[] {
+  const [meant, chosen] = [deploymentIn(file), deploymentIn(flags)];
+  return meant && chosen && meant !== chosen ? ['container', 'lease'] : [];
+}
+
 /** Gives these settings the values of the flags, as if there were no file, and says which the file had. */
 function byFlagOnly(invocation: Invocation, names: readonly string[], reason: string): CommandSettings {
   const { settings, flags, file } = invocation;
-  const left = names.filter((name) => Reflect.get(settings, name) && file[name] && !flags[name]);
+  // With `installCrds: sandbox`, which `init` writes, the manifests change no real cluster anyway.
+  const harmless = ['installCrds', ...(file['installCrds'] === 'sandbox' ? ['crds', 'webhooks'] : [])];
+  const left = names.filter(
+    (name) => Reflect.get(settings, name) && file[name] && !flags[name] && !harmless.includes(name),
+  );
   if (left.length > 0) {
     const asFlags = left.map((name) => `--${kebabCase(name)}`).join(', ');
     settings.logger.info(
@@ -36,42 +50,51 @@ function byFlagOnly(invocation: Invocation, names: readonly string[], reason: st
 }
 
 /** For anything but the operator: a look at a cluster must not change it. A sandbox that it starts is its own. */
-export function settingsOfCommand(invocation: Invocation): CommandSettings {
+export function settingsOfCommand(invocation: Invocation, isSandboxShared = false): CommandSettings {
   const { settings, flags } = invocation;
-  if (settings.sandbox) return settings;
-  // A flag such as --scale-down asks for the file's `deployment` too.
+  if (settings.sandbox && !isSandboxShared) return settings;
   const unasked = Object.entries(CHANGES).flatMap(([name, details]) => {
-    if (details.some((detail) => flags[detail])) return [];
-    return name === 'deployment' && flags[name] ? [] : [name, ...details];
+    if (name === 'deployment' && flags[name]) return detailsOfAnother(invocation);
+    // Alone, a flag such as --scale-down asks for the file's `deployment` too.
+    return !flags[name] && details.some((detail) => flags[detail]) ? [] : [name, ...details];
   });
   const names = [...new Set([...unasked, ...FORCES])];
   return byFlagOnly(invocation, names, 'what changes a cluster is for the operator alone');
 }
 
 /** Where these settings lead, as far as the kubeconfig tells. */
-async function targetOf(settings: Settings): Promise<{ cluster: string; deployment: string } | undefined> {
-  if (settings.sandbox) return undefined;
-  const { remotes = [] } = (await resolveRemotes(settings).catch(() => undefined)) ?? {};
-  if (remotes.length === 0) return undefined;
-  const { deployment = '', rancherCluster } = settings;
+async function targetOf(settings: Settings): Promise<{ clusters: string[]; deployments: string[] }> {
+  const { deployment, operators = {}, rancherCluster, sandbox } = settings;
+  const { remotes = [] } =
+    (sandbox ? undefined : await resolveRemotes(settings).catch(() => undefined)) ?? {};
+  const behind = listOf(rancherCluster).length > 0 ? listOf(rancherCluster) : [''];
+  const named = [deployment, ...Object.values(operators).map((entry) => entry.deployment)].flatMap(listOf);
   return {
-    cluster: [...remotes.map(serverOf), ...listOf(rancherCluster)].join(' '),
-    deployment: deployment.includes('/') ? deployment : `${remotes[0]!.namespace}/${deployment}`,
+    clusters: remotes.flatMap((remote) => behind.map((id) => `${serverOf(remote)} ${id}`)),
+    deployments: remotes.flatMap(({ namespace }) =>
+      named.map((name) => (name.includes('/') ? name : `${namespace}/${name}`)),
+    ),
   };
 }
 
-async function forcesMeantForElsewhere({ settings, flags, file }: Invocation): Promise<readonly string[]> {
+const isAmong = (chosen: readonly string[], meant: readonly string[]) =>
+  chosen.every((each) => meant.includes(each));
+
+async function meantForElsewhere(invocation: Invocation): Promise<readonly string[]> {
+  const { settings, flags, file } = invocation;
+  const details = detailsOfAnother(invocation);
   const mayRedirect = Object.keys(flags).some((name) => name in optionsIn('Target') || name === 'deployment');
-  if (!mayRedirect || settings.sandbox || !FORCES.some((name) => file[name])) return [];
+  if (!mayRedirect || settings.sandbox || !FORCES.some((name) => file[name])) return details;
   const [meant, chosen] = await Promise.all([targetOf(mergeSettings(file, {})), targetOf(settings)]);
-  if (!meant || meant.cluster !== chosen?.cluster) return FORCES;
-  return file['deployment'] && meant.deployment !== chosen.deployment ? ['scaleDown'] : [];
+  if (!isAmong(chosen.clusters, meant.clusters)) return [...details, ...FORCES];
+  const isSame = meant.deployments.length === 0 || isAmong(chosen.deployments, meant.deployments);
+  return isSame ? details : [...details, 'scaleDown', 'intercept'];
 }
 
 /** The operator gets all that the file says, but what it forces does not follow a flag to another target. */
 export async function settingsOfOperator(invocation: Invocation): Promise<CommandSettings> {
   const { flags, file } = invocation;
-  const elsewhere = await forcesMeantForElsewhere(invocation);
+  const elsewhere = await meantForElsewhere(invocation);
   const settings = byFlagOnly(invocation, elsewhere, "the flags pick another target than the file's");
   // The file's CRDs are for the sandbox alone, and those of the flag for this cluster.
   const isOnlyFlags =

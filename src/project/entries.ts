@@ -8,24 +8,17 @@ import { ENTRY_OPTIONS, type OperatorEntry, type ProjectOptions } from './option
 
 const SPECS: OptionTable = ENTRY_OPTIONS;
 
-/** The file gives every scalar as text. */
-function typed(key: string, value: unknown): unknown {
-  if (key === 'debugPort' && typeof value === 'string' && /^\d+$/.test(value)) return Number(value);
-  return key === 'generate' && (value === 'true' || value === 'false') ? value === 'true' : value;
-}
-
 function checked(name: string, written: OperatorEntry, home: string): OperatorEntry {
-  const pairs = Object.entries(written).map(([key, text]): [string, unknown] => {
-    const [spec, value, label] = [SPECS[key], typed(key, text), `"${key}" of the operator ${name}`];
+  for (const [key, value] of Object.entries(written)) {
+    const [spec, label] = [SPECS[key], `"${key}" of the operator ${name}`];
     const known = Object.keys(SPECS);
     if (!spec)
       throw invalidOption(`${label} is not known`, didYouMean(key, known, `Give ${known.join(', ')}.`));
     checkValue(spec, value, label);
-    return [key, value];
-  });
+  }
   if (written.operator === undefined)
     throw invalidOption(`the operator ${name} names no program`, 'Add one, as in `operator: cmd/manager`.');
-  return { ...Object.fromEntries(pairs), operator: resolve(home, written.operator) };
+  return { ...written, operator: resolve(home, written.operator) };
 }
 
 /** Those of `operators` that `only` leaves, with their paths resolved from `home`. */

@@ -1,4 +1,4 @@
-import { chownSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chownSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { newDeployment } from '../features/stand-in/support.js';
@@ -47,6 +47,41 @@ describe('finding kdevproxy.yaml', () => {
     expect(stderr).to.include('guards: --dry-run').and.include('cluster c-m-west');
   });
 
+  it("keeps an operator's guards behind a link to its folder, and when another file names it", async () => {
+    const root = tempFolder(files);
+    symlinkSync('op/sub', join(root, 'link'));
+    expect((await cli(root, 'run', '--no-watch', 'link/op')).stderr).to.include('guards: --read-only');
+    for (const yaml of ['operator: op/sub/op', 'operators: { a: { operator: op/sub/op } }']) {
+      writeFileSync(join(root, 'kdevproxy.yaml'), yaml);
+      const { stderr } = await cli(root, 'run', '--no-watch');
+      expect(stderr).to.include('readOnly from op/kdevproxy.yaml').and.include('guards: --read-only');
+    }
+  });
+
+  it("keeps the working folder's pins beside the operator's", async () => {
+    const { server } = (await sharedSandbox()).clusters.find(({ context }) => context === 'c-m-east')!;
+    const root = tempFolder({
+      'kdevproxy.yaml': `pins: { c-m-east: { server: "${server}", uid: another } }`,
+      'op/kdevproxy.yaml': 'pins: { far: { server: "https://far.test", uid: far } }',
+      'op/op': ECHO,
+    });
+    expect(await cli(root, 'run', '--no-watch', 'op/op')).to.include({ status: 3, stdout: '' });
+  });
+
+  it('stops at a link that leads nowhere, since the guards may be behind it', async () => {
+    const cwd = tempFolder({ op: ECHO });
+    symlinkSync('moved.yaml', join(cwd, 'kdevproxy.yaml'));
+    expect(await cli(cwd, 'run', '--', './op')).to.include({ status: 2, stdout: '' });
+  });
+
+  it('does not let `init` hide the guards of a file above, unless the new file is named', async () => {
+    const cwd = join(tempFolder(files), 'op/sub');
+    const { status, stderr } = await cli(cwd, 'init');
+    expect([status, existsSync(join(cwd, 'kdevproxy.yaml'))]).to.eql([2, false]);
+    expect(stderr).to.include('would hide readOnly in ../kdevproxy.yaml');
+    expect((await cli(cwd, 'init', '--config', 'kdevproxy.yaml')).status).to.equal(0);
+  });
+
   it("does not read another user's: it stops for the project's, and passes over one in a shared folder", async function () {
     if (process.getuid!() !== 0) this.skip();
     const root = tempFolder(files);
@@ -84,6 +119,46 @@ describe("the file's settings that change a cluster", () => {
     writeFileSync(join(cwd, 'kdevproxy.yaml'), 'crds: crd.json');
     await cli(cwd, 'run', '--no-watch', './op');
     expect(await isInstalled()).to.equal(true);
+  });
+
+  it("do not come along with a flag's own CRDs, and are not named where they would change nothing", async () => {
+    const [{ cwd, isInstalled }, other] = [projectWithCrd('installCrds: sandbox'), projectWithCrd('')];
+    expect((await cli(cwd, 'run', '--', './op')).stderr).not.to.include('leaving out');
+    const crds = ['--crds', join(other.cwd, 'crd.json')];
+    await cli(cwd, 'run', ...crds, '--overwrite-crds', '--', './op');
+    await cli(cwd, 'run', ...crds, '--install-crds', 'always', '--', './op');
+    expect([await isInstalled(), await other.isInstalled()]).to.eql([false, true]);
+  });
+
+  it("do not follow -n or --deployment to another Deployment than the file's", async () => {
+    const other = await newDeployment({});
+    const [namespace, name] = other.deployment.split('/');
+    const run = (yaml: string, ...flags: string[]) =>
+      cli(tempFolder({ 'kdevproxy.yaml': yaml, op: ECHO }), 'run', '--no-watch', ...flags);
+    const entry = `scaleDown: true\noperators: { a: { operator: op, deployment: ${name} } }`;
+    const { stderr } = await run(entry, '-n', namespace!);
+    expect(stderr)
+      .to.include("leaving out the file's scaleDown")
+      .and.not.match(/\bscaled\b/);
+
+    const withLease = 'deployment: meant\nlease: theirs\ncontainer: theirs';
+    const taken = await run(withLease, '--deployment', other.deployment, '--scale-down', './op');
+    expect(taken.status, taken.stderr).to.equal(0);
+    expect(taken.stderr).not.to.include('theirs');
+  });
+
+  it('scale down the Deployment of each of `operators` that has one', async () => {
+    const [first, second] = [await newDeployment({}), await newDeployment({})];
+    const cwd = tempFolder({
+      'kdevproxy.yaml': `scaleDown: true\noperators:
+        a: { operator: op }
+        b: { operator: op, deployment: ${first.deployment} }
+        c: { operator: op, deployment: ${second.deployment} }`,
+      op: ECHO,
+    });
+    const started = startCli(['run'], await placeIn(cwd));
+    for (const { deployment } of [first, second])
+      await started.waitFor(new RegExp(`scaled ${deployment} from`));
   });
 
   it('hold for an IDE behind `serve --write-env`', async () => {
@@ -148,5 +223,26 @@ describe('a current context that has changed since the last run', () => {
 
     const { status, stderr } = await runCli(['run', '--no-watch', './op'], place);
     expect([status, /last ran on c-m-east/.test(stderr)]).to.eql([0, true]);
+  });
+
+  it("is asked about for a project's commands and tests, and a script's command does not answer for you", async function () {
+    const cwd = tempFolder({ op: ECHO, 'go.mod': 'module op' });
+    const kubeconfig = JSON.parse(readFileSync((await sharedSandbox()).kubeconfigPath, 'utf8'));
+    const place = await placeIn(cwd, join(cwd, 'kubeconfig'));
+    for (const context of ['c-m-east', 'c-m-west']) {
+      writeFileSync(place.env.KUBECONFIG, JSON.stringify({ ...kubeconfig, 'current-context': context }));
+      expect((await runCli(['run', '--', './op'], place)).status).to.equal(0);
+    }
+    for (const [args, answer, status] of [
+      [['test', '--no-sandbox', './op', '--', 'true'], 'n', 3],
+      [['run', '--', './op'], 'n', 3],
+      [['run', '--', './op'], 'y', 0],
+    ] as const) {
+      const started = startOnTerminal(this, [...args], place);
+      await started.waitFor(/Run on c-m-west\? \[y\/N\]/);
+      started.type(`${answer}\n`);
+      expect((await started.done).status).to.equal(status);
+    }
+    expect((await runCli(['run', '--', './op'], place)).stderr).not.to.include('last ran on');
   });
 });

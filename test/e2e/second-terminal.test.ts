@@ -1,7 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
+import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { projectFolder } from '../../src/cli/config-search.js';
 import { startProxy } from '../../src/index.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { failureOf, listenForTest } from '../support/far-end.js';
@@ -102,6 +104,35 @@ describe('a second kdevproxy in the same folder', () => {
     await second.waitFor(/joining the sandbox[^]*joining the sandbox[^]*read-only[^]*status=1/);
     first.press('q');
     await first.waitFor(/status=0/);
+  });
+
+  it("gives the file's settings to the first operator on a bare sandbox, and lets a restarted command join", async () => {
+    const place = {
+      cwd: tempFolder({
+        'kdevproxy.yaml': 'sandbox: true\ninspect: true',
+        op: '#!/bin/sh\necho ran\nexec sleep 120',
+      }),
+    };
+    await startCli(['sandbox'], place).waitFor(/Ctrl-C stops/);
+    async function start(...args: string[]) {
+      const started = startCli(['run', ...args], place);
+      const [log] = await started.waitFor(/joining the sandbox[^]*started the/);
+      return { started, hasPage: /http:\/\/127\.0\.0\.1/.test(log) };
+    }
+    const first = await start('./op');
+    const second = await start('--watch', 'op', '--', './op');
+    await first.started.stop('SIGINT');
+    const third = await start('./op');
+    expect([first, second, third].map(({ hasPage }) => hasPage)).to.eql([true, false, true]);
+  });
+
+  it('does not take all of a home folder with a stray package.json for one project', () => {
+    const home = tempFolder({ 'package.json': '{}', 'a/op': '', 'b/go.mod': '', 'b/cmd/op': '' });
+    const before = homedir();
+    process.env['HOME'] = home;
+    afterTest(() => (process.env['HOME'] = before));
+    const projects = ['a/op', 'b/cmd/op'].map((path) => projectFolder(join(home, path), undefined));
+    expect(projects).to.eql([join(home, 'a'), join(home, 'b')]);
   });
 
   it('joins the sandbox of a command that was typed in another window', async function () {
