@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
-import { onAbort } from './abort.js';
+import { unlessAborted } from './abort.js';
 import { abortedError, invalidOption } from './errors.js';
 import { ignore } from './ignore.js';
 import { isMapping } from './mapping.js';
@@ -23,40 +23,33 @@ export function checkWaitOptions(options: WaitOptions): WaitOptions {
   );
 }
 
-/** Calls `fail` when the time is up or the signal aborts. Gives the way to call both off. */
-export function limitWait(
-  { signal, timeoutMs = Infinity }: WaitOptions,
-  lateError: () => Error,
-  fail: (error: Error) => void,
-): () => void {
-  if (signal?.aborted) throw abortedError(signal);
-  const timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(() => fail(lateError()), timeoutMs) : undefined;
-  const stopListening = onAbort(signal, () => fail(abortedError(signal)));
-  return () => {
-    clearTimeout(timer);
-    stopListening();
-  };
-}
-
 /** Rejects when the time is up or the signal aborts. After any failure, the signal that `work` got is aborted. */
 export async function withinLimit<T>(
-  options: WaitOptions,
+  { signal, timeoutMs = Infinity }: WaitOptions,
   lateError: () => Error,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
+  if (signal?.aborted) throw abortedError(signal);
   const failed = new AbortController();
-  let callOff = ignore;
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<never>((_, reject) => {
+    if (timeoutMs <= MAX_TIMER_MS) timer = setTimeout(() => reject(lateError()), timeoutMs);
+  });
   try {
-    return await new Promise<T>((resolve, reject) => {
-      callOff = limitWait(options, lateError, reject);
-      work(failed.signal).then(resolve, reject);
-    });
+    return await unlessAborted(Promise.race([late, work(failed.signal)]), signal);
   } catch (error) {
     failed.abort();
     throw error;
   } finally {
-    callOff();
+    clearTimeout(timer);
   }
+}
+
+/** Resolves when `work` has, or when the time is up. */
+export async function waitAtMost(timeoutMs: number, work: Promise<unknown>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, timeoutMs)))]);
+  clearTimeout(timer);
 }
 
 /** A match, a condition or a value, on one line of an error. */

@@ -5,7 +5,7 @@ import { isMapping } from '../base/mapping.js';
 import { poll } from '../base/waiting.js';
 import { type Answer, apiError, type KubeClient } from './client.js';
 import { CRD_KIND, untilServed } from './crd.js';
-import { type ApiResource, groupVersionPath, listResources } from './discovery.js';
+import { type ApiResource, collectionPath, listResources } from './discovery.js';
 import { unlessStatus } from './refusals.js';
 
 /** A misspelt key is refused, as it is by kubectl. */
@@ -140,10 +140,8 @@ export class Applier {
         },
       );
     }
-    const scope = resource.namespaced
-      ? `/namespaces/${encodeURIComponent(metadata.namespace || this.#namespace)}`
-      : '';
-    return `${groupVersionPath(resource.group, resource.version)}${scope}/${resource.name}`;
+    const namespace = resource.namespaced ? metadata.namespace || this.#namespace : '';
+    return collectionPath(resource.group, resource.version, resource.name, namespace);
   }
 
   /** The call that stores it. One with only a `generateName` can be created, but not applied. */

@@ -58,6 +58,37 @@ export function overhear(body: Body, hear: (chunk: Buffer) => void, done?: (isWh
   if (done) body.on('end', () => done(true)).on('close', () => body.readableEnded || done(false));
 }
 
+/** Copies a body while someone else reads it. `done` gets nothing if it is cut, or as soon as it passes the limit. */
+export function copyBody(body: Body, limit: number, done: (bytes: Buffer | undefined) => void): void {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  const keep = (chunk: Buffer) => {
+    if (length > limit) return;
+    chunks.push(chunk);
+    if ((length += chunk.length) <= limit) return;
+    chunks.length = 0;
+    done(undefined);
+  };
+  overhear(
+    body,
+    keep,
+    (isWhole) => length > limit || done(isWhole ? Buffer.concat(chunks.splice(0)) : undefined),
+  );
+}
+
+/** What an answer still has open: its connection after an upgrade, or a body that goes on. */
+export function openStreamOf({ tunnel, body }: ApiResponse): Readable | undefined {
+  const stream = tunnel ?? body;
+  return Buffer.isBuffer(stream) || stream.destroyed ? undefined : stream;
+}
+
+/** Calls `listener` when the answer has ended, or at once if it has. */
+export function whenOver(response: ApiResponse, listener: () => void): void {
+  const stream = openStreamOf(response);
+  if (stream) stream.once('close', listener);
+  else listener();
+}
+
 export function discard(body: Body): void {
   if (!Buffer.isBuffer(body)) body.destroy();
 }

@@ -41,6 +41,16 @@ export function groupVersionPath(group: string, version: string): string {
     : `/api/${encodeURIComponent(version)}`;
 }
 
+/** `namespace` is empty for a cluster-scoped resource, and for all namespaces. */
+export function collectionPath(group: string, version: string, resource: string, namespace: string): string {
+  const scope = namespace && `/namespaces/${encodeURIComponent(namespace)}`;
+  return `${groupVersionPath(group, version)}${scope}/${encodeURIComponent(resource)}`;
+}
+
+/** Any other group is a CRD's or an aggregated API's. */
+export const BUILT_IN_GROUP =
+  /^(|apps|autoscaling|batch|policy|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
+
 /** The resources of one API version, without subresources. */
 export async function listResources(
   client: KubeClient,

@@ -1,5 +1,7 @@
 import { type Logger, printable } from '../base/logger.js';
+import { waitAtMost } from '../base/waiting.js';
 import type { Cluster } from '../cluster/cluster.js';
+import { openStreamOf } from '../kube/body.js';
 import { type Call, type CallKind, objectKey, type WatchFailure } from '../kube/call.js';
 import type { WriteDiff } from '../kube/change.js';
 import { codecOf, overhearWatch } from '../kube/codec/watch.js';
@@ -48,12 +50,6 @@ export interface RecorderParts {
   readonly clusterOf: (context: string) => Cluster;
 }
 
-async function briefly(work: Promise<unknown>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, SETTLE_MS)))]);
-  clearTimeout(timer);
-}
-
 /** Redacts each call once and hands it to the log, the warnings, the history, the record and the page. */
 export class Recorder {
   readonly #parts: RecorderParts;
@@ -99,8 +95,9 @@ export class Recorder {
 
   /** Prints the summary. */
   async close(): Promise<void> {
-    if (this.#underWay > 0) await briefly(new Promise<void>((resolve) => (this.#onIdle = resolve)));
-    await briefly(Promise.all([this.#warnings.settled(), this.#notes.settled()]));
+    if (this.#underWay > 0)
+      await waitAtMost(SETTLE_MS, new Promise<void>((resolve) => (this.#onIdle = resolve)));
+    await waitAtMost(SETTLE_MS, Promise.all([this.#warnings.settled(), this.#notes.settled()]));
     this.#closed = true;
     await this.#changes.close();
     await this.#warnings.settled();
@@ -137,8 +134,7 @@ export class Recorder {
   #followWatch(seen: Observation, request: ApiRequest, response: ApiResponse): void {
     const { viewer } = this.#parts;
     const { call } = seen;
-    const stream = response.tunnel ?? response.body;
-    if (viewer && !Buffer.isBuffer(stream) && !stream.destroyed) stream.once('close', viewer.openWatch(call));
+    if (viewer) openStreamOf(response)?.once('close', viewer.openWatch(call));
     const headers = ['Content-Type', codecOf(response.headers).mediaType];
     overhearWatch(response, ({ type, object }) => {
       const status = type === 'ERROR' && parseStatus({ headers }, object);

@@ -1,15 +1,11 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
+import { crdPath } from '../../kube/crd.js';
+import { BUILT_IN_GROUP } from '../../kube/discovery.js';
 import type { Handler } from '../../kube/handler.js';
 import { headerValue } from '../../kube/headers.js';
 import type { RequestInfo } from '../../kube/request-info.js';
 import { acceptAs, Asker } from './ask.js';
-
-/** Any other group is a CRD's or an aggregated API's, whose resourceVersions promise nothing. */
-const BUILT_IN_GROUP =
-  /^(|apps|autoscaling|batch|policy|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
-
-const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 
 /** No server is upgraded faster than this. */
 const VERSION_TTL_MS = 1000;
@@ -46,6 +42,7 @@ function definitionOf({ metadata: { uid, generation }, spec }: KnownCrd['crd']):
   return `${uid} ${generation} ${createHash('sha256').update(JSON.stringify(spec)).digest('base64')}`;
 }
 
+/** An aggregated API's resourceVersions promise nothing, and a CRD can change. */
 export const isBuiltIn = ({ group }: RequestInfo): boolean => BUILT_IN_GROUP.test(group);
 
 /** Reads one cluster's definitions as the developer, since an operator seldom may read CRDs. */
@@ -88,7 +85,7 @@ export class Definitions {
   }
 
   async #crdOf({ group, version, resource }: RequestInfo): Promise<KnownCrd> {
-    const path = `${CRDS}/${encodeURIComponent(`${resource}.${group}`)}`;
+    const path = crdPath(`${resource}.${group}`);
     let known = this.#crds.get(path);
     // A CRD can have a megabyte, and its row in a table has the resourceVersion too.
     const row = known && (await this.#asker.json(`${path}?includeObject=None`, acceptAs('Table'), Versioned));

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { Codec, Item } from '../../kube/codec/codec.js';
-import { groupVersionPath } from '../../kube/discovery.js';
+import { collectionPath } from '../../kube/discovery.js';
 import type { Asker } from './ask.js';
 import type { Census, Entry } from './census.js';
 import type { Learner } from './learn.js';
@@ -26,9 +26,7 @@ function fits(item: Item | undefined, { name, resourceVersion, uid }: Entry): it
 /** A list of one name needs no other permission than the caller's, and can be read at the census's version. */
 function targetFor(query: Query, { name, namespace }: Entry, resourceVersion: string): string {
   const { group, version, resource } = query.request.info;
-  const path = namespace
-    ? `${groupVersionPath(group, version)}/namespaces/${encodeURIComponent(namespace)}/${resource}`
-    : query.path;
+  const path = namespace ? collectionPath(group, version, resource, namespace) : query.path;
   const byName = `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
   const fieldSelector = [query.parameters.fieldSelector, byName].filter(Boolean).join(',');
   return targetOf(path, {

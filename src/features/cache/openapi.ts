@@ -1,4 +1,4 @@
-import { discard, overhear } from '../../kube/body.js';
+import { copyBody, discard } from '../../kube/body.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { headerValue, type RawHeaders, withoutHeaders } from '../../kube/headers.js';
 import type { Held, Memory } from './memory.js';
@@ -55,18 +55,8 @@ export class OpenApiCache {
   #learn(key: string, response: ApiResponse): void {
     const etag = headerValue(response.headers, 'etag');
     if (response.status !== 200 || !etag) return;
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    const fits = () => bytes <= this.#memory.maxBytes;
-    const hear = (chunk: Buffer) => {
-      bytes += chunk.length;
-      if (fits()) chunks.push(chunk);
-    };
-    overhear(response.body, hear, (isWhole) => {
-      if (!isWhole || !fits()) return;
-      const headers = withoutHeaders(response.headers, (name) => !OF_THE_BODY.test(name));
-      this.#keep(key, etag, headers, Buffer.concat(chunks.splice(0)));
-    });
+    const headers = withoutHeaders(response.headers, (name) => !OF_THE_BODY.test(name));
+    copyBody(response.body, this.#memory.maxBytes, (body) => body && this.#keep(key, etag, headers, body));
   }
 
   /** Apart from `#learn`, so that `release` does not keep the answer alive. */

@@ -3,7 +3,7 @@ import { ignore } from '../../base/ignore.js';
 import type { Logger } from '../../base/logger.js';
 import type { OneOrMany } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { bufferIfSmall, MAX_OBJECT_BYTES } from '../../kube/body.js';
+import { bufferIfSmall, MAX_OBJECT_BYTES, openStreamOf, whenOver } from '../../kube/body.js';
 import {
   type ApiRequest,
   type ApiResponse,
@@ -22,11 +22,9 @@ interface OpenWatch extends Candidate {
   readonly answer: Promise<ApiResponse>;
 }
 
-function cutAfter(milliseconds: number, { body, tunnel }: ApiResponse): void {
-  const stream = tunnel ?? body;
-  if (Buffer.isBuffer(stream)) return;
-  const timer = setTimeout(() => stream.destroy(), milliseconds).unref();
-  stream.once('close', () => clearTimeout(timer));
+function cutAfter(milliseconds: number, response: ApiResponse): void {
+  const timer = setTimeout(() => openStreamOf(response)?.destroy(), milliseconds).unref();
+  whenOver(response, () => clearTimeout(timer));
 }
 
 /** A create has the object's name in its body. */
@@ -111,11 +109,7 @@ export class Faults {
   #track(watch: OpenWatch): void {
     const forget = () => void this.#openWatches.delete(watch);
     this.#openWatches.add(watch);
-    watch.answer.then(({ tunnel, body }) => {
-      const stream = tunnel ?? body;
-      if (Buffer.isBuffer(stream) || stream.destroyed) forget();
-      else stream.once('close', forget);
-    }, forget);
+    watch.answer.then((response) => whenOver(response, forget), forget);
   }
 
   /** An informer would not meet a new rule for minutes. For 410, the watch that it opens next gets the event. */

@@ -4,6 +4,7 @@ import { yamlSafeJson } from '../../base/files/yaml-json.js';
 import { parseYamlBody } from '../../base/files/yaml.js';
 import { readBody } from '../../kube/body.js';
 import type { KubeClient } from '../../kube/client.js';
+import { BUILT_IN_GROUP } from '../../kube/discovery.js';
 import { DELETE_OPTIONS_DRY_RUN } from '../../kube/dry-run.js';
 import type { ApiRequest, Layer } from '../../kube/handler.js';
 import { mediaType, withHeader } from '../../kube/headers.js';
@@ -28,9 +29,6 @@ const SUBRESOURCES = new Set([
 
 /** Past 10,000, Go's parser drops the whole query, and `dryRun` with it. */
 const MAX_PARAMETERS = 1000;
-
-const BUILT_IN_GROUP =
-  /^(?:|apps|batch|autoscaling|policy|(?:admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
 
 const ApiService = v.object({ spec: v.optional(v.object({ service: v.nullish(v.unknown()) })) });
 

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { invalidOption, KdevproxyError } from '../../base/errors.js';
 import type { KubeClient } from '../../kube/client.js';
-import { findResource, groupVersionPath } from '../../kube/discovery.js';
+import { collectionPath, findResource } from '../../kube/discovery.js';
 
 export interface OwnerSpelling {
   readonly resource: string;
@@ -42,8 +42,7 @@ export async function resolveOwner(
 ): Promise<Owner> {
   const { group, version, kind, namespaced, name: plural } = await findResource(client, resource);
   const namespace = namespaced ? defaultNamespace : '';
-  const scope = namespace && `/namespaces/${encodeURIComponent(namespace)}`;
-  const path = `${groupVersionPath(group, version)}${scope}/${plural}/${encodeURIComponent(name)}`;
+  const path = `${collectionPath(group, version, plural, namespace)}/${encodeURIComponent(name)}`;
   const stored = await client.find(path, Stored);
   if (!stored) {
     const where = namespace && ` in the namespace ${namespace}`;

@@ -1,6 +1,7 @@
 import { onAbort } from '../../base/abort.js';
 import { KdevproxyError } from '../../base/errors.js';
 import { MAX_TIMER_MS } from '../../base/waiting.js';
+import { whenOver } from '../../kube/body.js';
 import type { ApiRequest, ApiResponse, Handler, Layer } from '../../kube/handler.js';
 import { queryValues, splitTarget } from '../../kube/request-target.js';
 
@@ -28,9 +29,7 @@ async function withDeadline(next: Handler, request: ApiRequest, limitMs: number)
   onAbort(request.signal, () => hangup.abort());
   try {
     const response = await next({ ...request, signal: hangup.signal });
-    const stream = response.tunnel ?? response.body;
-    if (Buffer.isBuffer(stream) || stream.destroyed) clearTimeout(timer);
-    else stream.once('close', () => clearTimeout(timer));
+    whenOver(response, () => clearTimeout(timer));
     if (response.tunnel) onAbort(hangup.signal, () => response.tunnel?.destroy());
     return response;
   } catch (error) {

@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { attempt } from '../../base/attempt.js';
 import { bufferIfSmall, decompressed, MAX_OBJECT_BYTES, withBody } from '../../kube/body.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { headerValue, withHeader } from '../../kube/headers.js';
@@ -26,13 +27,8 @@ export function localLink(link: string, { origin, basePath }: ServerUrl): string
   return (hasPrefix ? rest.slice(basePath.length) : rest).replace(/^[/\\]*/, '/');
 }
 
-function parseIndex(response: ApiResponse, bytes: Buffer) {
-  try {
-    return v.parse(OpenApiIndex, JSON.parse(decompressed(response, bytes).toString()));
-  } catch {
-    return undefined;
-  }
-}
+const parseIndex = (response: ApiResponse, bytes: Buffer) =>
+  attempt(() => v.parse(OpenApiIndex, JSON.parse(decompressed(response, bytes).toString())));
 
 async function localiseIndex(response: ApiResponse, server: ServerUrl): Promise<ApiResponse> {
   const body = await bufferIfSmall(response.body, MAX_OBJECT_BYTES);

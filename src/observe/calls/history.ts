@@ -1,12 +1,13 @@
+import { onAbort } from '../../base/abort.js';
 import { KdevproxyError } from '../../base/errors.js';
 import { printable } from '../../base/logger.js';
 import { Ring } from '../../base/ring.js';
 import {
   checkWaitOptions,
   inWords,
-  limitWait,
   mayGoUnawaited,
   type WaitOptions,
+  withinLimit,
 } from '../../base/waiting.js';
 import type { Call, CallMatch } from '../../kube/call.js';
 import { describeObject } from '../../kube/request-info.js';
@@ -14,11 +15,6 @@ import { conditionsOf, type Vocabulary } from './call-match.js';
 
 const NEAREST_CALLS = 5;
 const CLOSED = 'the proxy was closed before a matching call came';
-
-interface Waiter {
-  offer(call: Call): void;
-  fail(error: unknown): void;
-}
 
 export interface HistoryParts extends Vocabulary {
   /** How many calls to remember. */
@@ -38,7 +34,8 @@ function describeCall(call: Call, isEarlier: boolean): string {
 export class History {
   readonly #parts: HistoryParts;
   readonly #calls: Ring<Call>;
-  readonly #waiters = new Set<Waiter>();
+  /** Each is offered every call, and nothing when the proxy closes. */
+  readonly #waiters = new Set<(call: Call | undefined) => void>();
   #lastId = 0;
   #closed = false;
 
@@ -54,7 +51,7 @@ export class History {
   add(call: Call): void {
     this.#lastId = call.id;
     this.#calls.push(call);
-    for (const waiter of this.#waiters) waiter.offer(call);
+    for (const waiter of this.#waiters) waiter(call);
   }
 
   calls(match: CallMatch = {}): Call[] {
@@ -83,7 +80,7 @@ export class History {
 
   close(): void {
     this.#closed = true;
-    for (const waiter of this.#waiters) waiter.fail(this.#aborted([CLOSED]));
+    for (const waiter of this.#waiters) waiter(undefined);
   }
 
   #aborted(lines: readonly string[], hint?: string): KdevproxyError {
@@ -96,37 +93,32 @@ export class History {
     return (call) => conditions.every((condition) => condition(call));
   }
 
-  #wait(match: CallMatch, options: WaitOptions): Promise<Call> {
-    return new Promise((resolve, reject) => {
-      const matches = this.#predicateOf(match);
-      const { timeoutMs } = checkWaitOptions(options);
-      if (this.#closed) throw this.#aborted([CLOSED]);
+  async #wait(match: CallMatch, options: WaitOptions): Promise<Call> {
+    const matches = this.#predicateOf(match);
+    const { timeoutMs } = checkWaitOptions(options);
+    if (this.#closed) throw this.#aborted([CLOSED]);
 
-      const afterId = this.#lastId;
-      const hint = 'Call nextCall() before the step that causes the call; calls() has the earlier ones.';
-      const lateError = () =>
-        this.failedWait(`no call matched ${inWords(match)} within ${timeoutMs} ms`, match, { hint, afterId });
-      const callOff = limitWait(options, lateError, (error) => waiter.fail(error));
-      const leave = () => {
-        this.#waiters.delete(waiter);
-        callOff();
-      };
-      const waiter: Waiter = {
-        offer(call) {
-          try {
-            if (!matches(call)) return;
-            leave();
-            resolve(call);
-          } catch (error) {
-            waiter.fail(error);
-          }
-        },
-        fail(error) {
-          leave();
+    const afterId = this.#lastId;
+    const hint = 'Call nextCall() before the step that causes the call; calls() has the earlier ones.';
+    const lateError = () =>
+      this.failedWait(`no call matched ${inWords(match)} within ${timeoutMs} ms`, match, { hint, afterId });
+    return withinLimit(options, lateError, (givenUp) => this.#firstThat(matches, givenUp));
+  }
+
+  #firstThat(matches: (call: Call) => boolean, givenUp: AbortSignal): Promise<Call> {
+    return new Promise((resolve, reject) => {
+      const waiter = (call: Call | undefined) => {
+        try {
+          if (!call) throw this.#aborted([CLOSED]);
+          if (!matches(call)) return;
+          resolve(call);
+        } catch (error) {
           reject(error);
-        },
+        }
+        this.#waiters.delete(waiter);
       };
       this.#waiters.add(waiter);
+      onAbort(givenUp, () => this.#waiters.delete(waiter));
     });
   }
 }

@@ -1,12 +1,6 @@
-import { bufferIfSmall, overhear } from '../../kube/body.js';
+import { bufferIfSmall, copyBody } from '../../kube/body.js';
 import { isEviction } from '../../kube/dry-run.js';
-import {
-  type ApiRequest,
-  type ApiResponse,
-  type Body,
-  goesUnanswered,
-  type Layer,
-} from '../../kube/handler.js';
+import { type ApiRequest, type ApiResponse, goesUnanswered, type Layer } from '../../kube/handler.js';
 import { isWrite } from '../../kube/request-info.js';
 import { failureResponse } from '../../kube/status.js';
 import { isConnection, isPodStream, isSecret } from '../hiding/redact.js';
@@ -24,24 +18,6 @@ export interface TapListener {
   /** The call waits for this. */
   lookFirst: ((request: ApiRequest) => Promise<Exchange['before']>) | undefined;
   finished(exchange: Exchange): void;
-}
-
-/** Copies a body while the listener relays it. `done` gets nothing if it is cut, or as soon as it passes the limit. */
-function copyBody(body: Body, done: (bytes: Buffer | undefined) => void): void {
-  const chunks: Buffer[] = [];
-  let length = 0;
-  const keep = (chunk: Buffer) => {
-    if (length > MAX_RESPONSE_BYTES) return;
-    chunks.push(chunk);
-    if ((length += chunk.length) <= MAX_RESPONSE_BYTES) return;
-    chunks.length = 0;
-    done(undefined);
-  };
-  overhear(
-    body,
-    keep,
-    (isWhole) => length > MAX_RESPONSE_BYTES || done(isWhole ? Buffer.concat(chunks) : undefined),
-  );
 }
 
 function hasTellingRequest(request: ApiRequest): boolean {
@@ -85,7 +61,7 @@ export function tap(context: string, listener: TapListener): Layer {
     const finish = (bytes?: Buffer) =>
       listener.finished({ context, request, response, bytes, before, startedAt, durationMs });
     if (Buffer.isBuffer(response.body)) finish(response.body);
-    else if (hasTellingBody(request, response)) copyBody(response.body, finish);
+    else if (hasTellingBody(request, response)) copyBody(response.body, MAX_RESPONSE_BYTES, finish);
     else finish();
     return response;
   };

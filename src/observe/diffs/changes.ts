@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { KdevproxyError } from '../../base/errors.js';
+import { abortForMany, unlessAborted } from '../../base/abort.js';
+import { hasCode, KdevproxyError } from '../../base/errors.js';
 import { type Call, objectKey } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { KubeClient } from '../../kube/client.js';
@@ -28,6 +29,7 @@ const statusOf = (error: unknown) => (error instanceof KdevproxyError ? error.st
 
 function noteOn(error: unknown): string {
   if (error instanceof NoDiff) return error.message;
+  if (hasCode(error, 'ABORTED')) return STOPPED;
   if (error instanceof RangeError) return 'The object is nested too deeply to compare.';
   return `The object could not be read back as JSON${statusOf(error) ? ` (status ${statusOf(error)})` : ''}.`;
 }
@@ -51,9 +53,8 @@ export class Changes {
     maxSize: LAST_WRITES.maxSize,
   });
   readonly #pending = new Set<Promise<unknown>>();
-  /** Each gives up one read that is under way. */
-  readonly #reads = new Set<() => void>();
-  #closed = false;
+  readonly #closing = abortForMany();
+  #readsUnderWay = 0;
 
   constructor(clientOf: (context: string) => KubeClient) {
     this.#clientOf = clientOf;
@@ -81,8 +82,7 @@ export class Changes {
 
   /** Gives up reading back, and resolves when no diff is awaited any more. */
   async close(): Promise<void> {
-    this.#closed = true;
-    for (const giveUp of this.#reads) giveUp();
+    this.#closing.abort();
     await Promise.all(this.#pending);
   }
 
@@ -164,8 +164,9 @@ export class Changes {
 
   /** `what` is `now`, `scale` or a resourceVersion. */
   async #read({ call, effort }: Write, what: string): Promise<Stored> {
-    if (this.#closed || effort === 'none') throw new NoDiff(STOPPED);
-    if (this.#reads.size >= MAX_READS_UNDER_WAY)
+    const { signal } = this.#closing;
+    if (signal.aborted || effort === 'none') throw new NoDiff(STOPPED);
+    if (this.#readsUnderWay >= MAX_READS_UNDER_WAY)
       throw new NoDiff('Writes came too fast to read this one back.');
     const client = this.#clientOf(call.context);
     const reading =
@@ -174,10 +175,7 @@ export class Changes {
         : what === 'scale'
           ? readNow(client, call, '/scale')
           : readAt(client, call, what);
-    return new Promise((resolve, reject) => {
-      const giveUp = () => reject(new NoDiff(STOPPED));
-      this.#reads.add(giveUp);
-      void reading.then(resolve, reject).finally(() => this.#reads.delete(giveUp));
-    });
+    this.#readsUnderWay++;
+    return unlessAborted(reading, signal).finally(() => this.#readsUnderWay--);
   }
 }

@@ -5,7 +5,7 @@ import { decompressed } from '../../kube/body.js';
 import { apiError, type KubeClient } from '../../kube/client.js';
 import { protobuf } from '../../kube/codec/protobuf.js';
 import { codecOf } from '../../kube/codec/watch.js';
-import { groupVersionPath } from '../../kube/discovery.js';
+import { collectionPath } from '../../kube/discovery.js';
 import type { RequestInfo } from '../../kube/request-info.js';
 import type { Exchange } from '../calls/observation.js';
 
@@ -66,10 +66,8 @@ export function readAnswer({ response, bytes }: Exchange): Answered {
   return attempt(parsed) ?? { version: '', size: 0 };
 }
 
-function collectionPath({ group, version, resource, namespace }: Address): string {
-  const scope = namespace && resource !== 'namespaces' ? ['namespaces', namespace] : [];
-  return [groupVersionPath(group, version), ...[...scope, resource].map(encodeURIComponent)].join('/');
-}
+const collectionOf = ({ group, version, resource, namespace }: Address) =>
+  collectionPath(group, version, resource, resource === 'namespaces' ? '' : namespace);
 
 async function read(client: KubeClient, target: string): Promise<unknown> {
   const answer = await client.send('GET', target, { timeoutMs: READ_TIMEOUT_MS });
@@ -82,7 +80,7 @@ export async function readAt(client: KubeClient, address: Address, resourceVersi
   const fieldSelector = `metadata.name=${address.name}`;
   const query = new URLSearchParams({ fieldSelector, resourceVersion, resourceVersionMatch: 'Exact' });
   return withoutType(
-    v.parse(OneObject, await read(client, `${collectionPath(address)}?${query.toString()}`)).items[0],
+    v.parse(OneObject, await read(client, `${collectionOf(address)}?${query.toString()}`)).items[0],
   );
 }
 
@@ -92,6 +90,6 @@ export async function readNow(
   address: Address,
   part: '' | '/scale' = '',
 ): Promise<Stored> {
-  const path = `${collectionPath(address)}/${encodeURIComponent(address.name)}${part}`;
+  const path = `${collectionOf(address)}/${encodeURIComponent(address.name)}${part}`;
   return withoutType(v.parse(KubeObject, await read(client, path)));
 }

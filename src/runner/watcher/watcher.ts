@@ -2,6 +2,7 @@ import { basename } from 'node:path';
 import { explain } from '../../base/errors.js';
 import { inTurns, statsOf } from '../../base/files/walk.js';
 import { type Logger, onceEach } from '../../base/logger.js';
+import { waitAtMost } from '../../base/waiting.js';
 import { Bursts } from './bursts.js';
 import { Contents } from './contents.js';
 import { IgnoreRules, type Inputs, type WatchScope } from './ignore-rules.js';
@@ -85,7 +86,7 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
 
   let startedAt = Infinity;
   const learning = learn(await tree.scan(), () => startedAt);
-  await Promise.race([learning, new Promise((resolve) => setTimeout(resolve, READING_MS).unref())]);
+  await waitAtMost(READING_MS, learning);
   await bursts.flush();
   startedAt = Date.now();
   isReporting = true;
