@@ -1,9 +1,9 @@
 import { closeSync, fstatSync, write } from 'node:fs';
-import { join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import { ignore } from '../base/ignore.js';
+import { type Channel, openPipes } from '../base/processes/pipes.js';
 import type { Watchdog } from '../base/processes/watchdog.js';
-import { type Channel, openPipe, openTerminal } from './channels.js';
+import { openTerminal } from './terminal.js';
 
 /** We write it behind a dead child's last words, to learn when those have come through. */
 const END_MARK = '\0';
@@ -88,8 +88,7 @@ export async function openOutput(
     const { mustHear, echoesOutput = true } = options;
     const isTerminal = echoesOutput && process[name].isTTY;
     const terminal = isTerminal ? await openTerminal(process[name], watchdog).catch(ignore) : undefined;
-    const channel =
-      terminal ?? (isTerminal && !mustHear ? undefined : await openPipe(join(folder, `.${name}`)));
+    const channel = terminal ?? (isTerminal && !mustHear ? undefined : (await openPipes(folder, 1))[0]);
     return channel && new Relay(channel, name, options);
   }
   // One channel keeps the order of the two.

@@ -1,4 +1,5 @@
 import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { attempt } from '../attempt.js';
 import { codeOf, KdevproxyError } from '../errors.js';
@@ -79,3 +80,6 @@ export function processStatus(pid: number) {
   const [state, group, threads, startedAt] = [fields[0], Number(fields[2]), Number(fields[17]), fields[19]];
   return { isDead: state === 'Z' && threads <= 1, group, startedAt };
 }
+
+/** A container may run as a user who has no name. */
+export const userName = (): string => attempt(() => userInfo().username) ?? `uid-${process.getuid?.()}`;

@@ -1,6 +1,6 @@
-import { isInteger, isSafeNumber, parse } from 'lossless-json';
 import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
+import { parseExactJson } from '../../base/files/yaml-json.js';
 import { decompressed } from '../../kube/body.js';
 import { apiError, type KubeClient } from '../../kube/client.js';
 import { protobuf } from '../../kube/codec/protobuf.js';
@@ -29,13 +29,6 @@ const withoutType = ({
   ...fields
 }: v.InferOutput<typeof KubeObject>): Stored => fields;
 
-/** Kubernetes' integers have 64 bits, and JavaScript's numbers 53. */
-function parseExactly(bytes: Buffer): unknown {
-  return parse(bytes.toString(), null, (text) =>
-    isInteger(text) && !isSafeNumber(text) ? BigInt(text) : Number(text),
-  );
-}
-
 /** Answers that describe an object without being it. */
 const VIEWS = new Set(['Scale', 'Table', 'PartialObjectMetadata', 'Status']);
 
@@ -55,7 +48,7 @@ export function readAnswer({ response, bytes }: Exchange): Answered {
     const size = plain.length;
     if (codecOf(response!.headers) === protobuf)
       return { version: protobuf.readItem(plain).resourceVersion, size };
-    const answer = v.parse(KubeObject, parseExactly(plain));
+    const answer = v.parse(KubeObject, parseExactJson(plain));
     return {
       object: VIEWS.has(answer.kind ?? '') ? undefined : withoutType(answer),
       scale: answer.kind === 'Scale' ? withoutType(answer) : undefined,
@@ -72,7 +65,7 @@ const collectionOf = ({ group, version, resource, namespace }: Address) =>
 async function read(client: KubeClient, target: string): Promise<unknown> {
   const answer = await client.send('GET', target, { timeoutMs: READ_TIMEOUT_MS });
   if (answer.status !== 200) throw apiError(`GET ${target}`, answer);
-  return parseExactly(answer.body);
+  return parseExactJson(answer.body);
 }
 
 /** The object as it was at a resource version. Only a list can ask for that. */

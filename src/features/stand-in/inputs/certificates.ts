@@ -11,10 +11,8 @@ async function filesIn(folder: string): Promise<Draft[]> {
 }
 
 async function issue(): Promise<Draft[]> {
-  const { createAuthority } = await import('../../../base/pki/authority.js');
-  const authority = await createAuthority('kdevproxy');
-  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
-  const pems = Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert });
+  const { localServingFiles } = await import('../../../base/pki/authority.js');
+  const pems = Object.entries(await localServingFiles('kdevproxy'));
   return pems.map(([path, pem]) => ({ path, content: Buffer.from(pem) }));
 }
 

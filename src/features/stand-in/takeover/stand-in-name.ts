@@ -1,15 +1,12 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync, readlinkSync, statSync } from 'node:fs';
-import { homedir, hostname, userInfo } from 'node:os';
+import { homedir, hostname } from 'node:os';
 import { attempt } from '../../../base/attempt.js';
-import { isRunning } from '../../../base/processes/programs.js';
+import { isRunning, userName } from '../../../base/processes/programs.js';
 
 const NAME = /^kdevproxy_(.*@.*)_(\d+)_(\w+)$/;
 
 const randomPart = () => randomBytes(4).toString('hex');
-
-/** A container may run as a user who has no name. */
-const userName = () => attempt(() => userInfo().username) ?? `uid-${process.getuid?.()}`;
 
 /** The same wherever a process id means the same. A hostname is not enough: many machines are called `ubuntu`. */
 function machineMark(): string {

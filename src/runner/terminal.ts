@@ -1,29 +1,12 @@
-import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { constants, openSync } from 'node:fs';
-import { Socket } from 'node:net';
-import type { Readable } from 'node:stream';
-import { promisify } from 'node:util';
+import { type Channel, SYSTEM_PATH } from '../base/processes/pipes.js';
 import type { Watchdog } from '../base/processes/watchdog.js';
 
 const SCRIPT_START_MS = 5000;
 /** `script` as util-linux and as BSD have it. BSD's refuses a socket as its input, hence `cat`. */
 const SCRIPT =
   process.platform === 'linux' ? 'exec script -qc "$0" /dev/null' : 'cat | script -q /dev/null sh -c "$0"';
-const PATH = `/usr/bin:/bin:${process.env['PATH'] ?? ''}`;
-
-/** What children write to `fd` comes out of `output`. */
-export interface Channel {
-  readonly fd: number;
-  readonly output: Readable;
-}
-
-/** Node's own pipes are sockets, through which a program cannot open /dev/stderr. */
-export async function openPipe(path: string): Promise<Channel> {
-  await promisify(execFile)('mkfifo', [path], { env: { PATH } });
-  const reading = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-  return { fd: openSync(path, 'w'), output: new Socket({ fd: reading, writable: false }) };
-}
 
 /** Node cannot make a terminal, so `script` makes one and runs nothing in it. It ends with its output, or with us. */
 export async function openTerminal(
@@ -32,7 +15,7 @@ export async function openTerminal(
 ): Promise<Channel> {
   const holder = `stty -opost -echo rows ${rows} cols ${columns}; tty; exec cat`;
   const { child, release } = watchdog.spawn('/bin/sh', ['-c', SCRIPT, holder], {
-    env: { PATH, SHELL: '/bin/sh' },
+    env: { PATH: SYSTEM_PATH, SHELL: '/bin/sh' },
     cwd: '/',
     detached: true,
     stdio: ['pipe', 'pipe', 'ignore'],
