@@ -154,6 +154,8 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
   const { ca, serving } = started.credentials;
   const etcd = { socketPath: etcdSocketIn(folder) };
   const model = modelOf(started, options);
+  if (options.controllers === false && (options.pods?.length || options.nodes))
+    logger.warn('--no-controllers leaves no node, so pods rules and --nodes do nothing');
   if (options.controllers === undefined && !controllerManager)
     model.beforeRelay.push(controllersHint(logger, options.deployment));
   const token = mintToken(model);

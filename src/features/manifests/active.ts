@@ -7,6 +7,7 @@ import { listAllResources } from '../../kube/discovery.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
 import type { Capabilities } from '../../project/rendering/renderers.js';
 import type { Active, Run } from '../feature.js';
+import { interceptedBy } from '../intercept/feature.js';
 import type { SetupOptions } from './options.js';
 import { Planner } from './planner.js';
 import { ClusterSetup } from './setup.js';
@@ -49,7 +50,11 @@ export async function activate(
 ): Promise<ActiveManifests> {
   const tolerance = toleranceFor(given, run);
   const sources = new Sources(given, run, workloads, tolerance);
-  const planner = new Planner(given, run, tolerance);
+  const remote =
+    interceptedBy(given, run) === 'webhooks'
+      ? new (await import('../intercept/webhooks.js')).RemoteWebhooks(given, run)
+      : undefined;
+  const planner = new Planner(given, run, tolerance, remote?.host);
   const targets: { setup: ClusterSetup; cluster: () => Promise<Capabilities> }[] = [];
 
   function readEarly(reading: Partial<Reading>) {
@@ -82,7 +87,8 @@ export async function activate(
     servingCerts: () => planner.certsFolder,
     hasChart: sources.hasChart,
     inputs: await sources.watchRoots(),
-    async attach(attached) {
+    async attach(attached, all) {
+      await remote?.attach(attached, all);
       const setup = run.cleanup.use(new ClusterSetup(attached, given, run, tolerance));
       const cluster = capabilitiesOf(attached.client);
       targets.push({ setup, cluster });
@@ -100,6 +106,7 @@ export async function activate(
           if (cause.type === 'asked') setup.forget();
           const plan = await planFor({ signal, cluster }, launch.args);
           await setup.apply(plan, signal);
+          await remote?.register(plan, signal);
           return plan;
         }),
       );

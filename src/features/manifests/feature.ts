@@ -1,6 +1,8 @@
+import { invalidOption } from '../../base/errors.js';
 import { listOf } from '../../base/options/options.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
 import type { Run } from '../feature.js';
+import { interceptedBy } from '../intercept/feature.js';
 import type { ActiveManifests } from './active.js';
 import { options, type SetupOptions } from './options.js';
 
@@ -11,6 +13,8 @@ export interface Needs {
 }
 
 async function prepare(given: SetupOptions, run: Run, needs: Needs): Promise<ActiveManifests | undefined> {
+  if (interceptedBy(given, run) === 'webhooks' && !given.webhooks)
+    throw invalidOption('--intercept needs --deployment or --webhooks', 'Add one, or leave it out.');
   // On a real cluster nothing is written unasked.
   const workloads = run.isSandbox ? needs.ownDeployments : [];
   const isForCharts = [given.values, given.set, given.releaseNamespace].flatMap(listOf).length > 0;

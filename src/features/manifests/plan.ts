@@ -22,6 +22,8 @@ export interface Contents {
 /** What a cluster is to have. Every webhook in it that the operator serves has a local address. */
 export interface Plan extends Omit<Contents, 'installedCrds'> {
   readonly certs: ServingCerts | undefined;
+  /** With `--intercept`, the webhooks that the cluster calls through a relay, and the operator's port for them. */
+  readonly relayed?: { readonly webhooks: Contents['webhooks']; readonly port: number | undefined };
 }
 
 interface Circumstances {

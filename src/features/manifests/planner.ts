@@ -1,4 +1,5 @@
 import type { Run } from '../feature.js';
+import { interceptedBy } from '../intercept/feature.js';
 import { conversionOf, mergeCrds } from './conversion.js';
 import type { SetupOptions } from './options.js';
 import { callsService } from './other-objects.js';
@@ -12,11 +13,13 @@ export class Planner {
   readonly #given: SetupOptions;
   readonly #run: Run;
   readonly #tolerance: Tolerance;
+  readonly #relayHost: string | undefined;
   #certs: Promise<ServingCerts> | undefined;
   #statedPort: number | undefined;
   certsFolder: string | undefined;
 
-  constructor(given: SetupOptions, run: Run, tolerance: Tolerance) {
+  constructor(given: SetupOptions, run: Run, tolerance: Tolerance, relayHost: string | undefined) {
+    this.#relayHost = relayHost;
     this.#given = given;
     this.#run = run;
     this.#tolerance = tolerance;
@@ -29,14 +32,24 @@ export class Planner {
     const { warn } = this.#tolerance;
     const hasWebhooks = !!this.#given.webhooks;
     const areAskedFor = hasWebhooks && !this.#tolerance.covers('webhooks');
+    const port = this.#given.webhookPort || this.#statedPort;
     if (!isSandbox) {
+      const plain = { crds: contents.crds, webhooks: [], objects: [], certs: undefined };
+      const intercepted = interceptedBy(this.#given, this.#run);
+      // The cluster trusts only the certificate that the Deployment mounts.
+      if (!hasWebhooks || intercepted === 'deployment') return plain;
+      const certs = await this.#servingCerts();
+      if (intercepted) {
+        if (contents.webhooks.length === 0)
+          warn(`nothing is intercepted, because ${this.#given.webhooks} has no admission webhook`);
+        return { ...plain, certs, relayed: { webhooks: contents.webhooks, port } };
+      }
       if (areAskedFor) {
         warn(
-          'webhooks are not registered, because only the sandbox can call this machine: in any other cluster they would refuse writes for everyone. Use --sandbox to get admission calls.',
+          'webhooks are not registered, because this cluster cannot call your machine by itself. Add --intercept or --sandbox to get admission calls.',
         );
       }
-      const certs = hasWebhooks ? await this.#servingCerts() : undefined;
-      return { crds: contents.crds, webhooks: [], objects: [], certs };
+      return { ...plain, certs };
     }
 
     const crds = mergeCrds(contents.crds, contents.installedCrds);
@@ -51,14 +64,11 @@ export class Planner {
       warn(`found no webhook configuration in ${this.#given.webhooks}`);
     const certs = expectsCerts ? await this.#servingCerts() : undefined;
     const serves = isOff ? 'nothing' : hasWebhooks ? 'all' : converts ? 'conversion' : 'unknown';
-    return sandboxPlan(
-      { ...contents, crds },
-      { serves, certs, port: this.#given.webhookPort || this.#statedPort, warn },
-    );
+    return sandboxPlan({ ...contents, crds }, { serves, certs, port, warn });
   }
 
   async #servingCerts(): Promise<ServingCerts> {
-    const certs = await (this.#certs ??= provideServingCerts(this.#run));
+    const certs = await (this.#certs ??= provideServingCerts(this.#run, this.#relayHost));
     this.certsFolder = certs.folder;
     return certs;
   }

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { listOf } from '../../base/options/options.js';
 import type { Environment } from '../../base/processes/programs.js';
 import type { Run } from '../feature.js';
 
@@ -19,18 +20,19 @@ export interface ServingCerts {
 /**
  * The child gets a TMPDIR of its own, so the user's certificates are never touched and two runs do
  * not meet. Outside the sandbox the user's own are kept in use: the cluster may already trust them.
+ * `relayHost` is the name by which the cluster calls, with `--intercept`.
  */
-export async function provideServingCerts(run: Run): Promise<ServingCerts> {
+export async function provideServingCerts(run: Run, relayHost?: string): Promise<ServingCerts> {
   const { isSandbox, logger, workspace } = run;
   const env = await run.userEnvironment();
   const usual = join(env['TMPDIR'] || '/tmp', CERT_FOLDER);
-  if (!isSandbox && ['tls.crt', 'tls.key'].every((name) => existsSync(join(usual, name)))) {
+  if (!isSandbox && !relayHost && ['tls.crt', 'tls.key'].every((name) => existsSync(join(usual, name)))) {
     logger.info(`using your webhook certificates in ${usual}`);
     return { env: {} };
   }
   const { createAuthority } = await import('../../base/pki/authority.js');
   const authority = await createAuthority('kdevproxy webhooks');
-  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
+  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost', ...listOf(relayHost)]);
   const folder = workspace.folder('tmp');
   const certs = join(folder, CERT_FOLDER);
   await mkdir(certs, { recursive: true });

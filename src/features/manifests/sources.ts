@@ -45,15 +45,20 @@ export class Sources {
     this.#tolerance = tolerance;
     this.#workloads = workloads;
     const context = { ...given, environment: run.userEnvironment, warn: tolerance.warn };
-    const open = (paths: readonly string[], kinds?: RegExp) =>
+    const open = (paths: readonly string[], more: { kinds?: RegExp; isOwnPartEnough?: boolean } = {}) =>
       [...new Set(paths)].map((path) =>
-        isUrl(path) ? new RemoteFile(path, given, run.logger) : new ManifestPath(path, { ...context, kinds }),
+        isUrl(path)
+          ? new RemoteFile(path, given, run.logger)
+          : new ManifestPath(path, { ...context, ...more }),
       );
     this.#sources = {
-      crds: open(listOf(given.crds), /^CustomResourceDefinition$/),
-      webhooks: open(listOf(given.webhooks), WEBHOOK_KINDS),
+      crds: open(listOf(given.crds), { kinds: /^CustomResourceDefinition$/ }),
+      webhooks: open(listOf(given.webhooks), { kinds: WEBHOOK_KINDS }),
       apply: open(listOf(given.apply)),
-      own: open(workloads.map(({ source }) => relative('', source) || '.')),
+      own: open(
+        workloads.map(({ source }) => relative('', source) || '.'),
+        { isOwnPartEnough: true },
+      ),
     };
   }
 

@@ -10,7 +10,7 @@ import { inFile, invalidManifest, misspeltKind, nameOf } from './manifest.js';
 export const WEBHOOK_KINDS = /^(Mutating|Validating)WebhookConfiguration$/;
 const API_VERSION = 'admissionregistration.k8s.io/v1';
 /** Where controller-runtime listens. */
-const DEFAULT_PORT = 9443;
+export const DEFAULT_PORT = 9443;
 
 const HEAD_KEYS = new Set(['apiVersion', 'kind', 'metadata']);
 
@@ -88,11 +88,13 @@ export function localHostOf({ url }: ClientConfig): string | undefined {
   return given && ['127.0.0.1', '[::1]', 'localhost'].includes(given.hostname) ? given.host : undefined;
 }
 
+export const pathIn = ({ url, service }: ClientConfig): string =>
+  url ? new URL(url).pathname : (service?.path ?? '');
+
 /** A Service's port says nothing of the process behind it. A URL on this machine does. */
 export function localClientConfig(given: ClientConfig, { ca, port }: LocalServer): ClientConfig {
   const host = localHostOf(given) ?? `127.0.0.1:${port || DEFAULT_PORT}`;
-  const path = given.url ? new URL(given.url).pathname : (given.service?.path ?? '');
-  return { url: `https://${host}${path}`, caBundle: btoa(ca) };
+  return { url: `https://${host}${pathIn(given)}`, caBundle: btoa(ca) };
 }
 
 export function withLocalAddresses(given: WebhookConfiguration, server: LocalServer): WebhookConfiguration {

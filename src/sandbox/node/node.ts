@@ -53,10 +53,21 @@ export function planNodes(options: NodeOptions): NodePlan {
     const warnOnce = onceEach(logger);
     const warn = (message: string) => warnOnce(printable(message));
     const server = { url, ca: credentials.ca };
-    const host: Host = { client, signal, logger, warn, rules, watchdog, folder, claimsFolder, server };
+    const host: Host = {
+      client,
+      signal,
+      logger,
+      warn,
+      rules,
+      watchdog,
+      folder,
+      claimsFolder,
+      server,
+      egress: egress.socketPath,
+    };
     const pods = cleanup.use(new Pods(host));
     cleanup.defer(close);
-    await serveEgress(egress.socketPath, pods, createKubelet(credentials.serving, pods), cleanup);
+    await serveEgress(host, pods, createKubelet(credentials.serving, pods), cleanup);
     const [count] = await Promise.all([registerNodes(host, options.nodeCount), addDefaultClass(host)]);
 
     Promise.all([

@@ -8,6 +8,7 @@ import { Bubblewrap } from '../../../pod/bubblewrap.js';
 import { forThisMachine } from '../../../pod/local-variables.js';
 import { neededPaths, planMounts } from '../../../pod/mount-plan.js';
 import { PodFiles } from '../../../pod/pod-files.js';
+import { RELAY_LABEL } from '../../../pod/relay/contract.js';
 import { Sources } from '../../../pod/sources.js';
 import { Pod as PodInputs } from '../../../pod/spec.js';
 import { expand, type Origin, type Variables, variablesOf } from '../../../pod/variables.js';
@@ -105,6 +106,7 @@ export class Home {
       KDEVPROXY_POD: pod.metadata.name,
       KDEVPROXY_NAMESPACE: pod.metadata.namespace,
       KDEVPROXY_ROOT: this.#root,
+      KDEVPROXY_EGRESS: pod.metadata.labels?.[RELAY_LABEL] ? this.#host.egress : undefined,
     };
     return startCommand(invocation, this.#wrapper, env, this.#host);
   }

@@ -12,6 +12,8 @@ export interface Host extends Simulation {
   readonly claimsFolder: string;
   /** The cluster's own API server. */
   readonly server: { readonly url: string; readonly ca: string };
+  /** The Unix socket through which the API server, and the relay, reach Pods. */
+  readonly egress: string;
   /** Says each thing once. */
   readonly warn: (message: string) => void;
 }

@@ -10,9 +10,12 @@ import type { CleanupStack } from '../../../base/cleanup.js';
 import { explain } from '../../../base/errors.js';
 import { ignore } from '../../../base/ignore.js';
 import { splice } from '../../../http/listener/tunnel.js';
+import type { KubeClient } from '../../../kube/client.js';
 import { BALANCER_NETWORK, KUBELET, POD_NETWORK } from '../addresses.js';
+import type { Host } from '../containers/host.js';
 import { dial } from '../containers/ports.js';
 import type { Pods } from '../pods.js';
+import { endpointOf, SERVICE_HOST } from './services.js';
 
 const CONNECTED = 'HTTP/1.1 200 OK\r\n\r\n';
 
@@ -32,17 +35,22 @@ export function planEgress(folder: string): { flags: string[]; socketPath: strin
   return { flags: [`--egress-selector-config-file=${file}`, '--enable-aggregator-routing=true'], socketPath };
 }
 
-async function reach(host: string, port: number, pods: Pods): Promise<Socket> {
-  // An ExternalName Service may lead to this machine, or to any other.
-  if (![POD_NETWORK, BALANCER_NETWORK].some((network) => host.startsWith(`${network}.`)))
-    return dial(port, host);
-  const pod = pods.at(host, port);
+async function toPod(address: string, port: number, pods: Pods): Promise<Socket> {
+  const pod = pods.at(address, port);
   if (!pod) throw new Error('no Pod has this address');
   return pod.connect(port);
 }
 
+async function reach(host: string, port: number, pods: Pods, client: KubeClient): Promise<Socket> {
+  if (SERVICE_HOST.test(host)) return toPod(...(await endpointOf(client, host, port)), pods);
+  // An ExternalName Service may lead to this machine, or to any other.
+  if (![POD_NETWORK, BALANCER_NETWORK].some((network) => host.startsWith(`${network}.`)))
+    return dial(port, host);
+  return toPod(host, port, pods);
+}
+
 export async function serveEgress(
-  socketPath: string,
+  { egress: socketPath, client }: Host,
   pods: Pods,
   toKubelet: (connection: Duplex) => void,
   cleanup: CleanupStack,
@@ -53,7 +61,7 @@ export async function serveEgress(
     if (url === `${KUBELET.address}:${KUBELET.port}`)
       return void caller.write(CONNECTED, () => toKubelet(caller));
     const [, host = '', port] = /^\[?(.*?)\]?:(\d+)$/.exec(url) ?? [];
-    reach(host, Number(port), pods).then(
+    reach(host, Number(port), pods, client).then(
       (far) => caller.write(CONNECTED, () => splice(caller, far)),
       // The API server passes on only the status line.
       (error: unknown) => caller.end(`HTTP/1.1 502 ${explain(error).replace(/[^ -~]/g, '?')}\r\n\r\n`),

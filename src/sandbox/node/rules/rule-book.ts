@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { type Logger, onceEach, printable } from '../../../base/logger.js';
 import { fits, ruleToPaste, type Subject } from './matching.js';
+import { relayRuleFor } from './relay.js';
 import { type CheckedExecRule, type CheckedRule, parseRules } from './rules.js';
 
 const CALLS = { exec: 'an exec in', logs: 'a call for the log of', ports: 'a connection to' };
@@ -50,7 +51,7 @@ export class RuleBook {
   }
 
   ruleFor(container: Subject): CheckedRule | undefined {
-    return this.#use(this.#rules.find((rule) => fits(rule, container)));
+    return relayRuleFor(container) ?? this.#use(this.#rules.find((rule) => fits(rule, container)));
   }
 
   execRuleFor(container: Subject, args: readonly string[]): CheckedExecRule | undefined {

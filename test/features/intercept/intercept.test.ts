@@ -1,0 +1,273 @@
+import { readFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
+import { expect } from 'chai';
+import { type ProxyOptions, startProxy } from '../../../src/index.js';
+import { freePort } from '../../../src/sandbox/loopback.js';
+import { isReady } from '../../sandbox/node/support.js';
+import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { eventually, failureOf } from '../../support/far-end.js';
+import { keptLog } from '../../support/log.js';
+import { startCli } from '../../support/processes.js';
+import {
+  ADMISSION,
+  CLUSTER,
+  openRemote,
+  type Remote,
+  startWebhook,
+  webhookConfiguration,
+} from './support.js';
+
+describe('--intercept', () => {
+  let remote: Remote;
+  before(async () => {
+    remote = await openRemote();
+  });
+  after(() => remote.close());
+
+  async function open(options: ProxyOptions) {
+    const log = keptLog();
+    const kubeconfig = remote.sandbox.kubeconfigPath;
+    const given = {
+      kubeconfig,
+      intercept: true,
+      logger: log.logger,
+      serviceAccount: false as const,
+      ...options,
+    };
+    return { ...log, proxy: closeAfterTest(await startProxy(given)) };
+  }
+
+  async function serve(...args: string[]) {
+    const running = startCli(['serve', '--port=0', '--intercept', ...args], {
+      env: { KUBECONFIG: remote.sandbox.kubeconfigPath },
+    });
+    afterTest(() => running.child.kill('SIGCONT'));
+    await running.waitFor(/intercepting /);
+    return running;
+  }
+
+  describe('with --deployment', () => {
+    async function deployed() {
+      const shop = await remote.deploy();
+      await eventually(async () => (await shop.decider()) === 'deployed');
+      const local = closeAfterTest(await startWebhook('local', remote.keys));
+      const { deployment } = shop;
+      return {
+        ...shop,
+        local,
+        before: await shop.snapshot(),
+        options: { deployment, besideDeployed: true, webhookPort: local.port },
+        flags: [
+          '--deployment',
+          deployment,
+          '--beside-deployed',
+          '--no-service-account',
+          `--webhook-port=${local.port}`,
+        ],
+      };
+    }
+
+    it('takes the calls, holds one during a restart, and leaves all as it was', async () => {
+      const shop = await deployed();
+      await remote.api.make(shop.policies, { metadata: { name: 'closed' }, spec: { podSelector: {} } });
+      const { proxy, warnings } = await open(shop.options);
+      // The API server still has the connection on which the deployed copy has just answered.
+      expect(await shop.decider()).to.equal('local');
+      expect(warnings).to.eql([]);
+      const { items } = (await remote.api.get(shop.relayPods)).body;
+      expect(items.map(({ spec }: any) => [spec.automountServiceAccountToken, spec.volumes])).to.eql([
+        [false, undefined],
+        [false, undefined],
+      ]);
+      expect((await remote.api.get(shop.policies)).body.items).to.have.length(3);
+
+      shop.local.close();
+      // The API server has to notice that its connection has ended.
+      await pause(300);
+      const restarted = pause(700).then(async () =>
+        closeAfterTest(await startWebhook('changed', remote.keys, shop.local.port)),
+      );
+
+      expect(await shop.decider()).to.equal('changed');
+
+      // An operator that stays down leaves its calls to the deployed copy, and gets them back.
+      (await restarted).close();
+      await eventually(async () => (await shop.decider()) === 'deployed');
+      expect(warnings.join()).to.include(`nothing listens on 127.0.0.1:${shop.local.port}`);
+      closeAfterTest(await startWebhook('back', remote.keys, shop.local.port));
+      await eventually(async () => (await pause(150), (await shop.decider()) === 'back'));
+
+      await proxy.close();
+      expect(await shop.decider()).to.equal('deployed');
+      expect(await shop.snapshot()).to.eql(shop.before);
+      await shop.untilNoRelay();
+    });
+
+    it('keeps the cluster working while the laptop sleeps and a Pod is evicted, and names it to a colleague', async () => {
+      const shop = await deployed();
+      const laptop = await serve(...shop.flags);
+      expect(await shop.decider()).to.equal('local');
+      const refusal = await failureOf(open(shop.options));
+      expect(refusal.code).to.equal('PLACE_TAKEN');
+      expect(refusal.message).to.match(
+        new RegExp(`^${userInfo().username}@.*pid ${laptop.child.pid}. intercepts`),
+      );
+
+      laptop.child.kill('SIGSTOP');
+      await eventually(async () => (await shop.decider()) === 'deployed');
+      const names: string[] = (await remote.api.get(shop.relayPods)).body.items.map(
+        ({ metadata }: any) => metadata.name,
+      );
+      const evict = (name: string) =>
+        remote.api.create(shop.core(`pods/${name}/eviction`), {
+          apiVersion: 'policy/v1',
+          kind: 'Eviction',
+          metadata: { name },
+        });
+      const deciders = new Set<string>();
+      for (const name of names) {
+        await eventually(async () => (await evict(name)).status === 201);
+        await eventually(async () => {
+          deciders.add(await shop.decider());
+          await pause(200);
+          const { items } = (await remote.api.get(shop.relayPods)).body;
+          return items.every((pod: any) => pod.metadata.name !== name && isReady(pod));
+        });
+      }
+      expect([...deciders]).to.eql(['deployed']);
+
+      laptop.child.kill('SIGCONT');
+      await eventually(async () => (await pause(150), (await shop.decider()) === 'local'));
+      expect((await laptop.stop()).status).to.equal(0);
+      expect(await shop.snapshot()).to.eql(shop.before);
+    });
+
+    it('is repaired after SIGKILL by the next run, with or without the flag', async () => {
+      const shop = await deployed();
+      await (await serve(...shop.flags)).stop('SIGKILL');
+      await eventually(async () => (await shop.decider()) === 'deployed');
+      const second = await serve(...shop.flags);
+      expect(second.seen.stderr).to.include('has left its relay behind');
+      expect(await shop.decider()).to.equal('local');
+      await second.stop('SIGKILL');
+
+      const { lines } = await open({ ...shop.options, intercept: false });
+      expect(lines.join()).to.include('ended the interception');
+      expect(await shop.snapshot()).to.eql(shop.before);
+      expect(await shop.decider()).to.equal('deployed');
+      await shop.untilNoRelay();
+    });
+
+    it('says when GitOps takes the Service back, which needs no force', async () => {
+      const shop = await deployed();
+      const { proxy, warnings } = await open(shop.options);
+      await remote.apply(shop.servicePath, shop.service);
+      await eventually(() => warnings.length > 0);
+      expect(warnings[0]).to.include(`gitops has taken the Service ${shop.namespace}/webhook back`);
+      await proxy.close();
+      const [service, hooks] = await shop.snapshot();
+      service!.metadata.managedFields[0].time = shop.before[0]!.metadata.managedFields[0].time;
+      expect([service, hooks]).to.eql(shop.before);
+    });
+
+    it('gives the Service back when someone deletes the relay', async () => {
+      const shop = await deployed();
+      const { proxy, warnings } = await open(shop.options);
+      await remote.api.delete(`${shop.deployments}?labelSelector=kdevproxy/relay`);
+      await remote.api.until(shop.servicePath, ({ spec }) => spec.selector.app === 'operator');
+      expect(warnings.join()).to.include('its relay was deleted');
+      await proxy.close();
+      expect(await shop.snapshot()).to.eql(shop.before);
+    });
+
+    it('moves nothing for a missing right, a guard or a refused image', async () => {
+      const shop = await deployed();
+      const { resourceVersion } = (await remote.api.get(shop.servicePath)).body.metadata;
+      const rbac = `/apis/rbac.authorization.k8s.io/v1/namespaces/${shop.namespace}`;
+      const { name, token } = await remote.sandbox.addUser('member', { cluster: CLUSTER });
+      const rules = [
+        { apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list', 'watch', 'create', 'patch'] },
+      ];
+      await remote.api.make(`${rbac}/roles`, { metadata: { name }, rules });
+      const binding = { roleRef: { kind: 'Role', name }, subjects: [{ kind: 'User', name }] };
+      await remote.api.make(`${rbac}/rolebindings`, { metadata: { name }, ...binding });
+      const config = readFileSync(remote.sandbox.kubeconfigPath, 'utf8').replaceAll(
+        remote.sandbox.token,
+        token,
+      );
+      const kubeconfig = join(tempFolder({ config }), 'config');
+      expect((await failureOf(open({ ...shop.options, kubeconfig }))).message).to.equal(
+        `--intercept needs rights that you lack: delete deployments.apps in ${shop.namespace}`,
+      );
+      expect((await failureOf(open({ ...shop.options, dryRun: true }))).code).to.equal('GUARD_REFUSED');
+
+      await remote.api.make(shop.core('resourcequotas'), {
+        metadata: { name: 'full' },
+        spec: { hard: { pods: 1 } },
+      });
+      expect((await failureOf(open(shop.options))).message).to.match(/relay cannot start.*exceeded quota/);
+      expect((await remote.api.get(shop.servicePath)).body.metadata.resourceVersion).to.equal(
+        resourceVersion,
+      );
+      await shop.untilNoRelay();
+    });
+  });
+
+  describe('with --webhooks', () => {
+    const registered = `${ADMISSION}/mutatingwebhookconfigurations?labelSelector=kdevproxy/relay`;
+    const service = { namespace: 'system', name: 'webhook-service', path: '/mutate' };
+    const webhooksFile = () =>
+      join(
+        tempFolder({ 'hooks.json': JSON.stringify(webhookConfiguration('marks', { service })) }),
+        'hooks.json',
+      );
+
+    async function localWebhook(log: string, port: number) {
+      const folder = /webhook certificates are in (\S+),/.exec(log)![1]!;
+      const [cert = '', key = ''] = ['tls.crt', 'tls.key'].map((name) =>
+        readFileSync(join(folder, name), 'utf8'),
+      );
+      return closeAfterTest(await startWebhook('local', { cert, key }, port));
+    }
+
+    it('registers them for one namespace, so that they are passed over when the laptop has gone', async () => {
+      const [mine, theirs] = [await remote.newNamespace(), await remote.newNamespace()];
+      const [webhooks, webhookPort] = [webhooksFile(), await freePort()];
+      const laptop = await serve(
+        '--webhooks',
+        webhooks,
+        '-n',
+        mine.namespace,
+        `--webhook-port=${webhookPort}`,
+      );
+      const first = await localWebhook(laptop.seen.stderr, webhookPort);
+      await eventually(async () => (await mine.decider()) === 'local');
+      expect(await theirs.decider()).to.equal('nobody');
+      const [{ metadata }] = (await remote.api.get(registered)).body.items;
+      expect(metadata.name).to.match(new RegExp(`^kdevproxy-${userInfo().username}-marks-`));
+      const options = { webhooks, webhookPort, writeNamespace: mine.namespace };
+      expect((await failureOf(open(options))).message).to.include(
+        `pid ${laptop.child.pid}) intercepts the webhooks`,
+      );
+
+      await laptop.stop('SIGKILL');
+      first.close();
+      expect(await mine.decider()).to.equal('nobody');
+
+      const { proxy, lines } = await open(options);
+      await localWebhook(lines.join('\n'), webhookPort);
+      await eventually(async () => (await mine.decider()) === 'local');
+      expect((await remote.api.get(registered)).body.items).to.have.length(1);
+      await proxy.close();
+      expect((await remote.api.get(registered)).body.items).to.eql([]);
+      await mine.untilNoRelay();
+    });
+
+    it('needs a namespace, and something to intercept', async () => {
+      expect((await failureOf(open({ webhooks: webhooksFile() }))).hint).to.include('-n NAMESPACE');
+      expect((await failureOf(open({}))).message).to.equal('--intercept needs --deployment or --webhooks');
+    });
+  });
+});
