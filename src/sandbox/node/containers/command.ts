@@ -12,6 +12,8 @@ import { type Group, startGroup } from '../../../base/processes/group.js';
 import type { Environment } from '../../../base/processes/programs.js';
 import type { Host } from './host.js';
 
+const PAIRS_AT_ONCE = 16;
+
 export interface Invocation {
   /** From a rule. Nothing else is ever given to the shell to read. */
   readonly run: string;
@@ -48,11 +50,19 @@ function withArguments(run: string): string {
   return isOwnProgram ? `exec ${word} "$@"` : run;
 }
 
+/** Made many at a time, because starting `mkfifo` costs as much as starting the command. */
+const sparePipes = new WeakMap<Host, string[]>();
+
 /** Node gives a child sockets, and on Linux `/dev/stdout`, where many containers log, cannot be opened then. */
-async function outputPipes(folder: string): Promise<{ ours: Readable; theirs: number }[]> {
-  const paths = [randomUUID(), randomUUID()].map((name) => join(folder, name));
-  await promisify(execFile)('mkfifo', paths, { env: { PATH: `/usr/bin:/bin:${process.env['PATH']}` } });
-  return paths.map((path) => {
+async function outputPipes(host: Host): Promise<{ ours: Readable; theirs: number }[]> {
+  const spare = sparePipes.get(host) ?? [];
+  sparePipes.set(host, spare);
+  if (spare.length === 0) {
+    const made = Array.from({ length: 2 * PAIRS_AT_ONCE }, () => join(host.folder, randomUUID()));
+    await promisify(execFile)('mkfifo', made, { env: { PATH: `/usr/bin:/bin:${process.env['PATH']}` } });
+    spare.push(...made);
+  }
+  return spare.splice(0, 2).map((path) => {
     const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     const theirs = openSync(path, constants.O_WRONLY);
     rmSync(path);
@@ -65,10 +75,11 @@ export async function startCommand(
   { run, args, graceMs }: Invocation,
   wrapper: readonly string[],
   env: Environment,
-  { folder, rules, watchdog }: Host,
+  host: Host,
 ): Promise<RunningCommand> {
+  const { rules, watchdog } = host;
   const [program = '', ...rest] = [...wrapper, '/bin/sh', '-c', withArguments(run), 'sh', ...args];
-  const pipes = await outputPipes(folder);
+  const pipes = await outputPipes(host);
   const [outputs, theirs] = [pipes.map(({ ours }) => ours), pipes.map((pipe) => pipe.theirs)];
   const drained = Promise.allSettled(outputs.map((output) => finished(output)));
   const group = await startGroup(
