@@ -197,7 +197,9 @@ function listen(port: number, host: string | undefined, accept: (socket: Socket)
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
     accept(socket.on('error', ignore)),
   );
-  const place = egress ? { port: Number(env[`KDEVPROXY_PORT_${port}`]), host: '127.0.0.1' } : { port, host };
+  // As a process, it shares the machine's ports.
+const local = env[`KDEVPROXY_PORT_${port}`];
+const place = local || egress ? { port: Number(local), host: '127.0.0.1' } : { port, host };
   return once(server.listen(place), 'listening');
 }
 

@@ -28,6 +28,7 @@ export async function startWebhook(word: string, keys: KeyPair, port = 0) {
   await once(server.listen(port, '127.0.0.1'), 'listening');
   return {
     port: (server.address() as AddressInfo).port,
+    hangUp: () => server.closeIdleConnections(),
     close: () => server.close().closeAllConnections(),
   };
 }
@@ -141,7 +142,7 @@ export async function openRemote(namespaceCount = 16) {
   }
 
   const close = () => sandbox.close().finally(deployed.close);
-  return { sandbox, api, keys, apply, newNamespace, deploy, close };
+  return { sandbox, api, keys, deployed, apply, newNamespace, deploy, close };
 }
 
 export type Remote = Awaited<ReturnType<typeof openRemote>>;
