@@ -3,7 +3,7 @@ import { explain } from '../base/errors.js';
 import { adminClient } from './client.js';
 import { CREDENTIAL_FLAGS, type Credentials } from './credentials.js';
 import { ETCD_URL, etcdPrefixOf } from './etcd.js';
-import { freePort } from './loopback.js';
+import { freePort } from '../base/loopback.js';
 import { type Program, type ProgramOptions, startProgram, untilReady } from './program.js';
 
 const MAX_ATTEMPTS = 5;

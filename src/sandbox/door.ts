@@ -1,6 +1,6 @@
 import { connect, createServer, type Socket } from 'node:net';
 import { ignore } from '../base/ignore.js';
-import { listenOnLoopback, OpenSockets } from './loopback.js';
+import { listenOnLoopback, OpenSockets } from '../base/loopback.js';
 
 /** A port on loopback that stands for an API server, which need not run yet. */
 export interface Door {

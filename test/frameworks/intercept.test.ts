@@ -80,7 +80,9 @@ describe('--intercept, with a kubebuilder operator', function () {
     edit(join(cwd, 'api/v2/widget_conversion.go'), '"converted"', '"converted-here"');
     const [webhookPort, metricsPort] = [`--webhook-port=${await freePort()}`, await freePort()];
     const own = ['--leader-elect', webhookPort, '--health-probe-bind-address=0', `--metrics-bind-address=127.0.0.1:${metricsPort}`];
-    const laptop = start(cwd, ['--deployment', `${SYSTEM}/widgets-controller-manager`, '--intercept', '.', '--', ...own]);
+    // A process has this machine's hostname, so its Lease is not named after the Pod.
+const lease = await kubectl(`-n ${SYSTEM} get leases -o=jsonpath={.items[0].metadata.name}`);
+const laptop = start(cwd, ['--deployment', `${SYSTEM}/widgets-controller-manager`, '--lease', lease, '--intercept', '.', '--', ...own]);
     await laptop.waitFor(/Starting workers/, 1, PATIENCE_MS);
     await eventually(async () => (await verdict('one')) === 'from-the-laptop');
     await kubectl('annotate widgets.v1.demo.example.com stored changed=yes');

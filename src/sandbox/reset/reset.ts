@@ -4,7 +4,7 @@ import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
 import { isLease, isWrite } from '../../kube/request-info.js';
 import type { OpenSandbox } from '../open.js';
 import type { SandboxControls } from '../sandbox.js';
-import { Turns } from '../turns.js';
+import { Turns } from '../../base/turns.js';
 import { ResettableCluster, Unsettled } from './cluster.js';
 
 function failureTo(verb: string, cause: unknown): KdevproxyError {
