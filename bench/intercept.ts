@@ -42,7 +42,10 @@ try {
   const { origin, port } = new URL(remote.sandbox.front.origin);
   const link = await startSlowLink({ port: Number(port), roundTripMs: ROUND_TRIP_MS });
   afterRun(() => link.close());
-  const config = readFileSync(remote.sandbox.kubeconfigPath, 'utf8').replaceAll(origin, `https://127.0.0.1:${link.port}`);
+  const config = readFileSync(remote.sandbox.kubeconfigPath, 'utf8').replaceAll(
+    origin,
+    `https://127.0.0.1:${link.port}`,
+  );
   const local = await startWebhook('local', remote.keys);
   afterRun(local.close);
   const proxy = await timed(

@@ -1,9 +1,9 @@
 import { onAbort } from '../base/abort.js';
 import { explain } from '../base/errors.js';
+import { freePort } from '../base/loopback.js';
 import { adminClient } from './client.js';
 import { CREDENTIAL_FLAGS, type Credentials } from './credentials.js';
 import { ETCD_URL, etcdPrefixOf } from './etcd.js';
-import { freePort } from '../base/loopback.js';
 import { type Program, type ProgramOptions, startProgram, untilReady } from './program.js';
 
 const MAX_ATTEMPTS = 5;

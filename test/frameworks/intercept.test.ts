@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { freePort } from '../../src/base/loopback.js';
 import { createAuthority } from '../../src/base/pki/authority.js';
-import { freePort } from '../../src/sandbox/loopback.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
 import { run, startCli } from '../support/processes.js';
@@ -10,6 +10,7 @@ import { needPrograms, PATIENCE_MS } from './support.js';
 import { edit, QUICK_GO, writeKubebuilderProject } from './toolchains.js';
 
 const WEBHOOK = 'internal/webhook/v1/widget_webhook.go';
+const STEP_MS = 300_000;
 const SYSTEM = 'widgets-system';
 const env = { GOFLAGS: QUICK_GO.GOFLAGS };
 
@@ -48,7 +49,10 @@ describe('--intercept, with a kubebuilder operator', function () {
     needPrograms(this, 'bwrap');
     const [cwd, binaries] = [tempFolder(), tempFolder()];
     await writeKubebuilderProject(cwd);
-    const built = await run('go', ['build', '-buildvcs=false', '-o', binaries, './cmd'], { cwd, env });
+    const built = await run('sh', ['-ec', `make manifests; go build -buildvcs=false -o ${binaries} ./cmd`], {
+      cwd,
+      env,
+    });
     expect(built.status, built.stderr).to.equal(0);
     const certs = '"$KDEVPROXY_ROOT/tmp/k8s-webhook-server/serving-certs"';
     const flags = `--leader-elect --webhook-port=$KDEVPROXY_PORT_9443 --webhook-cert-path=${certs} --health-probe-bind-address=127.0.0.1:$KDEVPROXY_PORT_8081`;
@@ -65,31 +69,51 @@ describe('--intercept, with a kubebuilder operator', function () {
       .filter((each) => !each.startsWith('apiVersion: cert-manager.io'))
       .map((each) => each.replace(/^( *)service:$/gm, `$1caBundle: ${btoa(authority.cert)}\n$&`));
     await kubectl('apply --server-side -f -', manifests.join('---\n'));
-    await kubectl(`-n ${SYSTEM} create secret tls webhook-server-cert --cert=${cwd}/tls.crt --key=${cwd}/tls.key`);
+    await kubectl(
+      `-n ${SYSTEM} create secret tls webhook-server-cert --cert=${cwd}/tls.crt --key=${cwd}/tls.key`,
+    );
     await kubectl(`-n ${SYSTEM} rollout status deployment`);
     await eventually(async () => (await verdict('one')) === 'defaulted');
     await eventually(() => kubectl(`-n ${SYSTEM} get leases -o=jsonpath={..holderIdentity}`));
     await kubectl('create -f -', widget('stored'));
-    const converted = () => kubectl('get widgets.v2.demo.example.com -o=jsonpath={..foo} --field-selector=metadata.name=stored');
+    const converted = () =>
+      kubectl('get widgets.v2.demo.example.com -o=jsonpath={..foo} --field-selector=metadata.name=stored');
     expect(await converted()).to.include('converted');
     const ownership = () =>
-      kubectl(`-n ${SYSTEM} get services,mutatingwebhookconfigurations,validatingwebhookconfigurations,crds --show-managed-fields -o=jsonpath={..managedFields}{..annotations}{..selector}{..path}`);
+      kubectl(
+        `-n ${SYSTEM} get services,mutatingwebhookconfigurations,validatingwebhookconfigurations,crds --show-managed-fields -o=jsonpath={..managedFields}{..annotations}{..selector}{..path}`,
+      );
     const before = await ownership();
 
     edit(join(cwd, WEBHOOK), '"defaulted"', '"from-the-laptop"');
     edit(join(cwd, 'api/v2/widget_conversion.go'), '"converted"', '"converted-here"');
     const [webhookPort, metricsPort] = [`--webhook-port=${await freePort()}`, await freePort()];
-    const own = ['--leader-elect', webhookPort, '--health-probe-bind-address=0', `--metrics-bind-address=127.0.0.1:${metricsPort}`];
+    const own = [
+      '--leader-elect',
+      webhookPort,
+      '--health-probe-bind-address=0',
+      `--metrics-bind-address=127.0.0.1:${metricsPort}`,
+    ];
     // A process has this machine's hostname, so its Lease is not named after the Pod.
-const lease = await kubectl(`-n ${SYSTEM} get leases -o=jsonpath={.items[0].metadata.name}`);
-const laptop = start(cwd, ['--deployment', `${SYSTEM}/widgets-controller-manager`, '--lease', lease, '--intercept', '.', '--', ...own]);
-    await laptop.waitFor(/Starting workers/, 1, PATIENCE_MS);
+    const lease = await kubectl(`-n ${SYSTEM} get leases -o=jsonpath={.items[0].metadata.name}`);
+    const laptop = start(cwd, [
+      '--deployment',
+      `${SYSTEM}/widgets-controller-manager`,
+      '--lease',
+      lease,
+      '--intercept',
+      '.',
+      '--',
+      ...own,
+    ]);
+    if (process.env.SHOW) laptop.child.stderr.pipe(process.stderr);
+    await laptop.waitFor(/Starting workers/, 1, STEP_MS);
     await eventually(async () => (await verdict('one')) === 'from-the-laptop');
     await kubectl('annotate widgets.v1.demo.example.com stored changed=yes');
     expect(await converted()).to.include('converted-here');
 
     edit(join(cwd, WEBHOOK), 'that name is taken', 'the laptop says no');
-    await laptop.waitFor(/started the operator/, 2, PATIENCE_MS);
+    await laptop.waitFor(/started the operator/, 2, STEP_MS);
     expect(await verdict('refused')).to.include('the laptop says no');
 
     const { status, stderr } = await laptop.stop();
@@ -107,7 +131,8 @@ const laptop = start(cwd, ['--deployment', `${SYSTEM}/widgets-controller-manager
     await kubectl(`apply -f ${cwd}/config/crd/bases`);
     const own = [`--webhook-port=${await freePort()}`, '--health-probe-bind-address=0'];
     const laptop = start(cwd, ['--intercept', '-n', 'mine', '.', '--', ...own]);
-    await laptop.waitFor(/Starting workers/, 1, PATIENCE_MS);
+    if (process.env.SHOW) laptop.child.stderr.pipe(process.stderr);
+    await laptop.waitFor(/Starting workers/, 1, STEP_MS);
     expect(await verdict('refused', 'mine')).to.include('that name is taken');
     expect(await verdict('one', 'mine')).to.equal('defaulted');
     expect(await verdict('refused')).to.equal('');

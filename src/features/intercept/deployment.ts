@@ -193,6 +193,7 @@ async function repairOnly(found: Survey, { logger }: Run): Promise<void> {
 export function activate(given: Options & { deployment: string }, run: Run): ActiveIntercept {
   const { logger } = run;
   const warn = onceEach(logger);
+  const inform = onceEach({ ...logger, warn: (message) => logger.info(message) });
   const routes = new Map<number, number>();
   let webhookPort: number | undefined;
 
@@ -247,8 +248,7 @@ export function activate(given: Options & { deployment: string }, run: Run): Act
       warn(
         `the API server may go on calling the deployed Pods until it has not called them for 90 s, or they restart. It could not be made to dial again: ${obstacle}`,
       );
-    const where = [...routes].map(([port, local]) => `port ${port} at 127.0.0.1:${local}`).join(', ');
-    logger.info(`intercepting the Service${services.length > 1 ? 's' : ''} ${services.join(', ')}: ${where}`);
+    logger.info(`intercepting the Service${services.length > 1 ? 's' : ''} ${services.join(', ')}`);
     reportTakeBacks(found, me, signal, run).catch(ignore);
   }
 
@@ -268,6 +268,7 @@ export function activate(given: Options & { deployment: string }, run: Run): Act
     async beforeLaunch(launch) {
       const local = given.webhookPort || webhookPortIn(launch.args);
       if (webhookPort && local) routes.set(webhookPort, local);
+      for (const [port, here] of routes) inform(`calls to the port ${port} come to 127.0.0.1:${here}`);
       return launch;
     },
   };

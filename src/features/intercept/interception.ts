@@ -71,10 +71,11 @@ export async function beginInterception(plan: Plan, run: Run): Promise<Intercept
   async function giveBack(): Promise<void> {
     ending.abort();
     ports.close();
-    await starting.catch(ignore);
+    const hasStarted = await starting.then(() => true, ignore);
     try {
       await handOver.run(handBack(handOver.state, plan));
       await relays.untilGone(me);
+      if (hasStarted) logger.info(`stopped intercepting ${title}, and removed the relay`);
     } catch (cause) {
       throw new KdevproxyError('API_ERROR', `cannot stop intercepting ${title}: ${explain(cause)}`, {
         hint: `The relay ${relays.namespace}/${me} stays, and the cluster works without you. Do not delete it: the next run clears it away.`,

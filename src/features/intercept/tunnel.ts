@@ -29,7 +29,7 @@ export class Tunnel {
 
   constructor(connection: Duplex, ports: LocalPorts) {
     this.#ports = ports;
-    this.#silence = setTimeout(() => setImmediate(() => connection.destroy()), SILENT_MS).unref();
+    this.#silence = setTimeout(() => connection.destroy(), SILENT_MS).unref();
     const beats = setInterval(() => this.send({}), BEAT_MS).unref();
     this.closed = new Promise((resolve) => connection.on('close', resolve)).then(() =>
       [beats, this.#silence].forEach(clearTimeout),

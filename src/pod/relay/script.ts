@@ -198,8 +198,8 @@ function listen(port: number, host: string | undefined, accept: (socket: Socket)
     accept(socket.on('error', ignore)),
   );
   // As a process, it shares the machine's ports.
-const local = env[`KDEVPROXY_PORT_${port}`];
-const place = local || egress ? { port: Number(local), host: '127.0.0.1' } : { port, host };
+  const local = env[`KDEVPROXY_PORT_${port}`];
+  const place = local || egress ? { port: Number(local), host: '127.0.0.1' } : { port, host };
   return once(server.listen(place), 'listening');
 }
 

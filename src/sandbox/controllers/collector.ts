@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import * as v from 'valibot';
 import { ignore } from '../../base/ignore.js';
+import { Turns } from '../../base/turns.js';
 import { poll } from '../../base/waiting.js';
 import type { KubeClient } from '../../kube/client.js';
-import { Turns } from '../../base/turns.js';
 
 const LOOK_EVERY_MS = 400;
 const START_LIMIT_MS = 120_000;

@@ -1,10 +1,10 @@
 import { explain, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
+import { Turns } from '../../base/turns.js';
 import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
 import { isLease, isWrite } from '../../kube/request-info.js';
 import type { OpenSandbox } from '../open.js';
 import type { SandboxControls } from '../sandbox.js';
-import { Turns } from '../../base/turns.js';
 import { ResettableCluster, Unsettled } from './cluster.js';
 
 function failureTo(verb: string, cause: unknown): KdevproxyError {

@@ -3,8 +3,8 @@ import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect } from 'chai';
+import { freePort } from '../../../src/base/loopback.js';
 import { type ProxyOptions, startProxy } from '../../../src/index.js';
-import { freePort } from '../../../src/sandbox/loopback.js';
 import { isReady } from '../../sandbox/node/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf } from '../../support/far-end.js';
@@ -13,7 +13,8 @@ import { startCli } from '../../support/processes.js';
 import { sharedSandbox } from '../../support/sandbox.js';
 import { east, mustCreate } from '../rbac/support.js';
 import { newDeployment } from '../stand-in/support.js';
-import { ADMISSION,
+import {
+  ADMISSION,
   CLUSTER,
   openRemote,
   type Remote,
@@ -218,28 +219,38 @@ describe('--intercept', () => {
   });
 
   it('names an image that cannot be pulled, and leaves nothing', async () => {
-  // With no controllers, the test can say what a kubelet would.
-  const { namespace, deployment, core } = await newDeployment();
-  const selector = { app: 'operator' };
-  const service = await mustCreate(core('services'), { metadata: { name: 'webhook' }, spec: { selector, ports: [{ port: 443 }] } });
-  const { kubeconfigPath: kubeconfig } = await sharedSandbox();
-  const failing = failureOf(open({ kubeconfig, deployment, relayImage: 'own.example/node:22' }));
-  const relays = async () => (await east.get(`/apis/apps/v1/namespaces/${namespace}/deployments?labelSelector=kdevproxy/relay`)).body.items;
-  await eventually(async () => (await relays()).length > 0);
-  const [{ spec }] = await relays();
-  const { metadata, spec: podSpec } = spec.template;
-  await mustCreate(core('pods'), { metadata: { ...metadata, name: 'relay' }, spec: { ...podSpec, serviceAccountName: 'operator' } });
-  const waiting = { reason: 'ErrImagePull', message: 'not found' };
-  const container = { name: 'relay', image: podSpec.containers[0].image, state: { waiting } };
-  await east.patch(core('pods/relay/status'), { status: { containerStatuses: [container] } });
-  await eventually(async () => (await relays()).length === 0);
-  await east.delete(core('pods/relay'));
-  const { message, hint } = await failing;
-  expect(`${message} ${hint}`).to.match(/cannot pull own.example.node:22 .ErrImagePull: not found.*--relay-image/);
-  expect((await east.get(core('services/webhook'))).body).to.eql(service);
-});
+    // With no controllers, the test can say what a kubelet would.
+    const { namespace, deployment, core } = await newDeployment();
+    const selector = { app: 'operator' };
+    const service = await mustCreate(core('services'), {
+      metadata: { name: 'webhook' },
+      spec: { selector, ports: [{ port: 443 }] },
+    });
+    const { kubeconfigPath: kubeconfig } = await sharedSandbox();
+    const failing = failureOf(open({ kubeconfig, deployment, relayImage: 'own.example/node:22' }));
+    const relays = async () =>
+      (await east.get(`/apis/apps/v1/namespaces/${namespace}/deployments?labelSelector=kdevproxy/relay`)).body
+        .items;
+    await eventually(async () => (await relays()).length > 0);
+    const [{ spec }] = await relays();
+    const { metadata, spec: podSpec } = spec.template;
+    await mustCreate(core('pods'), {
+      metadata: { ...metadata, name: 'relay' },
+      spec: { ...podSpec, serviceAccountName: 'operator' },
+    });
+    const waiting = { reason: 'ErrImagePull', message: 'not found' };
+    const container = { name: 'relay', image: podSpec.containers[0].image, state: { waiting } };
+    await east.patch(core('pods/relay/status'), { status: { containerStatuses: [container] } });
+    await eventually(async () => (await relays()).length === 0);
+    await east.delete(core('pods/relay'));
+    const { message, hint } = await failing;
+    expect(`${message} ${hint}`).to.match(
+      /cannot pull own.example.node:22 .ErrImagePull: not found.*--relay-image/,
+    );
+    expect((await east.get(core('services/webhook'))).body).to.eql(service);
+  });
 
-describe('with --webhooks', () => {
+  describe('with --webhooks', () => {
     const registered = `${ADMISSION}/mutatingwebhookconfigurations?labelSelector=kdevproxy/relay`;
     const service = { namespace: 'system', name: 'webhook-service', path: '/mutate' };
     const webhooksFile = () =>

@@ -2,32 +2,43 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
+import { Duplex } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { silentLogger } from '../../../src/base/logger.js';
+import { freePort } from '../../../src/base/loopback.js';
 import { LocalPorts } from '../../../src/features/intercept/local-ports.js';
 import { podTemplate } from '../../../src/features/intercept/relay-objects.js';
 import { Tunnel } from '../../../src/features/intercept/tunnel.js';
 import { relayScriptPath, STATUS_PORT, TUNNEL_PORT } from '../../../src/pod/relay/contract.js';
 import { expand } from '../../../src/pod/variables.js';
-import { freePort } from '../../../src/sandbox/loopback.js';
 import { afterTest, closeAfterTest } from '../../support/cleanup.js';
 import { eventually, listenForTest } from '../../support/far-end.js';
 import { start } from '../../support/processes.js';
 
 /** Says its word, and then sends back all that it gets, until the caller has finished. */
 const echoing = (word: string) =>
-  listenForTest(createServer({ allowHalfOpen: true }, (socket) => socket.write(word, () => socket.pipe(socket))));
+  listenForTest(
+    createServer({ allowHalfOpen: true }, (socket) => socket.write(word, () => socket.pipe(socket))),
+  );
 
 const dial = (port: number) => connect({ host: '127.0.0.1', port, allowHalfOpen: true });
 
 /** The Pod's own command line, which a sandbox never runs. */
 async function startRelay() {
   const port = await echoing('deployed');
-  const shape = { ports: [{ port }], podLabels: {}, placement: {}, service: {}, hasDeployed: true, policies: [] };
+  const shape = {
+    ports: [{ port }],
+    podLabels: {},
+    placement: {},
+    service: {},
+    hasDeployed: true,
+    policies: [],
+  };
   const deployed = { address: '127.0.0.1', name: 'relay', namespace: 'shop' };
   const script = readFileSync(relayScriptPath(), 'utf8');
-  const [container] = podTemplate('relay', shape, { image: 'node', script, isOpenShift: false, deployed }).spec.containers;
+  const [container] = podTemplate('relay', shape, { image: 'node', script, isOpenShift: false, deployed })
+    .spec.containers;
   const [calls, tunnel, status] = [await freePort(), await freePort(), await freePort()];
   const env = {
     KDEVPROXY_RELAY: container!.env[0]!.value,
@@ -42,7 +53,9 @@ async function startRelay() {
 
   async function connectLaptop(routes: [number, number][]) {
     const ports = closeAfterTest(new LocalPorts(new Map(routes), silentLogger, ''));
-    const connection = dial(tunnel).on('error', () => {});
+    // As a port-forward's connection is, a stream that is no socket.
+    const socket = dial(tunnel);
+    const connection = Duplex.from({ readable: socket, writable: socket }).on('error', () => {});
     afterTest(() => connection.destroy());
     const laptop = new Tunnel(connection, ports);
     await laptop.opened;
@@ -56,9 +69,13 @@ describe("the relay's script", () => {
   it('carries 20 calls at once whole, to the deployed Pods and to a laptop, also when one side has finished', async () => {
     const relay = await startRelay();
     async function expectEchoes(word: string) {
-      const bodies = Array.from({ length: 20 }, (_, index) => randomBytes(index === 0 ? 9_000_000 : index ** 4 - 1));
+      const bodies = Array.from({ length: 20 }, (_, index) =>
+        randomBytes(index === 0 ? 9_000_000 : index ** 4 - 1),
+      );
       const answers = await Promise.all(bodies.map((body) => buffer(relay.call().end(body))));
-      const isWhole = answers.map((answer, index) => answer.equals(Buffer.concat([Buffer.from(word), bodies[index]!])));
+      const isWhole = answers.map((answer, index) =>
+        answer.equals(Buffer.concat([Buffer.from(word), bodies[index]!])),
+      );
       expect(isWhole).not.to.include(false);
     }
     await expectEchoes('deployed');
@@ -78,7 +95,13 @@ describe("the relay's script", () => {
 
   it('outlives bytes that are not its protocol, and a caller that resets', async () => {
     const relay = await startRelay();
-    await once(dial(relay.tunnel).end('GET / HTTP/1.1\r\n\r\n').on('error', () => {}).resume(), 'close').catch(() => {});
+    await once(
+      dial(relay.tunnel)
+        .end('GET / HTTP/1.1\r\n\r\n')
+        .on('error', () => {})
+        .resume(),
+      'close',
+    ).catch(() => {});
     const caller = relay.call();
     await once(caller, 'data');
     caller.resetAndDestroy();

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { freePort } from '../../../src/sandbox/loopback.js';
+import { freePort } from '../../../src/base/loopback.js';
 import { runScript, widgetCrd } from '../../runner/support.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { failureOf } from '../../support/far-end.js';

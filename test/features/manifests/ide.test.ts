@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { freePort } from '../../../src/sandbox/loopback.js';
+import { freePort } from '../../../src/base/loopback.js';
 import { widgetCrd } from '../../runner/support.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { eventually } from '../../support/far-end.js';

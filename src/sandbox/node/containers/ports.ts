@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
-import { freePort } from '../../loopback.js';
+import { freePort } from '../../../base/loopback.js';
 
 /** Until its process listens, the system would give a port out again. */
 const promised = new Set<number>();
