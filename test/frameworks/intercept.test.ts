@@ -30,7 +30,7 @@ async function remoteCluster(files: Record<string, string> = {}) {
   return {
     kubectl,
     /** What the webhooks make of a new Widget: its default, or their refusal. */
-    async verdict(name: string, namespace = 'default'): Promise<string> {
+    verdict: async (name: string, namespace = 'default'): Promise<string> => {
       const words = `apply -n ${namespace} -f - --dry-run=server -o=jsonpath={.spec.foo}`.split(' ');
       const { stdout, stderr } = await attempt(words, widget(name));
       return stdout + stderr;

@@ -4,135 +4,26 @@ import * as v from 'valibot';
 import { explain, invalidOption, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
 import { onceEach, printable } from '../../base/logger.js';
-import type { Cluster } from '../../cluster/cluster.js';
 import { follow } from '../../kube/follow.js';
 import { PortForwarder } from '../../kube/port-forward.js';
-import { ifForbidden } from '../../kube/refusals.js';
 import { RELAY_LABEL } from '../../pod/relay/contract.js';
-import { itemsOf, type Pod, type Workload } from '../../pod/spec.js';
+import type { Pod, Workload } from '../../pod/spec.js';
 import type { Run } from '../feature.js';
 import { webhookPortIn } from '../manifests/webhooks.js';
 import { parseNamed } from '../stand-in/options.js';
-import {
-  chooseContainer,
-  findDeployment,
-  livePods,
-  nameOf,
-  titleOf,
-  workloadPath,
-} from '../stand-in/workload.js';
+import { findDeployment, livePods } from '../stand-in/workload.js';
 import type { ActiveIntercept, Options } from './feature.js';
 import { HandOver } from './hand-over.js';
-import { beginInterception, refuseIfLive, surveyRelays, targetOf } from './interception.js';
+import { beginInterception, refuseIfLive } from './interception.js';
 import { isChanged, Lendable, locate, MANAGER, noteOf } from './loan.js';
 import { LocalPorts } from './local-ports.js';
-import { type Loan, repair } from './machine.js';
-import { policiesFor } from './policies.js';
-import type { RelayShape } from './relay-objects.js';
+import { repair } from './machine.js';
 import { newRelayName, Relays } from './relays.js';
 import { checkRights, RELAY_RIGHTS } from './rights.js';
-import {
-  chooseServices,
-  reconnection,
-  redirection,
-  relayLabels,
-  selectorOf,
-  Service,
-  Template,
-} from './services.js';
+import { hasTraces, loansOf, shapeOf, survey, type Survey } from './survey.js';
 import type { Tunnel } from './tunnel.js';
 
-const CALLERS = {
-  MutatingWebhookConfiguration: '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations',
-  ValidatingWebhookConfiguration: '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations',
-  CRD: '/apis/apiextensions.k8s.io/v1/customresourcedefinitions',
-};
-const PLACEMENT = ['nodeSelector', 'tolerations', 'imagePullSecrets'];
 const REFUSAL_MS = 2000;
-
-const WithTemplate = v.object({ spec: v.object({ template: Template }) });
-
-/** What a start finds in the workload's namespace. */
-async function survey(cluster: Cluster, workload: Workload, given: Options) {
-  const relays = new Relays(cluster, workload.metadata.namespace);
-  const [{ spec }, { items }] = await Promise.all([
-    cluster.client.json('GET', workloadPath(workload), WithTemplate),
-    cluster.client
-      .json('GET', `${relays.path('services')}?labelSelector=!${RELAY_LABEL}`, itemsOf(Service))
-      .catch(
-        ifForbidden(
-          `list the Services of ${nameOf(workload)}`,
-          'Ask for that right, or leave out --intercept.',
-        ),
-      ),
-  ]);
-  const chosen = chooseServices(items, spec.template, chooseContainer(workload, given.container).name);
-  const [target, title] = [targetOf(`${workload.kind}/${workload.metadata.name}`), titleOf(workload)];
-  const noted = chosen.services.flatMap((service) => noteOf(service)?.relay ?? []);
-  const others = () => surveyRelays(relays, target, noted);
-  return { relays, target, title, template: spec.template, all: items, chosen, others };
-}
-
-type Survey = Awaited<ReturnType<typeof survey>>;
-
-/** The objects to change, and those on which an `abandoned` relay has left a change. */
-async function loansOf({ relays, all, chosen }: Survey, abandoned: readonly string[], reconnects: boolean) {
-  const isLeft = (object: Lendable) => abandoned.includes(noteOf(object)?.relay ?? '');
-  const services = all.filter((service) => chosen.services.includes(service) || isLeft(service));
-  const loans: Loan[] = services.map((service) => ({
-    path: `${relays.path('services')}/${service.metadata.name}`,
-    title: `the Service ${service.metadata.name}`,
-    changes: chosen.services.includes(service) ? redirection : () => [],
-    isOptional: false,
-  }));
-  const names = chosen.services.map(({ metadata }) => metadata.name);
-  const changes = (caller: Lendable) => (reconnects ? reconnection(caller, relays.namespace, names) : []);
-  const unseen: string[] = [];
-  const listing = Object.entries(reconnects || abandoned.length > 0 ? CALLERS : {}).map(
-    async ([kind, path]) => {
-      const list = await relays.client.json('GET', path, itemsOf(Lendable)).catch((error: unknown) => {
-        unseen.push(explain(error));
-      });
-      return (list?.items ?? [])
-        .filter((caller) => changes(caller).length > 0 || isLeft(caller))
-        .map(({ metadata: { name } }) => ({
-          path: `${path}/${name}`,
-          title: `the ${kind} ${name}`,
-          changes,
-          isOptional: true,
-        }));
-    },
-  );
-  return { loans: [...loans, ...(await Promise.all(listing)).flat()], services: names, unseen };
-}
-
-async function shapeOf(
-  { relays, template, chosen }: Survey,
-  workload: Workload,
-  me: string,
-): Promise<RelayShape> {
-  const { services, routes: ports } = chosen;
-  const selected = Object.fromEntries(services.flatMap((service) => Object.entries(selectorOf(service))));
-  const selector = { ...workload.spec.selector.matchLabels, ...selected };
-  const podLabels = relayLabels(selected, me);
-  return {
-    ports,
-    podLabels,
-    placement: Object.fromEntries(Object.entries(template.spec).filter(([key]) => PLACEMENT.includes(key))),
-    service: {
-      selector,
-      ports: ports.map(({ port }) => ({ name: `tcp-${port}`, port })),
-      publishNotReadyAddresses: services.some(({ spec }) => spec.publishNotReadyAddresses),
-    },
-    hasDeployed: true,
-    policies: policiesFor(
-      await relays.policies(),
-      me,
-      { podLabels, ports },
-      { ...template.metadata, selector },
-    ),
-  };
-}
 
 /** Refuses a relay that could not pass calls on. A port on which nothing listens has nothing to lose. */
 async function checkWayBack({ relays, chosen, title }: Survey, pod: Pod, tunnel: Tunnel): Promise<void> {
@@ -255,15 +146,15 @@ export function activate(given: Options & { deployment: string }, run: Run): Act
   return {
     async attach(cluster) {
       const named = parseNamed('--deployment', given.deployment);
+      const relays = new Relays(cluster, named.namespace ?? cluster.namespace);
+      if (!given.intercept && (cluster.whyBlocked('POST', relays.deployments) || !(await hasTraces(relays))))
+        return;
       const workload = await findDeployment(cluster, named, false);
-      if (given.intercept) return intercept(await survey(cluster, workload, given), workload);
-      // Who may not look has not intercepted, and has nothing to hear of.
-      const found = await survey(cluster, workload, given).catch(ignore);
-      if (!found || cluster.whyBlocked('POST', found.relays.deployments)) return;
-      await repairOnly(found, run).catch((error: unknown) => {
-        if (found.all.some(noteOf))
-          warn(`cannot end an interception that was left behind: ${explain(error)}`);
-      });
+      const found = await survey(cluster, workload, given);
+      if (given.intercept) return intercept(found, workload);
+      await repairOnly(found, run).catch((error: unknown) =>
+        warn(`cannot end an interception that was left behind: ${explain(error)}`),
+      );
     },
     async beforeLaunch(launch) {
       const local = given.webhookPort || webhookPortIn(launch.args);

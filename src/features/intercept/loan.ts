@@ -30,7 +30,8 @@ export type Lendable = v.InferOutput<typeof Lendable>;
 export type Field = readonly string[];
 
 const Note = v.object({
-  relay: v.string(),
+  // A run deletes the Deployment of this name, so it must be no other's.
+  relay: v.pipe(v.string(), v.regex(/^kdevproxy-relay-\w+$/)),
   changes: v.array(
     v.object({
       field: v.array(v.string()),

@@ -25,7 +25,7 @@ import {
   REPLICAS,
   TARGET_LABEL,
 } from './relay-objects.js';
-import { RelayDeployment, RelayPod, START_MS, whyNotReady } from './relay-status.js';
+import { isReady, RelayDeployment, RelayPod, START_MS, whyNotReady } from './relay-status.js';
 
 /** A laptop that none of its relay's Pods has heard for this long has gone. */
 const ABANDONED_MS = 15_000;
@@ -83,7 +83,7 @@ export class Relays {
     return (await listing.catch(unlessStatus(403)))?.items ?? [];
   }
 
-  /** The relay itself knows whether its laptop is there, so no two clocks are compared. */
+  /** The relay itself knows whether its laptop is there, and a clock decides only for one that never started. */
   async isAbandoned({ metadata }: RelayDeployment): Promise<boolean> {
     const { name, annotations, creationTimestamp } = metadata;
     if (annotations[CONDEMNED_BY] || hasCrashed(annotations[HOLDER] ?? '')) return true;
@@ -91,12 +91,13 @@ export class Relays {
     const timer = setTimeout(() => forwarder.close(), ASK_MS);
     const ask = async (pod: RelayPod) =>
       Number.parseInt(await text(await forwarder.connect(pod.metadata, STATUS_PORT)));
-    const asked = await Promise.all((await this.#pods(name)).map((pod) => ask(pod).catch(() => Number.NaN)));
+    const pods = await this.#pods(name);
+    const asked = await Promise.all(pods.map((pod) => ask(pod).catch(() => Number.NaN)));
     clearTimeout(timer);
     forwarder.close();
     const silences = asked.filter(Number.isFinite);
     if (silences.length > 0) return silences.every((ms) => ms > ABANDONED_MS);
-    return Date.now() - Date.parse(creationTimestamp) > START_MS;
+    return !pods.some(isReady) && Date.now() - Date.parse(creationTimestamp) > START_MS;
   }
 
   /** The Deployment comes first, paused, so that it owns all else and nothing can be left without it. */
@@ -139,11 +140,11 @@ export class Relays {
 
   async untilReady(name: string, signal: AbortSignal | undefined): Promise<void> {
     const began = performance.now();
-    const isReady = async () => {
+    const hasStarted = async () => {
       const [relay, pods] = await Promise.all([this.find(name), this.#pods(name)]);
       return !whyNotReady(relay, pods, performance.now() - began);
     };
-    await poll(isReady, { pauseMs: 100, maxPauseMs: 400, signal });
+    await poll(hasStarted, { pauseMs: 100, maxPauseMs: 400, signal });
   }
 
   async condemn(name: string): Promise<void> {

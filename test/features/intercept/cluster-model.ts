@@ -98,7 +98,7 @@ export class ClusterModel {
     const isDead = (relay: string) =>
       misjudges || !this.relays.has(relay) || !this.#runs.some(({ terms }) => terms.me === relay);
     const abandoned = [...new Set([...this.relays.keys(), ...noted])].filter(isDead);
-    const terms = { me: `relay-${this.#count++}`, abandoned, loans: LOANS };
+    const terms = { me: `kdevproxy-relay-${this.#count++}`, abandoned, loans: LOANS };
     if (!isRepair) this.relays.set(terms.me, { isCondemned: false });
     const run = { terms, now: isRepair ? repair(terms) : takeOver(terms), isLeaving: isRepair };
     this.#runs.push(run);

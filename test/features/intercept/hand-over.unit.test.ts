@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { ClusterModel, type Fate, type Flaw, type Move } from './cluster-model.js';
 
 const small = fc.nat(5);

@@ -42,6 +42,14 @@ describe('--intercept', () => {
     return { ...log, proxy: closeAfterTest(await startProxy(given)) };
   }
 
+  function kubeconfigWith(token: string): string {
+    const config = readFileSync(remote.sandbox.kubeconfigPath, 'utf8').replaceAll(
+      remote.sandbox.token,
+      token,
+    );
+    return join(tempFolder({ config }), 'config');
+  }
+
   async function serve(...args: string[]) {
     const running = startCli(['serve', '--port=0', '--intercept', ...args], {
       env: { KUBECONFIG: remote.sandbox.kubeconfigPath },
@@ -175,9 +183,16 @@ describe('--intercept', () => {
       expect([service, hooks]).to.eql(shop.before);
     });
 
-    it('gives the Service back when someone deletes the relay', async () => {
+    it("works for a project's owner, and gives the Service back when someone deletes the relay", async () => {
       const shop = await deployed();
-      const { proxy, warnings } = await open(shop.options);
+      const { token } = await remote.sandbox.addUser('project-owner', {
+        cluster: CLUSTER,
+        namespaces: [shop.namespace],
+      });
+      const { proxy, warnings } = await open({ ...shop.options, kubeconfig: kubeconfigWith(token) });
+      expect(warnings.join()).to.match(/may go on calling the deployed Pods.*forbidden/);
+      remote.deployed.hangUp();
+      await eventually(async () => (await shop.decider()) === 'local');
       await remote.api.delete(`${shop.deployments}?labelSelector=kdevproxy/relay`);
       await remote.api.until(shop.servicePath, ({ spec }) => spec.selector.app === 'operator');
       expect(warnings.join()).to.include('its relay was deleted');
@@ -196,11 +211,7 @@ describe('--intercept', () => {
       await remote.api.make(`${rbac}/roles`, { metadata: { name }, rules });
       const binding = { roleRef: { kind: 'Role', name }, subjects: [{ kind: 'User', name }] };
       await remote.api.make(`${rbac}/rolebindings`, { metadata: { name }, ...binding });
-      const config = readFileSync(remote.sandbox.kubeconfigPath, 'utf8').replaceAll(
-        remote.sandbox.token,
-        token,
-      );
-      const kubeconfig = join(tempFolder({ config }), 'config');
+      const kubeconfig = kubeconfigWith(token);
       expect((await failureOf(open({ ...shop.options, kubeconfig }))).message).to.equal(
         `--intercept needs rights that you lack: delete deployments.apps in ${shop.namespace}`,
       );

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import * as v from 'valibot';
 import { explain } from '../../../src/base/errors.js';
-import { lend, Lendable, NOTE } from '../../../src/features/intercept/loan.js';
+import { lend, Lendable, NOTE, noteOf } from '../../../src/features/intercept/loan.js';
 import { NetworkPolicy, policiesFor } from '../../../src/features/intercept/policies.js';
 import { podTemplate } from '../../../src/features/intercept/relay-objects.js';
 import { RelayDeployment, RelayPod, whyNotReady } from '../../../src/features/intercept/relay-status.js';
@@ -67,11 +67,13 @@ describe('what --intercept plans', () => {
   });
 
   it('gives back only the keys of a selector that nobody has changed since', () => {
-    const note = { relay: 'r', changes: redirection(service('s', []), 'r'), owners: [] };
+    const note = { relay: 'kdevproxy-relay-1', changes: redirection(service('s', []), 'r'), owners: [] };
     const edited = service('s', [], { selector: { app: 'r', tier: 'edge', version: 'v2' } });
     edited.metadata.annotations = { [NOTE]: JSON.stringify(note) };
     const value = { app: 'operator', tier: 'edge', version: 'v2' };
     expect(lend(edited, 'r', []).at(-1)).to.eql({ op: 'add', path: '/spec/selector', value });
+    edited.metadata.annotations = { [NOTE]: JSON.stringify({ ...note, relay: 'database' }) };
+    expect(noteOf(edited), 'a note that names no relay').to.equal(undefined);
   });
 
   it("changes the path of a webhook or a conversion that calls our Service, and no other's", () => {
