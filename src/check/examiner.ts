@@ -14,6 +14,8 @@ import { describeTrial, PATTERN_OF, type Trial } from './trial.js';
 /** How much longer than usual a command may take when its trial is repeated. It may have a time limit of its own. */
 const PATIENT_OVERTIME_MS = 75_000;
 
+const FLAKY = 'it failed as runs with no fault sometimes do';
+
 /** A trial that went wrong once. */
 interface Suspect {
   readonly trial: Trial;
@@ -128,10 +130,10 @@ export class Examiner {
           planned.indexOf(one.trial) - planned.indexOf(other.trial),
       );
     const causes: typeof proven = [];
-    const outcomes = new Map<Trial, TrialResult['outcome']>();
+    const outcomes = new Map<Trial, Pick<TrialResult, 'outcome' | 'reason'>>();
     for (const each of proven) {
       for (const trial of [each.trial, ...each.alike])
-        outcomes.set(trial, each.symptoms.length > 0 ? 'failed' : 'held');
+        outcomes.set(trial, each.symptoms.length > 0 ? { outcome: 'failed' } : this.#excuse(each.again));
       if (each.symptoms.length === 0) continue;
       const cause = causes.find((known) => explains(known, each));
       if (cause) cause.alike.push(each.trial, ...each.alike);
@@ -153,7 +155,7 @@ export class Examiner {
     const results = planned.map((trial): TrialResult => {
       const result = this.#results.get(trial) ?? { outcome: 'skipped', seconds: 0 };
       const outcome = outcomes.get(trial);
-      return { ...summaryOfTrial(trial), ...(outcome ? { outcome, seconds: result.seconds } : result) };
+      return { ...summaryOfTrial(trial), ...(outcome ? { ...outcome, seconds: result.seconds } : result) };
     });
     return { findings, results };
   }
@@ -166,11 +168,25 @@ export class Examiner {
     });
   }
 
+  #dismiss(trial: Trial, run: Run): void {
+    const { outcome, reason } = this.#excuse(run);
+    this.#note(trial, outcome, reason);
+  }
+
+  #isFlaky({ failure }: Run): boolean {
+    return !!failure && this.#learner.flaky.has(failure.type);
+  }
+
+  /** For a run that went wrong in a way that clean runs have since been seen to. */
+  #excuse(run: Run): Pick<TrialResult, 'outcome' | 'reason'> {
+    return this.#isFlaky(run) ? { outcome: 'inconclusive', reason: FLAKY } : { outcome: 'held' };
+  }
+
   #symptoms(run: Run): Symptom[] {
-    const { baseline, flaky, ignored } = this.#learner;
+    const { baseline, ignored } = this.#learner;
     const { failure } = run;
     const isHeartbeat = failure?.type === 'restless' && isIgnored(ignored, failure.life, failure.path);
-    return isHeartbeat || (failure && flaky.has(failure.type)) ? [] : symptomsOf(run, baseline, this.#steps);
+    return isHeartbeat || this.#isFlaky(run) ? [] : symptomsOf(run, baseline, this.#steps);
   }
 
   #recurring({ run, again }: Pick<Proven, 'run' | 'again'>): Symptom[] {
@@ -196,7 +212,10 @@ export class Examiner {
     let reason = '';
     for (let tries = 0; tries < 2; tries++) {
       const run = await runScenario(lane, script);
-      if (run.failure && lane.hasMetTakenPort()) reason = 'a port of the operator was taken';
+      const isPortTaken = run.failure && lane.hasMetTakenPort();
+      if (run.failure?.type === 'died' && !run.hasStruck && !isPortTaken) this.#learner.noteFlaky(run);
+      if (isPortTaken) reason = 'a port of the operator was taken';
+      else if (this.#isFlaky(run)) reason = FLAKY;
       else if (run.hasStruck) return run;
       else reason = run.failure ? 'the run failed before its trigger' : 'its trigger never came';
     }
@@ -206,7 +225,7 @@ export class Examiner {
   async #pursue(suspect: Suspect, lane: Lane, signal: AbortSignal): Promise<void> {
     const { trial, run } = suspect;
     const symptoms = this.#symptoms(run);
-    if (symptoms.length === 0) return this.#note(trial, 'held');
+    if (symptoms.length === 0) return this.#dismiss(trial, run);
     this.#logger.debug(
       `${trial.id}: ${symptoms.map(({ difference }) => describeDifference(difference)).join('; ')}`,
     );
@@ -250,13 +269,13 @@ export class Examiner {
       // A clean run that is watched for as long might end like this one.
       const linger = { step: again.steps.length, ms: (again.steps.at(-1)?.settleMs ?? 0) + 500 };
       await learner.control(lane, () => this.#recurring({ run, again }), linger);
-      if (this.#recurring({ run, again }).length === 0) return this.#note(trial, 'held');
+      if (this.#recurring({ run, again }).length === 0) return this.#dismiss(trial, again);
       this.#logger.info(`found: in step ${trial.step}, ${describeTrial(trial)}`);
       this.#proven.push({ trial, run, again, alike: [] });
       return this.#note(trial, 'failed');
     }
     await learner.control(lane, () => []);
-    if (this.#symptoms(runs.at(-1)!).length === 0) this.#note(trial, 'held');
+    if (this.#symptoms(runs.at(-1)!).length === 0) this.#dismiss(trial, runs.at(-1)!);
     else this.#note(trial, 'inconclusive', 'it went wrong, but never twice in the same way');
   }
 }

@@ -17,8 +17,8 @@ const CLEAN_RUNS = { any: 5, values: 8, doubted: 12 };
 const MIN_WAIT_MS = 2500;
 /** However much patience is asked for. */
 const MAX_FIRST_WAIT_MS = 15_000;
-/** The second clean run cannot yet tell what is random, so it waits out every step. */
-const SECOND_WAIT_MS = 1200;
+/** For a later clean run that differs. With less, a slow run would pass for noise, and hide a true finding. */
+const CLEAN_WAIT_MS = 8000;
 /** By default, patience is so many times the work of a clean run, within these limits. */
 const PATIENCE = { factor: 10, minMs: 12_000, maxMs: 65_000 };
 const CLEAN_OVERTIME_MS = 120_000;
@@ -119,14 +119,9 @@ export class Learner {
     for (const quietMs of [firstMs, 3 * firstMs]) {
       const runs: Run[] = [];
       do {
-        const waitMs = (step: number) =>
-          runs.length !== 1 || quietMs > firstMs
-            ? Math.max(quietMs, runs.length && this.waitMs(step))
-            : Math.max(SECOND_WAIT_MS, 2 * this.baseline.longest(step, 'pauseMs'));
-        const run = await runScenario(
-          lane,
-          this.script({ waitMs, ...(runs.length === 0 && { baseline: undefined }) }),
-        );
+        const run = await (runs.length === 0
+          ? runScenario(lane, this.script({ waitMs: () => quietMs, baseline: undefined }))
+          : this.#runAgain(lane, quietMs > firstMs ? { waitMs: () => 2 * quietMs } : {}));
         if (run.failure) throw cleanFailure(run.failure, steps[run.steps.length - 1], logger);
         this.baseline = new Baseline([...runs, run], this.#ignored);
         runs.push(run);
@@ -151,16 +146,20 @@ export class Learner {
     };
     do {
       const run = await this.#runAgain(lane, { linger });
-      if (run.failure) {
-        this.flaky.add(run.failure.type);
-        return this.#brief.logger.warn(
-          `with no fault, a run has now failed, so such failures are not reported: ${this.#inWords(run)}`,
-        );
-      }
+      if (run.failure) return this.noteFlaky(run);
       this.#add(run);
       // One long look is enough.
       linger = undefined;
     } while (this.baseline.runs.length < needed());
+  }
+
+  /** For a run that failed before anything was done to it. */
+  noteFlaky(run: Run): void {
+    if (this.flaky.has(run.failure!.type)) return;
+    this.flaky.add(run.failure!.type);
+    this.#brief.logger.warn(
+      `this happens now and then with no fault, so trials that end so are inconclusive: ${this.#inWords(run)}`,
+    );
   }
 
   /** For a symptom that came once and not again, which may be the toss of a coin. */
@@ -175,25 +174,30 @@ export class Learner {
       .flatMap((end, index) => this.baseline.judge(index + 1, end).mismatches)
       .filter((each) => !isSandboxsOwn(each))
       .map((each) => symptomOf(each, false));
-    this.doubt(odd);
+    this.doubt(run.failure ? [this.#symptomOf(run)] : odd);
     const reason = run.failure ? this.#inWords(run) : odd[0] && describeDifference(odd[0].difference);
     if (reason) this.#brief.logger.debug(`on a further sandbox, ${reason}`);
     else this.#add(run);
     return !reason;
   }
 
-  /** With less patience, a slow run would pass for a different one, and hide a true finding. */
   #runAgain(lane: Lane, changes: Partial<Script>): Promise<Run> {
     return runScenario(
       lane,
-      this.script({ waitMs: (step) => 2 * this.waitMs(step), overtimeMs: CLEAN_OVERTIME_MS, ...changes }),
+      this.script({
+        waitMs: (step) => Math.max(CLEAN_WAIT_MS, 2 * this.waitMs(step)),
+        overtimeMs: CLEAN_OVERTIME_MS,
+        ...changes,
+      }),
     );
   }
 
-  #inWords({ failure, steps }: Run): string {
-    return describeDifference(
-      failureSymptom(failure!, this.#brief.steps[steps.length - 1], false).difference,
-    );
+  #symptomOf({ failure, steps }: Run): Symptom {
+    return failureSymptom(failure!, this.#brief.steps[steps.length - 1], false);
+  }
+
+  #inWords(run: Run): string {
+    return describeDifference(this.#symptomOf(run).difference);
   }
 
   #add(run: Run): void {

@@ -5,6 +5,7 @@ import type { Step } from './scenario.js';
 import type { IgnoredField } from './state/ignored.js';
 import { type Life, type Moment, momentOf } from './state/life.js';
 import type { Names } from './state/names.js';
+import { looksRandom } from './state/noise.js';
 import { type Effect, perform } from './strikes/effect.js';
 import { strikeLag } from './strikes/lag.js';
 import { strikeStale } from './strikes/stale.js';
@@ -20,7 +21,7 @@ const MAX_QUIET_MS = 4000;
 const MIN_HOLD_MS = 2200;
 const MIN_SETTLE_LIMIT_MS = 6000;
 const CLEAN_SETTLE_LIMIT_MS = 60_000;
-/** The first run waits so many times as long: in the operator's first step of work, and while that is still to begin. */
+/** The first run waits so many times as long: in a step in which the operator works, and while it has not yet begun to. */
 const FIRST_FACTORS = { working: 2.2, called: 4 };
 
 export interface StepEnd {
@@ -203,7 +204,7 @@ class Pass {
     if (linger?.step === world.step)
       ignored.push(
         ...activity.changedSince(
-          endedAt + baseline!.longest(world.step, 'settleMs') + 2 * waitMs(world.step),
+          endedAt + baseline!.longest(world.step, 'settleMs') + waitMs(world.step) / 2,
         ),
       );
     return {
@@ -243,17 +244,17 @@ class Pass {
 
   /** With nothing known, the operator's own pauses so far are the best guide. */
   #firstQuietMs(step: number, since: number): number {
-    const [first] = this.#writes;
+    const last = this.#writes.at(-1);
     const isCalled = [...this.#calls.heard].some((key) => key.startsWith(`${step} `));
-    const factor =
-      first && first.step < step ? 1 : !first && isCalled ? FIRST_FACTORS.called : FIRST_FACTORS.working;
+    let factor = last?.step === step ? FIRST_FACTORS.working : 1;
+    if (!last && isCalled) factor = FIRST_FACTORS.called;
     this.#pauseMs = Math.max(this.#pauseMs, this.#activity.timing(since).pauseMs);
     return Math.max(factor * this.#script.waitMs(step), 1.2 * this.#pauseMs);
   }
 
   /** Gives false if the clusters never settle. */
   #settle(since = performance.now()): Promise<boolean> {
-    const { baseline, linger, waitMs } = this.#script;
+    const { baseline, trial, linger, waitMs } = this.#script;
     const { step } = this.#lane.world;
     const earliest = linger?.step === step ? since + linger.ms : 0;
     let plannedAt: number | undefined;
@@ -261,9 +262,13 @@ class Pass {
       if (!baseline) return quietMs >= waitMs(step) && quietMs >= this.#firstQuietMs(step, since);
       if (quietMs < this.#quietMs(step) || performance.now() < earliest) return false;
       const { mismatches, isFinal, isEarly } = this.#verdict()!;
-      if (isFinal) return true;
+      if (isFinal && trial) return true;
       if (mismatches.length === 0) return !isEarly || quietMs >= 1.5 * baseline.longest(step, 'pauseMs');
-      if (quietMs < waitMs(step)) return false;
+      const isNoise = !trial && looksRandom(mismatches);
+      if (
+        quietMs < (isNoise ? Math.max(QUIET_MS.struck, 2 * baseline.longest(step, 'pauseMs')) : waitMs(step))
+      )
+        return false;
       plannedAt ??= plannedTime(mismatches.map(({ life }) => life));
       return !plannedAt || Date.now() > plannedAt + waitMs(step);
     };

@@ -111,14 +111,19 @@ export class Tap {
       const target = { cluster: cluster.context, verb, group, resource, subresource, namespace, name };
       const stores = isWrite(given.info) && STORED_SUBRESOURCES.has(subresource) && !asksForDryRun(request);
       const noted: Handler = async (sent) =>
-        this.#note(calls, target, stores && sent === request, await next(sent));
+        this.#note(calls, target, stores && sent === request ? request : undefined, await next(sent));
       if (allowsOldData(request)) calls.readOld.add(collectionKey(target));
       calls.total++;
       const answer = calls.intercept({ request, target, cluster, isWrite: stores, next: noted });
       return calls.count(`${cluster.context} ${verb} ${path}`, answer);
     };
 
-  async #note(calls: Calls, target: Target, stores: boolean, response: ApiResponse): Promise<ApiResponse> {
+  async #note(
+    calls: Calls,
+    target: Target,
+    write: ApiRequest | undefined,
+    response: ApiResponse,
+  ): Promise<ApiResponse> {
     const { status } = response;
     calls.hasListed ||= target.verb === 'list';
     if (target.verb === 'watch' && status < 300) {
@@ -127,10 +132,12 @@ export class Tap {
         calls.heard.add(`${this.#world.step} ${collectionKey(target)}`),
       );
     }
-    if (!stores) return response;
+    if (!write) return response;
     const isNameless = target.verb === 'create' && !target.name && status < 300;
     const body = isNameless ? await readBody(response.body) : undefined;
-    const named = body ? { ...target, name: objectName(response, body) } : target;
+    const asked = () =>
+      target.verb === 'create' && Buffer.isBuffer(write.body) ? objectName(write, write.body) : '';
+    const named = { ...target, name: body ? objectName(response, body) : target.name || asked() };
     const key = addressKey(named);
     if (status === 201 || (status < 300 && target.verb.startsWith('delete'))) calls.ownObjects.add(key);
     if (status < 300 && this.#world.step === 0)

@@ -20,6 +20,19 @@ function parentsOf(path: string): string[] {
   return ends.map((end) => path.slice(0, end)).toReversed();
 }
 
+const RANDOM_WORD = /\d{5}|(?=[\w+/]*\d)(?=[\w+/]*[a-z])[\w+/]{7}|[\w+/]{16}/i;
+
+/** Whether a run seems to differ only by random values and names, and not by work that is still to come. */
+export function looksRandom(mismatches: readonly Mismatch[]): boolean {
+  const surplus = new Map<string, number>();
+  for (const { type, life, expected, got } of mismatches) {
+    if (type === 'living') surplus.set(life.kind, (surplus.get(life.kind) ?? 0) + got - expected);
+    else if (type === 'field' && ![expected, got].every((side) => RANDOM_WORD.test(String(side?.value))))
+      return false;
+  }
+  return [...surplus.values()].every((count) => count === 0);
+}
+
 /** What differs between clean runs, and so cannot be held against a trial. */
 export class Noise {
   /** For a field whose value varies, the pieces of it that do. */
