@@ -11,6 +11,7 @@ import { freePort } from '../src/sandbox/loopback.js';
 import { openSandbox } from '../src/sandbox/open.js';
 import { clientOf, realBinaries, THING } from '../test/sandbox/support.js';
 import { endRun, tempFolder } from '../test/support/cleanup.js';
+import { ROOT, startCli } from '../test/support/processes.js';
 import { launch } from './programs.js';
 
 const ROUNDS = Number(process.argv[2] ?? 5);
@@ -86,6 +87,13 @@ async function startBare({ etcd, apiServer }: Awaited<ReturnType<typeof realBina
   return () => Promise.all([server, store].map(({ pid, stop }) => (process.kill(pid, 'SIGKILL'), stop())));
 }
 
+/** The whole command, as `npm start` gives it. */
+async function runExample(): Promise<() => Promise<unknown>> {
+  const example = startCli(['run', '--sandbox', `${ROOT}fixtures/operator`, '--', '--sample']);
+  await example.waitFor(/^reconciled default\/sample$/m);
+  return () => example.stop('SIGINT');
+}
+
 async function rollOut(api: Client, name: string, replicas: number): Promise<void> {
   const labels = { app: name };
   const template = { metadata: { labels }, spec: { containers: [{ name: 'main', image: 'none' }] } };
@@ -122,6 +130,8 @@ try {
   for (let round = 1; round <= ROUNDS; round++) {
     const stopBare = await timed('bare etcd and kube-apiserver ready', () => startBare(binaries));
     await stopBare();
+    const stopExample = await timed('run --sandbox on the example, until it has reconciled', runExample);
+    await stopExample();
     const plain = await timed('sandbox ready', () => openSandbox());
     await timed('first call to the management cluster', () => clientOf(plain, 'local').get('/version'));
     await plain.close();

@@ -5,6 +5,7 @@ import { CleanupStack } from '../../src/base/cleanup.js';
 
 let testCleanup = new CleanupStack();
 const runCleanup = new CleanupStack();
+const folders: string[] = [];
 
 /** Runs `step` when the current test ends. Not for `before` hooks: it would run after the first test. */
 export function afterTest(step: () => unknown): void {
@@ -26,12 +27,16 @@ export async function endTest(): Promise<void> {
   await ending.close();
 }
 
-export const endRun = () => runCleanup.close();
+export function removeFolders(): void {
+  for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+}
+
+export const endRun = () => runCleanup.close().finally(removeFolders);
 
 /** A new folder with the given files, removed after the run. Files that start with `#!` are executable. */
 export function tempFolder(files: Record<string, string | Buffer> = {}): string {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'kdp-test-')));
-  afterRun(() => rmSync(folder, { recursive: true, force: true }));
+  folders.push(folder);
   for (const [name, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
     writeFileSync(join(folder, name), content, { mode: content.toString().startsWith('#!') ? 0o755 : 0o644 });
