@@ -55,7 +55,7 @@ export function openDesk({ clusters, sandbox, run, untilOperatorIsUp }: Surround
     const served = [];
     for (const [index, cluster] of clusters.entries())
       served.push({ ...cluster, url: cleanup.use(await local.serve(handlers[index]!, index)).url });
-    const kubeconfig = join(sandbox.folder, 'steps.json');
+    const kubeconfig = join(run.workspace.folder(), 'steps.json');
     await writeKubeconfig(kubeconfig, localKubeconfig(served, local.access));
     const inherited = {
       ...process.env,
