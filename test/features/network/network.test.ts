@@ -1,0 +1,159 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer as createHttpServer, request } from 'node:http';
+import { connect } from 'node:net';
+import { json, text } from 'node:stream/consumers';
+import { expect } from 'chai';
+import { type Proxy, startProxy } from '../../../src/index.js';
+import { freePort, listenOnLoopback } from '../../../src/sandbox/loopback.js';
+import { type OpenSandbox, openSandbox } from '../../../src/sandbox/open.js';
+import { followPage } from '../../observe/support.js';
+import { CORE } from '../../sandbox/node/support.js';
+import { clientOf } from '../../sandbox/support.js';
+import { closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { keptLog } from '../../support/log.js';
+import { runCli } from '../../support/processes.js';
+import { needProgram } from '../../support/programs.js';
+import { addPod, addService, type Client, GREETER, untilReady } from './support.js';
+
+const dial = (port: number) => text(connect(port, '127.0.0.1')).catch(({ code }) => code);
+
+/** Calls as a client does that obeys the proxy variables. */
+function viaProxy({ env }: Proxy, method: string, path: string) {
+  const { hostname, port } = new URL(env[method === 'CONNECT' ? 'HTTPS_PROXY' : 'http_proxy']!);
+  return request({ hostname, port, method, path, agent: false });
+}
+
+async function tunnel(proxy: Proxy, address: string): Promise<string> {
+  const [{ statusCode }, socket, early] = await once(viaProxy(proxy, 'CONNECT', address).end(), 'connect');
+  return `${statusCode} ${early}${await text(socket)}`.trim();
+}
+
+describe("a cluster's network without a network namespace", function () {
+  this.timeout(180_000);
+  const mirror = createHttpServer(async (call, answer) => {
+    const { url, headers } = call;
+    answer.end(JSON.stringify({ url, login: headers['proxy-authorization'], body: await text(call) }));
+  });
+  let [sandbox, client, mirrorPort, podAddress, serviceAddress] = [] as unknown as [OpenSandbox, Client, number, string, string];
+
+  before(async function () {
+    needProgram(this, 'kube-controller-manager');
+    mirrorPort = await listenOnLoopback(mirror);
+    sandbox = await openSandbox({ pods: [{ run: GREETER, ports: { 9000: mirrorPort } }] });
+    client = clientOf(sandbox);
+    podAddress = await addPod(client, 'web');
+    serviceAddress = await addService(client, 'web', 'web', 1);
+  });
+  after(() => (mirror.close(), sandbox?.close()));
+
+  async function start(options: object) {
+    const log = keptLog();
+    const proxy = await startProxy({ kubeconfig: sandbox.kubeconfigPath, logger: log.logger, ...options });
+    return { proxy: closeAfterTest(proxy), log };
+  }
+
+  describe('--forward', () => {
+    async function forward(to: string, options = {}) {
+      const port = await freePort();
+      return { port, ...(await start({ forward: `${port}:default/${to}`, ...options })) };
+    }
+
+    it("takes a port's name, and shows in the log and on the page", async () => {
+      const { port, proxy, log } = await forward('web:http', { inspect: true });
+      const page = await followPage(proxy.inspectorUrl!);
+      expect([await dial(port), await dial(port)]).to.eql(['web', 'web']);
+      expect(log.matching(/connecting/)).to.eql(['info connecting to default/web:http, at port 8080 of Pod web']);
+      await page.until(() => JSON.stringify(page.entries()).includes('portforward'));
+    });
+
+    it('waits for its Service, follows it to another Pod, and resets at once when none is ready', async () => {
+      const { port, log } = await forward('pair:80');
+      expect(await dial(port)).to.equal('ECONNRESET');
+      await Promise.all(['pair-a', 'pair-b'].map((name) => addPod(client, name, 'pair')));
+      await addService(client, 'pair', 'pair', 2);
+      expect(await dial(port)).to.equal('pair-a');
+      for (const [name, left, answer] of [['pair-a', 1, 'pair-b'], ['pair-b', 0, 'ECONNRESET']] as const) {
+        await client.delete(`${CORE}/pods/${name}`);
+        await Promise.all([client.untilGone(`${CORE}/pods/${name}`), untilReady(client, 'pair', left)]);
+        expect(await dial(port)).to.equal(answer);
+      }
+      expect(log.warnings).to.include.members(
+        ['there is no such Service', 'the Service has no ready Pod'].map((why) => `cannot connect to default/pair:80: ${why}`),
+      );
+    });
+
+    it('obeys --write-namespace', async () => {
+      const [allowed, refused] = [await forward('web:80', { writeNamespace: 'default' }), await forward('web:80', { writeNamespace: 'mine' })];
+      expect([await dial(allowed.port), await dial(refused.port)]).to.eql(['web', 'ECONNRESET']);
+      expect(refused.log.warnings.join()).to.include('--write-namespace (mine) refuses');
+    });
+
+    it("has the developer's identity, whoever the child is", async () => {
+      const { port } = await forward('web:80', { as: 'nobody' });
+      expect(await dial(port)).to.equal('web');
+    });
+
+    it('names a local port that is taken', async () => {
+      const error = await start({ forward: `${mirrorPort}:default/web:80` }).catch((thrown) => thrown);
+      expect([error.code, error.hint]).to.eql([
+        'LISTEN_FAILED',
+        'Choose another local port, as in --forward 0:default/web:80 for a free one.',
+      ]);
+    });
+  });
+
+  describe('the proxy variables', () => {
+    it('lead to names and addresses, and one line says what they do not cover', async () => {
+      const { proxy, log } = await start({ clusterNetwork: true });
+      expect(log.warnings).to.have.length(1);
+      expect(log.warnings[0]).to.match(/^only clients that obey HTTP_PROXY and HTTPS_PROXY .* use --forward\.$/);
+      for (const address of [`${serviceAddress}:80`, `${podAddress}:8080`, 'web:80', 'web.default.svc:80'])
+        expect(await tunnel(proxy, address), address).to.equal('200 web');
+      expect(await tunnel(proxy, 'absent.default.svc:80')).to.match(/^502 .*does not know the name absent/);
+
+      const call = viaProxy(proxy, 'DELETE', `http://${podAddress}:9000/a/../b?c`);
+      call.setHeader('Transfer-Encoding', 'chunked').end('sent');
+      expect(await json((await once(call, 'response'))[0])).to.eql({ url: '/a/../b?c', body: 'sent' });
+    });
+
+    it('find an address for a developer who may look into one namespace only', async () => {
+      const rules = [
+        { apiGroups: ['', 'discovery.k8s.io'], resources: ['pods', 'services', 'endpointslices'], verbs: ['get', 'list'] },
+        { apiGroups: [''], resources: ['pods/portforward'], verbs: ['create'] },
+      ];
+      const [rbac, metadata] = ['/apis/rbac.authorization.k8s.io/v1/namespaces/default', { name: 'member' }];
+      await client.make(`${rbac}/roles`, { metadata, rules });
+      const subjects = [{ kind: 'ServiceAccount', name: 'member', namespace: 'default' }];
+      await client.make(`${rbac}/rolebindings`, { metadata, roleRef: { kind: 'Role', ...metadata }, subjects });
+      const config = JSON.parse(readFileSync(sandbox.kubeconfigPath, 'utf8'));
+      for (const { user } of config.users) user.as = 'system:serviceaccount:default:member';
+      const kubeconfig = `${tempFolder({ config: JSON.stringify(config) })}/config`;
+      const { proxy } = await start({ clusterNetwork: true, kubeconfig });
+      for (const address of [`${serviceAddress}:80`, `${podAddress}:8080`, 'web:80'])
+        expect(await tunnel(proxy, address), address).to.equal('200 web');
+      expect(await tunnel(proxy, 'web.kube-system.svc:80')).to.match(/^502 .*forbidden/);
+    });
+
+    it("pass all else on, through the user's own proxy where that applies", async () => {
+      const env = { HTTP_PROXY: `http://me:secret@127.0.0.1:${mirrorPort}`, NO_PROXY: '' };
+      const { proxy } = await start({ clusterNetwork: true, env, writeEnv: `${tempFolder()}/env` });
+      const fetched = async (url: string) => json((await once(viaProxy(proxy, 'GET', url).end(), 'response'))[0]);
+      expect(await fetched(`http://127.0.0.1:${mirrorPort}/near`)).to.eql({ url: '/near', body: '' });
+      const url = 'http://wiki.office.test/far';
+      expect(await fetched(url)).to.eql({ url, login: `Basic ${btoa('me:secret')}`, body: '' });
+    });
+
+    it('take over where no namespace can be had, and leave HTTPS alone if nobody asked', async () => {
+      const cwd = tempFolder({
+        'kdevproxy.yaml': 'pods: [{ ports: { 80: 8080 } }]',
+        'bin/unshare': '#!/bin/sh\necho "unshare: unshare failed: Operation not permitted" >&2; exit 1',
+      });
+      const env = { PATH: `${cwd}/bin:${process.env.PATH}`, HTTPS_PROXY: undefined };
+      const show = ['sh', '-c', 'echo "$HTTP_PROXY,$HTTPS_PROXY"'];
+      const { status, stdout, stderr } = await runCli(['run', '--sandbox', '--', ...show], { cwd, env });
+      expect([status, stdout.replace(/:\d+/, '')], stderr).to.eql([0, 'http://127.0.0.1,\n']);
+      expect(stderr).to.match(/only clients that obey HTTP_PROXY reach .*(not permitted|needs Linux)/);
+    });
+  });
+});

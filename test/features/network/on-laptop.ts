@@ -1,0 +1,191 @@
+// Run by namespace.test.ts, inside a network namespace of its own.
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { networkInterfaces } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { expect } from 'chai';
+import { poll } from '../../../src/base/waiting.js';
+import { NO_SUCH_NAME, readQuestion, writeAnswer } from '../../../src/features/network/namespace/dns-messages.js';
+import { type RunningOperator, startOperator } from '../../../src/index.js';
+import { type OpenSandbox, openSandbox } from '../../../src/sandbox/open.js';
+import { CORE, podOf } from '../../sandbox/node/support.js';
+import { clientOf } from '../../sandbox/support.js';
+import { afterRun, closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { keptLog } from '../../support/log.js';
+import { runCli } from '../../support/processes.js';
+import { addPod, addService, type Client, GREETER, untilReady } from './support.js';
+
+const PROBE = fileURLToPath(new URL('probe.mjs', import.meta.url));
+const REFUSED = 'connect ECONNREFUSED';
+const REDIS = `exec redis-server --bind 127.0.0.1 --port $KDEVPROXY_PORT_6379 --save ''`;
+
+
+const askAt =
+  (port: number, host = '127.0.0.1') =>
+  async (...deed: unknown[]): Promise<any> =>
+    (await fetch(`http://${host}:${port}`, { method: 'POST', body: JSON.stringify(deed) })).json();
+const untilUp = (ask: ReturnType<typeof askAt>) => poll(() => ask('self').catch(() => false), { pauseMs: 20 });
+
+async function serve(host: string, port: number, words: string) {
+  const server = createServer((socket) => socket.on('error', () => {}).end(words));
+  afterRun(() => server.close());
+  await once(server.listen(port, host), 'listening');
+}
+
+async function serveDatagrams(host: string, port: number, answer: (datagram: Buffer) => Buffer | string) {
+  const socket = createSocket('udp4', (datagram, from) => socket.send(answer(datagram), from.port, from.address));
+  afterRun(() => socket.close());
+  await once(socket.bind(port, host), 'listening');
+}
+
+describe('--cluster-network', function () {
+  // The probe has the very port that the Pods have, as an operator's metrics often do.
+const [ask, log] = [askAt(8080), keptLog()];
+  const askedOutside: string[] = [];
+  let [sandbox, client, operator] = [] as unknown as [OpenSandbox, Client, RunningOperator];
+  let addresses: Record<'web' | 'db0' | 'db1' | 'service', string>;
+
+  before(async function () {
+    this.timeout(240_000);
+    expect(networkInterfaces(), 'the laptop of namespace.test.ts').to.have.property('lan');
+    await serveDatagrams('203.0.113.53', 53, (query) => {
+      const question = readQuestion(query);
+      askedOutside.push(question.name);
+      return writeAnswer(question, question.name === 'wiki.office.test' ? { addresses: ['203.0.113.7'] } : NO_SUCH_NAME);
+    });
+    await serve('::', 7000, 'far away');
+    await serve('127.0.0.1', 7001, 'a mock');
+    await serveDatagrams('127.0.0.1', 8125, (datagram) => `near ${datagram}`);
+    await serveDatagrams('203.0.113.7', 8126, (datagram) => `far ${datagram}`);
+
+    sandbox = await openSandbox({ pods: [ { run: GREETER, ports: { 4567: 7001 } }] });
+    client = clientOf(sandbox);
+    const [web, db0, db1] = await Promise.all([
+      addPod(client, 'web'),
+      ...['db-0', 'db-1'].map((name) => addPod(client, name, 'db', { hostname: name, subdomain: 'db' })),
+    ]);
+    const [service] = await Promise.all([
+      addService(client, 'web', 'web', 1),
+      addService(client, 'db', 'db', 2, { clusterIP: 'None' }),
+    ]);
+    addresses = { web: web!, db0: db0!, db1: db1!, service };
+    operator = await start(8080, { logger: log.logger });
+  });
+  after(async () => (await operator?.close(), sandbox?.close()));
+
+  /** To the operator, the sandbox is a cluster like any other. */
+  async function start(port: number, options = {}) {
+    const started = await startOperator([process.execPath, PROBE, String(port)], {
+      kubeconfig: sandbox.kubeconfigPath,
+      clusterNetwork: true,
+      ...options,
+    });
+    await untilUp(askAt(port));
+    return started;
+  }
+
+  it('reaches a Service by every form of its name, and asks nobody outside', async () => {
+    for (const name of ['web', 'WEB.default', 'web.default.svc', 'web.default.svc.cluster.local.'])
+      expect(await ask('dial', name, 80), name).to.equal('web');
+    expect(askedOutside).to.eql([]);
+    expect(log.warnings).to.eql([]);
+  });
+
+  it('reaches headless Services, and their Pods by name', async () => {
+    expect(await ask('lookup', 'db.default.svc')).to.eql([addresses.db0, addresses.db1].toSorted());
+    const byAddress = `${addresses.db1.replaceAll('.', '-')}.default.pod.cluster.local`;
+    for (const name of ['db-1.db', 'db-1.db.default', 'db-1.db.default.svc.cluster.local', byAddress])
+      expect(await ask('dial', name, 8080), name).to.equal('db-1');
+    expect(await ask('servers', '_http._tcp.db.default.svc.cluster.local')).to.eql(
+      ['db-0', 'db-1'].map((name) => `${name}.db.default.svc.cluster.local:8080`),
+    );
+  });
+
+  it('reaches what was made after its start by address, on a port that nothing declares', async () => {
+    const pod = await addPod(client, 'late');
+    const service = await addService(client, 'late', 'late', 1);
+    const answers = await Promise.all([ask('dial', service, 80), ask('dial', pod, 8080), ask('dial', pod, 4567)]);
+    expect(answers).to.eql(['late', 'late', 'a mock']);
+  });
+
+  it('refuses a Service with no ready Pod, and connects as soon as it has one', async () => {
+    await addService(client, 'empty', 'empty', 0);
+    expect(await ask('dial', 'empty.default.svc', 80)).to.equal(REFUSED);
+    expect(log.warnings).to.include('cannot connect to default/empty:80: the Service has no ready Pod');
+    await addPod(client, 'empty');
+    await untilReady(client, 'empty', 1);
+    expect(await ask('dial', 'empty.default.svc', 80)).to.equal('empty');
+    expect(await ask('dial', 'empty.default.svc', 81)).to.equal(REFUSED);
+    expect(await ask('lookup', 'absent.default.svc.cluster.local.')).to.equal('getaddrinfo ENOTFOUND');
+  });
+
+  it('follows an ExternalName Service out of the cluster', async () => {
+    const spec = { type: 'ExternalName', externalName: 'wiki.office.test' };
+    await client.make(`${CORE}/services`, { metadata: { name: 'other-name' }, spec });
+    expect(await ask('dial', 'other-name.default.svc', 7000)).to.equal('far away');
+  });
+
+  it('sends all else where it went before', async () => {
+    for (const host of ['wiki', 'wiki.office.test', '172.30.1.1', '2001:db8:2::7', '192.0.2.10', '::1'])
+      expect(await ask('dial', host, 7000), host).to.equal('far away');
+    expect(await ask('dial', 'localhost', 7001)).to.equal('a mock');
+    for (const host of ['203.0.113.7', '127.0.0.1']) expect(await ask('dial', host, 7002), host).to.equal(REFUSED);
+    expect(await ask('datagram', '127.0.0.1', 8125)).to.equal('near ping');
+    expect(await ask('datagram', '203.0.113.7', 8126)).to.equal('far ping');
+  });
+
+  it('opens many destinations at once', async () => {
+    const hosts = Array.from({ length: 40 }, (_, index) => `203.0.113.${100 + (index % 20)}`);
+    expect(await Promise.all(hosts.map((host) => ask('dial', host, 7000)))).to.eql(hosts.map(() => 'far away'));
+  });
+
+  it('reaches a local server that was started after it', async () => {
+    await serve('127.0.0.1', 7003, 'new');
+    const isReached = async () => (await ask('dial', '127.0.0.1', 7003)) === 'new';
+    expect(await poll(isReached, { pauseMs: 20, timeoutMs: 20_000 })).to.equal(true);
+  });
+
+  it('leaves the child its user and its folder, and its port on every address', async () => {
+    expect(await askAt(8080, '192.0.2.10')('self')).to.include({ uid: 1000, cwd: process.cwd() });
+  });
+
+  it('survives a restart and a crash with the same port-forward', async () => {
+    for (const again of [operator.restart, operator.crash]) {
+      const before = await ask('self');
+      await again();
+      expect((await untilUp(ask)).pid).not.to.equal(before.pid);
+      expect(await ask('dial', 'web', 80)).to.equal('web');
+    }
+    expect(operator.exits).to.eql([]);
+    expect(operator.proxy.calls({ name: 'web', status: 101 })).to.have.length(1);
+  });
+
+  it('obeys the guards', async () => {
+    const guarded = keptLog();
+    closeAfterTest(await start(8081, { readOnly: true, logger: guarded.logger }));
+    expect(await askAt(8081)('dial', 'web', 80)).to.equal(REFUSED);
+    expect(guarded.warnings.join()).to.match(/cannot connect to default\/web:80: .*--read-only refuses/);
+  });
+
+  it("works together with a pod's files", async () => {
+    closeAfterTest(await start(8082, { inPod: true }));
+    expect(await askAt(8082)('read', '/var/run/secrets/kubernetes.io/serviceaccount/namespace')).to.equal('default');
+    expect(await askAt(8082)('dial', 'web', 80)).to.equal('web');
+    expect(await askAt(8082)('self')).to.include({ uid: 1000, cwd: process.cwd() });
+  });
+
+  it('is on by itself in a sandbox with a process, where redis-cli reaches a real Redis', async function () {
+    this.timeout(240_000);
+    const service = { selector: { app: 'cache' }, ports: [{ port: 6379 }] };
+    const cwd = tempFolder({
+      'kdevproxy.yaml': JSON.stringify({ pods: [{ run: REDIS }] }),
+      'pod.json': JSON.stringify(podOf('cache')),
+      'service.json': JSON.stringify({ apiVersion: 'v1', kind: 'Service', metadata: { name: 'cache' }, spec: service }),
+    });
+    const script = 'for _ in $(seq 150); do redis-cli -h cache.default.svc.cluster.local ping && exit; sleep 0.2; done';
+    const apply = ['--apply', 'pod.json', '--apply', 'service.json'];
+    const { status, stdout, output } = await runCli(['run', '--sandbox', ...apply, '--', 'sh', '-c', script], { cwd });
+    expect([status, stdout.trim()], output).to.eql([0, 'PONG']);
+  });
+});

@@ -1,0 +1,31 @@
+// An operator that makes the connections that it is asked for, on the port of its argument. It knows nothing of kdevproxy.
+import { createSocket } from 'node:dgram';
+import { lookup, resolveSrv } from 'node:dns/promises';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { connect, isIPv6 } from 'node:net';
+import { json, text } from 'node:stream/consumers';
+
+const deeds = {
+  async dial(host, port) {
+    const socket = connect(port, host);
+    await once(socket, 'connect');
+    return text(socket);
+  },
+  async datagram(host, port) {
+    const socket = createSocket(isIPv6(host) ? 'udp6' : 'udp4');
+    socket.connect(port, host, () => socket.send('ping'));
+    return String((await once(socket, 'message').finally(() => socket.close()))[0]);
+  },
+  lookup: async (name) => (await lookup(name, { all: true })).map(({ address }) => address).toSorted(),
+  servers: async (name) => (await resolveSrv(name)).map((each) => `${each.name}:${each.port}`).toSorted(),
+  read: (path) => readFileSync(path, 'utf8'),
+  self: () => ({ pid: process.pid, uid: process.getuid(), cwd: process.cwd() }),
+};
+
+createServer(async (request, response) => {
+  const [deed, ...args] = await json(request);
+  const result = await (async () => deeds[deed](...args))().catch(({ syscall, code }) => `${syscall} ${code}`);
+  response.setHeader('Connection', 'close').end(JSON.stringify(result));
+}).listen(Number(process.argv[2]));
