@@ -1,4 +1,4 @@
-import { ignore } from '../base/ignore.js';
+import { Turns } from '../base/turns.js';
 import type { RemoteAccess } from '../cluster/access.js';
 import { type Cluster, guardedCluster } from '../cluster/cluster.js';
 import { chain, type Handler, type Layer } from '../kube/handler.js';
@@ -22,14 +22,10 @@ export interface AttachedCluster {
 
 /** Children may be launched side by side, and a shared feature need not reckon with that. */
 function oneLaunchAtATime(hooks: Hooks): Hooks {
-  let previous: Promise<unknown> = Promise.resolve();
+  const turns = new Turns();
   return {
     ...hooks,
-    beforeLaunch(launch, occasion) {
-      const prepared = previous.then(() => hooks.beforeLaunch?.(launch, occasion) ?? launch);
-      previous = prepared.catch(ignore);
-      return prepared;
-    },
+    beforeLaunch: (launch, occasion) => turns.take(() => hooks.beforeLaunch?.(launch, occasion) ?? launch),
   };
 }
 

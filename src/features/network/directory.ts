@@ -124,8 +124,8 @@ export class Directory extends EventEmitter<{ change: [] }> {
       this.#list(`${slicesIn(namespace)}?labelSelector=${SERVICE_LABEL}%3D${name}`, Slice),
     ]);
     if (object && !this.#views.has(namespace)) {
-      const services = this.#follow(servicesIn(namespace), ServiceObject);
-      this.#views.set(namespace, { services, slices: this.#follow(slicesIn(namespace), Slice) });
+      const services = this.#follow(servicesIn(namespace), ServiceObject, [object]);
+      this.#views.set(namespace, { services, slices: this.#follow(slicesIn(namespace), Slice, slices) });
     }
     return object && serviceOf(object, slices);
   }
@@ -172,9 +172,9 @@ export class Directory extends EventEmitter<{ change: [] }> {
     return (await this.#client.json('GET', target, v.object({ items: listed(item) }), LOOKUP)).items;
   }
 
-  /** The map stays empty for someone who may not watch. */
-  #follow<T extends { metadata: ServiceName }>(target: string, schema: v.GenericSchema<unknown, T>) {
-    const objects = new Map<string, T>();
+  /** The map is emptied for someone who may not watch. */
+  #follow<T extends { metadata: ServiceName }>(target: string, schema: v.GenericSchema<unknown, T>, known: readonly T[]) {
+const objects = new Map(known.map((each) => [each.metadata.name, each]));
     const keepUp = async () => {
       for await (const update of follow(this.#client, target, this.#closed.signal)) {
         if (update.type === 'LISTED') objects.clear();

@@ -6,6 +6,8 @@ import type { Dialer } from './dialer.js';
 import { type NetworkOptions, options, parseForwards, wantsClusterNetwork } from './options.js';
 import { admitting } from './relay.js';
 
+export { wantsClusterNetwork } from './options.js';
+
 export interface ActiveNetwork extends Hooks {
   /** For the first cluster. `record` shows its port-forwards in the log and on the page. */
   attach(cluster: Cluster, record: Layer | undefined): Promise<void>;

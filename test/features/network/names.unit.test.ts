@@ -76,7 +76,7 @@ describe("the child's name server, asked by c-ares", () => {
       'nameserver 127.0.0.53\nsearch own.svc a.test b.test\noptions edns0\n',
     );
     expect(lookupOrder('passwd: files\nhosts: resolve [!UNAVAIL=return] dns\n')).to.equal(
-      'passwd: files\nhosts: files dns [SUCCESS=return] resolve [!UNAVAIL=return] dns\n',
+      'passwd: files\nhosts: files dns resolve [!UNAVAIL=return] dns\n',
     );
   });
 });

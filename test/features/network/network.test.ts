@@ -117,18 +117,10 @@ describe("a cluster's network without a network namespace", function () {
       expect(await json((await once(call, 'response'))[0])).to.eql({ url: '/a/../b?c', body: 'sent' });
     });
 
-    it('find an address for a developer who may look into one namespace only', async () => {
-      const rules = [
-        { apiGroups: ['', 'discovery.k8s.io'], resources: ['pods', 'services', 'endpointslices'], verbs: ['get', 'list'] },
-        { apiGroups: [''], resources: ['pods/portforward'], verbs: ['create'] },
-      ];
-      const [rbac, metadata] = ['/apis/rbac.authorization.k8s.io/v1/namespaces/default', { name: 'member' }];
-      await client.make(`${rbac}/roles`, { metadata, rules });
-      const subjects = [{ kind: 'ServiceAccount', name: 'member', namespace: 'default' }];
-      await client.make(`${rbac}/rolebindings`, { metadata, roleRef: { kind: 'Role', ...metadata }, subjects });
-      const config = JSON.parse(readFileSync(sandbox.kubeconfigPath, 'utf8'));
-      for (const { user } of config.users) user.as = 'system:serviceaccount:default:member';
-      const kubeconfig = `${tempFolder({ config: JSON.stringify(config) })}/config`;
+    it('find an address for the owner of a Rancher project', async () => {
+      const { token } = await sandbox.addUser('project-owner', { namespaces: ['default'] });
+      const config = readFileSync(sandbox.kubeconfigPath, 'utf8').replaceAll(sandbox.token, token);
+      const kubeconfig = `${tempFolder({ config })}/config`;
       const { proxy } = await start({ clusterNetwork: true, kubeconfig });
       for (const address of [`${serviceAddress}:80`, `${podAddress}:8080`, 'web:80'])
         expect(await tunnel(proxy, address), address).to.equal('200 web');

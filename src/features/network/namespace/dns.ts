@@ -118,4 +118,4 @@ export function resolverSettings(machines: string, server: string, domain: strin
 
 /** systemd-resolved and mDNS would have the last word on a name before the name server is asked. */
 export const lookupOrder = (machines: string): string =>
-  machines.replace(/^[ \t]*hosts:/m, 'hosts: files dns [SUCCESS=return]');
+  machines.replace(/^[ \t]*hosts:/m, 'hosts: files dns');

@@ -3,6 +3,7 @@ import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Address } from '../../../base/address.js';
 import { ignore } from '../../../base/ignore.js';
+import { Turns } from '../../../base/turns.js';
 import type { Dial } from '../dialer.js';
 import { relay } from '../relay.js';
 import type { Agent } from './agent.js';
@@ -11,8 +12,8 @@ import type { Routes } from './routes.js';
 import { type Closable, OWN_SIDE } from './side.js';
 import { keyOf, peersOf, type Port } from './socket-table.js';
 
-/** TCP sends its first packet again after a second, so one that has waited this long may be lost. */
-const HOLD_MS = 900;
+/** A host that never answers must not hold up the others. A packet that is let go too early is lost, and sent again. */
+const HOLD_MS = 3000;
 /** How long a destination stays open after its last connection. */
 const LINGER_MS = 3000;
 const SWEEP_MS = 1000;
@@ -48,7 +49,7 @@ export class Gate {
   readonly #parts: GateParts;
   readonly #destinations = new Map<string, Destination>();
   readonly #sweeps = setInterval(() => this.#sweep(), SWEEP_MS).unref();
-  #sweeping = Promise.resolve();
+  readonly #sweeping = new Turns();
   #isClosed = false;
 
   constructor(parts: GateParts) {
@@ -60,7 +61,7 @@ export class Gate {
     const { child, routes } = this.#parts;
     await routes.holdAnew();
     const peers = (await peersOf(child.pid)).filter(({ host }) => routes.leadsOut(host));
-    await this.#sweeping;
+    await this.#sweeping.over;
     const waiting = peers.map((address) => this.#destinationAt(address));
     await Promise.all(waiting.map(({ held }) => held));
     for (const each of waiting) if (each.state === 'refused') each.state = 'told';
@@ -142,7 +143,7 @@ export class Gate {
   }
 
   #sweep(): void {
-    this.#sweeping = this.#sweeping.then(() => this.#forgetIdle()).catch(ignore);
+    this.#sweeping.take(() => this.#forgetIdle()).catch(ignore);
   }
 
   async #forgetIdle(): Promise<void> {

@@ -4,6 +4,7 @@ import { isIPv4, type Socket } from 'node:net';
 import { formatAddress } from '../../../base/address.js';
 import { attempt } from '../../../base/attempt.js';
 import { ignore } from '../../../base/ignore.js';
+import { Turns } from '../../../base/turns.js';
 import { isLoopback } from '../../../http/listener/filter.js';
 import { type Admit, onceAdmitted, relay } from '../relay.js';
 import type { Agent } from './agent.js';
@@ -70,7 +71,7 @@ export class Mirror {
   readonly #inside: Reflection;
   readonly #outside: Reflection;
   readonly #callers = new Set<Socket>();
-  #work = Promise.resolve();
+  readonly #turns = new Turns();
   #seen = { counts: '', at: 0, tookMs: 0 };
   #timer: NodeJS.Timeout | undefined;
   #isClosed = false;
@@ -100,13 +101,13 @@ export class Mirror {
 
   /** Resolves when the ports that were open at the call can be reached from both sides. */
   sync(maxAgeMs = 0): Promise<void> {
-    return (this.#work = this.#work.then(() => this.#compare(maxAgeMs)).catch(ignore));
+    return this.#turns.take(() => this.#compare(maxAgeMs)).catch(ignore);
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#timer);
-    await this.#work;
+    await this.#turns.over;
     await Promise.all([this.#outside.show([]), this.#inside.show([])]);
     for (const caller of this.#callers) caller.destroy();
   }

@@ -5,6 +5,7 @@ import type { ChildProcess } from 'node:child_process';
 import { isIPv4 } from 'node:net';
 import { createInterface } from 'node:readline';
 import { ignore } from '../../../base/ignore.js';
+import { Turns } from '../../../base/turns.js';
 import { isLoopback } from '../../../http/listener/filter.js';
 import type { Port } from './socket-table.js';
 
@@ -20,7 +21,7 @@ type Ip = (...commands: string[]) => Promise<void>;
 function ipOf({ stdin, stdout }: ChildProcess): Ip {
   const lines = createInterface({ input: stdout! })[Symbol.asyncIterator]();
   stdin!.on('error', ignore);
-  let last: Promise<unknown> = Promise.resolve();
+  const turns = new Turns();
   async function run(commands: readonly string[]): Promise<void> {
     // The last command prints one line, and so tells that the others are done.
     stdin!.write(`${[...commands, 'rule list pref 32766'].join('\n')}\n`);
@@ -33,11 +34,7 @@ function ipOf({ stdin, stdout }: ChildProcess): Ip {
     }
     if (said.some((line) => line.startsWith('Command failed'))) throw new Error(`ip: ${said[0]}`);
   }
-  return (...commands) => {
-    const done = last.then(() => run(commands));
-    last = done.catch(ignore);
-    return done;
-  };
+  return (...commands) => turns.take(() => run(commands));
 }
 
 const matching = ({ protocol, host, port }: Port) => `pref 10 to ${host} ipproto ${protocol} dport ${port}`;

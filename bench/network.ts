@@ -1,0 +1,66 @@
+// Connections to a Service over the slow link, beside `kubectl port-forward`. `npm run bench:network`.
+import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { poll } from '../src/base/waiting.js';
+import { startOperator } from '../src/index.js';
+import { freePort, listenOnLoopback } from '../src/sandbox/loopback.js';
+import { openSandbox } from '../src/sandbox/open.js';
+import { addPod, addService } from '../test/features/network/support.js';
+import { clientOf } from '../test/sandbox/support.js';
+import { endRun } from '../test/support/cleanup.js';
+import { CLI } from '../test/support/processes.js';
+import { kubeconfigFor, launch } from './programs.js';
+import { startSlowLink } from './slow-link.js';
+
+const MEGABITS = Number(process.env['MEGABITS'] ?? 50);
+const BYTES = MEGABITS * 250_000;
+const CLIENT = fileURLToPath(new URL('network-client.js', import.meta.url));
+
+// It sends as many bytes as it is asked for. Bytes that are zero it takes, and then says `.`.
+const server = createServer((socket) => {
+  let left = BYTES;
+  socket.on('error', () => {});
+  socket.once('data', (first) => {
+    const take = (bytes: Buffer) => (left -= bytes.length) <= 0 && socket.end('.');
+    if (first[0] === 0) take(first), socket.on('data', take);
+    else socket.end(Buffer.alloc(Number(first)));
+  });
+});
+const sandbox = await openSandbox({ pods: [{ ports: { 8080: await listenOnLoopback(server) } }] });
+await addPod(clientOf(sandbox), 'web');
+await addService(clientOf(sandbox), 'web', 'web', 1);
+const link = await startSlowLink({ port: Number(new URL(sandbox.front.origin).port), megabits: MEGABITS });
+const url = `https://127.0.0.1:${link.port}/k8s/clusters/c-m-sandbox`;
+const kubeconfig = kubeconfigFor({ url, ca: sandbox.ca, token: sandbox.token });
+
+async function onLocalPort(command: string, args: (port: number) => string[]): Promise<string> {
+  const port = await freePort();
+  const { stop } = launch(command, [...args(port), '--kubeconfig', kubeconfig]);
+  const listens = () => once(connect(port, '127.0.0.1').end('1').resume(), 'end').catch(() => false as const);
+  if (!(await poll(listens, { pauseMs: 50, timeoutMs: 60_000 }))) throw new Error(`${command} never listened`);
+  const client = promisify(execFile)(process.execPath, [CLIENT, '127.0.0.1', String(port), String(BYTES)]);
+  return (await client.finally(stop)).stdout;
+}
+
+async function inNamespace(): Promise<string> {
+  const command = [process.execPath, CLIENT, 'web.default.svc', '80', String(BYTES)];
+  const operator = await startOperator(command, { kubeconfig, clusterNetwork: true, watch: false });
+  await operator.done;
+  return operator.output;
+}
+
+console.log(`60 ms round trips, ${MEGABITS} Mbit/s`);
+for (const [name, measure] of Object.entries({
+  'kubectl port-forward': () => onLocalPort('kubectl', (port) => ['port-forward', 'svc/web', `${port}:80`]),
+  '--forward': () => onLocalPort(CLI, (port) => ['serve', '--port=0', `--forward=${port}:default/web:80`]),
+  '--cluster-network': inNamespace,
+}))
+  console.log(`${name}: ${(await measure()).trim()}`);
+
+server.close();
+await link.close();
+await sandbox.close();
+await endRun();
