@@ -2,7 +2,8 @@
 import { connect } from 'node:net';
 
 const [host, port, bytes] = process.argv.slice(2).map((word) => Number(word) || word);
-if (host.endsWith('.svc') && process.env.NODE_USE_ENV_PROXY) throw new Error('there is no network namespace here');
+if (host.endsWith('.svc') && process.env.NODE_USE_ENV_PROXY)
+  throw new Error('there is no network namespace here');
 
 /** From the start of a new connection until the whole answer has come. */
 async function millisecondsOf(question, expected) {

@@ -25,8 +25,9 @@ const server = createServer((socket) => {
   socket.on('error', () => {});
   socket.once('data', (first) => {
     const take = (bytes: Buffer) => (left -= bytes.length) <= 0 && socket.end('.');
-    if (first[0] === 0) take(first), socket.on('data', take);
-    else socket.end(Buffer.alloc(Number(first)));
+    if (first[0] !== 0) return void socket.end(Buffer.alloc(Number(first)));
+take(first);
+socket.on('data', take);
   });
 });
 const sandbox = await openSandbox({ pods: [{ ports: { 8080: await listenOnLoopback(server) } }] });
@@ -40,7 +41,8 @@ async function onLocalPort(command: string, args: (port: number) => string[]): P
   const port = await freePort();
   const { stop } = launch(command, [...args(port), '--kubeconfig', kubeconfig]);
   const listens = () => once(connect(port, '127.0.0.1').end('1').resume(), 'end').catch(() => false as const);
-  if (!(await poll(listens, { pauseMs: 50, timeoutMs: 60_000 }))) throw new Error(`${command} never listened`);
+  if (!(await poll(listens, { pauseMs: 50, timeoutMs: 60_000 })))
+    throw new Error(`${command} never listened`);
   const client = promisify(execFile)(process.execPath, [CLIENT, '127.0.0.1', String(port), String(BYTES)]);
   return (await client.finally(stop)).stdout;
 }

@@ -21,7 +21,12 @@ describe('a static Go program as the operator of `kdevproxy test`', () => {
     const cwd = tempFolder({
       'kdevproxy.yaml': JSON.stringify({ pods: [{ run: redis }], apply: 'objects' }),
       'objects/pod.json': JSON.stringify(podOf('cache', { readinessProbe: { tcpSocket: { port: 6379 } } })),
-      'objects/service.json': JSON.stringify({ apiVersion: 'v1', kind: 'Service', metadata: { name: 'cache' }, spec }),
+      'objects/service.json': JSON.stringify({
+        apiVersion: 'v1',
+        kind: 'Service',
+        metadata: { name: 'cache' },
+        spec,
+      }),
       // Its watch tells the command that it is at work.
       operator: `#!/bin/sh
         kubectl wait endpoints/cache '--for=jsonpath={.subsets[0].addresses[0].ip}' --timeout=90s
@@ -32,9 +37,20 @@ describe('a static Go program as the operator of `kdevproxy test`', () => {
     const where = { cwd: join(FIXTURES, 'kubelet'), env: { ...process.env, ...QUICK_GO, CGO_ENABLED: '0' } };
     await promisify(execFile)('go', ['build', '-o', join(cwd, 'ping'), './redis'], where);
 
-    const offline = ['--map-root-user', '--net', 'sh', '-c', 'PATH=$PATH:/usr/sbin; ip link set lo up && exec "$@"', 'sh'];
+    const offline = [
+      '--map-root-user',
+      '--net',
+      'sh',
+      '-c',
+      'PATH=$PATH:/usr/sbin; ip link set lo up && exec "$@"',
+      'sh',
+    ];
     const command = ['timeout', '120', 'sh', '-c', 'until test -e done; do sleep 0.1; done; cat answers'];
-    const { status, stdout, output } = await run('unshare', [...offline, CLI, 'test', './operator', '--', ...command], { cwd });
+    const { status, stdout, output } = await run(
+      'unshare',
+      [...offline, CLI, 'test', './operator', '--', ...command],
+      { cwd },
+    );
     expect([status, stdout], output).to.eql([0, '+PONG\r\n'.repeat(NAMES.length)]);
   });
 });

@@ -173,8 +173,12 @@ export class Directory extends EventEmitter<{ change: [] }> {
   }
 
   /** The map is emptied for someone who may not watch. */
-  #follow<T extends { metadata: ServiceName }>(target: string, schema: v.GenericSchema<unknown, T>, known: readonly T[]) {
-const objects = new Map(known.map((each) => [each.metadata.name, each]));
+  #follow<T extends { metadata: ServiceName }>(
+    target: string,
+    schema: v.GenericSchema<unknown, T>,
+    known: readonly T[],
+  ) {
+    const objects = new Map(known.map((each) => [each.metadata.name, each]));
     const keepUp = async () => {
       for await (const update of follow(this.#client, target, this.#closed.signal)) {
         if (update.type === 'LISTED') objects.clear();

@@ -29,7 +29,9 @@ describe('the readings of a name', () => {
   for (const [name, expected] of Object.entries(cases)) {
     it(`of "${name}"`, () => {
       const readings = readingsOf(name, 'own').map((each) =>
-        'address' in each ? `${each.namespace} ${each.address}` : `${each.namespace}/${each.name} ${each.host.join('.')}`.trim(),
+        'address' in each
+          ? `${each.namespace} ${each.address}`
+          : `${each.namespace}/${each.name} ${each.host.join('.')}`.trim(),
       );
       expect(readings).to.eql(expected);
     });
@@ -85,7 +87,9 @@ describe("the network's options", () => {
   const service = { namespace: 'shop', name: 'db' };
 
   it('read --forward', () => {
-    expect(parseForwards({ forward: ['shop/db:5432', 'shop/db:5432', '0:shop/db:sql', '0:shop/db:80'] })).to.eql([
+    expect(
+      parseForwards({ forward: ['shop/db:5432', 'shop/db:5432', '0:shop/db:sql', '0:shop/db:80'] }),
+    ).to.eql([
       { local: 5432, service, port: 5432 },
       { local: 0, service, port: 'sql' },
       { local: 0, service, port: 80 },
@@ -101,7 +105,8 @@ describe("the network's options", () => {
     ['outside 1 to 65535', '70000:shop/db:80'],
     ['local port 80 twice', 'shop/db:80', 'shop/web:80'],
   ])
-    it(`refuse --forward "${forward.join(' ')}"`, () => expect(() => parseForwards({ forward })).to.throw(problem));
+    it(`refuse --forward "${forward.join(' ')}"`, () =>
+      expect(() => parseForwards({ forward })).to.throw(problem));
 
   it('turn the network on for rules with ports or a process, unless told otherwise', () => {
     const given = [{}, { pods: [{ logs: 'a' }] }, { pods: [{ run: 'a' }] }, { pods: [{ ports: { 1: 2 } }] }];

@@ -28,8 +28,12 @@ describe('--cluster-network, for an ordinary user on a laptop that the test make
   it('passes the cases of on-laptop.ts', async function () {
     this.timeout(400_000);
     needNamespaces(this);
-    for (const name of ['kube-controller-manager', 'redis-server', 'redis-cli', 'bwrap']) needProgram(this, name);
-    const resolver = join(tempFolder({ resolver: 'nameserver 203.0.113.53\nsearch office.test\n' }), 'resolver');
+    for (const name of ['kube-controller-manager', 'redis-server', 'redis-cli', 'bwrap'])
+      needProgram(this, name);
+    const resolver = join(
+      tempFolder({ resolver: 'nameserver 203.0.113.53\nsearch office.test\n' }),
+      'resolver',
+    );
     const mocha = [process.execPath, 'node_modules/mocha/bin/mocha.js', 'test/features/network/on-laptop.ts'];
     const laptop = ['--map-root-user', '--net', '--mount', 'sh', '-ec', LAPTOP, resolver];
     const { status, output } = await run('unshare', [...laptop, ...mocha], { cwd: ROOT });

@@ -35,7 +35,13 @@ describe("a cluster's network without a network namespace", function () {
     const { url, headers } = call;
     answer.end(JSON.stringify({ url, login: headers['proxy-authorization'], body: await text(call) }));
   });
-  let [sandbox, client, mirrorPort, podAddress, serviceAddress] = [] as unknown as [OpenSandbox, Client, number, string, string];
+  let [sandbox, client, mirrorPort, podAddress, serviceAddress] = [] as unknown as [
+    OpenSandbox,
+    Client,
+    number,
+    string,
+    string,
+  ];
 
   before(async function () {
     needProgram(this, 'kube-controller-manager');
@@ -63,7 +69,9 @@ describe("a cluster's network without a network namespace", function () {
       const { port, proxy, log } = await forward('web:http', { inspect: true });
       const page = await followPage(proxy.inspectorUrl!);
       expect([await dial(port), await dial(port)]).to.eql(['web', 'web']);
-      expect(log.matching(/connecting/)).to.eql(['info connecting to default/web:http, at port 8080 of Pod web']);
+      expect(log.matching(/connecting/)).to.eql([
+        'info connecting to default/web:http, at port 8080 of Pod web',
+      ]);
       await page.until(() => JSON.stringify(page.entries()).includes('portforward'));
     });
 
@@ -73,18 +81,26 @@ describe("a cluster's network without a network namespace", function () {
       await Promise.all(['pair-a', 'pair-b'].map((name) => addPod(client, name, 'pair')));
       await addService(client, 'pair', 'pair', 2);
       expect(await dial(port)).to.equal('pair-a');
-      for (const [name, left, answer] of [['pair-a', 1, 'pair-b'], ['pair-b', 0, 'ECONNRESET']] as const) {
+      for (const [name, left, answer] of [
+        ['pair-a', 1, 'pair-b'],
+        ['pair-b', 0, 'ECONNRESET'],
+      ] as const) {
         await client.delete(`${CORE}/pods/${name}`);
         await Promise.all([client.untilGone(`${CORE}/pods/${name}`), untilReady(client, 'pair', left)]);
         expect(await dial(port)).to.equal(answer);
       }
       expect(log.warnings).to.include.members(
-        ['there is no such Service', 'the Service has no ready Pod'].map((why) => `cannot connect to default/pair:80: ${why}`),
+        ['there is no such Service', 'the Service has no ready Pod'].map(
+          (why) => `cannot connect to default/pair:80: ${why}`,
+        ),
       );
     });
 
     it('obeys --write-namespace', async () => {
-      const [allowed, refused] = [await forward('web:80', { writeNamespace: 'default' }), await forward('web:80', { writeNamespace: 'mine' })];
+      const [allowed, refused] = [
+        await forward('web:80', { writeNamespace: 'default' }),
+        await forward('web:80', { writeNamespace: 'mine' }),
+      ];
       expect([await dial(allowed.port), await dial(refused.port)]).to.eql(['web', 'ECONNRESET']);
       expect(refused.log.warnings.join()).to.include('--write-namespace (mine) refuses');
     });
@@ -107,7 +123,9 @@ describe("a cluster's network without a network namespace", function () {
     it('lead to names and addresses, and one line says what they do not cover', async () => {
       const { proxy, log } = await start({ clusterNetwork: true });
       expect(log.warnings).to.have.length(1);
-      expect(log.warnings[0]).to.match(/^only clients that obey HTTP_PROXY and HTTPS_PROXY .* use --forward\.$/);
+      expect(log.warnings[0]).to.match(
+        /^only clients that obey HTTP_PROXY and HTTPS_PROXY .* use --forward\.$/,
+      );
       for (const address of [`${serviceAddress}:80`, `${podAddress}:8080`, 'web:80', 'web.default.svc:80'])
         expect(await tunnel(proxy, address), address).to.equal('200 web');
       expect(await tunnel(proxy, 'absent.default.svc:80')).to.match(/^502 .*does not know the name absent/);
@@ -130,7 +148,8 @@ describe("a cluster's network without a network namespace", function () {
     it("pass all else on, through the user's own proxy where that applies", async () => {
       const env = { HTTP_PROXY: `http://me:secret@127.0.0.1:${mirrorPort}`, NO_PROXY: '' };
       const { proxy } = await start({ clusterNetwork: true, env, writeEnv: `${tempFolder()}/env` });
-      const fetched = async (url: string) => json((await once(viaProxy(proxy, 'GET', url).end(), 'response'))[0]);
+      const fetched = async (url: string) =>
+        json((await once(viaProxy(proxy, 'GET', url).end(), 'response'))[0]);
       expect(await fetched(`http://127.0.0.1:${mirrorPort}/near`)).to.eql({ url: '/near', body: '' });
       const url = 'http://wiki.office.test/far';
       expect(await fetched(url)).to.eql({ url, login: `Basic ${btoa('me:secret')}`, body: '' });

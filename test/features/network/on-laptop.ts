@@ -6,7 +6,11 @@ import { networkInterfaces } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
 import { poll } from '../../../src/base/waiting.js';
-import { NO_SUCH_NAME, readQuestion, writeAnswer } from '../../../src/features/network/namespace/dns-messages.js';
+import {
+  NO_SUCH_NAME,
+  readQuestion,
+  writeAnswer,
+} from '../../../src/features/network/namespace/dns-messages.js';
 import { type RunningOperator, startOperator } from '../../../src/index.js';
 import { type OpenSandbox, openSandbox } from '../../../src/sandbox/open.js';
 import { CORE, podOf } from '../../sandbox/node/support.js';
@@ -20,12 +24,12 @@ const PROBE = fileURLToPath(new URL('probe.mjs', import.meta.url));
 const REFUSED = 'connect ECONNREFUSED';
 const REDIS = `exec redis-server --bind 127.0.0.1 --port $KDEVPROXY_PORT_6379 --save ''`;
 
-
 const askAt =
   (port: number, host = '127.0.0.1') =>
   async (...deed: unknown[]): Promise<any> =>
     (await fetch(`http://${host}:${port}`, { method: 'POST', body: JSON.stringify(deed) })).json();
-const untilUp = (ask: ReturnType<typeof askAt>) => poll(() => ask('self').catch(() => false), { pauseMs: 20 });
+const untilUp = (ask: ReturnType<typeof askAt>) =>
+  poll(() => ask('self').catch(() => false), { pauseMs: 20 });
 
 async function serve(host: string, port: number, words: string) {
   const server = createServer((socket) => socket.on('error', () => {}).end(words));
@@ -34,14 +38,16 @@ async function serve(host: string, port: number, words: string) {
 }
 
 async function serveDatagrams(host: string, port: number, answer: (datagram: Buffer) => Buffer | string) {
-  const socket = createSocket('udp4', (datagram, from) => socket.send(answer(datagram), from.port, from.address));
+  const socket = createSocket('udp4', (datagram, from) =>
+    socket.send(answer(datagram), from.port, from.address),
+  );
   afterRun(() => socket.close());
   await once(socket.bind(port, host), 'listening');
 }
 
 describe('--cluster-network', function () {
   // The probe has the very port that the Pods have, as an operator's metrics often do.
-const [ask, log] = [askAt(8080), keptLog()];
+  const [ask, log] = [askAt(8080), keptLog()];
   const askedOutside: string[] = [];
   let [sandbox, client, operator] = [] as unknown as [OpenSandbox, Client, RunningOperator];
   let addresses: Record<'web' | 'db0' | 'db1' | 'service', string>;
@@ -52,14 +58,17 @@ const [ask, log] = [askAt(8080), keptLog()];
     await serveDatagrams('203.0.113.53', 53, (query) => {
       const question = readQuestion(query);
       askedOutside.push(question.name);
-      return writeAnswer(question, question.name === 'wiki.office.test' ? { addresses: ['203.0.113.7'] } : NO_SUCH_NAME);
+      return writeAnswer(
+        question,
+        question.name === 'wiki.office.test' ? { addresses: ['203.0.113.7'] } : NO_SUCH_NAME,
+      );
     });
     await serve('::', 7000, 'far away');
     await serve('127.0.0.1', 7001, 'a mock');
-    await serveDatagrams('127.0.0.1', 8125, (datagram) => `near ${datagram}`);
-    await serveDatagrams('203.0.113.7', 8126, (datagram) => `far ${datagram}`);
+    await serveDatagrams('127.0.0.1', 8125, (datagram) => `near ${String(datagram)}`);
+    await serveDatagrams('203.0.113.7', 8126, (datagram) => `far ${String(datagram)}`);
 
-    sandbox = await openSandbox({ pods: [ { run: GREETER, ports: { 4567: 7001 } }] });
+    sandbox = await openSandbox({ pods: [{ run: GREETER, ports: { 4567: 7001 } }] });
     client = clientOf(sandbox);
     const [web, db0, db1] = await Promise.all([
       addPod(client, 'web'),
@@ -69,7 +78,7 @@ const [ask, log] = [askAt(8080), keptLog()];
       addService(client, 'web', 'web', 1),
       addService(client, 'db', 'db', 2, { clusterIP: 'None' }),
     ]);
-    addresses = { web: web!, db0: db0!, db1: db1!, service };
+    addresses = { web, db0: db0!, db1: db1!, service };
     operator = await start(8080, { logger: log.logger });
   });
   after(async () => (await operator?.close(), sandbox?.close()));
@@ -105,7 +114,11 @@ const [ask, log] = [askAt(8080), keptLog()];
   it('reaches what was made after its start by address, on a port that nothing declares', async () => {
     const pod = await addPod(client, 'late');
     const service = await addService(client, 'late', 'late', 1);
-    const answers = await Promise.all([ask('dial', service, 80), ask('dial', pod, 8080), ask('dial', pod, 4567)]);
+    const answers = await Promise.all([
+      ask('dial', service, 80),
+      ask('dial', pod, 8080),
+      ask('dial', pod, 4567),
+    ]);
     expect(answers).to.eql(['late', 'late', 'a mock']);
   });
 
@@ -130,14 +143,17 @@ const [ask, log] = [askAt(8080), keptLog()];
     for (const host of ['wiki', 'wiki.office.test', '172.30.1.1', '2001:db8:2::7', '192.0.2.10', '::1'])
       expect(await ask('dial', host, 7000), host).to.equal('far away');
     expect(await ask('dial', 'localhost', 7001)).to.equal('a mock');
-    for (const host of ['203.0.113.7', '127.0.0.1']) expect(await ask('dial', host, 7002), host).to.equal(REFUSED);
+    for (const host of ['203.0.113.7', '127.0.0.1'])
+      expect(await ask('dial', host, 7002), host).to.equal(REFUSED);
     expect(await ask('datagram', '127.0.0.1', 8125)).to.equal('near ping');
     expect(await ask('datagram', '203.0.113.7', 8126)).to.equal('far ping');
   });
 
   it('opens many destinations at once', async () => {
     const hosts = Array.from({ length: 40 }, (_, index) => `203.0.113.${100 + (index % 20)}`);
-    expect(await Promise.all(hosts.map((host) => ask('dial', host, 7000)))).to.eql(hosts.map(() => 'far away'));
+    expect(await Promise.all(hosts.map((host) => ask('dial', host, 7000)))).to.eql(
+      hosts.map(() => 'far away'),
+    );
   });
 
   it('reaches a local server that was started after it', async () => {
@@ -151,9 +167,9 @@ const [ask, log] = [askAt(8080), keptLog()];
   });
 
   it('survives a restart and a crash with the same port-forward', async () => {
-    for (const again of [operator.restart, operator.crash]) {
+    for (const again of ['restart', 'crash'] as const) {
       const before = await ask('self');
-      await again();
+      await operator[again]();
       expect((await untilUp(ask)).pid).not.to.equal(before.pid);
       expect(await ask('dial', 'web', 80)).to.equal('web');
     }
@@ -170,7 +186,9 @@ const [ask, log] = [askAt(8080), keptLog()];
 
   it("works together with a pod's files", async () => {
     closeAfterTest(await start(8082, { inPod: true }));
-    expect(await askAt(8082)('read', '/var/run/secrets/kubernetes.io/serviceaccount/namespace')).to.equal('default');
+    expect(await askAt(8082)('read', '/var/run/secrets/kubernetes.io/serviceaccount/namespace')).to.equal(
+      'default',
+    );
     expect(await askAt(8082)('dial', 'web', 80)).to.equal('web');
     expect(await askAt(8082)('self')).to.include({ uid: 1000, cwd: process.cwd() });
   });
@@ -181,11 +199,20 @@ const [ask, log] = [askAt(8080), keptLog()];
     const cwd = tempFolder({
       'kdevproxy.yaml': JSON.stringify({ pods: [{ run: REDIS }] }),
       'pod.json': JSON.stringify(podOf('cache')),
-      'service.json': JSON.stringify({ apiVersion: 'v1', kind: 'Service', metadata: { name: 'cache' }, spec: service }),
+      'service.json': JSON.stringify({
+        apiVersion: 'v1',
+        kind: 'Service',
+        metadata: { name: 'cache' },
+        spec: service,
+      }),
     });
-    const script = 'for _ in $(seq 150); do redis-cli -h cache.default.svc.cluster.local ping && exit; sleep 0.2; done';
+    const script =
+      'for _ in $(seq 150); do redis-cli -h cache.default.svc.cluster.local ping && exit; sleep 0.2; done';
     const apply = ['--apply', 'pod.json', '--apply', 'service.json'];
-    const { status, stdout, output } = await runCli(['run', '--sandbox', ...apply, '--', 'sh', '-c', script], { cwd });
+    const { status, stdout, output } = await runCli(
+      ['run', '--sandbox', ...apply, '--', 'sh', '-c', script],
+      { cwd },
+    );
     expect([status, stdout.trim()], output).to.eql([0, 'PONG']);
   });
 });

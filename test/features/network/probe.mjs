@@ -26,6 +26,8 @@ const deeds = {
 
 createServer(async (request, response) => {
   const [deed, ...args] = await json(request);
-  const result = await (async () => deeds[deed](...args))().catch(({ syscall, code }) => `${syscall} ${code}`);
+  const result = await (async () => deeds[deed](...args))().catch(
+    ({ syscall, code }) => `${syscall} ${code}`,
+  );
   response.setHeader('Connection', 'close').end(JSON.stringify(result));
 }).listen(Number(process.argv[2]));

@@ -13,7 +13,7 @@ import { type Binding, type Closable, OWN_SIDE, type Side } from './side.js';
 import { keyOf, listenersOf, type Port, unmapped } from './socket-table.js';
 
 /** Linux tells nobody of a new listener. Its count of sockets takes microseconds to read, and its table milliseconds. */
-const COUNT_MS = 10;
+const COUNT_MS = 20;
 /** The count stays the same when one socket takes the place of another. */
 const TABLE_MS = 1000;
 /** While sockets come and go, it rests this many times as long as it has worked. */
