@@ -26,8 +26,8 @@ const server = createServer((socket) => {
   socket.once('data', (first) => {
     const take = (bytes: Buffer) => (left -= bytes.length) <= 0 && socket.end('.');
     if (first[0] !== 0) return void socket.end(Buffer.alloc(Number(first)));
-take(first);
-socket.on('data', take);
+    take(first);
+    socket.on('data', take);
   });
 });
 const sandbox = await openSandbox({ pods: [{ ports: { 8080: await listenOnLoopback(server) } }] });
