@@ -1,6 +1,6 @@
 export { type Check, diagnose, type DiagnoseOptions, type Diagnosis } from './session/doctor/doctor.js';
 export { type ErrorCode, KdevproxyError } from './base/errors.js';
-export type { ActiveFault, FaultRule } from './features/faults/rule.js';
+export type { ActiveFault, FaultRule } from './features/faults/feature.js';
 export type { Pin } from './features/guards/feature.js';
 export type { Call, CallMatch } from './kube/call.js';
 export type { LogFields, Logger } from './base/logger.js';

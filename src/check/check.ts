@@ -31,7 +31,7 @@ const FIRST_RUN_GRACE_MS = 25_000;
 
 const hasWrites = (trials: readonly Trial[]) => trials.some(({ mishap }) => mishap === 'crash');
 
-/** What only the command passes. */
+/** What only the command passes. @internal */
 export interface CheckHooks extends RunHooks, Pick<Script, 'pause'> {
   /** Where the steps' files are, and their commands run. */
   readonly stepsFolder?: string | undefined;
@@ -196,6 +196,7 @@ class Check {
   }
 }
 
+/** @internal */
 export async function runCheck(
   named: OneOrMany | undefined,
   options: CheckOptions,

@@ -29,6 +29,7 @@ export interface CheckOptions extends RunOptions, CheckSettings {
   readonly command?: readonly string[] | undefined;
 }
 
+/** @internal */
 export interface Settings {
   readonly patterns: readonly Pattern[];
   readonly jobs: number;
@@ -110,7 +111,7 @@ function refuseUnusable(options: CheckOptions): void {
     );
 }
 
-/** Checks the options, and sorts them. */
+/** Checks the options, and sorts them. @internal */
 export function settingsOf(options: CheckOptions): Settings {
   const { command = [], ...known } = options;
   checkLibraryOptions({ ...known, sandbox: known.sandbox ?? true });

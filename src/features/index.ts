@@ -13,21 +13,24 @@ import { rbac } from './rbac/feature.js';
 import { record } from './record/feature.js';
 import { standIn } from './stand-in/feature.js';
 
+/** Without `prepare`, whose type would bring every feature's insides into the library's declarations. */
+const tableOf = <One extends Feature>(feature: One): { group: string; options: One['options'] } => feature;
+
 /** In the order of the help. `shared.ts` and `seat.ts` put them to work. */
 export const FEATURES = [
-  record,
-  guards,
-  faults,
-  manifests,
-  leases,
-  rbac,
-  standIn,
-  intercept,
-  network,
-  owner,
-  cache,
-  identity,
-] as const satisfies readonly Feature[];
+  tableOf(record),
+  tableOf(guards),
+  tableOf(faults),
+  tableOf(manifests),
+  tableOf(leases),
+  tableOf(rbac),
+  tableOf(standIn),
+  tableOf(intercept),
+  tableOf(network),
+  tableOf(owner),
+  tableOf(cache),
+  tableOf(identity),
+] as const;
 
 type OptionsOfAll<List> = List extends readonly [{ options: infer Table }, ...infer Rest]
   ? OptionsOf<Table> & OptionsOfAll<Rest>

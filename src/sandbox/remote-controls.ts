@@ -19,7 +19,7 @@ const Outcome = v.nullable(
 /** The folder is private, so only the sandbox's owner learns this URL and the key in it. */
 const addressFileBeside = (kubeconfigPath: string) => join(dirname(kubeconfigPath), 'controls.url');
 
-/** Lets `joinSandbox` use the controls from other processes. */
+/** Lets `joinSandbox` use the controls from other processes. @internal */
 export async function serveControls(controls: SandboxControls, kubeconfigPath: string): Promise<Listening> {
   const key = randomBytes(24).toString('hex');
   const byName = new Map<string, (cluster: string) => Promise<void>>(Object.entries(controls));

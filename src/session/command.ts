@@ -21,12 +21,13 @@ export interface RunningCommand {
   kill(signal?: NodeJS.Signals): void;
 }
 
+/** @internal */
 export interface CommandHooks extends RunHooks {
   /** Called when the logins are done, just before the command gets the terminal. */
   readonly beforeStart?: (() => void) | undefined;
 }
 
-/** Checks that the program is there. */
+/** Checks that the program is there. @internal */
 export async function planCommand(argv: readonly string[], options: RunOptions, { configEnv }: RunHooks) {
   checkLibraryOptions(options);
   const readEntries = entryReader({ ...options, configEnv });
@@ -34,7 +35,7 @@ export async function planCommand(argv: readonly string[], options: RunOptions, 
   return { readEntries, plan: commandPlan(argv, { env, hasBuild: !!options.build, hasWatch: false }) };
 }
 
-/** Runs the command once, and then unwinds `cleanup`. */
+/** Runs the command once, and then unwinds `cleanup`. @internal */
 export async function runToEnd(
   plan: Plan,
   host: SeatHost,
@@ -72,6 +73,7 @@ export async function runToEnd(
   return { proxy, done, kill };
 }
 
+/** @internal */
 export function launchCommand(
   argv: readonly string[],
   options: RunOptions,

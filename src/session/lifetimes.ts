@@ -18,10 +18,10 @@ export type LibraryRunOptions = InLibrary<RunOptions>;
 const firstGiven = (options: object, isMeant: (name: string) => boolean) =>
   Object.entries(options).find(([name, value]) => value !== undefined && isMeant(name))?.[0];
 
-/** The `pods` rules of each sandbox that this process runs. A proxy to it needs them for the cluster's network. */
+/** The `pods` rules of each sandbox that this process runs. A proxy to it needs them for the cluster's network. @internal */
 export const podRules = new WeakMap<object, ProxyOptions['pods']>();
 
-/** Takes a sandbox that runs already out of the options. */
+/** Takes a sandbox that runs already out of the options. @internal */
 export function separateSandbox<Options extends InLibrary<object>>({ sandbox, ...rest }: Options) {
   // A wrong value is left for the check of the options.
   if (typeof sandbox !== 'object' || !isMapping(sandbox))
@@ -43,13 +43,13 @@ export function separateSandbox<Options extends InLibrary<object>>({ sandbox, ..
 
 const preparedForms = new WeakMap<Proxy, PreparedProxy>();
 
-/** Lets operators be started behind this proxy, while it is open. */
+/** Lets operators be started behind this proxy, while it is open. @internal */
 export function offerSeats(proxy: Proxy, prepared: PreparedProxy): void {
   preparedForms.set(proxy, prepared);
   prepared.seat.run.cleanup.defer(() => preparedForms.delete(proxy));
 }
 
-/** The insides of a proxy that was given as an option, beside these others. */
+/** The insides of a proxy that was given as an option, beside these others. @internal */
 export function preparedFormOf(proxy: Proxy, others: object): PreparedProxy {
   const prepared = preparedForms.get(proxy);
   if (!prepared)

@@ -38,7 +38,7 @@ function memberOf(
   };
 }
 
-/** Works out which programs the path or the command stands for, and what the project adds to the options. */
+/** Works out which programs the path or the command stands for, and what the project adds to the options. @internal */
 export async function planOperator(
   named: OneOrMany | undefined,
   given: RunOptions,

@@ -12,7 +12,7 @@ import { type Circumstances, type OpenProxy, prepareProxy } from './open.js';
 import { checkLibraryOptions, refuseRunnerOptions, refuseUnusedOptions } from './options.js';
 import type { Seat } from './seat.js';
 
-/** What only the command passes. */
+/** What only the command passes. @internal */
 export type CommandExtras = ConfigEnv &
   Pick<Circumstances, 'terminal' | 'home' | 'sharedSandbox' | 'trialLayer'>;
 
@@ -40,7 +40,7 @@ async function keepReadyForOperator({ launches, run }: Seat): Promise<void> {
   );
 }
 
-/** A proxy with no child of its own. Its signal also closes it. */
+/** A proxy with no child of its own. Its signal also closes it. @internal */
 export async function openStandalone(options: ProxyOptions, extras: CommandExtras = {}): Promise<OpenProxy> {
   checkLibraryOptions(options);
   const { signal, writeEnv } = options;

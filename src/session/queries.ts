@@ -21,6 +21,7 @@ export interface ClusterIdentity {
   readonly uid: string;
 }
 
+/** @internal */
 export function askForClusters(options: QueryOptions, terminal?: Terminal): Promise<RancherCluster[]> {
   return CleanupStack.during(async (cleanup) => {
     checkLibraryOptions(options);
@@ -32,6 +33,7 @@ export function askForClusters(options: QueryOptions, terminal?: Terminal): Prom
   });
 }
 
+/** @internal */
 export function askForIdentities(
   options: QueryOptions,
   terminal?: Terminal,

@@ -6,7 +6,7 @@ import type { CommandExtras } from './proxy.js';
 
 export interface RunOptions extends ProxyOptions, WatchOptions, ProjectOptions {}
 
-/** What only the command passes. */
+/** What only the command passes. @internal */
 export interface RunHooks extends CommandExtras {
   /** It joins the sandbox of another `run`, whose webhooks it must not take over unasked. */
   readonly isGuest?: boolean;

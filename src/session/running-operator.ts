@@ -43,7 +43,7 @@ async function allStarted(outcomes: readonly Promise<Outcome>[]): Promise<void> 
   for (const outcome of await Promise.all(outcomes)) if (!outcome.started) throw outcome.error;
 }
 
-/** A project's programs as one operator: each action goes to all, and the end of one is the end of all. */
+/** A project's programs as one operator: each action goes to all, and the end of one is the end of all. @internal */
 export function runningOperator({ proxy, exits, ready, drivers, output, cleanup }: Parts): RunningOperator {
   const closeAll = () => drivers.forEach((driver) => driver.close());
   // Whoever closes learns of a failure there, and need not also handle this.

@@ -3,8 +3,7 @@ import { CleanupStack } from '../base/cleanup.js';
 import { ignore } from '../base/ignore.js';
 import { checkOptionNames } from '../base/options/check.js';
 import type { CommonOptions } from '../base/options/options.js';
-import type { OptionsOf } from '../base/options/spec.js';
-import type { manifests } from '../features/manifests/feature.js';
+import type { ManifestOptions } from '../features/manifests/feature.js';
 import type { EnvironmentOptions } from '../runner/environment/options.js';
 import { downstreamIds } from '../sandbox/cluster-ids.js';
 import type { OpenSandbox } from '../sandbox/open.js';
@@ -16,15 +15,17 @@ import { podRules } from './lifetimes.js';
 import { checkLibraryOptions, optionsIn, refuseRunnerOptions } from './options.js';
 import { type CommandExtras, openStandalone } from './proxy.js';
 
-type ManifestOptions = OptionsOf<typeof manifests.options>;
-
 export interface SandboxOptions extends CommonOptions, SandboxSettings, ManifestOptions, EnvironmentOptions {
   /** The ids of the downstream clusters. One, `c-m-sandbox`, by default. */
   readonly clusters?: readonly string[] | undefined;
 }
 
-export interface Sandbox extends BareSandbox, Pick<OpenSandbox, 'setPods'> {}
+export interface Sandbox extends BareSandbox {
+  /** Replaces the `pods` rules at once. Wrong ones throw, and the old ones stay. */
+  readonly setPods: (pods: SandboxSettings['pods'], folder?: string) => void;
+}
 
+/** @internal */
 export const SANDBOX_GROUPS = ['Sandbox', 'Manifests', 'Environment'];
 
 async function open(
@@ -50,6 +51,7 @@ async function open(
   return cleanup.use(await openSandbox({ ...options, podsFolder: extras.home }));
 }
 
+/** @internal */
 export function launchSandbox(options: SandboxOptions, extras: CommandExtras = {}): Promise<Sandbox> {
   const { signal } = options;
   return CleanupStack.guard(async (cleanup) => {

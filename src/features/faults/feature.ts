@@ -28,6 +28,7 @@ const options = {
   },
 };
 
+/** @internal */
 export interface ActiveFaults extends Active {
   readonly addFault: (rule: FaultRule | string) => ActiveFault;
 }
@@ -42,4 +43,5 @@ async function prepare({ fault }: OptionsOf<typeof options>, { logger }: Run): P
   };
 }
 
+/** @internal */
 export const faults = { group: 'Faults', options, prepare };

@@ -14,6 +14,7 @@ import { fence, whyFenced } from './fence.js';
 import { type GuardOptions, options } from './options.js';
 import { DryRunReport, warnOutsideNamespace } from './reports.js';
 
+/** @internal */
 export { expectationFor, identifyCluster, readClusterUid, verifyUid } from './cluster-uid.js';
 export { type GuardOptions, type Pin, Pins } from './options.js';
 
@@ -55,6 +56,7 @@ function writeGuard(given: Options, client: KubeClient): Guard | undefined {
   };
 }
 
+/** @internal */
 export interface ActiveGuards extends Active {
   /** Limits all calls to a cluster, before any feature gets to use it. */
   guard(access: RemoteAccess): Promise<Guard | undefined>;
@@ -91,4 +93,5 @@ async function prepare(given: Options, { logger, cleanup }: Run): Promise<Active
   };
 }
 
+/** @internal */
 export const guards = { group: 'Guards', options, prepare };

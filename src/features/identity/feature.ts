@@ -10,6 +10,7 @@ import { checkIdentityFlags, wantedIdentity } from './wanted.js';
 
 export type { IdentityOptions };
 
+/** @internal */
 export interface ActiveIdentity extends Hooks {
   /**
    * The way to the cluster as the identity that is wanted, or nothing if that is the developer's own.
@@ -46,7 +47,7 @@ async function prepare(
   };
 }
 
-/** For `doctor`: who the child would be, if not the developer. Rejects if it cannot be that one. */
+/** For `doctor`: who the child would be, if not the developer. Rejects if it cannot be that one. @internal */
 export async function tryIdentity(
   access: RemoteAccess,
   given: IdentityOptions,
@@ -58,4 +59,5 @@ export async function tryIdentity(
 
 export { checkIdentityFlags };
 
+/** @internal */
 export const identity = { group: 'Identity', options, prepare };

@@ -6,8 +6,11 @@ import { interceptedBy } from '../intercept/feature.js';
 import type { ActiveManifests } from './active.js';
 import { options, type SetupOptions } from './options.js';
 
+/** @internal */
 export type { ActiveManifests };
+export type { ManifestOptions } from './options.js';
 
+/** @internal */
 export interface Needs {
   readonly ownDeployments: readonly OwnDeployment[];
 }
@@ -26,4 +29,5 @@ async function prepare(given: SetupOptions, run: Run, needs: Needs): Promise<Act
   return active;
 }
 
+/** @internal */
 export const manifests = { group: 'Manifests', options, prepare };

@@ -112,6 +112,7 @@ async function examine(
   }
 }
 
+/** @internal */
 export function runChecks(
   options: DiagnoseOptions,
   onCheck?: Report,
