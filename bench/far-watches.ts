@@ -2,8 +2,8 @@
 // its own handshakes would take most of the time.
 // `npm run bench:watches`. It needs kubectl on PATH.
 import { join } from 'node:path';
+import { freePort } from '../src/base/loopback.js';
 import { formatTable } from '../src/cli/table.js';
-import { freePort } from '../src/sandbox/loopback.js';
 import { openSandbox } from '../src/sandbox/open.js';
 import { afterRun, endRun, tempFolder } from '../test/support/cleanup.js';
 import { jsonClient } from '../test/support/sandbox.js';

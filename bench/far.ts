@@ -17,7 +17,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import pMap from 'p-map';
 import * as v from 'valibot';
-import { freePort } from '../src/sandbox/loopback.js';
+import { freePort } from '../src/base/loopback.js';
 import { openSandbox } from '../src/sandbox/open.js';
 import { afterRun, endRun, tempFolder } from '../test/support/cleanup.js';
 import { ROOT } from '../test/support/processes.js';

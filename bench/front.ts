@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { freePort } from '../src/base/loopback.js';
 import { createAuthority } from '../src/base/pki/authority.js';
-import { freePort } from '../src/sandbox/loopback.js';
 import { afterRun, tempFolder } from '../test/support/cleanup.js';
 import { type Endpoint, firstAnswer, kubeconfigFor, launchNginx } from './programs.js';
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { finished } from 'node:stream/promises';
 import { setTimeout } from 'node:timers/promises';
-import { freePort } from '../src/sandbox/loopback.js';
+import { freePort } from '../src/base/loopback.js';
 import type { Contender } from './contenders.js';
 import { type Front, LARGE, SMALL, WATCH } from './front.js';
 import { microsecondsOfCalls, orderIn, output, percentile, rate } from './load.js';

@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, write } from 'node:fs';
 import { StringDecoder } from 'node:string_decoder';
 import { ignore } from '../base/ignore.js';
-import { type Channel, openPipes } from '../base/processes/pipes.js';
+import { type Channel, makePipes, openPipe } from '../base/processes/pipes.js';
 import type { Watchdog } from '../base/processes/watchdog.js';
 import { openTerminal } from './terminal.js';
 
@@ -88,7 +88,8 @@ export async function openOutput(
     const { mustHear, echoesOutput = true } = options;
     const isTerminal = echoesOutput && process[name].isTTY;
     const terminal = isTerminal ? await openTerminal(process[name], watchdog).catch(ignore) : undefined;
-    const channel = terminal ?? (isTerminal && !mustHear ? undefined : (await openPipes(folder, 1))[0]);
+    const channel =
+      terminal ?? (isTerminal && !mustHear ? undefined : (await makePipes(folder, 1)).map(openPipe)[0]);
     return channel && new Relay(channel, name, options);
   }
   // One channel keeps the order of the two.

@@ -5,6 +5,7 @@ import { CleanupStack } from '../base/cleanup.js';
 import { abortedError, explain, KdevproxyError } from '../base/errors.js';
 import { writeFileAtomically } from '../base/files/atomic.js';
 import { MIB } from '../base/files/text.js';
+import { ignore } from '../base/ignore.js';
 import { silentLogger } from '../base/logger.js';
 import type { CommonOptions } from '../base/options/options.js';
 import { makeTemporaryFolder } from '../base/processes/own-folders.js';
@@ -23,7 +24,6 @@ import { etcdSocketIn } from './etcd.js';
 import { controlFront, type RancherControls } from './front/controls.js';
 import { type Front, startFront } from './front/front.js';
 import { type FrontModel, mintToken } from './front/model.js';
-import { addUser, type Membership, type RancherRole, type RancherUser } from './front/users.js';
 import { skipHoldOfNewKinds } from './new-kinds.js';
 import { RuleBook } from './node/rules/rule-book.js';
 import { type SandboxSettings, wantsControllers } from './options.js';
@@ -61,8 +61,6 @@ export interface OpenSandbox
   readonly folder: string;
   /** Holds etcd, kube-apiserver and, if it was found, kubectl, as KUBEBUILDER_ASSETS does. */
   readonly assetsFolder: string;
-  /** A user of the front who is not an administrator, by default in the first downstream cluster. */
-  readonly addUser: (role: RancherRole, membership?: Partial<Membership>) => Promise<RancherUser>;
   /** Replaces the `pods` rules at once. Wrong ones throw, and the old ones stay. */
   readonly setPods: (pods: SandboxSettings['pods'], folder?: string) => void;
   /** Plain HTTP. Each cluster's keys lie under its prefix and a slash. */
@@ -170,13 +168,11 @@ async function assemble(options: OpenOptions, cleanup: CleanupStack): Promise<Op
 
   signal?.throwIfAborted();
   const close = () => cleanup.close();
-  cleanup.defer(onAbort(signal, () => void close().catch(() => {})));
-  const add: OpenSandbox['addUser'] = (role, { cluster = ids[1]!, namespaces } = {}) =>
-    addUser(model, planes.get(cluster)!.client, role, { cluster, namespaces });
+  cleanup.defer(onAbort(signal, () => void close().catch(ignore)));
   const setPods: OpenSandbox['setPods'] = (pods, from) => rules.replace(pods, from);
   if (controllerManager) cleanup.defer(() => rules.warnOfUnused());
   const insides = { ca, token, front, model, planes, store, folder, etcd };
-  return { ...insides, kubeconfigPath, clusters, controls, assetsFolder, addUser: add, setPods, close };
+  return { ...insides, kubeconfigPath, clusters, controls, assetsFolder, setPods, close };
 }
 
 export async function openSandbox(options: OpenOptions = {}): Promise<OpenSandbox> {

@@ -2,7 +2,7 @@ import { blameAbort, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { type Logger, loggerOf } from '../base/logger.js';
 import type { ProcessExit } from '../base/processes/child.js';
-import { wantsClusterNetwork } from '../features/network/options.js';
+import { wantsClusterNetwork } from '../features/network/feature.js';
 import type { Driver } from '../runner/driver.js';
 import { openEditLoop } from '../runner/edit-loop.js';
 import type { Program } from '../runner/launcher.js';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/sandbox/loopback.js';
+import { freePort } from '../../src/base/loopback.js';
 import { finishRun, widgetCrd } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';

@@ -1,6 +1,6 @@
 import { delimiter } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/sandbox/loopback.js';
+import { freePort } from '../../src/base/loopback.js';
 import { tempFolder } from '../support/cleanup.js';
 import { isRunning } from '../support/processes.js';
 import { findProgram } from '../support/programs.js';

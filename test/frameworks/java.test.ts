@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { freePort } from '../../src/base/loopback.js';
 import { startOperator } from '../../src/index.js';
-import { freePort } from '../../src/sandbox/loopback.js';
 import { closeAfterTest } from '../support/cleanup.js';
 import { start } from '../support/processes.js';
 import { findProgram } from '../support/programs.js';

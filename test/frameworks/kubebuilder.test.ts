@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect } from 'chai';
-import { freePort } from '../../src/sandbox/loopback.js';
+import { freePort } from '../../src/base/loopback.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
 import { isRunning } from '../support/processes.js';
 import {

@@ -3,7 +3,7 @@ import { readFileSync, symlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/sandbox/loopback.js';
+import { freePort } from '../../src/base/loopback.js';
 import { afterTest } from '../support/cleanup.js';
 import { run } from '../support/processes.js';
 import {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { listenOnLoopback } from '../../src/sandbox/loopback.js';
+import { listenOnLoopback } from '../../src/base/loopback.js';
 import { type OpenSandbox, openSandbox } from '../../src/sandbox/open.js';
 import { CORE, isReady, podOf } from '../sandbox/node/support.js';
 import { clientOf } from '../sandbox/support.js';

@@ -1,6 +1,6 @@
 import { delimiter, join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/sandbox/loopback.js';
+import { freePort } from '../../src/base/loopback.js';
 import { tempFolder } from '../support/cleanup.js';
 import { expectCleanEnd, needPrograms, PATIENCE_MS, runInSandbox } from './support.js';
 import { edit, writeKubebuilderProject } from './toolchains.js';

@@ -4,9 +4,9 @@ import { createServer } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
+import { freePort, listenOnLoopback } from '../../src/base/loopback.js';
 import type { Handler } from '../../src/kube/handler.js';
 import { PortForwarder } from '../../src/kube/port-forward.js';
-import { freePort, listenOnLoopback } from '../../src/sandbox/loopback.js';
 import { afterRun, closeAfterTest } from '../support/cleanup.js';
 
 export const POD = { namespace: 'default', name: 'talker' };

@@ -4,7 +4,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { WebSocket } from 'ws';
-import { freePort, listenOnLoopback } from '../../src/sandbox/loopback.js';
+import { freePort, listenOnLoopback } from '../../src/base/loopback.js';
 import { startRun } from '../runner/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { planned, refusal } from './support.js';

@@ -6,6 +6,7 @@ import { type OpenSandbox, openSandbox } from '../../src/sandbox/open.js';
 import { closeAfterTest } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 import { clientOf } from '../support/proxied.js';
+import { addUser } from '../support/rancher-users.js';
 import { describeContract } from './contract.js';
 import { rancherIn } from './target.js';
 
@@ -26,7 +27,7 @@ describe("the sandbox's Rancher", () => {
           stop: (id) => sandbox.controls.disconnect(id),
           start: (id) => sandbox.controls.reconnect(id),
         },
-        async (role) => (await sandbox.addUser(role, { namespaces: ['default'] })).token,
+        async (role) => (await addUser(sandbox, role, { namespaces: ['default'] })).token,
       ),
     );
   });

@@ -4,11 +4,11 @@ import { readSavedLogin } from '../../src/cluster/credentials/saved-login.js';
 import { resolveRemotes } from '../../src/cluster/kubeconfig/resolve.js';
 import { rancherRootOf } from '../../src/cluster/rancher/cluster-id.js';
 import { type ProxyOptions, startProxy } from '../../src/index.js';
-import type { RancherRole } from '../../src/sandbox/front/users.js';
 import { afterTest, closeAfterTest } from '../support/cleanup.js';
 import { configFor, save } from '../support/far-end.js';
 import { keptLog } from '../support/log.js';
 import { clientOf } from '../support/proxied.js';
+import type { RancherRole } from '../support/rancher-users.js';
 import { jsonClient } from '../support/sandbox.js';
 
 /** Takes the downstream cluster's agent away and brings it back. */

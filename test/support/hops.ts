@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
-import { freePort } from '../../src/sandbox/loopback.js';
+import { freePort } from '../../src/base/loopback.js';
 import { afterTest, tempFolder } from './cleanup.js';
 import { eventually, listenForTest } from './far-end.js';
 import { start } from './processes.js';

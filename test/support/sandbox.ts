@@ -10,6 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Backend, type FrontCluster, mintToken } from '../../src/sandbox/front/model.js';
 import { openSandbox } from '../../src/sandbox/open.js';
 import { afterRun, afterTest, tempFolder } from './cleanup.js';
+import { addUser } from './rancher-users.js';
 
 const AUDIT_POLICY = {
   apiVersion: 'audit.k8s.io/v1',
@@ -63,7 +64,7 @@ async function startShared() {
     apiServer: (context: string) => backends.get(context)!,
     /** A further token for the front. With a cluster's id, it is good only there and cannot list. */
     mintToken: (scope?: string) => mintToken(model, { scope }),
-    addUser: sandbox.addUser,
+    addUser: addUser.bind(undefined, sandbox),
     expireToken: (minted: string) => void model.tokens.delete(minted),
 
     /** Until the test ends: another display name, state or backend (an `apiServer`), or no impersonation. */

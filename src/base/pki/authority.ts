@@ -85,8 +85,8 @@ export async function createAuthority(name: string): Promise<CertificateAuthorit
 }
 
 /** The files of a Secret for a server on this machine, by name. */
-export async function localServingFiles(name: string) {
+export async function localServingFiles(name: string, otherHosts: readonly string[] = []) {
   const authority = await createAuthority(name);
-  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost']);
+  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost', ...otherHosts]);
   return { 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert };
 }

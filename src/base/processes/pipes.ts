@@ -16,13 +16,16 @@ export interface Channel {
 }
 
 /** Node's own pipes are sockets, through which a program cannot open /dev/stdout or /dev/stderr. */
-export async function openPipes(folder: string, count: number): Promise<Channel[]> {
+export async function makePipes(folder: string, count: number): Promise<string[]> {
   const paths = Array.from({ length: count }, () => join(folder, randomUUID()));
   await promisify(execFile)('mkfifo', paths, { env: { PATH: SYSTEM_PATH } });
-  return paths.map((path) => {
-    const reading = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    const fd = openSync(path, constants.O_WRONLY);
-    rmSync(path);
-    return { fd, output: new Socket({ fd: reading, writable: false }) };
-  });
+  return paths;
+}
+
+/** Opens one of those, and removes its name. */
+export function openPipe(path: string): Channel {
+  const reading = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const fd = openSync(path, constants.O_WRONLY);
+  rmSync(path);
+  return { fd, output: new Socket({ fd: reading, writable: false }) };
 }

@@ -1,10 +1,10 @@
-import { userInfo } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
-import { parse } from 'lossless-json';
 import pMap from 'p-map';
 import * as v from 'valibot';
-import { KdevproxyError } from '../../base/errors.js';
+import { hasCode, KdevproxyError } from '../../base/errors.js';
+import { parseExactJson } from '../../base/files/yaml-json.js';
 import type { Logger } from '../../base/logger.js';
+import { userName } from '../../base/processes/programs.js';
 import { poll } from '../../base/waiting.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { bodyLimitHint } from '../../cluster/rancher/answers.js';
@@ -48,19 +48,10 @@ export interface CrdOptions {
 
 const queryFor = (isSandbox: boolean) => (isSandbox ? `${WRITE_QUERY}&${ON_OWN_SANDBOX}` : WRITE_QUERY);
 
-function developer(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run under an id that has no name.
-    return `uid-${process.getuid?.()}`;
-  }
-}
-
 /** A colleague's CRD is not ours, and neither is one that Helm or kubectl has changed since. */
 function whyNotOurs({ metadata }: LiveCrd): string | undefined {
   const creator = metadata.annotations[CREATED_BY];
-  if (creator !== developer()) return creator ? `${creator} created it` : 'kdevproxy did not create it';
+  if (creator !== userName()) return creator ? `${creator} created it` : 'kdevproxy did not create it';
   const editor = metadata.managedFields.find(
     ({ manager, fieldsV1 }) => manager !== MANAGER && 'f:spec' in fieldsV1,
   );
@@ -80,7 +71,7 @@ async function create(crd: Crd, cluster: Cluster, { logger, isSandbox }: CrdOpti
       },
     );
   }
-  const annotations = { ...metadata.annotations, [CREATED_BY]: developer() };
+  const annotations = { ...metadata.annotations, [CREATED_BY]: userName() };
   const body = { ...object, metadata: { ...metadata, annotations } };
   await cluster.client.json('POST', `${CRDS}?${queryFor(isSandbox)}`, v.unknown(), { ...BRIEF, body });
   logger.info(`created the CRD ${metadata.name} in ${cluster.context}`);
@@ -123,19 +114,11 @@ async function update(
   logger.info(`updated the CRD ${name} in ${cluster.context}`);
 }
 
-/** As in the files, an integer that a number would round is a bigint. */
-function exactNumber(text: string): number | bigint {
-  const isLarge = /^-?\d{16,19}$/.test(text) && !Number.isSafeInteger(Number(text));
-  return isLarge && BigInt(text) < 2n ** 63n ? BigInt(text) : Number(text);
-}
-
 async function readLive(name: string, { client }: Cluster): Promise<LiveCrd | undefined> {
   const answer = await client.send('GET', crdPath(name));
   if (answer.status === 404) return undefined;
   if (answer.status !== 200) throw apiError(`reading the CRD ${name}`, answer);
-  const text = answer.body.toString();
-  // The built-in parser is many times faster, and exact for shorter numbers.
-  return v.parse(LiveCrd, /[:,[]-?\d{16}/.test(text) ? parse(text, null, exactNumber) : JSON.parse(text));
+  return v.parse(LiveCrd, parseExactJson(answer.body));
 }
 
 const OwnsWebhook = v.object({
@@ -186,7 +169,7 @@ async function apply(
     const isInStep = await bringInStep(crd, live, cluster, options);
     return isInStep && !live.metadata['deletionTimestamp'] ? crd.object.spec : undefined;
   } catch (cause) {
-    if (!(cause instanceof KdevproxyError) || cause.code !== 'API_ERROR') throw cause;
+    if (!hasCode(cause, 'API_ERROR')) throw cause;
     // The server's own controllers write a new CRD's status, so conflicts are ordinary.
     if (cause.status === 409 && attempt < MAX_ATTEMPTS) return apply(crd, cluster, options, attempt + 1);
     const isInvalid = cause.status === 400 || cause.status === 422;

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
-import { explain, KdevproxyError } from '../../base/errors.js';
+import { explain, hasCode, KdevproxyError } from '../../base/errors.js';
 import type { KubeObject } from '../../base/files/manifests.js';
 import { type Logger, onceEach } from '../../base/logger.js';
 import { poll } from '../../base/waiting.js';
@@ -173,7 +173,7 @@ export class ObjectSetup {
     try {
       await this.#applyOrReplace(applier, each);
     } catch (error) {
-      if (!(error instanceof KdevproxyError) || error.code !== 'API_ERROR') throw error;
+      if (!hasCode(error, 'API_ERROR')) throw error;
       if (NO_ANSWER.test(error.message)) return 'unanswered';
       if (!isUnasked) throw inFile(file, error);
       const isTheirs = error.status === 409;

@@ -30,15 +30,14 @@ export async function provideServingCerts(run: Run, relayHost?: string): Promise
     logger.info(`using your webhook certificates in ${usual}`);
     return { env: {} };
   }
-  const { createAuthority } = await import('../../base/pki/authority.js');
-  const authority = await createAuthority('kdevproxy webhooks');
-  const { cert, key } = await authority.issueServer(['127.0.0.1', '::1', 'localhost', ...listOf(relayHost)]);
+  const { localServingFiles } = await import('../../base/pki/authority.js');
+  const files = await localServingFiles('kdevproxy webhooks', listOf(relayHost));
   const folder = workspace.folder('tmp');
   const certs = join(folder, CERT_FOLDER);
   await mkdir(certs, { recursive: true });
-  for (const [name, pem] of Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert })) {
+  for (const [name, pem] of Object.entries(files)) {
     await writeFile(join(certs, name), pem, { mode: 0o600 });
   }
   logger.info(`webhook certificates are in ${certs}, under the operator's own TMPDIR`);
-  return { env: { TMPDIR: folder }, ca: authority.cert, folder: certs };
+  return { env: { TMPDIR: folder }, ca: files['ca.crt'], folder: certs };
 }

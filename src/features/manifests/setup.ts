@@ -88,7 +88,7 @@ export class ClusterSetup {
   async close(): Promise<void> {
     this.#stopEarly.abort();
     await Promise.all([this.#early, this.#objects.close()]);
-    if (this.#given.state || this.#run.isSandboxShared) await this.#register([]).catch(() => {});
+    if (this.#given.state || this.#run.isSandboxShared) await this.#register([]).catch(ignore);
   }
 
   /** Those that a run which was killed has left in its state. */

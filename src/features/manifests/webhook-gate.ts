@@ -1,5 +1,7 @@
 import { connect } from 'node:tls';
 import * as v from 'valibot';
+import { ignore } from '../../base/ignore.js';
+import { addressOf } from '../../cluster/routes/dial.js';
 import type { ApiResource } from '../../kube/discovery.js';
 import { conversionOf } from './conversion.js';
 import type { Plan } from './plan.js';
@@ -32,15 +34,14 @@ export function webhookHosts({ webhooks, crds }: Plan, resource?: ApiResource): 
 
 /** Whether a server with our certificate listens there. Go would log an error for a connection without TLS. */
 function answers(host: string, ca: string | undefined): Promise<boolean> {
-  const { hostname, port } = new URL(`https://${host}`);
+  const address = addressOf(new URL(`https://${host}`));
   return new Promise((resolve) => {
-    const address = { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || 443) };
     const socket = connect({ ...address, ca, timeout: HANDSHAKE_MS }, () => {
       resolve(true);
       socket.end().resume().unref();
     });
     socket.on('timeout', () => socket.destroy());
-    socket.on('error', () => {}).on('close', () => resolve(false));
+    socket.on('error', ignore).on('close', () => resolve(false));
   });
 }
 

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { KdevproxyError } from '../../base/errors.js';
+import { hasCode } from '../../base/errors.js';
 import type { Manifest } from '../../base/files/manifests.js';
 import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
@@ -133,9 +133,7 @@ export async function registerWebhooks(
       continue;
     }
     await applier.apply(configuration).catch((error: unknown) => {
-      throw error instanceof KdevproxyError && error.code === 'API_ERROR'
-        ? inFile('--webhooks', error)
-        : error;
+      throw hasCode(error, 'API_ERROR') ? inFile('--webhooks', error) : error;
     });
     const urls = new Set(configuration.webhooks.map((hook) => hook.clientConfig.url));
     logger.info(`registered the ${title} at ${[...urls].join(', ')}`);

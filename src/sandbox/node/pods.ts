@@ -1,3 +1,4 @@
+import { ignore } from '../../base/ignore.js';
 import { addressPool, nodeAddressOf, POD_NETWORK } from './addresses.js';
 import type { Host } from './containers/host.js';
 import { RunningPod } from './containers/running-pod.js';
@@ -17,7 +18,7 @@ export class Pods {
   readonly #running = new Map<string, RunningPod>();
   readonly #closing = new Set<Promise<void>>();
   readonly #nextAddress = addressPool(POD_NETWORK);
-  #revisit: (key?: string) => void = () => {};
+  #revisit: (key?: string) => void = ignore;
 
   constructor(host: Host) {
     this.#host = host;

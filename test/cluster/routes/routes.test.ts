@@ -5,8 +5,8 @@ import { createServer as createTlsServer } from 'node:tls';
 import { inspect } from 'node:util';
 import { expect } from 'chai';
 import { explain } from '../../../src/base/errors.js';
+import { freePort } from '../../../src/base/loopback.js';
 import type { RemoteAccess } from '../../../src/cluster/access.js';
-import { freePort } from '../../../src/sandbox/loopback.js';
 import {
   configFor,
   connectTo,

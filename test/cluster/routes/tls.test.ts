@@ -4,9 +4,9 @@ import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { explain } from '../../../src/base/errors.js';
+import { freePort } from '../../../src/base/loopback.js';
 import { createAuthority } from '../../../src/base/pki/authority.js';
 import { unreachable } from '../../../src/cluster/routes/dial.js';
-import { freePort } from '../../../src/sandbox/loopback.js';
 import { tempFolder } from '../../support/cleanup.js';
 import {
   authority,

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { expect } from 'chai';
 import { explain } from '../../../src/base/errors.js';
-import { freePort } from '../../../src/sandbox/loopback.js';
+import { freePort } from '../../../src/base/loopback.js';
 import { checkWatch } from '../../../src/session/doctor/cluster.js';
 import { diagnose, type DiagnoseOptions } from '../../../src/session/doctor/doctor.js';
 import { runScript } from '../../runner/support.js';

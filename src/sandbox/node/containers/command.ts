@@ -1,14 +1,11 @@
-import { execFile } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
-import { closeSync, constants, openSync, readSync, rmSync } from 'node:fs';
-import { Socket } from 'node:net';
-import { isAbsolute, join } from 'node:path';
+import { closeSync, openSync, readSync } from 'node:fs';
+import { isAbsolute } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { promisify } from 'node:util';
 import { attempt } from '../../../base/attempt.js';
 import { ignore } from '../../../base/ignore.js';
 import { type Group, startGroup } from '../../../base/processes/group.js';
+import { type Channel, makePipes, openPipe } from '../../../base/processes/pipes.js';
 import type { Environment } from '../../../base/processes/programs.js';
 import type { Host } from './host.js';
 
@@ -53,21 +50,11 @@ function withArguments(run: string): string {
 /** Made many at a time, because starting `mkfifo` costs as much as starting the command. */
 const sparePipes = new WeakMap<Host, string[]>();
 
-/** Node gives a child sockets, and on Linux `/dev/stdout`, where many containers log, cannot be opened then. */
-async function outputPipes(host: Host): Promise<{ ours: Readable; theirs: number }[]> {
+async function outputPipes(host: Host): Promise<Channel[]> {
   const spare = sparePipes.get(host) ?? [];
   sparePipes.set(host, spare);
-  if (spare.length === 0) {
-    const made = Array.from({ length: 2 * PAIRS_AT_ONCE }, () => join(host.folder, randomUUID()));
-    await promisify(execFile)('mkfifo', made, { env: { PATH: `/usr/bin:/bin:${process.env['PATH']}` } });
-    spare.push(...made);
-  }
-  return spare.splice(0, 2).map((path) => {
-    const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    const theirs = openSync(path, constants.O_WRONLY);
-    rmSync(path);
-    return { ours: new Socket({ fd, readable: true, writable: false }), theirs };
-  });
+  if (spare.length === 0) spare.push(...(await makePipes(host.folder, 2 * PAIRS_AT_ONCE)));
+  return spare.splice(0, 2).map(openPipe);
 }
 
 /** `wrapper` goes before the shell. */
@@ -80,7 +67,7 @@ export async function startCommand(
   const { rules, watchdog } = host;
   const [program = '', ...rest] = [...wrapper, '/bin/sh', '-c', withArguments(run), 'sh', ...args];
   const pipes = await outputPipes(host);
-  const [outputs, theirs] = [pipes.map(({ ours }) => ours), pipes.map((pipe) => pipe.theirs)];
+  const [outputs, theirs] = [pipes.map(({ output }) => output), pipes.map(({ fd }) => fd)];
   const drained = Promise.allSettled(outputs.map((output) => finished(output)));
   const group = await startGroup(
     { program, args: rest, cwd: rules.folder },

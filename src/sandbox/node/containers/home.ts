@@ -4,6 +4,7 @@ import { delimiter, dirname, join, posix, resolve } from 'node:path';
 import * as v from 'valibot';
 import { attempt } from '../../../base/attempt.js';
 import { explain } from '../../../base/errors.js';
+import { ignore } from '../../../base/ignore.js';
 import { Bubblewrap } from '../../../pod/bubblewrap.js';
 import { forThisMachine } from '../../../pod/local-variables.js';
 import { neededPaths, planMounts } from '../../../pod/mount-plan.js';
@@ -78,7 +79,7 @@ export class Home {
   /** Brings the volumes up to date. Fails if the container could not start. */
   refresh(pod: Pod): Promise<Variables> {
     const refreshed = this.#refreshing.then(() => this.#refresh(pod));
-    this.#refreshing = refreshed.catch(() => {});
+    this.#refreshing = refreshed.catch(ignore);
     return refreshed;
   }
 

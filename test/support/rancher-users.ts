@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
-import { poll } from '../../base/waiting.js';
-import type { KubeClient } from '../../kube/client.js';
-import { type FrontModel, mintToken } from './model.js';
+import { poll } from '../../src/base/waiting.js';
+import { mintToken } from '../../src/sandbox/front/model.js';
+import type { OpenSandbox } from '../../src/sandbox/open.js';
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const READ = ['get', 'list', 'watch'];
@@ -15,7 +15,8 @@ export interface RancherUser {
 }
 
 export interface Membership {
-  readonly cluster: string;
+  /** The first downstream one by default. */
+  readonly cluster?: string;
   /** Those of a project owner's project. They must exist. */
   readonly namespaces?: readonly string[] | undefined;
 }
@@ -36,11 +37,11 @@ function clusterRules(role: RancherRole, namespaces: readonly string[]): object[
 
 /** Makes a user who is not an administrator. As in Rancher, the user's rights are roles in the downstream cluster. */
 export async function addUser(
-  model: FrontModel,
-  client: KubeClient,
+  { model, planes, clusters }: OpenSandbox,
   role: RancherRole,
-  { cluster, namespaces = [] }: Membership,
+  { cluster = clusters[1]!.context, namespaces = [] }: Membership = {},
 ): Promise<RancherUser> {
+  const { client } = planes.get(cluster)!;
   const name = `u-${randomBytes(5).toString('hex')}`;
   const create = (collection: string, fields: object) =>
     client.json('POST', `${RBAC}/${collection}`, v.unknown(), { body: { metadata: { name }, ...fields } });

@@ -1,1 +1,0 @@
-export { freePort, listenOnLoopback, OpenSockets } from '../base/loopback.js';
