@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { invalidOption } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
 import type { Logger } from '../../base/logger.js';
 import type { OneOrMany } from '../../base/options/options.js';
@@ -43,6 +44,8 @@ export class Faults {
   readonly #logger: Logger;
   readonly #faults = new Set<Fault>();
   readonly #openWatches = new Set<OpenWatch>();
+  /** Not known before the clusters are. */
+  #contexts: readonly string[] | undefined;
 
   constructor(rules: OneOrMany<FaultRule | string> | undefined, logger: Logger) {
     this.#logger = logger;
@@ -51,6 +54,7 @@ export class Faults {
 
   add(rule: FaultRule | string): ActiveFault {
     const fault = new Fault(checkRule(rule));
+    this.#checkContext(fault);
     this.#faults.add(fault);
     if (fault.endsWatches) void this.#endOpenWatches(fault);
     return {
@@ -61,7 +65,9 @@ export class Faults {
     };
   }
 
-  layer(cluster: Cluster): Layer {
+  layer(cluster: Cluster, all: readonly Cluster[]): Layer {
+    this.#contexts = all.map(({ context }) => context);
+    for (const fault of this.#faults) this.#checkContext(fault);
     return (next) => {
       const tracked: Handler = (request) => {
         const answer = next(request);
@@ -78,6 +84,15 @@ export class Faults {
       if (fired === 0)
         this.#logger.warn(`--fault '${rule.text}' never struck. Check its verb, resource and name.`);
     }
+  }
+
+  /** Such a rule would never strike, and a test that expects the operator to survive it would pass. */
+  #checkContext({ rule: { context, text } }: Fault): void {
+    if (context === undefined || !this.#contexts || this.#contexts.includes(context)) return;
+    throw invalidOption(
+      `--fault '${text}': this proxy serves no context ${JSON.stringify(context)}`,
+      `Give one of ${this.#contexts.join(', ')}.`,
+    );
   }
 
   /** Asks discovery only when a rule may have named this resource in another way. */

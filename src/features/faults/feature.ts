@@ -37,7 +37,7 @@ export interface ActiveFaults extends Active {
 async function prepare({ fault }: OptionsOf<typeof options>, { logger }: Run): Promise<ActiveFaults> {
   const all = new Faults(fault, logger);
   return {
-    attach: async (cluster) => all.layer(cluster),
+    attach: async (cluster, clusters) => all.layer(cluster, clusters),
     finish: async () => all.close(),
     addFault: (rule) => all.add(rule),
   };

@@ -5,6 +5,7 @@ import { WebSocket } from 'ws';
 import { checkRule } from '../../../src/features/faults/rule.js';
 import { KdevproxyError } from '../../../src/index.js';
 import { afterTest } from '../../support/cleanup.js';
+import { failureOf } from '../../support/far-end.js';
 import { configMap, configMaps, sandboxProxy, scripted } from '../../support/proxied.js';
 import { direct, newNamespace } from '../../support/sandbox.js';
 
@@ -66,7 +67,7 @@ describe('faults', () => {
   });
 
   it('match a resource in any spelling, and nothing else', async () => {
-    const { api, proxy, log } = await sandboxProxy();
+    const { api, proxy, log } = await sandboxProxy({ contexts: ['c-m-east', 'c-m-west'] });
     for (const resource of ['cm', 'ConfigMap', 'configmaps.v1.']) {
       proxy.addFault({ status: 500, resource, times: 1 });
       const statuses = [await api.get('/api/v1/secrets'), await api.get(maps), await api.get(maps)].map(
@@ -79,6 +80,13 @@ describe('faults', () => {
     expect((await api.get(`${maps}/a`)).status).to.equal(200);
     await proxy.close();
     expect(log.filter((line) => line.includes('never struck'))).to.have.length(5);
+  });
+
+  it('refuse a context that the proxy does not serve', async () => {
+    const message = `--fault 'status=500,context=nope': this proxy serves no context "nope"`;
+    const { proxy } = await sandboxProxy();
+    expect(() => proxy.addFault({ status: 500, context: 'nope' })).to.throw(KdevproxyError, message);
+    expect((await failureOf(sandboxProxy({ fault: 'status=500,context=nope' }))).message).to.equal(message);
   });
 
   it('strike the same calls for the same seed', async () => {
