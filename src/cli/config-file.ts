@@ -110,6 +110,12 @@ function valuesOf(mapping: Values, specs: ReadonlyMap<string, OptionSpec>, path:
 export async function readConfigFile(path: string): Promise<Values> {
   const values = valuesOf(await readMapping(path), OPTIONS, path);
   if (!isMapping(values.operators)) return values;
+  const stray = ['operator', 'args', 'buildFlags'].find((name) => name in values);
+  if (stray)
+    throw invalidOption(
+      `"${stray}" in ${path} stands beside "operators"`,
+      'Move it into the entry that it is for.',
+    );
   const specs = new Map<string, OptionSpec>(Object.entries(ENTRY_OPTIONS));
   const entries = Object.entries(values.operators).map(([name, entry]) => [
     name,

@@ -1,6 +1,6 @@
 import { invalidOption } from '../base/errors.js';
 import { openStandalone } from '../session/proxy.js';
-import type { Invocation } from './command.js';
+import type { CommandSettings, Invocation } from './command.js';
 import { confirmCurrentContext, rememberClusters } from './last-cluster.js';
 import { followPodRules } from './pod-rules.js';
 import { readyJson, tellOfAddresses } from './ready-line.js';
@@ -9,6 +9,12 @@ import { stopSignal, untilAborted } from './signals.js';
 import { settingsOfCommand, settingsOfOperator } from './unasked-changes.js';
 
 const DEFAULT_PORT = 8001;
+
+async function deploymentsOf(project: string, settings: CommandSettings) {
+  const { deploymentAround } = await import('../project/project.js');
+  const found = await deploymentAround(project, settings, process.env);
+  return found ? [found] : [];
+}
 
 export default async function serve(invocation: Invocation): Promise<number> {
   const isForOperator = Boolean(invocation.settings.writeEnv);
@@ -29,7 +35,12 @@ export default async function serve(invocation: Invocation): Promise<number> {
   const port = unixSocket && wantedPort === DEFAULT_PORT ? undefined : wantedPort;
   const opened = await openStandalone(
     { ...settings, secure, port, signal, waitForCluster: false, keepCalls: 0 },
-    { terminal, configEnv, home },
+    {
+      terminal,
+      configEnv,
+      home,
+      ownDeployments: isForOperator ? await deploymentsOf(invocation.project, settings) : [],
+    },
   );
   const { proxy, clusters } = opened;
   if (isForOperator) await rememberClusters(opened, invocation);

@@ -107,13 +107,16 @@ function settle({ choice, start }: Findings, named: string, options: Given, env:
   return { args, variables: Object.fromEntries([...referred, ...variables]), ownDeployment, lines };
 }
 
-/** A file runs as it is. On a real cluster it must still not run beside its project's deployed copy. */
-async function deploymentAround(operator: OneOrMany, options: Given, env: Environment) {
-  if (typeof operator !== 'string' || options.sandbox || options.deployment || options.detect === false)
-    return undefined;
+/** For an operator that is named as a file, or that an IDE starts: it must not run beside its deployed copy either. */
+export async function deploymentAround(
+  start: string,
+  options: Given,
+  env: Environment,
+): Promise<OwnDeployment | undefined> {
+  if (options.sandbox || options.deployment || options.detect === false) return undefined;
   const survey = new Survey(env);
-  const folder = survey.projectAround(dirname(resolve(operator)));
-  // A project that is broken, or leaves a choice, is no reason to refuse the file.
+  const folder = survey.projectAround(start);
+  // A project that is broken, or leaves a choice, is no reason to refuse the start.
   const findings = folder ? await findingsFor(folder, survey).catch(ignore) : undefined;
   return findings?.start.deployment;
 }
@@ -171,7 +174,10 @@ export async function workOutProject(
     });
     const stated = findings && settle(findings, String(operator), options, env);
     const { variables = {}, ownDeployment } = stated ?? {
-      ownDeployment: await deploymentAround(operator, options, env),
+      ownDeployment:
+        typeof operator === 'string'
+          ? await deploymentAround(dirname(resolve(operator)), options, env)
+          : undefined,
     };
     // What `init` wrote must give way to a named Deployment, as it does when it is worked out.
     const isCopy = home && options.deployment && isDeepStrictEqual(options.args, findings?.start.args.value);

@@ -81,6 +81,11 @@ describe('kdevproxy.yaml', () => {
     });
   }
 
+  it('refuses arguments that belong to none of the `operators`', async () => {
+    const failure = await failureOf(read('args: [-v]\noperators: {a: {operator: a}}'));
+    expect(explain(failure)).to.match(/"args" in .* stands beside "operators"/);
+  });
+
   it('refuses a key given twice, which could hide a guard', async () => {
     expect(explain(await failureOf(read('readOnly: true\nport: 1\nreadOnly: false\n')))).to.include(
       '"readOnly" is given twice',

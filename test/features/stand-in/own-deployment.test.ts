@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { finishRun } from '../../runner/support.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { runCli } from '../../support/processes.js';
-import { newNamespace } from '../../support/sandbox.js';
+import { newNamespace, sharedSandbox } from '../../support/sandbox.js';
 import { east, mustCreate } from '../rbac/support.js';
 
 const REPORTER = `
@@ -93,5 +93,15 @@ describe("the project's own Deployment", () => {
     expect(refused.stderr)
       .to.include(`--deployment ${namespace}/release-operator`)
       .and.include('--beside-deployed');
+
+    const forIde = [
+      'serve',
+      '-p0',
+      '--write-env',
+      'ide.env',
+      '--kubeconfig',
+      (await sharedSandbox()).kubeconfigPath,
+    ];
+    expect((await runCli(forIde, { cwd })).status).to.equal(3);
   });
 });
