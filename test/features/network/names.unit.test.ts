@@ -3,10 +3,10 @@ import { Resolver } from 'node:dns/promises';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect } from 'chai';
+import { listenOnLoopback } from '../../../src/base/loopback.js';
 import { type Records, readingsOf } from '../../../src/features/network/names.js';
 import { lookupOrder, NameServer, resolverSettings } from '../../../src/features/network/namespace/dns.js';
 import { parseForwards, wantsClusterNetwork } from '../../../src/features/network/options.js';
-import { listenOnLoopback } from '../../../src/sandbox/loopback.js';
 import { closeAfterTest } from '../../support/cleanup.js';
 
 describe('the readings of a name', () => {
