@@ -106,7 +106,6 @@ describe('--intercept, with a kubebuilder operator', function () {
       '--',
       ...own,
     ]);
-    if (process.env.SHOW) laptop.child.stderr.pipe(process.stderr);
     await laptop.waitFor(/Starting workers/, 1, STEP_MS);
     await eventually(async () => (await verdict('one')) === 'from-the-laptop');
     await kubectl('annotate widgets.v1.demo.example.com stored changed=yes');
@@ -118,7 +117,6 @@ describe('--intercept, with a kubebuilder operator', function () {
 
     const { status, stderr } = await laptop.stop();
     expect(status, stderr).to.equal(0);
-    if (process.env.SHOW) console.log(stderr);
     expect(await verdict('refused')).to.include('that name is taken');
     expect(await ownership()).to.equal(before);
   });
@@ -131,7 +129,6 @@ describe('--intercept, with a kubebuilder operator', function () {
     await kubectl(`apply -f ${cwd}/config/crd/bases`);
     const own = [`--webhook-port=${await freePort()}`, '--health-probe-bind-address=0'];
     const laptop = start(cwd, ['--intercept', '-n', 'mine', '.', '--', ...own]);
-    if (process.env.SHOW) laptop.child.stderr.pipe(process.stderr);
     await laptop.waitFor(/Starting workers/, 1, STEP_MS);
     expect(await verdict('refused', 'mine')).to.include('that name is taken');
     expect(await verdict('one', 'mine')).to.equal('defaulted');

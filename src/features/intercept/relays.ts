@@ -121,9 +121,11 @@ export class Relays {
     const [service] = await Promise.all([
       make(this.path('services'), Addressed, owned, shape.service),
       // Without it, only a drain of the one node that has both Pods does harm.
-      make(this.path('poddisruptionbudgets', 'policy'), Made, owned, { selector, maxUnavailable: 1 }).catch(
-        unlessStatus(403),
-      ),
+      make(this.path('poddisruptionbudgets', 'policy'), Made, owned, {
+        selector,
+        maxUnavailable: 1,
+        unhealthyPodEvictionPolicy: 'AlwaysAllow',
+      }).catch(unlessStatus(403)),
       ...shape.policies.map((spec, index) =>
         make(
           this.path('networkpolicies', 'networking.k8s.io'),

@@ -18,6 +18,8 @@ export interface Needs {
 async function prepare(given: SetupOptions, run: Run, needs: Needs): Promise<ActiveManifests | undefined> {
   if (interceptedBy(given, run) === 'webhooks' && !given.webhooks)
     throw invalidOption('--intercept needs --deployment or --webhooks', 'Add one, or leave it out.');
+  if (given.intercept && run.isSandbox)
+    run.logger.info('--intercept starts no relay here: the sandbox calls your webhooks directly');
   // On a real cluster nothing is written unasked.
   const workloads = run.isSandbox ? needs.ownDeployments : [];
   const isForCharts = [given.values, given.set, given.releaseNamespace].flatMap(listOf).length > 0;
