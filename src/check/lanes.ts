@@ -4,6 +4,7 @@ import { type Logger, silentLogger } from '../base/logger.js';
 import { listOf } from '../base/options/options.js';
 import type { Command } from '../base/processes/programs.js';
 import { MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
+import { wantsClusterNetwork } from '../features/network/options.js';
 import { type OpenSandbox, openSandbox } from '../sandbox/open.js';
 import type { Member } from '../session/launch.js';
 import { findWay, openEnclosure } from './enclosure.js';
@@ -70,7 +71,8 @@ export class Lanes {
 
   /** Starts a further sandbox. Nothing if the cluster's calls to webhooks could not be told apart. */
   async prepareSpare(cleanup: CleanupStack, signal: AbortSignal): Promise<Spare | undefined> {
-    const way = await (this.#way ??= findWay());
+    // The cluster's network is a namespace of its own, which cannot be entered from ours.
+    const way = wantsClusterNetwork(this.#operator.options) ? undefined : await (this.#way ??= findWay());
     const ownWebhookPort = this.#webhookPort();
     if (!way && ownWebhookPort) return undefined;
     const logger = asDebug(this.#logger);

@@ -22,7 +22,7 @@ const REAL_TARGET = Object.keys(optionsIn('Target')).filter(
 /** These are about one run, and a check has many. */
 export const REPLAY_ONLY = ['record', 'inspect', 'inspectPort', 'debug', 'debugPort', 'rbacCheck', 'rbacOut'];
 /** Options of these groups that a check cannot use. From a file they are passed over. */
-export const UNUSABLE = [...REAL_TARGET, 'state', 'writeEnv'];
+export const UNUSABLE = [...REAL_TARGET, 'state', 'writeEnv', 'intercept', 'relayImage'];
 
 export interface CheckOptions extends RunOptions, CheckSettings {
   /** A program with its arguments, as a last step. */
@@ -132,7 +132,8 @@ export function settingsOf(options: CheckOptions): Settings {
   };
   return {
     patterns: named.length > 0 ? named.map(patternOf) : PATTERNS,
-    jobs: jobsOf(options.jobs),
+    // A forwarded port leads to one sandbox.
+    jobs: Math.min(jobsOf(options.jobs), listOf(options.forward).length > 0 ? 1 : Infinity),
     budgetMs: durationOf('budget', options.budget),
     patienceMs: durationOf('patience', options.patience),
     shard: shardOf(options.shard),

@@ -24,7 +24,7 @@ export const CHECK_GROUPS = [
   'Environment',
   'Target',
   'Sandbox',
-  'Manifests',
+  'Manifests', 'Network',
   'In place of a pod',
   'Identity',
   'Calls',
