@@ -4,7 +4,7 @@ import { type Logger, silentLogger } from '../base/logger.js';
 import { listOf } from '../base/options/options.js';
 import type { Command } from '../base/processes/programs.js';
 import { MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
-import { wantsClusterNetwork } from '../features/network/options.js';
+import { wantsClusterNetwork } from '../features/network/feature.js';
 import { type OpenSandbox, openSandbox } from '../sandbox/open.js';
 import type { Member } from '../session/launch.js';
 import { findWay, openEnclosure } from './enclosure.js';
