@@ -14,7 +14,6 @@ const SYNONYMS = new Map([
   ['up', 'run'],
   ['watch', 'run'],
   ['exec', 'run -- COMMAND'],
-  ['check', 'doctor'],
   ['status', 'doctor'],
   ['list', 'clusters'],
   ['ls', 'clusters'],

@@ -17,7 +17,7 @@ describe('advice for a mistyped command line', () => {
     '--port 1': 'give a command',
     'doctor --port 1': 'It is for `run`, `test` and `serve`, not for `doctor`',
     'serve 8080': 'Did you mean --port 8080?',
-    'serve --poll': 'It is for `run` and `test`, not for `serve`',
+    'serve --poll': 'It is for `run`, `test` and `check`, not for `serve`',
     'serve --jsno': 'Did you mean --json?',
     'serve --no-secur': 'unknown flag --no-secur. Did you mean --no-secure?',
     'serve -context dev': 'unknown flag -context. Did you mean --context?',
