@@ -9,8 +9,9 @@ export class Tunnel {
   readonly #sockets = new OpenSockets();
 
   request(url: string, options: RequestOptions): ClientRequest {
+    // As in Go. Otherwise a port-forward's second small write waits 40 ms for the first one's acknowledgement.
     return request(url, { ...options, agent: this.#agent }).on('socket', (socket) =>
-      this.#sockets.add(socket),
+      this.#sockets.add(socket.setNoDelay()),
     );
   }
 
