@@ -14,6 +14,7 @@ import { closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { keptLog } from '../../support/log.js';
 import { runCli } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
+import { addUser } from '../../support/rancher-users.js';
 import { addPod, addService, type Client, GREETER, untilReady } from './support.js';
 
 const dial = (port: number) => text(connect(port, '127.0.0.1')).catch(({ code }) => code);
@@ -136,7 +137,7 @@ describe("a cluster's network without a network namespace", function () {
     });
 
     it('find an address for the owner of a Rancher project', async () => {
-      const { token } = await sandbox.addUser('project-owner', { namespaces: ['default'] });
+      const { token } = await addUser(sandbox, 'project-owner', { namespaces: ['default'] });
       const config = readFileSync(sandbox.kubeconfigPath, 'utf8').replaceAll(sandbox.token, token);
       const kubeconfig = `${tempFolder({ config })}/config`;
       const { proxy } = await start({ clusterNetwork: true, kubeconfig });
