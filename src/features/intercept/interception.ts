@@ -95,7 +95,9 @@ export async function beginInterception(plan: Plan, run: Run): Promise<Intercept
       const { annotations, deletionTimestamp } = (object && v.parse(RelayDeployment, object).metadata) ?? {};
       const successor = annotations?.[CONDEMNED_BY];
       if (object && update.type !== 'DELETED' && !deletionTimestamp && !successor) continue;
-      const cause = successor ? `${whoIs(successor)} took over while you were away` : 'its relay was deleted';
+      const cause = successor
+        ? `${whoIs(successor)} took over while you were away`
+        : 'its relay was deleted, by hand or by a colleague who took over';
       logger.error(`no longer intercepting ${title}: ${cause}. Start kdevproxy again to go on.`);
       return endEarly();
     }

@@ -86,6 +86,9 @@ describe('--intercept', () => {
       const { proxy, warnings } = await open(shop.options);
       // The API server still has the connection on which the deployed copy has just answered.
       expect(await shop.decider()).to.equal('local');
+      expect((await remote.api.get(shop.core('services/https:webhook:443/proxy/metrics'))).body).to.equal(
+        'local',
+      );
       expect(warnings).to.eql([]);
       const { items } = (await remote.api.get(shop.relayPods)).body;
       expect(items.map(({ spec }: any) => [spec.automountServiceAccountToken, spec.volumes])).to.eql([
