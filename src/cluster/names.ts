@@ -1,3 +1,5 @@
+import { invalidOption } from '../base/errors.js';
+
 export const NAMESPACE = /^[a-z\d]([-a-z\d]{0,61}[a-z\d])?$/;
 const NAME = /^[a-z\d]([-.a-z\d]{0,251}[a-z\d])?$/;
 
@@ -12,4 +14,13 @@ export function splitName(text: string): Named | undefined {
   if (!NAME.test(name)) return undefined;
   if (namespace === undefined) return { name };
   return NAMESPACE.test(namespace) ? { namespace, name } : undefined;
+}
+
+export function parseNamed(flag: string, given: string): Named {
+  const named = splitName(given);
+  if (named) return named;
+  throw invalidOption(
+    `${flag} ${JSON.stringify(given)} is not [NAMESPACE/]NAME`,
+    'Give it in lower case, as in my-system/my-controller-manager.',
+  );
 }

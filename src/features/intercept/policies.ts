@@ -1,6 +1,6 @@
 import * as v from 'valibot';
+import { Selector, selects } from '../../kube/selector.js';
 import { RELAY_LABEL } from '../../pod/relay/contract.js';
-import { Selector, selects } from '../rbac/selector.js';
 import { type Labels, type RelayShape, relaySelector } from './relay-objects.js';
 
 export const NetworkPolicy = v.object({

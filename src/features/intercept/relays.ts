@@ -13,7 +13,7 @@ import { PortForwarder } from '../../kube/port-forward.js';
 import { unlessStatus } from '../../kube/refusals.js';
 import { RELAY_LABEL, relayScriptPath, STATUS_PORT } from '../../pod/relay/contract.js';
 import { itemsOf } from '../../pod/spec.js';
-import { describeStandIn, hasCrashed, newStandInName } from '../stand-in/takeover/stand-in-name.js';
+import { describeStandIn, hasCrashed, newStandInName } from '../../pod/stand-in-name.js';
 import { MANAGER } from './loan.js';
 import { NetworkPolicy } from './policies.js';
 import {

@@ -5,7 +5,7 @@ import type { Cluster } from '../../cluster/cluster.js';
 import { ifForbidden } from '../../kube/refusals.js';
 import { RELAY_LABEL } from '../../pod/relay/contract.js';
 import { itemsOf, type Workload } from '../../pod/spec.js';
-import { chooseContainer, nameOf, titleOf, workloadPath } from '../stand-in/workload.js';
+import { chooseContainer, nameOf, titleOf, workloadPath } from '../../pod/workload.js';
 import type { Options } from './feature.js';
 import { surveyRelays, targetOf } from './interception.js';
 import { Lendable, noteOf } from './loan.js';

@@ -1,7 +1,7 @@
+import { selects } from '../../kube/selector.js';
 import { type Binding, isAnywhere } from './bindings.js';
 import type { RoleObject } from './objects.js';
 import { type Grant, grantsOf } from './rule.js';
-import { selects } from './selector.js';
 
 export interface GivenRole {
   /** As in `ClusterRole manager-role`. */

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import type { Manifest } from '../../base/files/manifests.js';
 import { SERVERS_OWN } from '../../kube/apply.js';
-import { Labels, Selector } from './selector.js';
+import { Labels, Selector } from '../../kube/selector.js';
 
 // These objects never reach a server, so we refuse the unknown fields that it would refuse.
 

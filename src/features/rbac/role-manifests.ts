@@ -1,9 +1,9 @@
 import { KdevproxyError } from '../../base/errors.js';
 import type { Manifest } from '../../base/files/manifests.js';
+import { termsIn } from '../../kube/selector.js';
 import { type Account, bindingsAmong, describeAccount, operatorAccounts, reaches } from './bindings.js';
 import { boundRoles, caveats, type GivenRole, toGivenRole } from './given-role.js';
 import { parseRbacObject, RoleObject } from './objects.js';
-import { termsIn } from './selector.js';
 
 export const RBAC_KINDS = /^(Cluster)?Role(Binding)?$/;
 

@@ -1,8 +1,8 @@
 import { KdevproxyError } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { Workload } from '../../pod/spec.js';
+import { listWorkloads, livePods, nameOf, titleOf, workloadPath } from '../../pod/workload.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
-import { listWorkloads, livePods, nameOf, titleOf, workloadPath } from './workload.js';
 
 /** A chart's objects are named after the release, but keep this label. */
 const APPLICATION = 'app.kubernetes.io/name';

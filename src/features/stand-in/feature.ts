@@ -1,10 +1,11 @@
 import { invalidOption } from '../../base/errors.js';
 import { kebabCase } from '../../base/options/spec.js';
 import type { Cluster } from '../../cluster/cluster.js';
+import { parseNamed } from '../../cluster/names.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
 import type { Run } from '../feature.js';
 import type { ActiveStandIn, Needs } from './active.js';
-import { options, parseNamed, type WorkloadOptions } from './options.js';
+import { options, type WorkloadOptions } from './options.js';
 import type { StandInSettings } from './stand-in.js';
 
 export interface Options extends WorkloadOptions {

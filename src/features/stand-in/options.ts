@@ -1,6 +1,4 @@
-import { invalidOption } from '../../base/errors.js';
 import { type OptionsOf, text, toggle } from '../../base/options/spec.js';
-import { type Named, splitName } from '../../cluster/names.js';
 
 export const options = {
   /** `NAME` or `NAMESPACE/NAME` */
@@ -17,14 +15,3 @@ export const options = {
 };
 
 export type WorkloadOptions = OptionsOf<typeof options>;
-
-export type { Named };
-
-export function parseNamed(flag: string, given: string): Named {
-  const named = splitName(given);
-  if (named) return named;
-  throw invalidOption(
-    `${flag} ${JSON.stringify(given)} is not [NAMESPACE/]NAME`,
-    'Give it in lower case, as in my-system/my-controller-manager.',
-  );
-}

@@ -1,19 +1,19 @@
 import { invalidOption } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
+import type { Named } from '../../cluster/names.js';
 import type { Layer } from '../../kube/handler.js';
 import { Lease, leasePath } from '../../kube/lease.js';
 import { ifForbidden, unlessStatus } from '../../kube/refusals.js';
 import { podFor } from '../../pod/fields.js';
 import type { Workload } from '../../pod/spec.js';
 import type { Substitute } from '../../pod/volumes.js';
+import { chooseContainer, findDeployment, livePods, nameOf, titleOf } from '../../pod/workload.js';
 import type { Run } from '../feature.js';
 import { inputReader, type Inputs } from './inputs/inputs.js';
 import { podLender } from './inputs/own-pod.js';
-import type { Named } from './options.js';
 import { type Election, findLeases, isHeldBy } from './takeover/find-leases.js';
 import { RUN_BESIDE } from './takeover/refusals.js';
 import { type Place, planTakeover, type Takeover } from './takeover/takeover.js';
-import { chooseContainer, findDeployment, livePods, nameOf, titleOf } from './workload.js';
 
 export interface StandInSettings {
   readonly deployment: Named;

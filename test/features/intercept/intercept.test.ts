@@ -10,6 +10,7 @@ import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js'
 import { eventually, failureOf } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
 import { startCli } from '../../support/processes.js';
+import { addUser } from '../../support/rancher-users.js';
 import { sharedSandbox } from '../../support/sandbox.js';
 import { east, mustCreate } from '../rbac/support.js';
 import { newDeployment } from '../stand-in/support.js';
@@ -188,7 +189,7 @@ describe('--intercept', () => {
 
     it("works for a project's owner, and gives the Service back when someone deletes the relay", async () => {
       const shop = await deployed();
-      const { token } = await remote.sandbox.addUser('project-owner', {
+      const { token } = await addUser(remote.sandbox, 'project-owner', {
         cluster: CLUSTER,
         namespaces: [shop.namespace],
       });
@@ -207,7 +208,7 @@ describe('--intercept', () => {
       const shop = await deployed();
       const { resourceVersion } = (await remote.api.get(shop.servicePath)).body.metadata;
       const rbac = `/apis/rbac.authorization.k8s.io/v1/namespaces/${shop.namespace}`;
-      const { name, token } = await remote.sandbox.addUser('member', { cluster: CLUSTER });
+      const { name, token } = await addUser(remote.sandbox, 'member', { cluster: CLUSTER });
       const rules = [
         { apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list', 'watch', 'create', 'patch'] },
       ];

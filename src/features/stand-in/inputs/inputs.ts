@@ -7,8 +7,8 @@ import { Sources } from '../../../pod/sources.js';
 import { Workload, type Pod } from '../../../pod/spec.js';
 import { expand, type Variables, variablesOf } from '../../../pod/variables.js';
 import { type Mount, mountsOf, type Substitute } from '../../../pod/volumes.js';
+import { chooseContainer, workloadPath } from '../../../pod/workload.js';
 import type { Run } from '../../feature.js';
-import { chooseContainer, workloadPath } from '../workload.js';
 
 /** What the container would be started with. */
 export interface Inputs {

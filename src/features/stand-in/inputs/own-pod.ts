@@ -7,9 +7,9 @@ import type { Cluster } from '../../../cluster/cluster.js';
 import { KubeClient } from '../../../kube/client.js';
 import { madeUpName, podFor } from '../../../pod/fields.js';
 import { type Workload, itemsOf, Pod } from '../../../pod/spec.js';
+import { livePods, workloadPath } from '../../../pod/workload.js';
 import type { Run } from '../../feature.js';
 import { CALL } from '../takeover/lease-holder.js';
-import { livePods, workloadPath } from '../workload.js';
 
 const PLACEHOLDER_LABEL = 'kdevproxy/stands-in-for';
 const SCHEDULED_MS = 5000;

@@ -2,9 +2,9 @@ import type { KubeClient } from '../../../kube/client.js';
 import { Lease, LEASE_TYPE, leasePath } from '../../../kube/lease.js';
 import { unlessStatus } from '../../../kube/refusals.js';
 import { type Workload, itemsOf, Pod } from '../../../pod/spec.js';
-import { nameOf } from '../workload.js';
+import { isStandIn } from '../../../pod/stand-in-name.js';
+import { nameOf } from '../../../pod/workload.js';
 import { DEPLOYMENT_NOTE, summarize } from './lease-holder.js';
-import { isStandIn } from './stand-in-name.js';
 
 /** A copy that lost its Lease asks for it again within the kubelet's longest back-off of five minutes. */
 const IN_USE_MS = 10 * 60_000;

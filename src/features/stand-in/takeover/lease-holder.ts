@@ -6,7 +6,7 @@ import { poll } from '../../../base/waiting.js';
 import type { KubeClient } from '../../../kube/client.js';
 import { free, Lease, LEASE_TYPE, leasePath, microTime, needsHolder } from '../../../kube/lease.js';
 import { despiteConflicts, hasStatus, unlessStatus } from '../../../kube/refusals.js';
-import { nameOf } from '../workload.js';
+import { nameOf } from '../../../pod/workload.js';
 import {
   type Action,
   confirms,

@@ -1,7 +1,7 @@
 import { KdevproxyError } from '../../../base/errors.js';
 import type { Cluster } from '../../../cluster/cluster.js';
+import { describeStandIn } from '../../../pod/stand-in-name.js';
 import type { Seen } from './machine.js';
-import { describeStandIn } from './stand-in-name.js';
 
 export const RUN_BESIDE = 'or add --dry-run or --read-only to run beside the deployed copy';
 

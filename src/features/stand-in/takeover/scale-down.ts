@@ -5,7 +5,7 @@ import { poll } from '../../../base/waiting.js';
 import type { KubeClient } from '../../../kube/client.js';
 import { despiteConflicts, hasStatus, unlessStatus } from '../../../kube/refusals.js';
 import { Workload, type ManagedFields } from '../../../pod/spec.js';
-import { kubectlFor, livePods, nameOf, workloadPath } from '../workload.js';
+import { kubectlFor, livePods, nameOf, workloadPath } from '../../../pod/workload.js';
 import { CALL } from './lease-holder.js';
 import {
   type Change,

@@ -5,8 +5,9 @@ import type { Layer } from '../../../kube/handler.js';
 import { Lease, leasePath } from '../../../kube/lease.js';
 import { ifForbidden } from '../../../kube/refusals.js';
 import type { Workload, Pod } from '../../../pod/spec.js';
+import { hasCrashed, isStandIn, newStandInName } from '../../../pod/stand-in-name.js';
+import { kubectlFor, livePods, nameOf, titleOf, workloadPath } from '../../../pod/workload.js';
 import type { Run } from '../../feature.js';
-import { kubectlFor, livePods, nameOf, titleOf, workloadPath } from '../workload.js';
 import { ageOf, type Election, markerName } from './find-leases.js';
 import { Leadership } from './leadership.js';
 import { CALL, LeaseHolder, missingLease, summarize } from './lease-holder.js';
@@ -14,7 +15,6 @@ import { judge, type Terms } from './machine.js';
 import { checkGuards, placeTaken, RUN_BESIDE } from './refusals.js';
 import { notedCount } from './replicas.js';
 import { ScaleDown } from './scale-down.js';
-import { hasCrashed, isStandIn, newStandInName } from './stand-in-name.js';
 
 const ASK = `Ask for that right, ${RUN_BESIDE}.`;
 const STOP_DAEMONS = 'Give it a nodeSelector that no node has';

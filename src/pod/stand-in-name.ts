@@ -1,8 +1,8 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync, readlinkSync, statSync } from 'node:fs';
 import { homedir, hostname } from 'node:os';
-import { attempt } from '../../../base/attempt.js';
-import { isRunning, userName } from '../../../base/processes/programs.js';
+import { attempt } from '../base/attempt.js';
+import { isRunning, userName } from '../base/processes/programs.js';
 
 const NAME = /^kdevproxy_(.*@.*)_(\d+)_(\w+)$/;
 

@@ -1,9 +1,9 @@
-import { invalidOption } from '../../base/errors.js';
-import type { Cluster } from '../../cluster/cluster.js';
-import type { CallOptions, KubeClient } from '../../kube/client.js';
-import { ifForbidden } from '../../kube/refusals.js';
-import { type Container, Workload, itemsOf, Pod, WORKLOAD_KINDS } from '../../pod/spec.js';
-import type { Named } from './options.js';
+import { invalidOption } from '../base/errors.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Named } from '../cluster/names.js';
+import type { CallOptions, KubeClient } from '../kube/client.js';
+import { ifForbidden } from '../kube/refusals.js';
+import { type Container, Workload, itemsOf, Pod, WORKLOAD_KINDS } from './spec.js';
 
 const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
 const ASK = 'Ask for that right.';
