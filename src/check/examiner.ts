@@ -60,7 +60,8 @@ interface Case {
 /** Whether one bug seems to be behind both: the harm is part of the same, or the same call did it to another object. */
 function explains(known: Case, { trial, symptoms }: Case): boolean {
   // Each old version leads the operator down a path of its own.
-  const kinship = ({ mishap, version }: Trial) => `${PATTERN_OF[mishap]} ${version}`;
+  const kinship = ({ mishap, version, target }: Trial) =>
+    `${PATTERN_OF[mishap]} ${version && `${target.resource} ${version}`}`;
   const callOf = ({ mishap, target }: Trial) =>
     `${mishap} ${target.verb} ${target.resource} ${target.subresource}`;
   if (kinship(known.trial) !== kinship(trial)) return false;
