@@ -62,7 +62,7 @@ export async function confirmCurrentContext(
 
   const news = `this project last ran on ${last.context} (${last.server}), and the current context is now ${now.context} (${now.server})`;
   if (!terminal.canPrompt) {
-    settings.logger.warn(news);
+    settings.logger.info(news);
     return undefined;
   }
   const answer = await ask(terminal, [`kdevproxy: ${news}.`, `Run on ${now.context}? [y/N]`], signal);

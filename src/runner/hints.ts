@@ -73,7 +73,7 @@ const CAUSES: readonly Cause[] = [
   {
     signs: [/serving-certs\/tls\.\w+: no such file/],
     hint: () =>
-      "the operator's webhook server has no certificate. Name its webhook configurations with --webhooks PATH, or turn it off, in kubebuilder with -e ENABLE_WEBHOOKS=false.",
+      "the operator's webhook server has no certificate. Name its webhook configurations with --webhooks PATH, and on a real cluster add --intercept to get their calls. Or turn it off, in kubebuilder with -e ENABLE_WEBHOOKS=false.",
   },
   {
     signs: [/flag provided but not defined: (-[\w.-]+)|unknown flag: (--[\w.-]+)/],

@@ -4,6 +4,8 @@ import { endRun, endTest, removeFolders } from './cleanup.js';
 // the sandbox's watchdog ends that.
 const isWorker = process.env.MOCHA_WORKER_ID !== undefined;
 if (isWorker) process.on('exit', removeFolders);
+// A mocha that a test starts is no worker.
+delete process.env.MOCHA_WORKER_ID;
 
 export const mochaHooks = {
   afterEach: endTest,

@@ -15,7 +15,7 @@ export const WATCH_OPTIONS = {
   ignore: texts('Do not restart for files that match this .gitignore pattern'),
   poll: toggle('Poll for changes, for mounted folders'),
   /** Milliseconds. */
-  debounce: amount(`Milliseconds of quiet before a restart (none for one save, else ${DEFAULT_DEBOUNCE_MS})`),
+  debounce: amount(`Quiet milliseconds to wait after a save (${DEFAULT_DEBOUNCE_MS}, only while files keep changing)`),
 };
 
 export type WatchOptions = OptionsOf<typeof WATCH_OPTIONS>;
