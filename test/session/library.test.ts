@@ -28,6 +28,7 @@ describe('the library', () => {
     diagnose: library.diagnose,
     runCommand: (options) => library.runCommand(['true'], options),
     startOperator: (options) => library.startOperator(['true'], options),
+    checkOperator: (options) => library.checkOperator('.', options),
   };
 
   it('exports these and no more', () =>

@@ -15,7 +15,9 @@ export const WATCH_OPTIONS = {
   ignore: texts('Do not restart for files that match this .gitignore pattern'),
   poll: toggle('Poll for changes, for mounted folders'),
   /** Milliseconds. */
-  debounce: amount(`Quiet milliseconds to wait after a save (${DEFAULT_DEBOUNCE_MS}, only while files keep changing)`),
+  debounce: amount(
+    `Quiet milliseconds to wait after a save (${DEFAULT_DEBOUNCE_MS}, only while files keep changing)`,
+  ),
 };
 
 export type WatchOptions = OptionsOf<typeof WATCH_OPTIONS>;
