@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { blameAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
+import { abortedError } from '../base/errors.js';
 import { silentLogger } from '../base/logger.js';
 import { Workspace } from '../base/processes/workspace.js';
 import type { Terminal } from '../base/terminal.js';
@@ -44,7 +45,10 @@ export interface PreparedProxy {
   readonly shared: SharedFeatures;
   /** The first one, which has the `port` and the `writeKubeconfig` of the options. */
   readonly seat: Seat;
-  /** Connects and listens, once. The options' signal gives that up, and closing is up to the caller. */
+  /**
+   * Connects and listens, once. The options' signal gives that up. Closing is up to the caller, also after a failure:
+   * a build that runs meanwhile must be stopped first.
+   */
   open(): Promise<OpenProxy>;
   close(): Promise<void>;
 }
@@ -109,15 +113,14 @@ export function prepareProxy(
   const { logger = silentLogger, signal, sandbox: isSandbox = false } = options;
   const { hasGenerator = false, workedOut = new Set(), sharedSandbox, terminal } = circumstances;
   const cleanup = new CleanupStack();
-  const abortable = <T>(step: () => Promise<T>) =>
-    CleanupStack.guard(async () => {
-      signal?.throwIfAborted();
-      const result = await step();
-      signal?.throwIfAborted();
-      return result;
-    }, cleanup).catch(blameAbort(signal));
+  async function abortable<T>(step: () => Promise<T>): Promise<T> {
+    if (signal?.aborted) throw abortedError(signal);
+    const result = await step().catch(blameAbort(signal));
+    if (signal?.aborted) throw abortedError(signal);
+    return result;
+  }
 
-  return abortable(async () => {
+  async function prepare(): Promise<PreparedProxy> {
     const run: Run = {
       ...occupiedBy(occupant, cleanup),
       hasGenerator,
@@ -139,5 +142,7 @@ export function prepareProxy(
       close: () => cleanup.close(),
     };
     return prepared;
-  });
+  }
+
+  return CleanupStack.guard(() => abortable(prepare), cleanup);
 }

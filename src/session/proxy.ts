@@ -49,9 +49,9 @@ export async function openStandalone(options: ProxyOptions, extras: CommandExtra
   const readEntries = entryReader(writeEnv ? { ...options, ...extras } : {});
   await readEntries();
   const prepared = await prepareProxy(given, { child: 'none', readEntries }, extras);
-  const opened = await prepared.open();
-  const { cleanup } = opened.run;
+  const { cleanup } = prepared.seat.run;
   return CleanupStack.guard(async () => {
+    const opened = await prepared.open();
     await keepReadyForOperator(prepared.seat).catch(blameAbort(signal));
     // A failure stays with the promise, for a caller who awaits `close()`.
     cleanup.defer(onAbort(signal, () => void cleanup.close().catch(ignore)));

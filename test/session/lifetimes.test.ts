@@ -1,8 +1,10 @@
+import { existsSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { startOperator, startProxy } from '../../src/index.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
-import { eventually, failureOf } from '../support/far-end.js';
+import { eventually, failureOf, listenForTest } from '../support/far-end.js';
 import { sharedSandbox } from '../support/sandbox.js';
 
 const SCRIPT = `
@@ -58,6 +60,24 @@ describe('the three lifetimes', () => {
     await proxy.close();
     expect(await other.done).to.equal(0);
     expect((await failureOf(startOperator(script(), { proxy }))).hint).to.include('an open proxy');
+  });
+
+  it('stops a first build in good order when the proxy fails beside it', async () => {
+    const project = tempFolder({
+      'package.json': JSON.stringify({ main: 'dist/op.js', scripts: { build: 'node build.js' } }),
+      'build.js': `
+        const { writeFileSync } = require('node:fs');
+        process.on('SIGTERM', () => process.exit(writeFileSync('stopped', '')));
+        writeFileSync('begun', '');
+        setInterval(() => {}, 1000);`,
+    });
+    const refuseOnceBegun = createServer(async (_, answer) => {
+      await eventually(() => existsSync(join(project, 'begun')));
+      answer.writeHead(401).end();
+    });
+    const server = `http://127.0.0.1:${await listenForTest(refuseOnceBegun)}`;
+    await failureOf(startOperator(project, { kubeconfig: (await sharedSandbox()).kubeconfigPath, server }));
+    expect(existsSync(join(project, 'stopped'))).to.equal(true);
   });
 
   it('refuses options that would change a proxy or a sandbox that runs', async () => {
