@@ -5,6 +5,7 @@ import type { Duplex } from 'node:stream';
 import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
 import { ignore } from '../../base/ignore.js';
+import { socketPair } from '../../base/loopback.js';
 import { splice } from '../../http/listener/tunnel.js';
 import type { Message } from '../../pod/relay/contract.js';
 import type { LocalPorts } from './local-ports.js';
@@ -49,8 +50,16 @@ export class Tunnel {
         resolve(true);
       });
     });
-    server.emit('connection', connection);
-    connection.on('data', () => this.#silence.refresh());
+    // On a plain stream, node:http2 can write after it has shut the stream down, which ends the whole process.
+    socketPair().then(
+      ([near, far]) => {
+        void this.closed.then(() => near.destroy());
+        server.emit('connection', far);
+        splice(near, connection);
+        connection.on('data', () => this.#silence.refresh());
+      },
+      () => connection.destroy(),
+    );
   }
 
   send(message: Message): void {
