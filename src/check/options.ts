@@ -4,7 +4,7 @@ import { parseDuration } from '../base/options/duration.js';
 import { listOf } from '../base/options/options.js';
 import { kebabCase } from '../base/options/spec.js';
 import { CHECK_GROUPS, CHECK_OPTIONS, type CheckSettings } from '../session/check-options.js';
-import { checkLibraryOptions, optionsIn, without } from '../session/options.js';
+import { checkLibraryOptions, namesIn, without } from '../session/options.js';
 import type { RunOptions } from '../session/run-options.js';
 import { type IgnoredField, parseIgnoredField } from './state/ignored.js';
 import { type Pattern, PATTERNS } from './trial.js';
@@ -16,7 +16,7 @@ const BYTES_FOR_A_JOB = 1.5 * 2 ** 30;
 const MAX_DURATION_MS = 24 * 3_600_000;
 
 /** These would lead to a real cluster. */
-const REAL_TARGET = Object.keys(optionsIn('Target')).filter(
+const REAL_TARGET = namesIn('Target').filter(
   (name) => !['context', 'namespace', 'sandbox', 'rancherCluster'].includes(name),
 );
 /** These are about one run, and a check has many. */
@@ -92,13 +92,7 @@ function refuseUnusable(options: CheckOptions): void {
   const isGiven = (name: string) => (Reflect.get(options, name) ?? false) !== false;
   const real = options.sandbox === false ? 'no-sandbox' : REAL_TARGET.find(isGiven);
   if (real) throw realClusterError(`--${kebabCase(real)}`);
-  const usable = new Set([
-    ...Object.keys(optionsIn(...CHECK_GROUPS)),
-    'contexts',
-    'logger',
-    'signal',
-    'command',
-  ]);
+  const usable = new Set([...namesIn(...CHECK_GROUPS), 'contexts', 'logger', 'signal', 'command']);
   const unusable = Object.keys(options).find(
     (name) => isGiven(name) && (!usable.has(name) || UNUSABLE.includes(name)),
   );

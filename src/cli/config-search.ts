@@ -6,17 +6,12 @@ import { KdevproxyError } from '../base/errors.js';
 import { shellWord } from '../base/logger.js';
 import { isFolder } from '../base/processes/programs.js';
 import { PROJECT_FILES } from '../project/rendering/inputs.js';
+import { foldersInRepository } from '../project/survey/tree.js';
 
 /** Ignoring a file with the other ending would silently drop its guards. */
 const NAMES = ['kdevproxy.yaml', 'kdevproxy.yml'];
 
 const isRepositoryRoot = (folder: string) => existsSync(join(folder, '.git'));
-
-/** The folder and those above it, as far as the repository's root. */
-function foldersUpFrom(folder: string): string[] {
-  const parent = dirname(folder);
-  return parent === folder || isRepositoryRoot(folder) ? [folder] : [folder, ...foldersUpFrom(parent)];
-}
 
 const folderOf = (path: string) => (isFolder(path) ? resolve(path) : dirname(resolve(path)));
 
@@ -29,7 +24,7 @@ const isTrusted = (path: string) =>
 type Warn = (message: string) => void;
 
 function nearestFile(start: string, warn: Warn): string | undefined {
-  const folders = foldersUpFrom(start);
+  const folders = foldersInRepository(start);
   for (const folder of folders) {
     const found = NAMES.map((name) => join(folder, name)).find((path) => attempt(() => lstatSync(path)));
     if (!found) continue;
@@ -61,6 +56,6 @@ export const isProject = (folder: string): boolean =>
 /** What counts as one project, for finding its sandbox and its last cluster. */
 export function projectFolder(start: string, configFile: string | undefined): string {
   if (configFile) return dirname(resolve(configFile));
-  const folders = foldersUpFrom(folderOf(start));
+  const folders = foldersInRepository(folderOf(start));
   return folders.find(isProject) ?? folders[0]!;
 }

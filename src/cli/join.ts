@@ -6,11 +6,9 @@ import { kubeconfigPaths } from '../cluster/kubeconfig/load.js';
 import { liveWriterOf } from '../cluster/kubeconfig/local.js';
 import { resolveRemotes } from '../cluster/kubeconfig/resolve.js';
 import { rbac } from '../features/rbac/feature.js';
-import { OPTIONS, optionsIn, without } from '../session/options.js';
+import { OPTIONS, namesIn, without } from '../session/options.js';
 import type { CommandSettings, Invocation } from './command.js';
 import { isFirstPlaceTaken, runningSandbox } from './running-sandbox.js';
-
-const namesIn = (...groups: readonly string[]) => Object.keys(optionsIn(...groups));
 
 /** The file's other options, such as its ports, reports and manifests, belong to the kdevproxy that runs. */
 function asGuest({ settings, flags }: Invocation, alsoKept: readonly string[] = []): CommandSettings {

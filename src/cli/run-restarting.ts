@@ -1,4 +1,5 @@
 import { CleanupStack } from '../base/cleanup.js';
+import { ignore } from '../base/ignore.js';
 import type { GroupSignals } from '../base/processes/group-signals.js';
 import { launch } from '../session/launch.js';
 import type { OpenProxy } from '../session/open.js';
@@ -33,7 +34,7 @@ export async function runRestarting(
     }
     if (!hurries(name)) return;
     hurriedStatus = statusForSignal(name);
-    operator?.kill().catch(() => {});
+    operator?.kill().catch(ignore);
     setTimeout(() => process.exit(hurriedStatus), operator ? HURRIED_CLOSE_MS : 0).unref();
   }
   onSignals(STOP_SIGNALS, signals, (name) => stop(name));
@@ -48,7 +49,7 @@ export async function runRestarting(
     function restart(): void {
       if (!stopping.signal.aborted) settings.logger.info('restarting, as you asked');
       // A failed build has been logged.
-      launching.then((running) => running.restart()).catch(() => {});
+      launching.then((running) => running.restart()).catch(ignore);
     }
     const keys = { restart, quit: () => stop('SIGINT', 0), interrupt: () => stop('SIGINT') };
     await confirmCurrentContext(invocation, stopping.signal);

@@ -6,7 +6,7 @@ import { PLACE_OPTIONS } from '../features/seat.js';
 import type { Host } from '../runner/launcher.js';
 import type { ProxyOptions } from './api.js';
 import { type Circumstances, occupiedBy, type OpenProxy, type PreparedProxy, prepareProxy } from './open.js';
-import { optionsIn, without } from './options.js';
+import { namesIn, without } from './options.js';
 import { type Occupant, prepareSeat, type Seat } from './seat.js';
 
 /** A seat that is being opened for a child of ours. */
@@ -72,7 +72,7 @@ export async function hostBeside(
   occupant: Occupant,
   cleanup: CleanupStack,
 ): Promise<SeatHost> {
-  const firstSeats = Object.keys(optionsIn('Listener', 'As kubectl proxy'));
+  const firstSeats = namesIn('Listener', 'As kubectl proxy');
   const options = { ...without(proxy.options, [...firstSeats, ...PLACE_OPTIONS, 'writeEnv']), ...own };
   const start = startSignal(own.signal);
   const seatCleanup = cleanup.use(new CleanupStack());

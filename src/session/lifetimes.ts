@@ -3,7 +3,7 @@ import { isMapping } from '../base/mapping.js';
 import { SEAT_OPTIONS } from '../features/seat.js';
 import type { Proxy, ProxyOptions } from './api.js';
 import type { PreparedProxy } from './open.js';
-import { optionsIn } from './options.js';
+import { namesIn, optionsIn } from './options.js';
 import type { RunOptions } from './run-options.js';
 
 /** In the library, `sandbox` may also be one that runs already. */
@@ -54,13 +54,7 @@ export function preparedFormOf(proxy: Proxy, others: object): PreparedProxy {
   const prepared = preparedForms.get(proxy);
   if (!prepared)
     throw invalidOption('the option "proxy" has a wrong value', 'Give an open proxy from startProxy().');
-  const own = [
-    ...Object.keys(optionsIn('Runner', 'Environment')),
-    ...SEAT_OPTIONS,
-    'args',
-    'logger',
-    'signal',
-  ];
+  const own = [...namesIn('Runner', 'Environment'), ...SEAT_OPTIONS, 'logger', 'signal'];
   const tooLate = firstGiven(others, (name) => !own.includes(name));
   if (!tooLate) return prepared;
   throw invalidOption(`the option "${tooLate}" cannot change a proxy that runs`, 'Give it to startProxy.');

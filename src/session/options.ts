@@ -38,6 +38,8 @@ export function optionsIn(...groups: readonly string[]): OptionTable {
   return Object.fromEntries(tables.flatMap(({ options }) => Object.entries(options)));
 }
 
+export const namesIn = (...groups: readonly string[]): string[] => Object.keys(optionsIn(...groups));
+
 export const OPTIONS: ReadonlyMap<string, OptionSpec> = new Map(Object.entries(optionsIn(...GROUPS)));
 
 const LIBRARY_ONLY = ['logger', 'signal', 'keepCalls', 'waitForCluster'];

@@ -12,7 +12,7 @@ import { serveControls } from '../sandbox/remote-controls.js';
 import { withReset } from '../sandbox/reset/reset.js';
 import type { Sandbox as BareSandbox } from '../sandbox/sandbox.js';
 import { podRules } from './lifetimes.js';
-import { checkLibraryOptions, optionsIn, refuseRunnerOptions } from './options.js';
+import { checkLibraryOptions, namesIn, refuseRunnerOptions } from './options.js';
 import { type CommandExtras, openStandalone } from './proxy.js';
 
 export interface SandboxOptions extends CommonOptions, SandboxSettings, ManifestOptions, EnvironmentOptions {
@@ -33,15 +33,13 @@ async function open(
   extras: CommandExtras,
   cleanup: CleanupStack,
 ): Promise<OpenSandbox> {
-  checkOptionNames(options, ['clusters', 'logger', 'signal', ...Object.keys(optionsIn(...SANDBOX_GROUPS))]);
+  checkOptionNames(options, ['clusters', 'logger', 'signal', ...namesIn(...SANDBOX_GROUPS)]);
   const { clusters, ...settings } = options;
   const asProxy = { ...settings, sandbox: true, contexts: downstreamIds(clusters), keepCalls: 0 };
   checkLibraryOptions(asProxy);
 
   // Manifests and an IDE's operator are a proxy's work, so for them the sandbox gets one.
-  const needsProxy = [...Object.keys(optionsIn('Manifests')), 'writeEnv'].some((name) =>
-    Reflect.get(options, name),
-  );
+  const needsProxy = [...namesIn('Manifests'), 'writeEnv'].some((name) => Reflect.get(options, name));
   if (needsProxy) {
     const { sandbox, proxy } = await openStandalone(asProxy, extras);
     cleanup.use(proxy);

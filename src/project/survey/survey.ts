@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { invalidOption } from '../../base/errors.js';
 import { shellWord } from '../../base/logger.js';
-import { type Environment, findUp, isFolder } from '../../base/processes/programs.js';
+import { type Environment, isFolder } from '../../base/processes/programs.js';
 import { MAKEFILE } from '../makefile.js';
 import { type Candidate, isAbout } from './candidate.js';
 import { choose, isToolName, type Ranked } from './choose.js';
@@ -12,7 +12,7 @@ import { MakeReader } from './make.js';
 import { manifestFilesIn } from './manifest-files.js';
 import { runStatements } from './run-target.js';
 import type { Mention, Statement } from './statement.js';
-import { foldersUp, isWithin, Tree } from './tree.js';
+import { foldersInRepository, isWithin, Tree } from './tree.js';
 import { workloadsIn } from './workloads.js';
 
 /** Habit from `go run ./cmd/main.go`, and the way to name one of several programs in a folder. */
@@ -62,7 +62,7 @@ export class Survey {
 
   /** The program's folder and those above it that belong to its project, the nearest first. */
   scopesOf(folder: string, language: string | undefined, named: readonly string[]): string[] {
-    const ways = foldersUp(folder, findUp(folder, '.git') ?? '/');
+    const ways = foldersInRepository(folder);
     const { marks, hasModules } = Object.entries(LANGUAGES).find(([name]) => name === language)?.[1] ?? {};
     const isTop = (each: string) => named.includes(each) || (hasModules && this.tree.has(each, marks!));
     return ways.slice(0, Math.max(ways.findLastIndex(isTop), 0) + 1);
@@ -99,7 +99,7 @@ export class Survey {
   }
 
   projectAround(folder: string): string | undefined {
-    return foldersUp(folder, findUp(folder, '.git') ?? '/').find((each) => this.#isProject(each));
+    return foldersInRepository(folder).find((each) => this.#isProject(each));
   }
 
   #isProject(folder: string): boolean {

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { attempt } from '../../base/attempt.js';
+import { findUp } from '../../base/processes/programs.js';
 import { textOf } from '../sources.js';
 
 /** Far more than a project has. It ends the search of a home folder that was named by mistake. */
@@ -24,6 +25,10 @@ export function foldersUp(folder: string, top: string): string[] {
     ? [folder]
     : [folder, ...foldersUp(dirname(folder), top)];
 }
+
+/** `folder` and those above it, as far as the repository's root. */
+export const foldersInRepository = (folder: string): string[] =>
+  foldersUp(folder, findUp(folder, '.git') ?? '/');
 
 /** A project's files, of which each is read once however many searches pass. */
 export class Tree {
