@@ -89,7 +89,7 @@ export function launch(request: LaunchRequest): Promise<Launched> {
   return CleanupStack.guard(async (cleanup) => {
     const hosts = await seatAll(request, cleanup);
     const exits: ProcessExit[] = [];
-    const ready = followReadiness(hosts[0]!.proxy, exits);
+    const ready = followReadiness(hosts[0]!.proxy, exits, cleanup);
     const { options: ofProxy } = hosts[0]!.proxy;
     const clusterNetwork = ofProxy.sandbox ? wantsClusterNetwork(ofProxy) : ofProxy.clusterNetwork;
     const drivers: Driver[] = [];

@@ -1,3 +1,4 @@
+import type { CleanupStack } from '../base/cleanup.js';
 import { KdevproxyError } from '../base/errors.js';
 import { ignore } from '../base/ignore.js';
 import type { ProcessExit } from '../base/processes/child.js';
@@ -10,11 +11,15 @@ const DEFAULT_TIMEOUT_MS = 120_000;
 const POLLER_AFTER_MS = 5000;
 
 /** Gives the wait for the latest launch to be at work: it watches, and its webhooks answer. */
-export function followReadiness({ shared, seat }: PreparedProxy, exits: readonly ProcessExit[]) {
+export function followReadiness(
+  { shared, seat }: PreparedProxy,
+  exits: readonly ProcessExit[],
+  cleanup: CleanupStack,
+) {
   const { history } = shared.calls;
   let latest = { isWatching: false, listedAt: Infinity, earlierExits: 0 };
 
-  seat.run.events.on('started', () => {
+  function followLaunch(): void {
     latest = { isWatching: false, listedAt: Infinity, earlierExits: exits.length };
     const launch = latest;
     function isLastNeeded({ verb, status, resource }: Call): boolean {
@@ -24,7 +29,10 @@ export function followReadiness({ shared, seat }: PreparedProxy, exits: readonly
       return launch.isWatching || launch !== latest;
     }
     history.next(isLastNeeded).catch(ignore);
-  });
+  }
+  // The proxy may outlive this operator.
+  seat.run.events.on('started', followLaunch);
+  cleanup.defer(() => seat.run.events.off('started', followLaunch));
 
   const isAtWork = () => latest.isWatching || performance.now() - latest.listedAt > POLLER_AFTER_MS;
 

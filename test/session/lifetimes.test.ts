@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { startOperator, startProxy } from '../../src/index.js';
-import { closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { eventually, failureOf, listenForTest } from '../support/far-end.js';
 import { sharedSandbox } from '../support/sandbox.js';
 
@@ -60,6 +60,16 @@ describe('the three lifetimes', () => {
     await proxy.close();
     expect(await other.done).to.equal(0);
     expect((await failureOf(startOperator(script(), { proxy }))).hint).to.include('an open proxy');
+  });
+
+  it('lets many operators take turns behind one proxy, with no warning from Node', async () => {
+    const warnings: string[] = [];
+    const note = ({ name }: Error) => warnings.push(name);
+    process.on('warning', note);
+    afterTest(() => process.off('warning', note));
+    const proxy = closeAfterTest(await startProxy({ kubeconfig: (await sharedSandbox()).kubeconfigPath }));
+    for (let turn = 0; turn < 12; turn++) await (await startOperator(['sleep', '600'], { proxy })).close();
+    expect(warnings).not.to.include('MaxListenersExceededWarning');
   });
 
   it('stops a first build in good order when the proxy fails beside it', async () => {

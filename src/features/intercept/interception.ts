@@ -115,7 +115,9 @@ export async function beginInterception(plan: Plan, run: Run): Promise<Intercept
   }
 
   run.cleanup.defer(() => (ended ? ended.catch(ignore) : end()));
-  run.events.on('started', () => ports.expect());
+  const onStart = () => ports.expect();
+  run.events.on('started', onStart);
+  run.cleanup.defer(() => run.events.off('started', onStart));
   for (const port of ports.routes.keys()) ports.untilListening(port, true).catch(ignore);
   const starting = start(AbortSignal.any([ending.signal, ...(run.signal ? [run.signal] : [])]));
   await starting.catch(async (error: unknown) => {
