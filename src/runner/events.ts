@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { ProcessExit } from '../base/processes/child.js';
 import type { Environment } from '../base/processes/programs.js';
+import type { Connection } from '../observe/connection.js';
 
 /** What happens to the children of one proxy. Those who listen only take note. */
 export type RunEvents = EventEmitter<{
@@ -11,4 +12,5 @@ export type RunEvents = EventEmitter<{
   started: [];
   /** An exit that nobody asked for. */
   died: [exit: ProcessExit];
+  connection: [connection: Connection];
 }>;
