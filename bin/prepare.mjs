@@ -2,6 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Script } from 'node:vm';
 
@@ -61,5 +62,5 @@ await build({
 const script = new Script(readFileSync(bundle, 'utf8'), { filename: 'kdevproxy' });
 await script
   .runInThisContext()(createRequire(import.meta.url), new URL(`../${bundle}`, import.meta.url).href)
-  .rehearse();
+  .rehearse(resolve('fixtures/operator'));
 writeFileSync(`${bundle}.bytecode`, script.createCachedData());

@@ -11,7 +11,7 @@ import {
 import type { Run, Serving } from '../features/feature.js';
 import { type ChildsCluster, prepareSeatFeatures, type SeatFeatures } from '../features/seat.js';
 import type { AttachedCluster, SharedFeatures } from '../features/shared.js';
-import { type Listener, prepareLocalSide } from '../http/listener/local-side.js';
+import { type Listener, planLocalSide } from '../http/listener/local-side.js';
 import type { OwnDeployment } from '../project/own-deployment.js';
 import type { EntryReader } from '../runner/environment/entries.js';
 import { checkEnvDestination } from '../runner/environment/written-file.js';
@@ -66,7 +66,7 @@ export async function prepareSeat(
   const features = isUnobserved
     ? NO_FEATURES
     : await prepareSeatFeatures(options, run, shared, ownDeployment);
-  const local = await prepareLocalSide({ ...options, sharesThread: run.sharesThread }, run.logger);
+  const makeLocalSide = await planLocalSide({ ...options, sharesThread: run.sharesThread }, run.logger);
   await claimOwnFiles(options, run);
   const kubeconfigPath = resolve(options.writeKubeconfig || join(run.workspace.folder(), 'kubeconfig.json'));
   const pointing: Record<string, string> = {
@@ -85,6 +85,8 @@ export async function prepareSeat(
       Boolean(options.deployment ?? (run.isSandbox && ownDeployment)),
     ),
     async open(clusters, listeners, sandboxKubeconfig) {
+      // Not earlier, or a compiler would wait for the certificate.
+      const local = await makeLocalSide();
       const all = clusters.map(({ cluster }) => cluster);
       const views = new Map<Cluster, ChildsCluster>();
       for (const each of clusters) views.set(each.cluster, await features.attach(each, all));

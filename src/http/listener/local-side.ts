@@ -5,6 +5,7 @@ import { formatAddress } from '../../base/address.js';
 import { refuseWhileBlocked } from '../../base/blocked-thread.js';
 import { invalidOption } from '../../base/errors.js';
 import type { Logger } from '../../base/logger.js';
+import type { KeyPair } from '../../base/pki/authority.js';
 import { Secret } from '../../base/secret.js';
 import { chain, type Handler } from '../../kube/handler.js';
 import { createAdmission } from './admission.js';
@@ -66,15 +67,20 @@ function checkCombination(options: Options, address: string, secure: boolean): v
   }
 }
 
-async function createAccess(names: readonly string[]) {
+interface Keys {
+  readonly access: LocalAccess;
+  readonly tls: KeyPair;
+}
+
+async function createKeys(names: readonly string[]): Promise<Keys> {
   const { createAuthority } = await import('../../base/pki/authority.js');
   const authority = await createAuthority('kdevproxy');
   const token = new Secret(randomBytes(32).toString('base64url'));
   return { access: { ca: authority.cert, token }, tls: await authority.issueServer(names) };
 }
 
-/** Checks the listener's options and makes its certificate and token. No port is opened yet. */
-export async function prepareLocalSide(options: Options, logger: Logger): Promise<LocalSide> {
+/** Checks the listener's options. Gives the step that makes its certificate and token, which takes some 40 ms. */
+export async function planLocalSide(options: Options, logger: Logger): Promise<() => Promise<LocalSide>> {
   const { port = 0, secure = true, unixSocket, www, wwwPrefix, apiPrefix, allowOtherUsers } = options;
   const address = (options.address ?? '127.0.0.1').replace(/^\[(.*)\]$/, '$1') || '0.0.0.0';
   checkCombination(options, address, secure);
@@ -96,13 +102,11 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
     logger.warn('--disable-filter lets any web page that you open use this proxy');
   }
 
-  const { access, tls } = secure ? await createAccess(names) : {};
-  const admission = createAdmission({ acceptsHost, token: access?.token });
-
-  async function serve(handler: Handler, index: number): Promise<Listener> {
+  async function serve(handler: Handler, index: number, { access, tls }: Partial<Keys>): Promise<Listener> {
     if (unixSocket && index > 0) {
       throw invalidOption('a --unix-socket serves one cluster', 'Use ports for several.');
     }
+    const admission = createAdmission({ acceptsHost, token: access?.token });
     const server = createLocalServer({ handler: chain(layers, handler), admission }, tls);
     const where = unixSocket
       ? { path: unixSocket, mode: allowOtherUsers ? 0o666 : 0o600 }
@@ -118,5 +122,12 @@ export async function prepareLocalSide(options: Options, logger: Logger): Promis
     return { ...listening, url };
   }
 
-  return { access, serve };
+  return async () => {
+    const keys: Partial<Keys> = secure ? await createKeys(names) : {};
+    return { access: keys.access, serve: (handler, index) => serve(handler, index, keys) };
+  };
 }
+
+/** Both steps at once. No port is opened yet. */
+export const prepareLocalSide = async (options: Options, logger: Logger): Promise<LocalSide> =>
+  (await planLocalSide(options, logger))();
