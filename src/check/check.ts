@@ -20,8 +20,9 @@ import { planTrials, shardOf } from './plan.js';
 import { prepareReportFiles, writeReportFiles } from './report/files.js';
 import type { CheckReport } from './report/report.js';
 import { counted, inTime } from './report/words.js';
+import { Retries } from './retries.js';
 import type { Script } from './run.js';
-import { sampleSteps } from './samples.js';
+import { foldersFrom, sampleSteps } from './samples.js';
 import { readSteps, type Step } from './scenario.js';
 import { PATTERN_OF, type Trial } from './trial.js';
 
@@ -104,12 +105,13 @@ class Check {
     const crew = cleanup.use(new Crew(lanes, replay === undefined ? jobs : 1, logger, signal));
     logger.info('learning from runs with no fault');
     const learner = new Learner({ steps: this.#steps, ignored, patienceMs, logger, signal });
+    const retries = new Retries(foldersFrom(this.#projectFolder(), hooks.home));
     let all: readonly Trial[] = [];
     await learner.learn(first, () => {
       // So that a budget which ends before the trials can say how many it left out.
       all = planTrials(learner.baseline, this.#steps, learner.ignored);
       this.#planned = this.#choose(all);
-      this.#examiner = new Examiner(learner, this.#steps, logger);
+      this.#examiner = new Examiner(learner, retries, this.#steps, logger);
       this.#hasLearned();
     });
     this.#announce(all);
@@ -176,6 +178,7 @@ class Check {
 
   #showProgress(examiner: Examiner, crew: Crew): () => void {
     const begunAt = performance.now();
+    let shown = '';
     const timer = setInterval(() => {
       const { done, findings } = examiner.progress;
       const [now, total] = [performance.now(), this.#planned.length];
@@ -187,10 +190,8 @@ class Check {
           : leftMs < Infinity
             ? `; about ${inTime(leftMs / 1000)} left`
             : '';
-      this.#logger.info(
-        `${done} of ${total} trials, ${crew.size} at once, ${counted(findings, 'finding')}${left}`,
-        { done, total, findings },
-      );
+      const line = `${done} of ${total} trials, ${crew.size} at once, ${counted(findings, 'finding')}${left}`;
+      if (line !== shown) this.#logger.info((shown = line), { done, total, findings });
     }, PROGRESS_MS);
     return () => clearInterval(timer);
   }

@@ -109,6 +109,7 @@ export class Crew {
       if (!isDone || hasCollided) queue.unshift(trial);
       if (hasCollided) this.#workAlone('the operator listens on a fixed port');
     }
+    await examiner.resume(lane, signal).catch(ignore);
   }
 
   /** Lanes that disturb each other now and then are as bad as those that always do. */

@@ -3,7 +3,8 @@ import type { Logger } from '../base/logger.js';
 import type { Lane } from './lane.js';
 import type { Learner } from './learner.js';
 import type { CheckReport, Finding, TrialResult, TrialSummary } from './report/report.js';
-import { describeDifference } from './report/words.js';
+import { describeDifference, inTime } from './report/words.js';
+import type { Retries } from './retries.js';
 import { type Run, runScenario, type Script } from './run.js';
 import type { Step } from './scenario.js';
 import { isIgnored } from './state/ignored.js';
@@ -13,6 +14,11 @@ import { describeTrial, PATTERN_OF, type Trial } from './trial.js';
 
 /** How much longer than usual a command may take when its trial is repeated. It may have a time limit of its own. */
 const PATIENT_OVERTIME_MS = 75_000;
+
+/** A longer pause is not waited out in every trial. */
+const LATE_MS = 15_000;
+/** A trial that needs more patience waits until all others have begun. */
+const LONG_PATIENCE_MS = 70_000;
 
 const FLAKY = 'it failed as runs with no fault sometimes do';
 
@@ -26,6 +32,7 @@ interface Suspect {
 interface Proven extends Suspect {
   readonly again: Run;
   readonly alike: Trial[];
+  readonly patienceMs: number;
 }
 
 const summaryOfTrial = (trial: Trial): TrialSummary => {
@@ -52,21 +59,31 @@ const isAmong = (
   by: 'signature' | 'shape' = 'signature',
 ) => some.every((symptom) => all.some((each) => each[by] === symptom[by]));
 
-interface Case {
-  readonly trial: Trial;
+interface Case extends Suspect {
   readonly symptoms: readonly Symptom[];
 }
 
 /** Whether one bug seems to be behind both: the harm is part of the same, or the same call did it to another object. */
-function explains(known: Case, { trial, symptoms }: Case): boolean {
+function explains(known: Case, { trial, run, symptoms }: Case): boolean {
   // Each old version leads the operator down a path of its own.
   const kinship = ({ mishap, version, target }: Trial) =>
     `${PATTERN_OF[mishap]} ${version && `${target.resource} ${version}`}`;
   const callOf = ({ mishap, target }: Trial) =>
     `${mishap} ${target.verb} ${target.resource} ${target.subresource}`;
-  if (kinship(known.trial) !== kinship(trial)) return false;
+  if (kinship(known.trial) !== kinship(trial) || !known.run.isMendedByRestart !== !run.isMendedByRestart)
+    return false;
   return isAmong(symptoms, known.symptoms, callOf(known.trial) === callOf(trial) ? 'shape' : 'signature');
 }
+
+/** Work that is never resumed shows after a crash, and as well after an error at about the same place. */
+const echoesCrash = (known: Case, { trial, run, symptoms }: Case) =>
+  known.trial.mishap === 'crash' &&
+  PATTERN_OF[trial.mishap] === 'error' &&
+  !run.isMendedByRestart &&
+  isAmong(symptoms, known.symptoms);
+
+const wasRefusedFirst = ({ mishap, step }: Trial, { calls }: Run) =>
+  mishap === 'refusal' && !!calls.log.find((entry) => entry.step === step)?.isMishap;
 
 /** A wrong state that a later retry may mend. */
 const mayHeal = ({ steps, failure }: Run, { baseline }: Learner) =>
@@ -75,6 +92,7 @@ const mayHeal = ({ steps, failure }: Run, { baseline }: Learner) =>
 /** Runs trials, and lets nothing become a finding that has not happened twice, and never without a fault. */
 export class Examiner {
   readonly #learner: Learner;
+  readonly #retries: Retries;
   readonly #steps: readonly Step[];
   readonly #logger: Logger;
   /** Those that the plan was made with. */
@@ -84,8 +102,11 @@ export class Examiner {
   /** Suspects that are being run again, each with those that wait to hear how that ends. */
   readonly #onTrial = new Map<Suspect, Suspect[]>();
 
-  constructor(learner: Learner, steps: readonly Step[], logger: Logger) {
+  readonly #putOff: Suspect[] = [];
+
+  constructor(learner: Learner, retries: Retries, steps: readonly Step[], logger: Logger) {
     this.#learner = learner;
+    this.#retries = retries;
     this.#steps = steps;
     this.#logger = logger;
     this.#names = learner.baseline.names;
@@ -97,12 +118,27 @@ export class Examiner {
 
   /** Rejects only for an abort. */
   async examine(trial: Trial, lane: Lane, signal: AbortSignal): Promise<void> {
-    const startedAt = performance.now();
+    await this.#workOn(trial, signal, async () => {
+      const run = await this.#strike(trial, lane, { signal, triesRestart: true });
+      if (typeof run === 'string') return this.#note(trial, 'inconclusive', run);
+      if (this.#symptoms(run).length > 0) return this.#pursue({ trial, run }, lane, signal, true);
+      if (wasRefusedFirst(trial, run)) this.#retries.notePrompt();
+      return this.#note(trial, 'held');
+    });
+  }
+
+  /** Takes up the trials that need a long wait. Rejects only for an abort. */
+  async resume(lane: Lane, signal: AbortSignal): Promise<void> {
+    while (!signal.aborted && this.#putOff.length > 0) {
+      const suspect = this.#putOff.shift()!;
+      await this.#workOn(suspect.trial, signal, () => this.#pursue(suspect, lane, signal, false));
+    }
+  }
+
+  async #workOn(trial: Trial, signal: AbortSignal, work: () => Promise<void>): Promise<void> {
+    const startedAt = performance.now() - 1000 * (this.#results.get(trial)?.seconds ?? 0);
     try {
-      const run = await this.#strike(trial, lane, { signal });
-      if (typeof run === 'string') this.#note(trial, 'inconclusive', run);
-      else if (this.#symptoms(run).length === 0) this.#note(trial, 'held');
-      else await this.#pursue({ trial, run }, lane, signal);
+      await work();
     } catch (error) {
       if (codeOf(error) === 'ABORTED' || signal.aborted) throw error;
       this.#logger.warn(`the trial ${trial.id} could not be run: ${explain(error)}`);
@@ -115,10 +151,11 @@ export class Examiner {
 
   /** Once, and with all patience, since it has been proven before. */
   async replay(trial: Trial, lane: Lane, changes: Partial<Script>): Promise<void> {
-    const run = await this.#strike(trial, lane, { ...this.#patiently(), ...changes });
+    const { patienceMs } = this.#learner;
+    const run = await this.#strike(trial, lane, { ...this.#patiently(() => patienceMs), ...changes });
     if (typeof run === 'string') return this.#note(trial, 'inconclusive', run);
     this.#note(trial, 'held');
-    this.#proven.push({ trial, run, again: run, alike: [] });
+    this.#proven.push({ trial, run, again: run, alike: [], patienceMs });
   }
 
   /** Everything is judged anew, since clean runs that came later may have shown more to be noise. */
@@ -140,12 +177,16 @@ export class Examiner {
       if (cause) cause.alike.push(each.trial, ...each.alike);
       else causes.push(each);
     }
+    const crashOf = (cause: Case) => causes.find((known) => echoesCrash(known, cause));
+    for (const cause of causes) crashOf(cause)?.alike.push(cause.trial, ...cause.alike);
     const findings = causes
+      .filter((cause) => !crashOf(cause))
       .toSorted((one, other) => planned.indexOf(one.trial) - planned.indexOf(other.trial))
-      .map(({ trial, again, alike, symptoms }): Finding => ({
+      .map(({ trial, run, again, alike, symptoms, patienceMs }): Finding => ({
         ...summaryOfTrial(trial),
         seenInStep: Math.max(again.steps.length, 1),
-        ...(mayHeal(again, this.#learner) && { quietSeconds: Math.round(this.#learner.patienceMs / 1000) }),
+        ...(mayHeal(again, this.#learner) && { quietSeconds: Math.round(patienceMs / 1000) }),
+        ...(run.isMendedByRestart && { isMendedByRestart: true }),
         differences: symptoms.map(({ difference }) => difference),
         alike: alike.map(summaryOfTrial),
         writes: {
@@ -195,11 +236,23 @@ export class Examiner {
     return this.#symptoms(again).filter((symptom) => isAmong([symptom], first));
   }
 
-  #patiently(): Partial<Script> {
-    const { patienceMs, waitMs } = this.#learner;
+  /** The operator has shown that it comes back to such things, however late. */
+  #willHeal({ trial, run }: Suspect): boolean {
+    return !!run.isMendedByRestart && this.#retries.comesLate(PATTERN_OF[trial.mishap]);
+  }
+
+  /** It shrinks when other trials have taught more. */
+  #patienceFor(suspect: Suspect): number {
+    const { patienceMs, isPatienceGiven } = this.#learner;
+    if (this.#willHeal(suspect)) return 0;
+    const awaitsRetry = suspect.run.isMendedByRestart && !isPatienceGiven;
+    return awaitsRetry ? Math.max(patienceMs, this.#retries.longest.ms) : patienceMs;
+  }
+
+  #patiently(patienceMs: () => number): Partial<Script> {
     return {
-      waitMs: (step) => Math.max(patienceMs, waitMs(step)),
-      overtimeMs: Math.max(PATIENT_OVERTIME_MS, patienceMs),
+      waitMs: (step) => Math.max(patienceMs(), this.#learner.waitMs(step)),
+      overtimeMs: Math.max(PATIENT_OVERTIME_MS, patienceMs()),
     };
   }
 
@@ -223,42 +276,57 @@ export class Examiner {
     return reason;
   }
 
-  async #pursue(suspect: Suspect, lane: Lane, signal: AbortSignal): Promise<void> {
+  async #pursue(suspect: Suspect, lane: Lane, signal: AbortSignal, mayPutOff: boolean): Promise<void> {
     const { trial, run } = suspect;
     const symptoms = this.#symptoms(run);
     if (symptoms.length === 0) return this.#dismiss(trial, run);
+    if (this.#willHeal(suspect)) return this.#note(trial, 'held');
     this.#logger.debug(
       `${trial.id}: ${symptoms.map(({ difference }) => describeDifference(difference)).join('; ')}`,
     );
     this.#note(trial, 'inconclusive', 'it went wrong, and was not run again');
     const cause = this.#proven.find((each) =>
-      explains({ ...each, symptoms: this.#recurring(each) }, { trial, symptoms }),
+      explains({ ...each, symptoms: this.#recurring(each) }, { ...suspect, symptoms }),
     );
     if (cause) {
       cause.alike.push(trial);
       return this.#note(trial, 'failed');
     }
     for (const [other, waiting] of this.#onTrial)
-      if (explains({ ...other, symptoms: this.#symptoms(other.run) }, { trial, symptoms }))
+      if (explains({ ...other, symptoms: this.#symptoms(other.run) }, { ...suspect, symptoms }))
         return void waiting.push(suspect);
+
+    const patienceMs = this.#patienceFor(suspect);
+    if (patienceMs > LONG_PATIENCE_MS && run.isMendedByRestart) {
+      const needed = inTime(patienceMs / 1000);
+      this.#note(trial, 'inconclusive', `it went wrong, and there was no time to wait ${needed} for a retry`);
+      if (mayPutOff) return void this.#putOff.push(suspect);
+      if (!this.#learner.isPatienceGiven)
+        this.#logger.info(
+          `waiting up to ${needed} for a retry in ${trial.id}, since ${this.#retries.longest.reason}. --patience sets another limit.`,
+        );
+    }
 
     const waiting: Suspect[] = [];
     this.#onTrial.set(suspect, waiting);
     await this.#prove(suspect, lane, signal).finally(() => this.#onTrial.delete(suspect));
-    for (const each of waiting) await this.#pursue(each, lane, signal);
+    for (const each of waiting) await this.#pursue(each, lane, signal, mayPutOff);
   }
 
-  async #prove({ trial, run: first }: Suspect, lane: Lane, signal: AbortSignal): Promise<void> {
-    const learner = this.#learner;
+  async #prove(suspect: Suspect, lane: Lane, signal: AbortSignal): Promise<void> {
+    const [learner, { trial, run: first }] = [this.#learner, suspect];
+    const patience = () => this.#patienceFor(suspect);
     const runs = [first];
     // What depends on a race need not happen every time.
     while (runs.length < 3) {
-      const again = await this.#strike(trial, lane, { ...this.#patiently(), signal });
+      const again = await this.#strike(trial, lane, { ...this.#patiently(patience), signal });
+      if (this.#willHeal(suspect)) return this.#note(trial, 'held');
       if (typeof again === 'string')
         return this.#note(trial, 'inconclusive', `it went wrong once, and then ${again}`);
       const pauseMs = Math.max(0, ...again.steps.map((end) => end.pauseMs));
       if (this.#symptoms(again).length === 0 && pauseMs > 0.7 * learner.waitMs(trial.step)) {
-        learner.notePause(pauseMs);
+        if (pauseMs > LATE_MS && first.isMendedByRestart) this.#retries.noteLate(PATTERN_OF[trial.mishap]);
+        else learner.notePause(pauseMs);
         return this.#note(trial, 'held');
       }
       const run = runs.find((earlier) => this.#recurring({ run: earlier, again }).length > 0);
@@ -272,7 +340,13 @@ export class Examiner {
       await learner.control(lane, () => this.#recurring({ run, again }), linger);
       if (this.#recurring({ run, again }).length === 0) return this.#dismiss(trial, again);
       this.#logger.info(`found: in step ${trial.step}, ${describeTrial(trial)}`);
-      this.#proven.push({ trial, run, again, alike: [] });
+      this.#proven.push({
+        trial,
+        run: { ...run, isMendedByRestart: !!first.isMendedByRestart },
+        again,
+        alike: [],
+        patienceMs: patience(),
+      });
       return this.#note(trial, 'failed');
     }
     await learner.control(lane, () => []);

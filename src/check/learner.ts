@@ -90,6 +90,10 @@ export class Learner {
     return this.#brief.patienceMs ?? Math.max(byDefault, 2 * this.#slowestMs);
   }
 
+  get isPatienceGiven(): boolean {
+    return this.#brief.patienceMs !== undefined;
+  }
+
   /** How long it is given at first sight. */
   readonly waitMs = (step: number): number =>
     Math.max(MIN_WAIT_MS, 2 * this.baseline.longest(step, 'pauseMs'), 1.3 * this.#slowestMs);

@@ -72,7 +72,7 @@ function jobsOf(given: number | undefined): number {
     // A trial mostly waits.
     return Math.max(
       1,
-      Math.min(3 * availableParallelism(), Math.floor(memory / BYTES_FOR_A_JOB), MAX_DEFAULT_JOBS),
+      Math.min(4 * availableParallelism(), Math.floor(memory / BYTES_FOR_A_JOB), MAX_DEFAULT_JOBS),
     );
   }
   if (Number.isInteger(given) && given >= 1 && given <= MAX_JOBS) return given;

@@ -21,7 +21,7 @@ const MAX_QUIET_MS = 4000;
 const MIN_HOLD_MS = 2200;
 const MIN_SETTLE_LIMIT_MS = 6000;
 const CLEAN_SETTLE_LIMIT_MS = 60_000;
-/** The first run waits so many times as long: in a step in which the operator works, and while it has not yet begun to. */
+/** The first run waits so many times as long: in a new step in which the operator works, and while it has not yet begun to. */
 const FIRST_FACTORS = { working: 2.2, called: 4 };
 
 export interface StepEnd {
@@ -48,6 +48,8 @@ export interface Run {
   readonly steps: readonly StepEnd[];
   readonly failure: Failure | undefined;
   readonly hasStruck: boolean;
+  /** Known only if the script asks for it. */
+  readonly isMendedByRestart?: boolean;
   readonly lives: readonly Life[];
   readonly calls: Calls;
   /** Only of a clean run. */
@@ -67,6 +69,8 @@ export interface Script {
   /** How much longer than in a clean run a command may take. */
   readonly overtimeMs?: number;
   readonly trial?: (Trial & { readonly names: Names }) | undefined;
+  /** If the run ends in a wrong state, the operator is restarted to see whether that mends it. */
+  readonly triesRestart?: boolean;
   /** Lets someone at a debugger say when to go on. */
   readonly pause?: ((question: string) => Promise<unknown>) | undefined;
   readonly signal: AbortSignal;
@@ -108,6 +112,19 @@ class Pass {
   }
 
   async run(): Promise<Run> {
+    try {
+      const run = await this.#takeSteps();
+      const verdict = this.#script.triesRestart && run.hasStruck && !run.failure && this.#verdict();
+      if (!verdict || verdict.isFinal || verdict.mismatches.length === 0) return run;
+      await this.#lane.crash();
+      await this.#settle();
+      return { ...run, isMendedByRestart: this.#verdict()!.mismatches.length === 0 };
+    } finally {
+      this.#calls.isDeaf = true;
+    }
+  }
+
+  async #takeSteps(): Promise<Run> {
     const { steps, trial, pause, signal } = this.#script;
     const { world } = this.#lane;
     const ends: StepEnd[] = [];
@@ -131,7 +148,6 @@ class Pass {
       }
     } finally {
       this.#strike?.close?.();
-      this.#calls.isDeaf = true;
     }
     // The lane's objects change on while it waits for its next run.
     const lives = world.lives.map((life) => ({ ...life, versions: [...life.versions] }));
@@ -196,7 +212,10 @@ class Pass {
     let endedAt = startedAt;
     const command = () => step.run(lane, limitMs, signal).finally(() => (endedAt = performance.now()));
     let failure = await (this.#strike?.around?.(world.step, command) ?? command());
-    if (this.#struckIn) await pause?.('Press Enter to compare the clusters with a clean run.');
+    // An operator at a breakpoint is as quiet as one that is done.
+    await pause?.(
+      `When the operator is done with step ${world.step}, press Enter to compare it with a clean run.`,
+    );
     if (!failure && !this.#strike?.isUnderWay?.() && !(await this.#settle(endedAt)))
       failure = { type: 'restless', life: activity.latest!.life, path: activity.latest!.paths[0]! };
     if (!trial) ignored.push(...activity.heartbeats());
@@ -246,7 +265,9 @@ class Pass {
   #firstQuietMs(step: number, since: number): number {
     const last = this.#writes.at(-1);
     const isCalled = [...this.#calls.heard].some((key) => key.startsWith(`${step} `));
-    let factor = last?.step === step ? FIRST_FACTORS.working : 1;
+    const { steps } = this.#script;
+    const isNewWork = steps.findIndex(({ source }) => source === steps[step - 1]!.source) === step - 1;
+    let factor = last?.step === step && isNewWork ? FIRST_FACTORS.working : 1;
     if (!last && isCalled) factor = FIRST_FACTORS.called;
     this.#pauseMs = Math.max(this.#pauseMs, this.#activity.timing(since).pauseMs);
     return Math.max(factor * this.#script.waitMs(step), 1.2 * this.#pauseMs);

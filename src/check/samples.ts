@@ -39,7 +39,7 @@ async function manifestFilesIn(folder: string, depth = 0): Promise<string[]> {
 }
 
 /** A program such as cmd/manager lies inside its project. */
-function foldersFrom(start: string, home: string | undefined): string[] {
+export function foldersFrom(start: string, home: string | undefined): string[] {
   const roots = ['PROJECT', 'go.mod', 'pyproject.toml', 'Cargo.toml', 'pom.xml', 'package.json'].flatMap(
     (name) => findUp(start, name) ?? [],
   );

@@ -48,8 +48,8 @@ function print(report: CheckReport): void {
   const lines = [
     ...findings.flatMap((finding) => ['', ...describeFinding(finding, steps, replayCommand)]),
     ...(findings.length > 0 ? ['', 'A replay also takes --debug and --inspect.'] : []),
-    ...(findings.some(({ pattern, quietSeconds }) => pattern === 'error' && quietSeconds)
-      ? ['If the operator means to try again later than that, give its longest wait, as in --patience 6m.']
+    ...(findings.some(({ isMendedByRestart }) => isMendedByRestart)
+      ? ['If the operator is set to try again later than that, give its longest wait, as in --patience 20m.']
       : []),
     ...inconclusive
       .slice(0, SHOWN_INCONCLUSIVE)

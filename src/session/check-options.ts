@@ -6,7 +6,7 @@ const [neverEmpty, narrows] = [true, true];
 export const CHECK_OPTIONS = {
   step: texts('A manifest file to apply, or else a shell command', { neverEmpty, narrows }),
   pattern: texts('What to try: crash, error, lag or stale (all)', { neverEmpty, narrows }),
-  jobs: amount('How many trials run at once (three for each core, up to 8)'),
+  jobs: amount('How many trials run at once (four for each core, up to 8)'),
   budget: text('A limit on the whole check, such as 10m', { neverEmpty }),
   shard: text('Run only this share of the trials, such as 2/8', { neverEmpty }),
   patience: text('How long a quiet operator may take to put things right, such as 90s', { neverEmpty }),

@@ -1,10 +1,12 @@
 import { cpSync, readFileSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { expect } from 'chai';
+import { ignore } from '../../src/base/ignore.js';
 import { freePort } from '../../src/base/loopback.js';
+import { poll } from '../../src/base/waiting.js';
 import { VAULTS } from '../check/support.js';
 import { tempFolder } from '../support/cleanup.js';
-import { runCli, startCli } from '../support/processes.js';
+import { ROOT, runCli, startCli, startOnTerminal } from '../support/processes.js';
 import { needPrograms, PATIENCE_MS } from './support.js';
 import { kopfEnvironment, kubebuilderScaffold, QUICK_GO } from './toolchains.js';
 
@@ -12,8 +14,13 @@ import { kopfEnvironment, kubebuilderScaffold, QUICK_GO } from './toolchains.js'
 const ENV = { GOFLAGS: QUICK_GO.GOFLAGS, KUBE_FEATURE_WatchListClient: 'false' };
 const SAMPLE = ['--step', 'config/samples/vault.yaml'];
 
+const DELETE = 'kubectl delete -f config/samples/vault.yaml';
+
 const LANGUAGES: Record<string, { programs: string[]; prepare: (folder: string) => Promise<unknown> }> = {
-  node: { programs: [], prepare: async () => {} },
+  node: {
+    programs: [],
+    prepare: async (folder) => symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules')),
+  },
   python: {
     programs: ['python3'],
     prepare: async (folder) => symlinkSync(await kopfEnvironment(), join(folder, '.venv')),
@@ -44,9 +51,12 @@ async function project(language = 'node'): Promise<string> {
 
 const reportIn = (cwd: string) => JSON.parse(readFileSync(join(cwd, 'report.json'), 'utf8'));
 
-async function check(args: string[], language = 'node') {
+async function check(args: string[], language = 'node', env = {}) {
   const cwd = await project(language);
-  const ran = await runCli(['check', language, '--report', 'report.json', ...args], { cwd, env: ENV });
+  const ran = await runCli(['check', language, '--report', 'report.json', ...args], {
+    cwd,
+    env: { ...ENV, ...env },
+  });
   return { ...ran, report: reportIn(cwd) };
 }
 
@@ -90,6 +100,34 @@ describe('check: as a command', function () {
     expect(status, output).to.equal(0);
   });
 
+  it('waits once for an operator that is very slow to try again, and not in each trial', async () => {
+    const slow = ['-e', 'RETRY_MS=25000', '--pattern', 'error', '--jobs', '1'];
+    const { status, output, report } = await check([...SAMPLE, '--step', DELETE, ...slow]);
+    expect([status, report.inconclusive], output).to.eql([0, 0]);
+    expect(report.results.filter(({ seconds }: any) => seconds > 25)).to.have.length(1);
+  });
+
+  it('reports an operator that never tries again, and says that a restart mends it', async () => {
+    const { status, output, report } = await check([...SAMPLE, '-e', 'RETRY_MS=0', '--pattern', 'error']);
+    expect([status, report.findings[0].isMendedByRestart], output).to.eql([1, true]);
+    expect(output).to.contain('a retry is missing');
+  });
+
+  it('reports one bug once, though both a crash and an error bring it out', async () => {
+    const { output, report } = await check([...SAMPLE, '-e', 'BUG=crash']);
+    expect(
+      report.findings.map(({ pattern }: any) => pattern),
+      output,
+    ).to.eql(['crash']);
+    expect(report.findings[0].alike.map(({ pattern }: any) => pattern)).to.include('error');
+  });
+
+  it('holds back the events of a watch over WebSocket', async () => {
+    const flags = ['-e', 'WEBSOCKET=1', '-e', 'BUG=lag', '--pattern', 'lag'];
+    const { output, report } = await check([...SAMPLE, ...flags]);
+    expect(report.findings[0]?.differences[0].name, output).to.match(BUGS.lag.name);
+  });
+
   it('replays a finding with the command that it printed, under the live page', async () => {
     const cwd = await project();
     const found = await runCli(['check', 'node', ...SAMPLE, '-e', 'BUG=lag', '--pattern', 'lag'], { cwd });
@@ -99,16 +137,33 @@ describe('check: as a command', function () {
     expect(output).to.match(/http:\/\/127\.0\.0\.1:\d+/);
   });
 
-  it('never takes a fixed port for a finding', async () => {
-    const { status, output, report } = await check([
-      ...SAMPLE,
-      '-e',
-      `PORT=${await freePort()}`,
-      '--pattern',
-      'crash',
-    ]);
-    expect([status, report.inconclusive], output).to.eql([0, 0]);
+  it('waits for someone at the debugger, before the scenario and before the comparison', async function () {
+    const [cwd, port] = [await project(), await freePort()];
+    const replay = ['-e', 'BUG=crash', '--replay', 'crash-56b925', '--patience', '3s'];
+    const running = startOnTerminal(this, ['check', 'node', ...SAMPLE, ...replay, `--debug-port=${port}`], {
+      cwd,
+    });
+    for (const prompt of [/press Enter to begin/, /step 1, press Enter to compare/]) {
+      await running.waitFor(prompt, 1, PATIENCE_MS);
+      await poll(() => fetch(`http://127.0.0.1:${port}/json`).then(({ ok }) => ok, ignore), { pauseMs: 50 });
+      running.type('\n');
+    }
+    const { status, output } = await running.done;
+    expect(output).to.contain('ConfigMap default/main-disk: absent');
+    expect(status).to.equal(1);
   });
+
+  for (const broken of [[], ['bwrap'], ['bwrap', 'unshare']]) {
+    it(`never takes a fixed port for a finding${broken.map((name) => `, with no ${name}`).join('')}`, async () => {
+      const stubs = tempFolder(Object.fromEntries(broken.map((name) => [name, '#!/bin/sh\nexit 1\n'])));
+      const args = [...SAMPLE, '-e', `PORT=${await freePort()}`, '--pattern', 'crash', '--jobs', '3'];
+      const { status, output, report } = await check(args, 'node', {
+        PATH: stubs + delimiter + process.env.PATH,
+      });
+      expect([status, report.inconclusive], output).to.eql([0, 0]);
+      expect(output.includes('one at a time'), output).to.equal(broken.length === 2);
+    });
+  }
 
   it('strikes in the cluster that a command works in', async () => {
     const clusters = [

@@ -1,7 +1,7 @@
 import { diffArrays } from 'diff';
 import { escaped } from './markup.js';
 import type { CheckReport, Difference, Finding } from './report.js';
-import { subjectOf, summaryOf, valueOf, whatWasDone } from './words.js';
+import { RETRY_IS_MISSING, subjectOf, summaryOf, valueOf, whatWasDone } from './words.js';
 
 const STYLE = `
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
@@ -49,11 +49,12 @@ function writeRows({ writes: { clean, faulty } }: Finding, steps: readonly strin
 }
 
 function sectionOf(finding: Finding, steps: readonly string[], replay: string): string {
-  const { id, pattern, seenInStep, differences, alike } = finding;
+  const { id, pattern, seenInStep, isMendedByRestart, differences, alike } = finding;
   const others = alike.map((each) => `<li>${escaped(whatWasDone(each, steps))}</li>`).join('');
   return `<section id="${id}">
 <h2>${pattern}: ${escaped(whatWasDone(finding, steps))}</h2>
 ${table([`After step ${seenInStep}`, 'Field', 'Clean run', 'Faulty run'], differences.map(differenceRow), 'code')}
+${isMendedByRestart ? `<p>${RETRY_IS_MISSING}</p>` : ''}
 ${table(["The operator's writes in a clean run", 'In the faulty run'], writeRows(finding, steps), 'code')}
 ${others && `<p>The same happened here:</p><ul>${others}</ul>`}
 <p>To replay it, also with <code>--debug</code> or <code>--inspect</code>:</p>

@@ -41,8 +41,10 @@ export interface Finding extends TrialSummary {
   readonly seenInStep: number;
   /** How long the operator had let them stand. Nothing where no wait could mend them. */
   readonly quietSeconds?: number;
+  /** The operator puts it right when it starts again. */
+  readonly isMendedByRestart?: true;
   readonly differences: readonly Difference[];
-  /** Other trials of this pattern that ended in the same way. */
+  /** Other trials that ended in the same way. */
   readonly alike: readonly TrialSummary[];
   /** For each step, the operator's writes with their statuses. The line that begins with `!` is the trial's doing. */
   readonly writes: {

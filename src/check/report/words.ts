@@ -4,6 +4,8 @@ import type { CheckReport, Difference, Finding } from './report.js';
 const MAX_DIFFERENCES = 8;
 const MAX_ALIKE = 3;
 
+export const RETRY_IS_MISSING = 'A restart of the operator mends it, so a retry is missing.';
+
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 export const inTime = (seconds: number): string =>
@@ -40,7 +42,7 @@ export function describeFinding(
   steps: readonly string[],
   replayOf: (id: string) => string,
 ): string[] {
-  const { id, pattern, step, seenInStep, quietSeconds, differences, alike } = finding;
+  const { id, pattern, step, seenInStep, quietSeconds, isMendedByRestart, differences, alike } = finding;
   const when = seenInStep === step ? 'Afterwards' : `After step ${seenInStep} (${steps[seenInStep - 1]})`;
   const indented = (lines: readonly string[]) => lines.map((line) => `    ${line}`);
   const others = alike.map((each) => `step ${each.step}: ${each.description}`);
@@ -48,6 +50,7 @@ export function describeFinding(
     `${pattern}: ${whatWasDone(finding, steps)}`,
     `  ${when}${quietSeconds ? `, and still after ${inTime(quietSeconds)} of quiet` : ''}:`,
     ...indented(some(differences.map(describeDifference), MAX_DIFFERENCES)),
+    ...(isMendedByRestart ? [`  ${RETRY_IS_MISSING}`] : []),
     ...(others.length > 0 ? ['  The same happened in:', ...indented(some(others, MAX_ALIKE))] : []),
     `  Replay: ${replayOf(id)}`,
   ];
