@@ -36,8 +36,14 @@ try {
     return times.toSorted((one, other) => one - other)[(CALLS - 1) / 2]!;
   }
 
-  const hangingUp = (webhook: { hangUp(): void }) => () => (webhook.hangUp(), sleep(2 * ROUND_TRIP_MS));
-  const onCluster = [await medianMs('deployed'), await medianMs('deployed', hangingUp(remote.deployed))];
+  let paths = 1;
+  /** For a path that it has not seen, the API server makes a new client, and so a new connection. */
+  async function forgetConnections(): Promise<void> {
+    const patch = [{ op: 'add', path: '/webhooks/0/clientConfig/service/path', value: `/mutate/${++paths}` }];
+    await remote.api.send('PATCH', shop.hooksPath, patch, { 'content-type': 'application/json-patch+json' });
+    await sleep(2 * ROUND_TRIP_MS);
+  }
+  const onCluster = [await medianMs('deployed'), await medianMs('deployed', forgetConnections)];
 
   const { origin, port } = new URL(remote.sandbox.front.origin);
   const link = await startSlowLink({ port: Number(port), roundTripMs: ROUND_TRIP_MS });
@@ -60,7 +66,7 @@ try {
     }),
   );
   afterRun(() => timed('exit, until the relay is gone', proxy.close()));
-  const onLaptop = [await medianMs('local'), await medianMs('local', hangingUp(local))];
+  const onLaptop = [await medianMs('local'), await medianMs('local', forgetConnections)];
 
   const row = (index: number) => ({
     'on the cluster (ms)': Math.round(onCluster[index]!),

@@ -94,6 +94,7 @@ const Metadata = v.object({
 });
 
 const ContainerStatus = v.object({
+  ready: v.optional(v.boolean(), false),
   state: v.optional(v.object({ running: v.optional(v.object({ startedAt: Text })) }), {}),
 });
 

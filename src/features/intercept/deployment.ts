@@ -9,9 +9,10 @@ import { follow } from '../../kube/follow.js';
 import { PortForwarder } from '../../kube/port-forward.js';
 import { RELAY_LABEL } from '../../pod/relay/contract.js';
 import type { Pod, Workload } from '../../pod/spec.js';
-import { findDeployment, livePods } from '../../pod/workload.js';
+import { findDeployment, kubectlFor, livePods } from '../../pod/workload.js';
 import type { Run } from '../feature.js';
 import { webhookPortIn } from '../manifests/webhooks.js';
+import { listCallers, refuseIfUnanswered, webhooksOf } from './callers.js';
 import type { ActiveIntercept, Options } from './feature.js';
 import { HandOver } from './hand-over.js';
 import { beginInterception, refuseIfLive } from './interception.js';
@@ -20,6 +21,7 @@ import { LocalPorts } from './local-ports.js';
 import { repair } from './machine.js';
 import { newRelayName, Relays } from './relays.js';
 import { checkRights, RELAY_RIGHTS } from './rights.js';
+import { findServingSecret } from './serving-secret.js';
 import { hasTraces, loansOf, shapeOf, survey, type Survey } from './survey.js';
 import type { Tunnel } from './tunnel.js';
 
@@ -75,7 +77,8 @@ async function reportTakeBacks({ relays, chosen }: Survey, me: string, signal: A
 async function repairOnly(found: Survey, { logger }: Run): Promise<void> {
   const { abandoned, who } = await found.others();
   if (abandoned.length === 0) return;
-  const { loans, services } = await loansOf(found, abandoned, false);
+  const { callers } = await listCallers(found.relays);
+  const { loans, services } = loansOf(found, callers, abandoned, false);
   const terms = { me: newRelayName(), abandoned, loans };
   await new HandOver({ ...found, services, logger }, terms).run(repair(terms));
   logger.info(`ended the interception of ${found.title} that ${who} had left behind`);
@@ -97,10 +100,13 @@ export function activate(given: Options & { deployment: string }, run: Run): Act
         'Leave out --intercept, or deploy its Services first.',
       );
     const me = newRelayName();
-    const [shape, pods] = await Promise.all([
+    const [shape, pods, listed] = await Promise.all([
       shapeOf(found, workload, me),
       livePods(relays.client, workload),
+      listCallers(relays),
     ]);
+    const webhooks = webhooksOf(listed, relays.namespace, chosen);
+    if (given.scaleDown) refuseIfUnanswered(webhooks, title);
     await checkRights(relays, {
       ...RELAY_RIGHTS,
       services: ['get', 'watch', 'create', 'patch'],
@@ -111,33 +117,46 @@ export function activate(given: Options & { deployment: string }, run: Run): Act
     const { abandoned } = others;
     if (abandoned.length > 0)
       logger.info(`taking over from ${others.who}, whose run has left its relay behind`);
-    const pod = pods.find(({ status }) => status.phase === 'Running');
-    if (given.scaleDown)
-      warn('with --scale-down no deployed Pod can answer, so calls fail while your operator does not');
-    const { loans, services, unseen } = await loansOf(found, abandoned, !!pod && !given.scaleDown);
+    const ready = pods.find(
+      ({ status: { phase, containerStatuses } }) =>
+        phase === 'Running' && containerStatuses.every((each) => each.ready),
+    );
+    const pod = ready ?? pods.find(({ status }) => status.phase === 'Running');
+    const { loans, services } = loansOf(found, listed.callers, abandoned, !!pod && !given.scaleDown);
 
-    ({ webhookPort } = chosen);
+    const called = chosen.routes
+      .filter(({ port, isOperators }) => isOperators && webhooks.some((hook) => hook.port === port))
+      .map(({ port }) => port);
+    const onlyPort = chosen.routes.length === 1 ? chosen.routes[0]!.port : undefined;
+    webhookPort =
+      called.find((port) => port === chosen.webhookPort) ?? called[0] ?? chosen.webhookPort ?? onlyPort;
     for (const { port, isOperators } of chosen.routes)
       if (isOperators) routes.set(port, (port === webhookPort && given.webhookPort) || port);
-    const ports = new LocalPorts(routes, logger, 'its calls go to the deployed Pods');
-    const check = async (tunnel: Tunnel) => pod && checkWayBack(found, pod, tunnel);
+    const ports = new LocalPorts(routes, run, 'its calls go to the deployed Pods');
+    const secrets = called.map(async (port) => {
+      const hooks = webhooks.filter((hook) => hook.port === port);
+      const secret = await findServingSecret(relays, workload, pod, hooks);
+      if (!secret) ports.warnOfBytes(port, 'no Secret that you can read has its certificate and key');
+      return secret ?? [];
+    });
+    const check = async (tunnel: Tunnel) => ready && checkWayBack(found, ready, tunnel);
     const plan = {
       ...found,
       me,
       abandoned,
       loans,
       services,
-      shape,
+      shape: { ...shape, secrets: (await Promise.all(secrets)).flat() },
       ports,
       check,
       logger,
       image: given.relayImage,
     };
     const { signal, skipped } = await beginInterception(plan, run);
-    const [obstacle] = [...unseen, ...skipped];
-    if (obstacle && pod)
+    const [obstacle] = [...listed.unseen, ...skipped];
+    if (obstacle && pod && called.length > 0 && !given.scaleDown)
       warn(
-        `the API server may go on calling the deployed Pods until it has not called them for 90 s, or they restart. It could not be made to dial again: ${obstacle}`,
+        `the API server may go on calling the deployed Pods over the connections that it has. If calls do not come here, end those with \`${kubectlFor(workload, 'rollout restart')}\`. It could not be made to dial again: ${obstacle}`,
       );
     logger.info(`intercepting the Service${services.length > 1 ? 's' : ''} ${services.join(', ')}`);
     reportTakeBacks(found, me, signal, run).catch(ignore);

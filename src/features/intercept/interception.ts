@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { explain, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
+import { poll } from '../../base/waiting.js';
 import { follow } from '../../kube/follow.js';
 import type { Run } from '../feature.js';
 import { HandOver, type Place } from './hand-over.js';
@@ -12,6 +13,9 @@ import { RelayDeployment } from './relay-status.js';
 import { alreadyIntercepted, type Relays, whoIs } from './relays.js';
 import type { Tunnel } from './tunnel.js';
 import { Tunnels } from './tunnels.js';
+
+/** For a run that started with ours to give way. */
+const RIVAL_MS = 10_000;
 
 /** A label's value that is the same for all who intercept the same thing. */
 export const targetOf = (what: string): string =>
@@ -48,6 +52,26 @@ export interface Plan extends Place, Terms {
   readonly ports: LocalPorts;
   /** The last chance to refuse before any traffic moves. */
   readonly check?: (tunnel: Tunnel) => Promise<void>;
+}
+
+/**
+ * Two runs that start together have found no other. So each looks again once its own relay is there, and goes on only
+ * when it is alone. The one whose relay has the later name gives way.
+ */
+async function untilAlone(
+  { relays, me, target, abandoned, title }: Plan,
+  signal: AbortSignal,
+): Promise<void> {
+  let live: RelayDeployment | undefined;
+  const isSettled = async () => {
+    live = (await relays.list()).find(
+      ({ metadata: { name, labels } }) =>
+        labels[TARGET_LABEL] === target && ![me, ...abandoned].includes(name),
+    );
+    return !live || live.metadata.name < me;
+  };
+  await poll(isSettled, { pauseMs: 200, timeoutMs: RIVAL_MS, signal });
+  refuseIfLive({ live }, title);
 }
 
 export interface Interception {
@@ -106,12 +130,11 @@ export async function beginInterception(plan: Plan, run: Run): Promise<Intercept
   async function start(signal: AbortSignal): Promise<void> {
     logger.info(`starting the relay ${relays.namespace}/${me}`);
     await relays.create(me, plan.target, plan.shape, plan.image ?? DEFAULT_IMAGE);
+    await untilAlone(plan, signal);
     await relays.untilReady(me, signal);
     const tunnel = await tunnels.untilConnected(signal);
     await plan.check?.(tunnel);
     await handOver.run(takeOver(plan), signal);
-    // The API server may have connections through them to the deployed Pods.
-    await Promise.all(plan.abandoned.map((relay) => relays.untilGone(relay)));
   }
 
   run.cleanup.defer(() => (ended ? ended.catch(ignore) : end()));

@@ -21,9 +21,22 @@ export interface RelayPort {
   readonly name?: string | undefined;
 }
 
+/** Where a port's serving certificate is. The relay mounts it, so no key crosses the tunnel, and a renewal arrives. */
+export interface ServingSecret {
+  readonly port: number;
+  readonly name: string;
+  /** The names of two of its entries. */
+  readonly cert: string;
+  readonly key: string;
+}
+
 /** What differs between the relays of a Deployment and of webhooks. */
 export interface RelayShape {
   readonly ports: readonly RelayPort[];
+  /** For the ports of webhooks. */
+  readonly secrets: readonly ServingSecret[];
+  /** The entries of a Secret to make, with the relay's name. */
+  readonly ownSecret?: Labels;
   readonly podLabels: Labels;
   /** Where the workload's own Pods may run, and what they pull with. */
   readonly placement: object;
@@ -37,15 +50,25 @@ export interface RelayShape {
 
 export function podTemplate(
   name: string,
-  { ports, podLabels, placement }: RelayShape,
+  { ports, secrets, podLabels, placement }: RelayShape,
   given: { image: string; script: string; isOpenShift: boolean; deployed?: RelaySettings['deployed'] },
 ) {
   const { image, script, isOpenShift, deployed } = given;
   const numbers = ports.map(({ port }) => port);
+  const folderOf = (port: number) => `/var/run/kdevproxy/${port}`;
+  const volumes = secrets.map(({ port, name: secretName, cert, key }) => {
+    const items = [
+      { key: cert, path: 'tls.crt' },
+      { key, path: 'tls.key' },
+    ];
+    // Without it, a Pod still moves bytes.
+    return { name: `tls-${port}`, secret: { secretName, items, optional: true } };
+  });
   const settings: RelaySettings = {
     tunnelPort: TUNNEL_PORT,
     statusPort: STATUS_PORT,
     ports: numbers,
+    keyFolders: Object.fromEntries(secrets.map(({ port }) => [port, folderOf(port)])),
     deployed,
   };
   const container = {
@@ -55,8 +78,13 @@ export function podTemplate(
     command: ['node', '--input-type=module', '--eval', script.replaceAll('$', '$$$$')],
     env: [{ name: 'KDEVPROXY_RELAY', value: JSON.stringify(settings) }],
     ports: ports.map((each) => ({ containerPort: each.port, name: each.name })),
+    volumeMounts: secrets.map(({ port }) => ({
+      name: `tls-${port}`,
+      mountPath: folderOf(port),
+      readOnly: true,
+    })),
     readinessProbe: { tcpSocket: { port: STATUS_PORT }, periodSeconds: 1, timeoutSeconds: 3 },
-    resources: { requests: { cpu: '50m', memory: '64Mi' }, limits: { cpu: '500m', memory: '192Mi' } },
+    resources: { requests: { cpu: '50m', memory: '64Mi' }, limits: { cpu: '500m', memory: '256Mi' } },
     securityContext: {
       allowPrivilegeEscalation: false,
       readOnlyRootFilesystem: true,
@@ -71,6 +99,7 @@ export function podTemplate(
       nodeSelector: { 'kubernetes.io/os': 'linux' },
       ...placement,
       containers: [container],
+      volumes,
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       terminationGracePeriodSeconds: 15,

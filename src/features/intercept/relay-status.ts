@@ -42,6 +42,9 @@ export const RelayPod = v.object({
 });
 export type RelayPod = v.InferOutput<typeof RelayPod>;
 
+export const isRunning = ({ status }: RelayPod): boolean =>
+  status.containerStatuses.some(({ state }) => state.running);
+
 export const isReady = ({ metadata, status }: RelayPod): boolean =>
   !metadata.deletionTimestamp &&
   status.conditions.some(({ type, status: is }) => type === 'Ready' && is === 'True');

@@ -1,12 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
 import { KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
 import { printable } from '../../base/logger.js';
-import { poll } from '../../base/waiting.js';
+import { poll, waitAtMost } from '../../base/waiting.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { KubeClient } from '../../kube/client.js';
 import { PortForwarder } from '../../kube/port-forward.js';
@@ -25,7 +24,7 @@ import {
   REPLICAS,
   TARGET_LABEL,
 } from './relay-objects.js';
-import { isReady, RelayDeployment, RelayPod, START_MS, whyNotReady } from './relay-status.js';
+import { isReady, isRunning, RelayDeployment, RelayPod, START_MS, whyNotReady } from './relay-status.js';
 
 /** A laptop that none of its relay's Pods has heard for this long has gone. */
 const ABANDONED_MS = 15_000;
@@ -118,6 +117,7 @@ export class Relays {
     );
     const owner = { apiVersion: 'apps/v1', kind: 'Deployment', name, uid: metadata.uid };
     const owned = { name, labels, ownerReferences: [owner] };
+    const secret = { metadata: owned, stringData: shape.ownSecret };
     const [service] = await Promise.all([
       make(this.path('services'), Addressed, owned, shape.service),
       // Without it, only a drain of the one node that has both Pods does harm.
@@ -126,6 +126,9 @@ export class Relays {
         maxUnavailable: 1,
         unhealthyPodEvictionPolicy: 'AlwaysAllow',
       }).catch(unlessStatus(403)),
+      // Without it, calls are not logged one by one.
+      shape.ownSecret &&
+        this.client.json('POST', this.path('secrets'), Made, { body: secret }).catch(unlessStatus(403)),
       ...shape.policies.map((spec, index) =>
         make(
           this.path('networkpolicies', 'networking.k8s.io'),
@@ -155,19 +158,23 @@ export class Relays {
     );
   }
 
+  /** The Pods go first: they answer on kept connections to the last, and need their Service and policies for that. */
   async remove(name: string): Promise<void> {
+    await this.#patch(name, { spec: { replicas: 0, paused: false } }).catch(unlessStatus(404));
+    await this.#untilNoPod(name, isRunning);
     await this.client
       .json('DELETE', `${this.deployments}/${name}`, v.unknown(), CALL)
       .catch(unlessStatus(404));
   }
 
   /** So that whoever looks after our exit finds nothing. The cluster finishes the work without us, too. */
-  async untilGone(name: string): Promise<void> {
-    const isGone = async () => (await this.#pods(name)).length === 0;
-    await Promise.race([
-      poll(isGone, { pauseMs: 100, timeoutMs: REMOVAL_MS }).catch(ignore),
-      sleep(REMOVAL_MS, undefined, { ref: false }),
-    ]);
+  untilGone(name: string): Promise<void> {
+    return this.#untilNoPod(name, () => true);
+  }
+
+  #untilNoPod(name: string, counts: (pod: RelayPod) => boolean): Promise<void> {
+    const isGone = async () => !(await this.#pods(name)).some(counts);
+    return waitAtMost(REMOVAL_MS, poll(isGone, { pauseMs: 100, timeoutMs: REMOVAL_MS }).catch(ignore));
   }
 
   #patch(name: string, body: object): Promise<unknown> {

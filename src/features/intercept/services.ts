@@ -1,7 +1,7 @@
 // Which Services lead to a workload, and what has to change for them to lead to a relay.
 import * as v from 'valibot';
 import { webhookPortIn } from '../manifests/webhooks.js';
-import { type Change, type Field, Lendable, locate, ownValue } from './loan.js';
+import { type Change, Lendable, ownValue } from './loan.js';
 import type { Labels, RelayPort } from './relay-objects.js';
 
 const SELECTOR = ['spec', 'selector'];
@@ -52,11 +52,20 @@ export interface Route extends RelayPort {
   readonly isOperators: boolean;
 }
 
+export interface Door {
+  readonly service: string;
+  readonly port: number;
+  readonly route: Route;
+}
+
 export interface Chosen {
   readonly services: readonly Service[];
   readonly routes: readonly Route[];
+  /** Each port of each Service that selects the Pods, also of those that are passed over. */
+  readonly doors: readonly Door[];
   /** Those that stay as they are, each with the reason. */
   readonly passedOver: readonly string[];
+  /** By its name or number. */
   readonly webhookPort: number | undefined;
 }
 
@@ -66,12 +75,14 @@ export function chooseServices(all: readonly Service[], template: Template, cont
     ports.map(({ containerPort: port, name }) => ({ port, name, isOperators: owner === containerName })),
   );
   // A name that no container has leads nowhere, before and after.
-  const routesOf = ({ spec }: Service): Route[] =>
-    spec.ports.flatMap(
-      ({ targetPort }) =>
-        declared.find(({ port, name }) => targetPort === port || targetPort === name) ??
-        (typeof targetPort === 'number' ? { port: targetPort, isOperators: true } : []),
-    );
+  const doorsOf = ({ metadata, spec }: Service): Door[] =>
+    spec.ports.flatMap(({ port, targetPort }) => {
+      const route =
+        declared.find((each) => targetPort === each.port || targetPort === each.name) ??
+        (typeof targetPort === 'number' && { port: targetPort, isOperators: true });
+      return route ? { service: metadata.name, port, route } : [];
+    });
+  const routesOf = (service: Service) => doorsOf(service).map(({ route }) => route);
   const whyNot = (service: Service) => {
     if (service.spec.ports.some(({ protocol }) => protocol !== 'TCP')) return 'the relay carries only TCP';
     return routesOf(service).some(({ isOperators }) => isOperators)
@@ -96,33 +107,13 @@ export function chooseServices(all: readonly Service[], template: Template, cont
     routes.find(({ name }) => name?.includes('webhook')),
     routes.find(({ port }) => port === 9443),
     ...behindWebhooks,
-    routes.length === 1 ? routes[0] : undefined,
+    ...services.flatMap(doorsOf).map(({ port, route }) => (port === 443 ? route : undefined)),
   ];
   return {
     services,
     routes,
+    doors: leading.flatMap(doorsOf),
     passedOver: leading.flatMap((each) => (whyNot(each) ? [`${each.metadata.name}: ${whyNot(each)}`] : [])),
     webhookPort: likely.find((route) => route?.isOperators)?.port,
   };
-}
-
-const Reference = v.object({ namespace: v.string(), name: v.string() });
-const Hooks = v.optional(v.array(v.object({ name: v.string() })), []);
-
-/**
- * The API server keeps its connections to the deployed Pods for as long as calls keep coming, whatever the Service
- * says. It makes new ones for a webhook whose address has changed, and it drops a slash at the end of the path.
- */
-export function reconnection(caller: Lendable, namespace: string, services: readonly string[]): Change[] {
-  const references: Field[] = [
-    ...v.parse(Hooks, caller['webhooks']).map(({ name }) => ['webhooks', name, 'clientConfig', 'service']),
-    ['spec', 'conversion', 'webhook', 'clientConfig', 'service'],
-  ];
-  return references.flatMap((reference) => {
-    const { value } = locate(caller, reference);
-    if (!v.is(Reference, value) || value.namespace !== namespace || !services.includes(value.name)) return [];
-    const field = [...reference, 'path'];
-    const was = v.parse(v.optional(v.string()), ownValue(caller, field));
-    return [{ field, was, is: was?.endsWith('/') ? was.slice(0, -1) : `${was ?? ''}/` }];
-  });
 }

@@ -1,11 +1,11 @@
 // What a start finds around a workload, and what it plans from that. Nothing here writes.
 import * as v from 'valibot';
-import { explain } from '../../base/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { ifForbidden } from '../../kube/refusals.js';
 import { RELAY_LABEL } from '../../pod/relay/contract.js';
 import { itemsOf, type Workload } from '../../pod/spec.js';
 import { chooseContainer, nameOf, titleOf, workloadPath } from '../../pod/workload.js';
+import { type Caller, reconnection } from './callers.js';
 import type { Options } from './feature.js';
 import { surveyRelays, targetOf } from './interception.js';
 import { Lendable, noteOf } from './loan.js';
@@ -13,21 +13,8 @@ import type { Loan } from './machine.js';
 import { policiesFor } from './policies.js';
 import type { RelayShape } from './relay-objects.js';
 import { Relays } from './relays.js';
-import {
-  chooseServices,
-  reconnection,
-  redirection,
-  relayLabels,
-  selectorOf,
-  Service,
-  Template,
-} from './services.js';
+import { chooseServices, redirection, relayLabels, selectorOf, Service, Template } from './services.js';
 
-const CALLERS = {
-  MutatingWebhookConfiguration: '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations',
-  ValidatingWebhookConfiguration: '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations',
-  CRD: '/apis/apiextensions.k8s.io/v1/customresourcedefinitions',
-};
 const PLACEMENT = ['nodeSelector', 'tolerations', 'imagePullSecrets'];
 
 const WithTemplate = v.object({ spec: v.object({ template: Template }) });
@@ -56,8 +43,9 @@ export async function survey(cluster: Cluster, workload: Workload, given: Option
 export type Survey = Awaited<ReturnType<typeof survey>>;
 
 /** The objects to change, and those on which an `abandoned` relay has left a change. */
-export async function loansOf(
+export function loansOf(
   { relays, all, chosen }: Survey,
+  callers: readonly Caller[],
   abandoned: readonly string[],
   reconnects: boolean,
 ) {
@@ -71,30 +59,17 @@ export async function loansOf(
   }));
   const names = chosen.services.map(({ metadata }) => metadata.name);
   const changes = (caller: Lendable) => (reconnects ? reconnection(caller, relays.namespace, names) : []);
-  const unseen: string[] = [];
-  const listing = Object.entries(reconnects || abandoned.length > 0 ? CALLERS : {}).map(
-    async ([kind, path]) => {
-      const list = await relays.client.json('GET', path, itemsOf(Lendable)).catch((error: unknown) => {
-        unseen.push(explain(error));
-      });
-      return (list?.items ?? [])
-        .filter((caller) => changes(caller).length > 0 || isLeft(caller))
-        .map(({ metadata: { name } }) => ({
-          path: `${path}/${name}`,
-          title: `the ${kind} ${name}`,
-          changes,
-          isOptional: true,
-        }));
-    },
-  );
-  return { loans: [...loans, ...(await Promise.all(listing)).flat()], services: names, unseen };
+  const optional = callers
+    .filter(({ object }) => changes(object).length > 0 || isLeft(object))
+    .map(({ path, title }) => ({ path, title, changes, isOptional: true }));
+  return { loans: [...loans, ...optional], services: names };
 }
 
 export async function shapeOf(
   { relays, template, chosen }: Survey,
   workload: Workload,
   me: string,
-): Promise<RelayShape> {
+): Promise<Omit<RelayShape, 'secrets'>> {
   const { services, routes: ports } = chosen;
   const selected = Object.fromEntries(services.flatMap((service) => Object.entries(selectorOf(service))));
   const selector = { ...workload.spec.selector.matchLabels, ...selected };

@@ -8,6 +8,7 @@ import { ignore } from '../../base/ignore.js';
 import { socketPair } from '../../base/loopback.js';
 import { splice } from '../../http/listener/tunnel.js';
 import type { Message } from '../../pod/relay/contract.js';
+import { answerCall } from './calls.js';
 import type { LocalPorts } from './local-ports.js';
 
 const BEAT_MS = 300;
@@ -15,7 +16,11 @@ const BEAT_MS = 300;
 const SILENT_MS = 5000;
 const WINDOW_BYTES = 4 * 1024 * 1024;
 
-const Checked = v.object({ check: v.number(), failure: v.optional(v.string()) });
+const Said = v.object({
+  check: v.optional(v.number()),
+  failure: v.optional(v.string()),
+  hasClientCertificate: v.optional(v.number()),
+});
 
 /** The laptop's end of one connection to one of the relay's Pods. */
 export class Tunnel {
@@ -45,7 +50,10 @@ export class Tunnel {
       void this.closed.then(() => resolve(false));
       server.on('stream', (stream, { ':path': path = '' }) => {
         stream.on('error', ignore);
-        if (path !== '/control') return void this.#serve(stream, Number(path.slice(1)));
+        const [, kind, port] = path.split('/');
+        if (kind === 'call')
+          return void answerCall(stream, Number(port), ports).catch(() => stream.destroy());
+        if (kind === 'connection') return void this.#serve(stream, Number(port));
         this.#takeControl(stream);
         resolve(true);
       });
@@ -70,7 +78,7 @@ export class Tunnel {
   async check(port: number): Promise<string | undefined> {
     this.send({ check: port });
     const answer = once(this.#checks, String(port)).then(([failure]) =>
-      v.parse(Checked.entries.failure, failure),
+      v.parse(Said.entries.failure, failure),
     );
     return Promise.race([answer, this.closed.then(() => 'the connection to the relay was lost')]);
   }
@@ -80,8 +88,10 @@ export class Tunnel {
     this.#control = stream;
     const lines = createInterface(stream).on('error', ignore);
     lines.on('line', (line) => {
-      const checked = attempt(() => v.parse(Checked, JSON.parse(line)));
-      if (checked) this.#checks.emit(String(checked.check), checked.failure);
+      const { check, failure, hasClientCertificate } = attempt(() => v.parse(Said, JSON.parse(line))) ?? {};
+      if (check) this.#checks.emit(String(check), failure);
+      if (hasClientCertificate)
+        this.#ports.warnOfBytes(hasClientCertificate, 'its caller has a client certificate');
     });
     for (const port of this.#ports.routes.keys()) this.#recallWhenListening(port);
   }
@@ -97,7 +107,7 @@ export class Tunnel {
 
   async #serve(stream: ServerHttp2Stream, port: number): Promise<void> {
     const isWanted = () => !stream.destroyed && !stream.closed;
-    const socket = await this.#ports.dial(port, isWanted);
+    const socket = await this.#ports.dial(port, isWanted, `port ${port}`);
     if (!socket) this.#recallWhenListening(port);
     if (!isWanted()) return void socket?.destroy();
     stream.respond({ ':status': socket ? 200 : 503 }, { endStream: !socket });

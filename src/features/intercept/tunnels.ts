@@ -9,7 +9,7 @@ import { PortForwarder } from '../../kube/port-forward.js';
 import { TUNNEL_PORT } from '../../pod/relay/contract.js';
 import type { LocalPorts } from './local-ports.js';
 import { REPLICAS } from './relay-objects.js';
-import { RelayPod } from './relay-status.js';
+import { isRunning, RelayPod } from './relay-status.js';
 import type { Relays } from './relays.js';
 import { Tunnel } from './tunnel.js';
 
@@ -68,9 +68,7 @@ export class Tunnels {
         v.array(RelayPod),
         update.type === 'LISTED' ? update.items : [update.object],
       )) {
-        const runs =
-          update.type !== 'DELETED' && pod.status.containerStatuses.some(({ state }) => state.running);
-        if (runs) pods.set(pod.metadata.uid, pod);
+        if (update.type !== 'DELETED' && isRunning(pod)) pods.set(pod.metadata.uid, pod);
         else pods.delete(pod.metadata.uid);
       }
       for (const [uid, keeper] of this.#keepers)

@@ -1,5 +1,7 @@
 // --intercept with --webhooks and no deployed copy: webhooks of our own, for the developer's namespaces only.
+import { readFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
+import { join } from 'node:path';
 import { aborted, isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
@@ -143,6 +145,7 @@ export class RemoteWebhooks {
     const beginning = (this.#beginning ??= this.#begin(
       relays,
       hooks.map(({ name }) => name).toSorted()[0] ?? '',
+      certs!.folder!,
     ));
     beginning.catch(() => (this.#beginning = undefined));
     const ended = await Promise.race([beginning, aborted(signal, beginning)]);
@@ -163,7 +166,7 @@ export class RemoteWebhooks {
     return new KubeClient(this.#relays!.cluster.access.handler);
   }
 
-  async #begin(relays: Relays, project: string): Promise<AbortSignal> {
+  async #begin(relays: Relays, project: string, certsFolder: string): Promise<AbortSignal> {
     const { logger } = this.#run;
     const [me, target, title] = [
       this.#relay.name,
@@ -177,8 +180,12 @@ export class RemoteWebhooks {
       logger.info(`taking over from ${others.who}, whose run has left its relay behind`);
     const pods = { ports: [{ port: DEFAULT_PORT }], podLabels: {} };
     const service = { selector: { [RELAY_LABEL]: me }, ports: [{ port: 443, targetPort: DEFAULT_PORT }] };
+    const [cert, key] = ['tls.crt', 'tls.key'];
+    const read = (name: string) => readFile(join(certsFolder, name), 'utf8');
     const shape = {
       ...pods,
+      secrets: [{ port: DEFAULT_PORT, name: me, cert, key }],
+      ownSecret: { [cert]: await read(cert), [key]: await read(key) },
       service,
       placement: {},
       hasDeployed: false,
@@ -186,7 +193,7 @@ export class RemoteWebhooks {
     };
     const plan = { relays, me, target, title, abandoned, shape, logger, loans: [], services: [me] };
     const beforeRemoval = (relay: string) => this.#unregister(relay);
-    const ports = new LocalPorts(this.#routes, logger, 'the cluster passes over your webhooks');
+    const ports = new LocalPorts(this.#routes, this.#run, 'the cluster passes over your webhooks');
     const rest = { beforeRemoval, ports, image: this.#given.relayImage };
     return (await beginInterception({ ...plan, ...rest }, this.#run)).signal;
   }

@@ -15,13 +15,32 @@ export interface RelaySettings {
   readonly tunnelPort: number;
   readonly statusPort: number;
   readonly ports: readonly number[];
+  /** For each port of webhooks, the folder with its `tls.crt` and `tls.key`. */
+  readonly keyFolders: Readonly<Record<number, string>>;
   /** A Service with the same ports, which leads to the deployed Pods. */
   readonly deployed?: { readonly address: string; readonly name: string; readonly namespace: string };
 }
 
+interface Whole {
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+  /** In base64. */
+  readonly body: string;
+}
+
+/** A webhook's call crosses the tunnel as the JSON of a stream to `/call/PORT`. */
+export interface Call extends Whole {
+  readonly method: string;
+  readonly path: string;
+}
+
+/** What comes back on that stream, unless the laptop declines. */
+export interface Answer extends Whole {
+  readonly status: number;
+}
+
 /**
- * The tunnel is HTTP/2, with the relay as the client. A call is a stream to `/PORT`, which the laptop takes with
- * status 200. The stream `/control` carries these, one to a line. An empty one is a heartbeat.
+ * The tunnel is HTTP/2, with the relay as the client. A connection is a stream to `/connection/PORT`, which the laptop
+ * takes with status 200. The stream `/control` carries these, one to a line. An empty one is a heartbeat.
  */
 export interface Message {
   /** From the laptop: the operator listens on this port, so connections to the deployed Pods should end. */
@@ -29,6 +48,8 @@ export interface Message {
   /** From the laptop: try this port of the deployed Pods. The relay sends it back, with any `failure`. */
   readonly check?: number;
   readonly failure?: string | undefined;
+  /** From the relay: a caller of this port has a client certificate, so its TLS now ends in the operator. */
+  readonly hasClientCertificate?: number;
   /** From the laptop: no Service leads to the relay any more. */
   readonly isOver?: boolean;
 }

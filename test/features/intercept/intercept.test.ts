@@ -1,13 +1,16 @@
 import { readFileSync } from 'node:fs';
+import { connect, createServer, type Socket } from 'node:net';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect } from 'chai';
+import { hasCode } from '../../../src/base/errors.js';
 import { freePort } from '../../../src/base/loopback.js';
+import { poll } from '../../../src/base/waiting.js';
 import { type ProxyOptions, startProxy } from '../../../src/index.js';
 import { isReady } from '../../sandbox/node/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
-import { eventually, failureOf } from '../../support/far-end.js';
+import { eventually, failureOf, listenForTest } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
 import { startCli } from '../../support/processes.js';
 import { addUser } from '../../support/rancher-users.js';
@@ -17,6 +20,8 @@ import { newDeployment } from '../stand-in/support.js';
 import {
   ADMISSION,
   CLUSTER,
+  type Installation,
+  MUTUAL_PORT,
   openRemote,
   type Remote,
   startWebhook,
@@ -43,12 +48,47 @@ describe('--intercept', () => {
     return { ...log, proxy: closeAfterTest(await startProxy(given)) };
   }
 
-  function kubeconfigWith(token: string): string {
-    const config = readFileSync(remote.sandbox.kubeconfigPath, 'utf8').replaceAll(
-      remote.sandbox.token,
-      token,
-    );
+  function kubeconfigWith(text: string, replaced = remote.sandbox.token): string {
+    const config = readFileSync(remote.sandbox.kubeconfigPath, 'utf8').replaceAll(replaced, text);
     return join(tempFolder({ config }), 'config');
+  }
+
+  /** A way to the cluster that can be cut as a network is: nothing arrives, and nobody is told. */
+  async function startLink() {
+    const { origin, port } = new URL(remote.sandbox.front.origin);
+    const sockets: Socket[] = [];
+    let isCut = false;
+    const server = createServer({ noDelay: true }, (near) => {
+      const far = connect({ host: '127.0.0.1', port: Number(port), noDelay: true });
+      for (const [from, to] of [
+        [near, far],
+        [far, near],
+      ] as const) {
+        sockets.push(from.on('error', () => to.destroy()).pipe(to));
+        if (isCut) to.cork();
+      }
+    });
+    const kubeconfig = kubeconfigWith(`https://127.0.0.1:${await listenForTest(server)}`, origin);
+    function setCut(value: boolean) {
+      isCut = value;
+      for (const socket of sockets) socket[value ? 'cork' : 'uncork']();
+    }
+    return { kubeconfig, setCut };
+  }
+
+  /** Writers that never pause, so that every fault meets calls at each stage. */
+  function keepWriting(shop: { decider(): Promise<string> }) {
+    const deciders: string[] = [];
+    let isOver = false;
+    const write = async (): Promise<unknown> => isOver || (deciders.push(await shop.decider()), write());
+    const writers = Promise.all([write(), write(), write()]);
+    const stop = () => ((isOver = true), writers.then(() => [...new Set(deciders)].toSorted()));
+    afterTest(stop);
+    const mostLate = () => deciders.slice(-6);
+    return {
+      stop,
+      until: (word: string) => eventually(() => mostLate().join() === Array(6).fill(word).join()),
+    };
   }
 
   async function serve(...args: string[]) {
@@ -61,8 +101,8 @@ describe('--intercept', () => {
   }
 
   describe('with --deployment', () => {
-    async function deployed() {
-      const shop = await remote.deploy();
+    async function deployed(how?: Installation) {
+      const shop = await remote.deploy(how);
       await eventually(async () => (await shop.decider()) === 'deployed');
       const local = closeAfterTest(await startWebhook('local', remote.keys));
       const { deployment } = shop;
@@ -84,23 +124,28 @@ describe('--intercept', () => {
     it('takes the calls, holds one during a restart, and leaves all as it was', async () => {
       const shop = await deployed();
       await remote.api.make(shop.policies, { metadata: { name: 'closed' }, spec: { podSelector: {} } });
-      const { proxy, warnings } = await open(shop.options);
+      const { proxy, warnings, lines } = await open(shop.options);
       // The API server still has the connection on which the deployed copy has just answered.
       expect(await shop.decider()).to.equal('local');
       expect((await remote.api.get(shop.core('services/https:webhook:443/proxy/metrics'))).body).to.equal(
         'local',
       );
       expect(warnings).to.eql([]);
+      expect(lines.join('\n')).to.include(
+        `webhook /mutate create secrets ${shop.namespace}/probe (dry run): patched`,
+      );
       const { items } = (await remote.api.get(shop.relayPods)).body;
-      expect(items.map(({ spec }: any) => [spec.automountServiceAccountToken, spec.volumes])).to.eql([
-        [false, undefined],
-        [false, undefined],
+      const given = ({ spec }: any) => [
+        spec.automountServiceAccountToken,
+        ...spec.volumes.map(({ secret }: any) => secret.secretName),
+      ];
+      expect(items.map(given)).to.eql([
+        [false, 'serving'],
+        [false, 'serving'],
       ]);
       expect((await remote.api.get(shop.policies)).body.items).to.have.length(3);
 
       shop.local.close();
-      // The API server has to notice that its connection has ended.
-      await pause(300);
       const restarted = pause(700).then(async () =>
         closeAfterTest(await startWebhook('changed', remote.keys, shop.local.port)),
       );
@@ -109,13 +154,101 @@ describe('--intercept', () => {
 
       // An operator that stays down leaves its calls to the deployed copy, and gets them back.
       (await restarted).close();
-      await eventually(async () => (await shop.decider()) === 'deployed');
+      expect(await shop.decider()).to.equal('deployed');
       expect(warnings.join()).to.include(`nothing listens on 127.0.0.1:${shop.local.port}`);
       closeAfterTest(await startWebhook('back', remote.keys, shop.local.port));
-      await eventually(async () => (await pause(150), (await shop.decider()) === 'back'));
+      expect(await shop.decider()).to.equal('back');
 
       await proxy.close();
       expect(await shop.decider()).to.equal('deployed');
+      expect(await shop.snapshot()).to.eql(shop.before);
+      await shop.untilNoRelay();
+    });
+
+    it('fails no write when the operator restarts, the link is cut, or the laptop stops or is killed', async () => {
+      const shop = await deployed({ certificate: 'not mounted' });
+      const link = await startLink();
+      const writes = keepWriting(shop);
+      const laptop = await serve(...shop.flags, `--kubeconfig=${link.kubeconfig}`);
+      await writes.until('local');
+
+      shop.local.slowDown(50);
+      await pause(120);
+      shop.local.close();
+      closeAfterTest(await startWebhook('restarted', remote.keys, shop.local.port));
+      await writes.until('restarted');
+      for (const setAway of [link.setCut, (is: boolean) => laptop.child.kill(is ? 'SIGSTOP' : 'SIGCONT')]) {
+        setAway(true);
+        await writes.until('deployed');
+        setAway(false);
+        await writes.until('restarted');
+      }
+      await laptop.stop('SIGKILL');
+      await writes.until('deployed');
+
+      const next = await serve(...shop.flags);
+      await writes.until('restarted');
+      await next.stop();
+      await writes.until('deployed');
+      expect(await writes.stop()).to.eql(['deployed', 'local', 'restarted']);
+    });
+
+    it('leaves the end of the timeout to the deployed Pods when the operator stands at a breakpoint', async () => {
+      const shop = await deployed({ hook: { timeoutSeconds: 3 } });
+      const { warnings } = await open(shop.options);
+      shop.local.slowDown(60_000);
+      expect(await shop.decider()).to.equal('deployed');
+      await eventually(() => /goes on without your operator .no answer/.test(warnings.join()));
+    });
+
+    it('moves only bytes, and says so, for a client certificate or a key that it cannot find', async () => {
+      const [mutual, keyless] = await Promise.all([
+        deployed({ port: MUTUAL_PORT }),
+        deployed({ certificate: 'in no Secret' }),
+      ]);
+      const demands = { ...remote.keys, ca: remote.authority.cert, requestCert: true };
+      const { port: webhookPort } = closeAfterTest(await startWebhook('mutual', demands));
+      const runs = await Promise.all([open({ ...mutual.options, webhookPort }), open(keyless.options)]);
+      expect([await mutual.decider(), await keyless.decider()]).to.eql(['mutual', 'local']);
+      expect(runs[0].warnings.join()).to.include('because its caller has a client certificate');
+      expect(runs[1].warnings.join()).to.include('because no Secret that you can read');
+    });
+
+    it('refuses --scale-down where the cluster cannot pass over a webhook', async () => {
+      const shop = await deployed();
+      const { token } = await addUser(remote.sandbox, 'project-owner', {
+        cluster: CLUSTER,
+        namespaces: [shop.namespace],
+      });
+      const options = { ...shop.options, besideDeployed: false, scaleDown: true };
+      const { message, hint } = await failureOf(open(options));
+      expect(message).to.include(`the MutatingWebhookConfiguration ${shop.namespace} needs an answer`);
+      expect(hint).to.include('--beside-deployed');
+      const unseen = await failureOf(open({ ...options, kubeconfig: kubeconfigWith(token) }));
+      expect(unseen.message).to.include(`seems to serve webhooks at webhook.${shop.namespace}.svc`);
+      expect(await shop.snapshot()).to.eql(shop.before);
+      expect(
+        (await remote.api.get(shop.deployments)).body.items.map(({ metadata }: any) => metadata.generation),
+      ).to.eql([1]);
+
+      const optional = await deployed({ hook: { failurePolicy: 'Ignore' } });
+      await open({ ...optional.options, besideDeployed: false, scaleDown: true });
+      await eventually(async () => (await optional.decider()) === 'local');
+    });
+
+    it('refuses a relay that cannot reach the deployed Pods, before any call moves', async () => {
+      const shop = await deployed();
+      // As a network policy would: the Pod listens, but the relay's Service does not lead to it.
+      const [{ metadata }] = (await remote.api.get(shop.core('pods'))).body.items;
+      const failing = failureOf(open(shop.options));
+      const services = shop.core('services?labelSelector=kdevproxy/relay');
+      const { items } = await remote.api.until(services, (list) => list.items.length > 0);
+      await remote.api.patch(shop.core(`services/${items[0].metadata.name}`), {
+        spec: { selector: { app: metadata.uid } },
+      });
+      expect((await failing).message).to.match(
+        /relay cannot reach the port 9443 .* while your laptop is away/,
+      );
       expect(await shop.snapshot()).to.eql(shop.before);
       await shop.untilNoRelay();
     });
@@ -131,7 +264,7 @@ describe('--intercept', () => {
       );
 
       laptop.child.kill('SIGSTOP');
-      await eventually(async () => (await shop.decider()) === 'deployed');
+      expect(await shop.decider()).to.equal('deployed');
       const names: string[] = (await remote.api.get(shop.relayPods)).body.items.map(
         ({ metadata }: any) => metadata.name,
       );
@@ -156,6 +289,31 @@ describe('--intercept', () => {
       laptop.child.kill('SIGCONT');
       await eventually(async () => (await pause(150), (await shop.decider()) === 'local'));
       expect((await laptop.stop()).status).to.equal(0);
+      expect(await shop.snapshot()).to.eql(shop.before);
+    });
+
+    it('lets a colleague take over from a laptop that has long been silent, and tells it when it wakes', async () => {
+      const shop = await deployed();
+      const sleeper = await serve(...shop.flags);
+      sleeper.child.kill('SIGSTOP');
+      const stoppedAt = performance.now();
+      const { port: webhookPort } = closeAfterTest(await startWebhook('colleague', remote.keys));
+      const tryTakingOver = async () => (
+        await pause(1000),
+        open({ ...shop.options, webhookPort }).catch((error: unknown) => {
+          if (!hasCode(error, 'PLACE_TAKEN')) throw error;
+        })
+      );
+      const { proxy, lines } = (await poll(tryTakingOver, { pauseMs: 0 }))!;
+      expect(performance.now() - stoppedAt).to.be.above(15_000);
+      expect(lines.join()).to.include(`pid ${sleeper.child.pid}), whose run has left its relay behind`);
+      expect(await shop.decider()).to.equal('colleague');
+
+      sleeper.child.kill('SIGCONT');
+      await sleeper.waitFor(/no longer intercepting .*took over/);
+      await sleeper.stop();
+      expect(await shop.decider()).to.equal('colleague');
+      await proxy.close();
       expect(await shop.snapshot()).to.eql(shop.before);
     });
 
@@ -194,7 +352,7 @@ describe('--intercept', () => {
         namespaces: [shop.namespace],
       });
       const { proxy, warnings } = await open({ ...shop.options, kubeconfig: kubeconfigWith(token) });
-      expect(warnings.join()).to.match(/may go on calling the deployed Pods.*forbidden/);
+      expect(warnings.join()).to.match(/may go on calling the deployed Pods.*rollout restart.*forbidden/);
       remote.deployed.hangUp();
       await eventually(async () => (await shop.decider()) === 'local');
       await remote.api.delete(`${shop.deployments}?labelSelector=kdevproxy/relay`);
@@ -309,10 +467,23 @@ describe('--intercept', () => {
       const { proxy, lines } = await open(options);
       await localWebhook(lines.join('\n'), webhookPort);
       await eventually(async () => (await mine.decider()) === 'local');
+      expect(lines.join()).to.include(`webhook /mutate create secrets ${mine.namespace}/probe`);
       expect((await remote.api.get(registered)).body.items).to.have.length(1);
       await proxy.close();
       expect((await remote.api.get(registered)).body.items).to.eql([]);
       await mine.untilNoRelay();
+    });
+
+    it('lets one of two runs that start together register, and names it to the other', async () => {
+      const mine = await remote.newNamespace();
+      const options = { webhooks: webhooksFile(), webhookPort: await freePort(), namespace: mine.namespace };
+      const runs = await Promise.allSettled([open(options), open(options)]);
+      const outcomes = runs.map((run) => (run.status === 'fulfilled' ? 'registered' : run.reason.code));
+      expect(outcomes).to.have.members(['registered', 'PLACE_TAKEN']);
+      expect((await remote.api.get(registered)).body.items).to.have.length(1);
+      for (const run of runs) if (run.status === 'fulfilled') await run.value.proxy.close();
+      await mine.untilNoRelay();
+      await remote.api.until(mine.core('secrets'), ({ items }) => items.length === 0);
     });
 
     it('needs a namespace, and something to intercept', async () => {

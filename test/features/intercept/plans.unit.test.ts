@@ -1,17 +1,12 @@
 import { expect } from 'chai';
 import * as v from 'valibot';
 import { explain } from '../../../src/base/errors.js';
+import { reconnection } from '../../../src/features/intercept/callers.js';
 import { lend, Lendable, NOTE, noteOf } from '../../../src/features/intercept/loan.js';
 import { NetworkPolicy, policiesFor } from '../../../src/features/intercept/policies.js';
 import { podTemplate } from '../../../src/features/intercept/relay-objects.js';
 import { RelayDeployment, RelayPod, whyNotReady } from '../../../src/features/intercept/relay-status.js';
-import {
-  chooseServices,
-  reconnection,
-  redirection,
-  Service,
-  Template,
-} from '../../../src/features/intercept/services.js';
+import { chooseServices, redirection, Service, Template } from '../../../src/features/intercept/services.js';
 import { confined } from '../../../src/features/intercept/webhooks.js';
 import { expand } from '../../../src/pod/variables.js';
 import { webhookConfiguration } from './support.js';
@@ -152,6 +147,7 @@ describe('what --intercept plans', () => {
     const script = 'a $(KDEVPROXY_RELAY) $$ `${b}`';
     const shape = {
       ports: [{ port: 443 }],
+      secrets: [],
       podLabels: {},
       placement: {},
       service: {},

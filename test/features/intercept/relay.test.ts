@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { Duplex } from 'node:stream';
@@ -29,6 +29,7 @@ async function startRelay() {
   const port = await echoing('deployed');
   const shape = {
     ports: [{ port }],
+    secrets: [],
     podLabels: {},
     placement: {},
     service: {},
@@ -52,7 +53,9 @@ async function startRelay() {
   await eventually(() => text(dial(status).end()).catch(() => ''));
 
   async function connectLaptop(routes: [number, number][]) {
-    const ports = closeAfterTest(new LocalPorts(new Map(routes), silentLogger, ''));
+    const ports = closeAfterTest(
+      new LocalPorts(new Map(routes), { logger: silentLogger, events: new EventEmitter() }, ''),
+    );
     // As a port-forward's connection is, a stream that is no socket.
     const socket = dial(tunnel);
     const connection = Duplex.from({ readable: socket, writable: socket }).on('error', () => {});

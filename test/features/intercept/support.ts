@@ -1,21 +1,27 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer } from 'node:https';
+import { writeFileSync } from 'node:fs';
+import { createServer, type ServerOptions } from 'node:https';
 import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { createAuthority, type KeyPair } from '../../../src/base/pki/authority.js';
 import { openSandbox } from '../../../src/sandbox/open.js';
 import { isReady } from '../../sandbox/node/support.js';
 import { clientOf } from '../../sandbox/support.js';
+import { tempFolder } from '../../support/cleanup.js';
 
 export const CLUSTER = 'c-m-sandbox';
 export const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
+/** To a Service on this port, the API server shows a client certificate. */
+export const MUTUAL_PORT = 8443;
 const APPLY = { 'content-type': 'application/apply-patch+yaml' };
 
 /** A webhook that writes its `word` on each object. Like Go's server, it keeps an idle connection for 90 s. */
-export async function startWebhook(word: string, keys: KeyPair, port = 0) {
+export async function startWebhook(word: string, keys: ServerOptions, port = 0) {
+  let delayMs = 0;
   const server = createServer({ ...keys, keepAliveTimeout: 90_000 }, (call, answer) => {
-    if (call.url?.split('?')[0] !== '/mutate') return void answer.writeHead(404).end(word);
+    if (!/^\/mutate(\/\d+)?\?/.test(call.url!)) return void answer.writeHead(404).end(word);
     const reply = ({ apiVersion, kind, request }: any) => {
       const patch = btoa(JSON.stringify([{ op: 'add', path: '/metadata/labels', value: { by: word } }]));
       const response = { uid: request.uid, allowed: true, patchType: 'JSONPatch', patch };
@@ -23,11 +29,15 @@ export async function startWebhook(word: string, keys: KeyPair, port = 0) {
         .setHeader('content-type', 'application/json')
         .end(JSON.stringify({ apiVersion, kind, response }));
     };
-    json(call).then(reply, () => {});
+    json(call).then(
+      (review) => (delayMs ? setTimeout(reply, delayMs, review).unref() : reply(review)),
+      () => {},
+    );
   });
   await once(server.listen(port, '127.0.0.1'), 'listening');
   return {
     port: (server.address() as AddressInfo).port,
+    slowDown: (ms: number) => void (delayMs = ms),
     hangUp: () => server.closeIdleConnections(),
     close: () => server.close().closeAllConnections(),
   };
@@ -49,13 +59,37 @@ export const webhookConfiguration = (name: string, clientConfig: object, more = 
   ],
 });
 
+function admissionFlags(folder: string, { cert, key }: KeyPair): string[] {
+  const [kubeConfigFile, settings] = [join(folder, 'kubeconfig'), join(folder, 'admission.json')];
+  const user = { 'client-certificate-data': btoa(cert), 'client-key-data': btoa(key) };
+  const users = [{ name: `*.svc:${MUTUAL_PORT}`, user }];
+  writeFileSync(kubeConfigFile, JSON.stringify({ apiVersion: 'v1', kind: 'Config', users }));
+  const apiVersion = 'apiserver.config.k8s.io/v1';
+  const configuration = { apiVersion, kind: 'WebhookAdmissionConfiguration', kubeConfigFile };
+  const plugins = [{ name: 'MutatingAdmissionWebhook', configuration }];
+  writeFileSync(settings, JSON.stringify({ apiVersion, kind: 'AdmissionConfiguration', plugins }));
+  return [`--admission-control-config-file=${settings}`];
+}
+
+export interface Installation {
+  /** Further fields of the webhook. */
+  readonly hook?: object;
+  readonly certificate?: 'mounted' | 'not mounted' | 'in no Secret';
+  /** The Service's. */
+  readonly port?: number;
+}
+
 /** A sandbox that plays the remote cluster. Every Pod with the image `deployed` is one webhook of that word. */
-export async function openRemote(namespaceCount = 16) {
+export async function openRemote() {
   const authority = await createAuthority('webhooks');
-  const free = Array.from({ length: namespaceCount }, () => `shop-${randomBytes(3).toString('hex')}`);
+  const free = Array.from({ length: 24 }, () => `shop-${randomBytes(3).toString('hex')}`);
   const keys = await authority.issueServer(free.map((namespace) => `webhook.${namespace}.svc`));
   const deployed = await startWebhook('deployed', keys);
-  const sandbox = await openSandbox({ pods: [{ image: 'deployed', ports: { 9443: deployed.port } }] });
+  const flags = admissionFlags(tempFolder(), await authority.issueClient('kube-apiserver'));
+  const sandbox = await openSandbox({
+    pods: [{ image: 'deployed', ports: { 9443: deployed.port } }],
+    apiServerFlags: () => flags,
+  });
   const api = clientOf(sandbox, CLUSTER, 50);
 
   async function apply(path: string, object: object, manager = 'gitops') {
@@ -92,7 +126,7 @@ export async function openRemote(namespaceCount = 16) {
   }
 
   /** An operator with a webhook, as GitOps would have installed it. */
-  async function deploy() {
+  async function deploy({ hook, certificate = 'mounted', port = 443 }: Installation = {}) {
     const space = await newNamespace();
     const { namespace, core, deployments } = space;
     const labels = { app: 'operator', tier: 'control' };
@@ -101,7 +135,10 @@ export async function openRemote(namespaceCount = 16) {
     const spec = {
       securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
       containers: [{ name: 'manager', image: 'deployed', ports, securityContext }],
+      volumes: certificate === 'mounted' ? [{ name: 'certs', secret: { secretName: 'serving' } }] : [],
     };
+    if (certificate !== 'in no Secret')
+      await api.make(core('secrets'), { metadata: { name: 'serving' }, stringData: keys });
     await api.until(core('serviceaccounts/default'), Boolean);
     await api.make(deployments, {
       metadata: { name: 'operator' },
@@ -115,12 +152,12 @@ export async function openRemote(namespaceCount = 16) {
       apiVersion: 'v1',
       kind: 'Service',
       metadata: { name: 'webhook' },
-      spec: { selector: labels, ports: [{ port: 443, targetPort: 'hooks' }] },
+      spec: { selector: labels, ports: [{ port, targetPort: 'hooks' }] },
     };
     const hooks = webhookConfiguration(
       namespace,
-      { service: { namespace, name: 'webhook', path: '/mutate' }, caBundle: btoa(authority.cert) },
-      { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } } },
+      { service: { namespace, name: 'webhook', path: '/mutate', port }, caBundle: btoa(authority.cert) },
+      { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } }, ...hook },
     );
     await apply(servicePath, service);
     await apply(hooksPath, hooks);
@@ -129,6 +166,7 @@ export async function openRemote(namespaceCount = 16) {
       ...space,
       deployment: `${namespace}/operator`,
       servicePath,
+      hooksPath,
       service,
       /** What we change, without what every write changes. */
       snapshot: () =>
@@ -142,7 +180,7 @@ export async function openRemote(namespaceCount = 16) {
   }
 
   const close = () => sandbox.close().finally(deployed.close);
-  return { sandbox, api, keys, deployed, apply, newNamespace, deploy, close };
+  return { sandbox, api, authority, keys, deployed, apply, newNamespace, deploy, close };
 }
 
 export type Remote = Awaited<ReturnType<typeof openRemote>>;
