@@ -1,5 +1,6 @@
 import { codeOf, explain } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
+import { byCause, explains, isAmong, type Suspect } from './causes.js';
 import type { Lane } from './lane.js';
 import type { Learner } from './learner.js';
 import type { CheckReport, Finding, TrialResult, TrialSummary } from './report/report.js';
@@ -14,7 +15,6 @@ import { describeTrial, PATTERN_OF, type Trial } from './trial.js';
 
 /** How much longer than usual a command may take when its trial is repeated. It may have a time limit of its own. */
 const PATIENT_OVERTIME_MS = 75_000;
-
 /** A longer pause is not waited out in every trial. */
 const LATE_MS = 15_000;
 /** A trial that needs more patience waits until all others have begun. */
@@ -22,13 +22,7 @@ const LONG_PATIENCE_MS = 70_000;
 
 const FLAKY = 'it failed as runs with no fault sometimes do';
 
-/** A trial that went wrong once. */
-interface Suspect {
-  readonly trial: Trial;
-  readonly run: Run;
-}
-
-/** One that has done so again. */
+/** A trial that has gone wrong again. */
 interface Proven extends Suspect {
   readonly again: Run;
   readonly alike: Trial[];
@@ -53,35 +47,6 @@ const writesOf = ({ calls }: Run, steps: number) =>
       .map(({ text, isMishap }) => (isMishap ? `! ${text}` : text)),
   );
 
-const isAmong = (
-  some: readonly Symptom[],
-  all: readonly Symptom[],
-  by: 'signature' | 'shape' = 'signature',
-) => some.every((symptom) => all.some((each) => each[by] === symptom[by]));
-
-interface Case extends Suspect {
-  readonly symptoms: readonly Symptom[];
-}
-
-/** Whether one bug seems to be behind both: the harm is part of the same, or the same call did it to another object. */
-function explains(known: Case, { trial, run, symptoms }: Case): boolean {
-  // Each old version leads the operator down a path of its own.
-  const kinship = ({ mishap, version, target }: Trial) =>
-    `${PATTERN_OF[mishap]} ${version && `${target.resource} ${version}`}`;
-  const callOf = ({ mishap, target }: Trial) =>
-    `${mishap} ${target.verb} ${target.resource} ${target.subresource}`;
-  if (kinship(known.trial) !== kinship(trial) || !known.run.isMendedByRestart !== !run.isMendedByRestart)
-    return false;
-  return isAmong(symptoms, known.symptoms, callOf(known.trial) === callOf(trial) ? 'shape' : 'signature');
-}
-
-/** Work that is never resumed shows after a crash, and as well after an error at about the same place. */
-const echoesCrash = (known: Case, { trial, run, symptoms }: Case) =>
-  known.trial.mishap === 'crash' &&
-  PATTERN_OF[trial.mishap] === 'error' &&
-  !run.isMendedByRestart &&
-  isAmong(symptoms, known.symptoms);
-
 const wasRefusedFirst = ({ mishap, step }: Trial, { calls }: Run) =>
   mishap === 'refusal' && !!calls.log.find((entry) => entry.step === step)?.isMishap;
 
@@ -101,7 +66,6 @@ export class Examiner {
   readonly #proven: Proven[] = [];
   /** Suspects that are being run again, each with those that wait to hear how that ends. */
   readonly #onTrial = new Map<Suspect, Suspect[]>();
-
   readonly #putOff: Suspect[] = [];
 
   constructor(learner: Learner, retries: Retries, steps: readonly Step[], logger: Logger) {
@@ -161,26 +125,17 @@ export class Examiner {
   /** Everything is judged anew, since clean runs that came later may have shown more to be noise. */
   conclude(planned: readonly Trial[]): Pick<CheckReport, 'findings' | 'results'> {
     const proven = this.#proven
-      .map((each) => ({ ...each, alike: [...each.alike], symptoms: this.#recurring(each) }))
+      .map((each) => ({ ...each, symptoms: this.#recurring(each) }))
       .toSorted(
         (one, other) =>
           other.symptoms.length - one.symptoms.length ||
           planned.indexOf(one.trial) - planned.indexOf(other.trial),
       );
-    const causes: typeof proven = [];
     const outcomes = new Map<Trial, Pick<TrialResult, 'outcome' | 'reason'>>();
-    for (const each of proven) {
+    for (const each of proven)
       for (const trial of [each.trial, ...each.alike])
         outcomes.set(trial, each.symptoms.length > 0 ? { outcome: 'failed' } : this.#excuse(each.again));
-      if (each.symptoms.length === 0) continue;
-      const cause = causes.find((known) => explains(known, each));
-      if (cause) cause.alike.push(each.trial, ...each.alike);
-      else causes.push(each);
-    }
-    const crashOf = (cause: Case) => causes.find((known) => echoesCrash(known, cause));
-    for (const cause of causes) crashOf(cause)?.alike.push(cause.trial, ...cause.alike);
-    const findings = causes
-      .filter((cause) => !crashOf(cause))
+    const findings = byCause(proven.filter(({ symptoms }) => symptoms.length > 0))
       .toSorted((one, other) => planned.indexOf(one.trial) - planned.indexOf(other.trial))
       .map(({ trial, run, again, alike, symptoms, patienceMs }): Finding => ({
         ...summaryOfTrial(trial),
