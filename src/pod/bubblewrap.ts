@@ -52,9 +52,12 @@ async function openView({ args, links, signature }: MountPlan): Promise<View> {
     const namespace = (kind: string) => `/proc/${String(pid)}/ns/${kind}`;
     // Root gets no user namespace, and needs none.
     const isOwnUser = readlinkSync(namespace('user')) === readlinkSync('/proc/self/ns/user');
-    const descriptors = (isOwnUser ? ['mnt'] : ['mnt', 'user']).map((kind) => openSync(namespace(kind), 'r'));
-    const [mount, user] = descriptors.map((descriptor) => `/proc/${process.pid}/fd/${descriptor}`);
-    const enter = [`--mount=${mount}`, ...(user ? [`--user=${user}`, '--preserve-credentials'] : [])];
+    const kinds = ['mnt', ...(args.includes('--unshare-uts') ? ['uts'] : []), ...(isOwnUser ? [] : ['user'])];
+    const descriptors = kinds.map((kind) => openSync(namespace(kind), 'r'));
+    const enter = kinds.map(
+      (kind, at) => `--${kind === 'mnt' ? 'mount' : kind}=/proc/${process.pid}/fd/${descriptors[at]}`,
+    );
+    if (!isOwnUser) enter.push('--preserve-credentials');
     return { signature, descriptors, wrapper: [nsenter, ...enter, '--', ...backToPwd()] };
   } finally {
     maker.stdin.end();

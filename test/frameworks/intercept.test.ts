@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { freePort } from '../../src/base/loopback.js';
 import { createAuthority } from '../../src/base/pki/authority.js';
+import { keepWriting } from '../features/intercept/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
 import { run, startCli } from '../support/processes.js';
@@ -94,13 +95,10 @@ describe('--intercept, with a kubebuilder operator', function () {
       '--health-probe-bind-address=0',
       `--metrics-bind-address=127.0.0.1:${metricsPort}`,
     ];
-    // A process has this machine's hostname, so its Lease is not named after the Pod.
-    const lease = await kubectl(`-n ${SYSTEM} get leases -o=jsonpath={.items[0].metadata.name}`);
+    const writes = keepWriting(() => verdict('one'), 1);
     const laptop = start(cwd, [
       '--deployment',
       `${SYSTEM}/widgets-controller-manager`,
-      '--lease',
-      lease,
       '--intercept',
       '.',
       '--',
@@ -117,7 +115,11 @@ describe('--intercept, with a kubebuilder operator', function () {
 
     const { status, stderr } = await laptop.stop();
     expect(status, stderr).to.equal(0);
+    expect(stderr)
+      .to.include('create widgets default/refused (dry run): denied')
+      .and.match(/convert to demo.*: converted/);
     expect(await verdict('refused')).to.include('that name is taken');
+    expect(await writes.stop()).to.eql(['defaulted', 'from-the-laptop']);
     expect(await ownership()).to.equal(before);
   });
 

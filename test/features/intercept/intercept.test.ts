@@ -21,6 +21,7 @@ import {
   ADMISSION,
   CLUSTER,
   type Installation,
+  keepWriting,
   MUTUAL_PORT,
   openRemote,
   type Remote,
@@ -74,21 +75,6 @@ describe('--intercept', () => {
       for (const socket of sockets) socket[value ? 'cork' : 'uncork']();
     }
     return { kubeconfig, setCut };
-  }
-
-  /** Writers that never pause, so that every fault meets calls at each stage. */
-  function keepWriting(shop: { decider(): Promise<string> }) {
-    const deciders: string[] = [];
-    let isOver = false;
-    const write = async (): Promise<unknown> => isOver || (deciders.push(await shop.decider()), write());
-    const writers = Promise.all([write(), write(), write()]);
-    const stop = () => ((isOver = true), writers.then(() => [...new Set(deciders)].toSorted()));
-    afterTest(stop);
-    const mostLate = () => deciders.slice(-6);
-    return {
-      stop,
-      until: (word: string) => eventually(() => mostLate().join() === Array(6).fill(word).join()),
-    };
   }
 
   async function serve(...args: string[]) {
@@ -168,7 +154,7 @@ describe('--intercept', () => {
     it('fails no write when the operator restarts, the link is cut, or the laptop stops or is killed', async () => {
       const shop = await deployed({ certificate: 'not mounted' });
       const link = await startLink();
-      const writes = keepWriting(shop);
+      const writes = keepWriting(() => shop.decider(), 3);
       const laptop = await serve(...shop.flags, `--kubeconfig=${link.kubeconfig}`);
       await writes.until('local');
 

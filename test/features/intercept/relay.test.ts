@@ -1,19 +1,23 @@
 import { randomBytes } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
+import { Agent, createServer as createHttpsServer, request } from 'node:https';
 import { connect, createServer } from 'node:net';
+import { join } from 'node:path';
 import { Duplex } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { silentLogger } from '../../../src/base/logger.js';
 import { freePort } from '../../../src/base/loopback.js';
+import { createAuthority, type KeyPair } from '../../../src/base/pki/authority.js';
 import { LocalPorts } from '../../../src/features/intercept/local-ports.js';
 import { podTemplate } from '../../../src/features/intercept/relay-objects.js';
 import { Tunnel } from '../../../src/features/intercept/tunnel.js';
 import { relayScriptPath, STATUS_PORT, TUNNEL_PORT } from '../../../src/pod/relay/contract.js';
 import { expand } from '../../../src/pod/variables.js';
-import { afterTest, closeAfterTest } from '../../support/cleanup.js';
-import { eventually, listenForTest } from '../../support/far-end.js';
+import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { authority, eventually, listenForTest, serving } from '../../support/far-end.js';
 import { start } from '../../support/processes.js';
 
 /** Says its word, and then sends back all that it gets, until the caller has finished. */
@@ -25,11 +29,11 @@ const echoing = (word: string) =>
 const dial = (port: number) => connect({ host: '127.0.0.1', port, allowHalfOpen: true });
 
 /** The Pod's own command line, which a sandbox never runs. */
-async function startRelay() {
-  const port = await echoing('deployed');
+async function startRelay(webhookPort?: number) {
+  const port = webhookPort ?? (await echoing('deployed'));
   const shape = {
     ports: [{ port }],
-    secrets: [],
+    secrets: webhookPort ? [{ port, name: 'serving', cert: 'cert', key: 'key' }] : [],
     podLabels: {},
     placement: {},
     service: {},
@@ -41,7 +45,15 @@ async function startRelay() {
   const [container] = podTemplate('relay', shape, { image: 'node', script, isOpenShift: false, deployed })
     .spec.containers;
   const [calls, tunnel, status] = [await freePort(), await freePort(), await freePort()];
+  const root = tempFolder();
+  function mount({ cert, key }: KeyPair): void {
+    const folder = join(root, container!.volumeMounts[0]!.mountPath);
+    mkdirSync(folder, { recursive: true });
+    writeFileSync(join(folder, 'tls.crt'), cert);
+    writeFileSync(join(folder, 'tls.key'), key);
+  }
   const env = {
+    KDEVPROXY_ROOT: root,
     KDEVPROXY_RELAY: container!.env[0]!.value,
     [`KDEVPROXY_PORT_${port}`]: String(calls),
     [`KDEVPROXY_PORT_${TUNNEL_PORT}`]: String(tunnel),
@@ -65,7 +77,7 @@ async function startRelay() {
     await laptop.check(port);
     return { laptop, connection };
   }
-  return { ...relay, port, tunnel, connectLaptop, call: () => dial(calls) };
+  return { ...relay, port, tunnel, calls, mount, connectLaptop, call: () => dial(calls) };
 }
 
 describe("the relay's script", () => {
@@ -121,5 +133,71 @@ describe("the relay's script", () => {
     await laptop.check(relay.port);
     expect(await text(caller.end(' late'))).to.equal('deployed late');
     expect((await stopped).status).to.equal(0);
+  });
+});
+
+describe("the relay's script, on a port of webhooks", () => {
+  /** Answers with its word and the call's body. */
+  const webhook = (word: string) =>
+    listenForTest(
+      createHttpsServer(serving, (call, answer) => {
+        answer.setHeader('word', word).write('');
+        void buffer(call).then(
+          (body) => answer.end(body),
+          () => {},
+        );
+      }),
+    );
+
+  async function post(port: number, ca: string, body = Buffer.from('review'), agent: Agent | false = false) {
+    const { headers, ...answer } = await new Promise<{ headers: IncomingMessage['headers']; body: Buffer }>(
+      (resolve, reject) =>
+        request({ host: '127.0.0.1', port, ca, agent, method: 'POST' }, (response) =>
+          buffer(response).then((bytes) => resolve({ headers: response.headers, body: bytes }), reject),
+        )
+          .on('error', reject)
+          .end(body),
+    );
+    expect(answer.body.equals(body)).to.equal(true);
+    return headers;
+  }
+
+  it('moves bytes until it has a key, shows a renewed certificate, and keeps the last whole pair', async () => {
+    const { calls, mount } = await startRelay(await webhook('deployed'));
+    await post(calls, authority.cert);
+    for (const next of [await createAuthority('second'), await createAuthority('third')]) {
+      const pair = await next.issueServer(['127.0.0.1']);
+      mount(pair);
+      await post(calls, next.cert);
+      mount({ ...pair, key: serving.key });
+      await post(calls, next.cert);
+    }
+  });
+
+  it('carries the largest reviews whole, refuses a larger body, and keeps one that the laptop answers by half', async () => {
+    const relay = await startRelay(await webhook('deployed'));
+    relay.mount(serving);
+    const wordFor = async (size: number) =>
+      (await post(relay.calls, authority.cert, randomBytes(size)))['word'];
+    await relay.connectLaptop([[relay.port, await webhook('local')]]);
+    expect(await Promise.all([0, 1, 70_000, 7_000_000].map(wordFor))).to.eql(Array(4).fill('local'));
+    expect(await wordFor(17 * 2 ** 20).catch(() => 'refused')).to.equal('refused');
+
+    const { connection } = await relay.connectLaptop([[relay.port, await webhook('local')]]);
+    const write = connection.write.bind(connection);
+    let sent = 0;
+    connection.write = (bytes: Buffer) =>
+      (sent += bytes.length) > 500_000 ? !connection.destroy() : write(bytes);
+    expect(await wordFor(2_000_000)).to.equal('deployed');
+  });
+
+  it('ends a kept connection after SIGTERM with an answer, where no call can cross it', async () => {
+    const relay = await startRelay(await webhook('deployed'));
+    relay.mount(serving);
+    const agent = new Agent({ keepAlive: true });
+    const connection = async () => (await post(relay.calls, authority.cert, undefined, agent)).connection;
+    expect(await connection()).to.equal('keep-alive');
+    relay.child.kill('SIGTERM');
+    await eventually(async () => (await connection()) === 'close');
   });
 });

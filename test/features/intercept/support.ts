@@ -9,7 +9,8 @@ import { createAuthority, type KeyPair } from '../../../src/base/pki/authority.j
 import { openSandbox } from '../../../src/sandbox/open.js';
 import { isReady } from '../../sandbox/node/support.js';
 import { clientOf } from '../../sandbox/support.js';
-import { tempFolder } from '../../support/cleanup.js';
+import { afterTest, tempFolder } from '../../support/cleanup.js';
+import { eventually } from '../../support/far-end.js';
 
 export const CLUSTER = 'c-m-sandbox';
 export const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
@@ -41,6 +42,19 @@ export async function startWebhook(word: string, keys: ServerOptions, port = 0) 
     hangUp: () => server.closeIdleConnections(),
     close: () => server.close().closeAllConnections(),
   };
+}
+
+/** Writers that never pause, so that every fault meets calls at each stage. `stop` gives each outcome once. */
+export function keepWriting(write: () => Promise<string>, writerCount: number) {
+  const outcomes: string[] = [];
+  let isOver = false;
+  const goOn = async (): Promise<unknown> => isOver || (outcomes.push(await write()), goOn());
+  const writers = Promise.all(Array.from({ length: writerCount }, goOn));
+  const stop = () => ((isOver = true), writers.then(() => [...new Set(outcomes)].toSorted()));
+  afterTest(stop);
+  const isAlways = (word: string) =>
+    outcomes.length > 0 && outcomes.slice(-2 * writerCount).every((each) => each === word);
+  return { stop, until: (word: string) => eventually(() => isAlways(word)) };
 }
 
 export const webhookConfiguration = (name: string, clientConfig: object, more = {}) => ({

@@ -306,6 +306,15 @@ describe('Pods that answer', function () {
     warnings.splice(0);
   });
 
+  it("gives a process its Pod's hostname, which resolves", async function () {
+    needProgram(this, 'bwrap');
+    const script =
+      'echo $(uname -n) $HOSTNAME $(getent ahostsv4 $HOSTNAME | head -1 | cut -d" " -f1) end; exec sleep 600';
+    await make('named', { run: script }, {}, { hostname: 'own-name' });
+    await until('named', isReady);
+    expect(await untilLogged('named', /end/)).to.equal('own-name own-name 127.0.0.1 end\n');
+  });
+
   it("gives a process the container's variables, its volumes and its own account", async function () {
     needProgram(this, 'bwrap');
     const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };

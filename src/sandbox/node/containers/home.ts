@@ -1,4 +1,4 @@
-import { mkdirSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, realpathSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, posix, resolve } from 'node:path';
 import * as v from 'valibot';
@@ -20,6 +20,7 @@ import { type Invocation, type RunningCommand, startCommand } from './command.js
 import type { Host } from './host.js';
 
 const TOKEN_SECONDS = 365 * 24 * 3600;
+const HOSTS = '/etc/hosts';
 const FROM_THE_API = ['configMap', 'secret', 'downwardAPI', 'projected'];
 /** Where programs, and what they load, are found. */
 const SYSTEM_CODE = /^\/(?:(?:usr\/(?:local\/)?)?(?:s?bin|lib\w*)(?:\/|$)|etc\/(?:ld[.-]|alternatives\/))/;
@@ -29,6 +30,10 @@ const programFolders = (ruleFolder: string) =>
 
 const Token = v.object({ status: v.object({ token: v.string() }) });
 const Identified = v.object({ metadata: v.object({ uid: v.string() }) });
+
+/** As a kubelet shortens it. */
+const hostnameOf = ({ metadata, spec }: PodInputs) =>
+  (spec.hostname || metadata.name).slice(0, 63).replace(/[-.]+$/, '');
 
 /** A volume there would let a Pod's author choose what a rule's command runs. */
 function bringsCode({ path, files }: Mount, ruleFolder: string): boolean {
@@ -60,6 +65,7 @@ export class Home {
   readonly #bubblewrap = new Bubblewrap();
   #files: PodFiles | undefined;
   #variables: Variables | undefined;
+  #naming: readonly string[] | undefined;
   #canMount = true;
   #wrapper: readonly string[] = [];
   #refreshing: Promise<unknown> = Promise.resolve();
@@ -97,7 +103,7 @@ export class Home {
     const { hostname, port } = new URL(server.url);
     const env = {
       ...process.env,
-      HOSTNAME: pod.metadata.name,
+      HOSTNAME: hostnameOf(v.parse(PodInputs, pod)),
       ...kept,
       ...variables,
       // The developer's own would lead the command to a real cluster.
@@ -138,7 +144,7 @@ export class Home {
     const mounts = await mountsOf(origin, variables, async () => undefined);
     this.#files ??= await this.#moveIn(origin, variables);
     this.#files.write(mounts);
-    this.#wrapper = await this.#wrapperFor(mounts);
+    this.#wrapper = await this.#wrapperFor(mounts, hostnameOf(pod));
     return variables;
   }
 
@@ -184,12 +190,21 @@ export class Home {
     return join(this.#host.claimsFolder, claim.metadata.uid);
   }
 
-  async #wrapperFor(mounts: readonly Mount[]): Promise<readonly string[]> {
+  /** Leader election names its Lease's holder after the hostname, and Java fails unless that resolves. */
+  #nameIt(hostname: string): string[] {
+    const hosts = join(dirname(this.#root), 'hosts');
+    writeFileSync(hosts, `${readFileSync(HOSTS, 'utf8')}\n127.0.0.1 ${hostname}\n`);
+    return ['--unshare-uts', '--hostname', hostname, '--ro-bind', hosts, realpathSync(HOSTS)];
+  }
+
+  async #wrapperFor(mounts: readonly Mount[], hostname: string): Promise<readonly string[]> {
     if (!this.#canMount) return [];
     const { rules, logger, folder } = this.#host;
     try {
-      const needed = [folder, this.#host.claimsFolder, rules.folder, '/usr/lib', ...neededPaths()];
-      return await this.#bubblewrap.wrapper(planMounts(this.#root, mountable(mounts, rules.folder), needed));
+      const needed = [folder, this.#host.claimsFolder, rules.folder, '/usr/lib', HOSTS, ...neededPaths()];
+      const plan = planMounts(this.#root, mountable(mounts, rules.folder), needed);
+      this.#naming ??= attempt(() => this.#nameIt(hostname)) ?? [];
+      return await this.#bubblewrap.wrapper({ ...plan, args: [...plan.args, ...this.#naming] });
     } catch (error) {
       // Once it has worked, the commands rely on it.
       if (this.#wrapper.length > 0) throw error;
