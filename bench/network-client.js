@@ -22,4 +22,4 @@ async function median(count, ...exchange) {
 const [first, later] = [await median(1, '1', 1), await median(21, '1', 1)].map(Math.round);
 const rates = [await median(3, String(bytes), bytes), await median(3, Buffer.alloc(bytes), 1)];
 const [down, up] = rates.map((ms) => (bytes / 1000 / ms).toFixed(2));
-console.log(`first answer ${first} ms, on later connections ${later} ms, down ${down} MB/s, up ${up} MB/s`);
+console.log(`a connection ${first} ms, later ones ${later} ms, down ${down} MB/s, up ${up} MB/s`);

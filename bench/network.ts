@@ -37,19 +37,23 @@ const link = await startSlowLink({ port: Number(new URL(sandbox.front.origin).po
 const url = `https://127.0.0.1:${link.port}/k8s/clusters/c-m-sandbox`;
 const kubeconfig = kubeconfigFor({ url, ca: sandbox.ca, token: sandbox.token });
 
+/** Its first connection is the first that gets an answer, and counts from the start of the command. */
 async function onLocalPort(command: string, args: (port: number) => string[]): Promise<string> {
-  const port = await freePort();
+  const [port, start] = [await freePort(), performance.now()];
   const { stop } = launch(command, [...args(port), '--kubeconfig', kubeconfig]);
-  const listens = () => once(connect(port, '127.0.0.1').end('1').resume(), 'end').catch(() => false as const);
-  if (!(await poll(listens, { pauseMs: 50, timeoutMs: 60_000 })))
+  const answers = () => once(connect(port, '127.0.0.1').end('1').resume(), 'end').catch(() => false as const);
+  if (!(await poll(answers, { pauseMs: 10, timeoutMs: 60_000 })))
     throw new Error(`${command} never listened`);
+  const first = Math.round(performance.now() - start);
   const client = promisify(execFile)(process.execPath, [CLIENT, '127.0.0.1', String(port), String(BYTES)]);
-  return (await client.finally(stop)).stdout;
+  return `first answer ${first} ms after its start; then ${(await client.finally(stop)).stdout}`;
 }
 
+/** The client dials as soon as it runs. `web.default.svc` is in another namespace than its own. */
 async function inNamespace(): Promise<string> {
   const command = [process.execPath, CLIENT, 'web.default.svc', '80', String(BYTES)];
-  const operator = await startOperator(command, { kubeconfig, clusterNetwork: true, watch: false });
+  const options = { kubeconfig, clusterNetwork: true, namespace: 'kube-public', watch: false };
+  const operator = await startOperator(command, options);
   await operator.done;
   return operator.output;
 }

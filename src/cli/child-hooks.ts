@@ -16,12 +16,15 @@ export function hooksFor(
   invocation: Invocation,
   signal: AbortSignal,
   afterReady?: RunHooks['onReady'],
+  restart?: (reason: string) => void,
 ): RunHooks {
   const { home, configEnv, own, terminal } = invocation;
   const onReady: RunHooks['onReady'] = (opened) => {
     tellOfAddresses(opened, invocation);
     if (own.json) process.stdout.write(`${readyJson(opened.proxy)}\n`);
-    followPodRules(opened.sandbox, invocation);
+    followPodRules(opened.sandbox, invocation, (pods) => {
+      if (opened.networking?.followRules(pods)) restart?.("to give the operator the cluster's network");
+    });
     afterReady?.(opened);
   };
   return { terminal, configEnv, onReady, home, choose: chooser(terminal, signal) };

@@ -9,7 +9,11 @@ import { mergeSettings } from './settings.js';
 const LOOK_MS = 100;
 
 /** Gives our own sandbox the file's `pods` rules at each save, for as long as the command runs. */
-export function followPodRules(sandbox: Pick<Sandbox, 'setPods'> | undefined, invocation: Invocation): void {
+export function followPodRules(
+  sandbox: Pick<Sandbox, 'setPods'> | undefined,
+  invocation: Invocation,
+  onChange?: (pods: Invocation['settings']['pods']) => void,
+): void {
   const { config, settings } = invocation;
   if (!sandbox || !config) return;
   const { logger } = settings;
@@ -21,6 +25,7 @@ export function followPodRules(sandbox: Pick<Sandbox, 'setPods'> | undefined, in
     sandbox?.setPods(pods);
     current = pods;
     logger.info(`the pods rules of ${path} are in force`);
+    onChange?.(pods);
   }
 
   // An editor may empty or remove the file just before it writes it.

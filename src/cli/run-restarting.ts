@@ -46,12 +46,16 @@ export async function runRestarting(
     ...programOptions(invocation),
   };
   return CleanupStack.during(async (cleanup) => {
-    function restart(): void {
-      if (!stopping.signal.aborted) settings.logger.info('restarting, as you asked');
+    function restart(reason: string): void {
+      if (!stopping.signal.aborted) settings.logger.info(`restarting, ${reason}`);
       // A failed build has been logged.
       launching.then((running) => running.restart()).catch(ignore);
     }
-    const keys = { restart, quit: () => stop('SIGINT', 0), interrupt: () => stop('SIGINT') };
+    const keys = {
+      restart: () => restart('as you asked'),
+      quit: () => stop('SIGINT', 0),
+      interrupt: () => stop('SIGINT'),
+    };
     await confirmCurrentContext(invocation, stopping.signal);
     const onReady = (opened: OpenProxy) => {
       cleanup.defer(listenForKeys(invocation, keys));
@@ -63,7 +67,7 @@ export async function runRestarting(
       void rememberClusters(opened, invocation);
     };
     const hooks = {
-      ...hooksFor(invocation, stopping.signal, onReady),
+      ...hooksFor(invocation, stopping.signal, onReady, restart),
       sharedSandbox,
       isGuest,
     };

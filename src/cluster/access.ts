@@ -44,6 +44,8 @@ export interface RemoteAccess {
   probe(layer: 'route' | 'tls'): Promise<void>;
   /** From now on no call uses a connection until `check`, whose client is tied to it, has resolved. */
   checkConnections(check: (client: KubeClient) => Promise<void>): void;
+  /** From now on a connection stands ready, so that a port-forward opens in one round trip. */
+  expectUpgrades(): void;
   close(): Promise<void>;
 }
 
@@ -149,6 +151,7 @@ export function connect(remote: Remote, options: ConnectOptions): Promise<Remote
         // Without our certificate we could not ask. A service account's token is good in no other cluster.
         if (!session.identity.certificate) bare.transport.checkConnections((send) => check(clientOn(send)));
       },
+      expectUpgrades: () => main.transport.expectUpgrades(),
       close: () => cleanup.close(),
     };
   });

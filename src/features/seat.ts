@@ -26,6 +26,18 @@ export interface ChildsCluster {
 
 export type SeatFeatures = Awaited<ReturnType<typeof prepareSeatFeatures>>;
 
+/** A test's command has only the cluster's network. */
+export function unobservedSeatFeatures(run: Run, shared: SharedFeatures): SeatFeatures {
+  const networking = shared.networking?.forChild(run);
+  return {
+    hooks: networking ? [networking] : [],
+    async attach({ cluster }) {
+      await networking?.attach(cluster.namespace);
+      return cluster;
+    },
+  };
+}
+
 /** The features that each child has for itself: whose place it takes, who it is, its Leases and its cache. */
 export async function prepareSeatFeatures(
   options: FeatureOptions,
@@ -62,7 +74,7 @@ export async function prepareSeatFeatures(
     const toOwnLeases = chain(observing, own.handler);
     const route: Handler = (request) => (own.covers(request.info) ? toOwnLeases : toCluster)(request);
     const namespace = place?.clientNamespace ?? cluster.namespace;
-    networking?.attach(namespace);
+    await networking?.attach(namespace);
     return { handler: chain([layers.record], route), namespace };
   }
 

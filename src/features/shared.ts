@@ -7,7 +7,7 @@ import { faults } from './faults/feature.js';
 import type { Hooks, Run } from './feature.js';
 import { guardFlags, guards } from './guards/feature.js';
 import { manifests } from './manifests/feature.js';
-import { network } from './network/feature.js';
+import { network, type PrivatePorts } from './network/feature.js';
 import { owner } from './owner/feature.js';
 import { rbac } from './rbac/feature.js';
 import { record, showsPage } from './record/feature.js';
@@ -35,6 +35,8 @@ export interface Additions {
   readonly ownDeployments?: readonly OwnDeployment[];
   /** The layer of `check`, which calls meet after the user's own faults. */
   readonly trialLayer?: ((cluster: Cluster) => Layer) | undefined;
+  /** For an operator of `check` that runs beside copies of itself. It counts only in a network namespace. */
+  readonly privatePorts?: PrivatePorts | undefined;
 }
 
 export type SharedFeatures = Awaited<ReturnType<typeof prepareShared>>;
@@ -43,14 +45,14 @@ export type SharedFeatures = Awaited<ReturnType<typeof prepareShared>>;
 export async function prepareShared(
   options: FeatureOptions,
   run: Run,
-  { ownDeployments = [], trialLayer }: Additions,
+  { ownDeployments = [], trialLayer, privatePorts }: Additions,
 ) {
   const guarding = await guards.prepare(options, run);
   const injecting = await faults.prepare(options, run);
   const installing = await manifests.prepare(options, run, { ownDeployments });
   const permissions = await rbac.prepare(options, run, { isShown: showsPage(options) });
   const owning = await owner.prepare(options, run);
-  const networking = await network.prepare(options, run);
+  const networking = await network.prepare(options, run, privatePorts);
   const calls = await record.prepare(options, run, {
     guards: guardFlags(options),
     permissions: permissions.used,

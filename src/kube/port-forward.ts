@@ -23,6 +23,9 @@ export interface PodName {
   readonly uid?: string | undefined;
 }
 
+/** It counts its bytes as a `net.Socket` does. */
+export type PodConnection = Duplex & { bytesRead: number; bytesWritten: number };
+
 /** The bytes of a WebSocket's messages. A client must mask them, and a mask of zeros changes nothing. */
 function insideWebSocket(tunnel: Duplex): Duplex {
   const inner = new Duplex({
@@ -82,7 +85,7 @@ class Session {
     return !this.#isRetired && !this.#tunnel.destroyed;
   }
 
-  connect(port: number): Duplex {
+  connect(port: number): PodConnection {
     const ids = { port: String(port), requestid: String(this.#requests++) };
     const open = (streamtype: string) => this.#spdy.open(new Map(Object.entries({ ...ids, streamtype })));
     const [failure, data] = [open('error').end(), open('data')];
@@ -90,10 +93,11 @@ class Session {
     this.#connections++;
     this.#idle.refresh();
 
-    const connection = new Duplex({
+    const uncounted = new Duplex({
       read: () => void data.resume(),
       write(bytes: Buffer, _, sent) {
         isUnanswered = true;
+        connection.bytesWritten += bytes.length;
         if (isOver) sent();
         else data.write(bytes, () => sent());
       },
@@ -104,6 +108,7 @@ class Session {
         done(error);
       },
     }).on('error', ignore);
+    const connection: PodConnection = Object.assign(uncounted, { bytesRead: 0, bytesWritten: 0 });
     const fail = (message: string) => connection.destroy(new KdevproxyError('UNREACHABLE', message));
 
     failure
@@ -119,6 +124,7 @@ class Session {
     data
       .on('data', (bytes: Buffer) => {
         isUnanswered = false;
+        connection.bytesRead += bytes.length;
         if (!connection.push(bytes)) data.pause();
       })
       .on('end', () => (reason ? fail(reason) : connection.push(null)))
@@ -153,7 +159,7 @@ export class PortForwarder {
    * Rejects if the Pod cannot be reached, with an `API_ERROR` that has the `status` of a refusal. What goes wrong
    * later, such as a closed port or a lost session, destroys the connection with an error. Nobody has to listen.
    */
-  async connect(pod: PodName, port: number): Promise<Duplex> {
+  async connect(pod: PodName, port: number): Promise<PodConnection> {
     return (await this.#sessionFor(pod)).connect(port);
   }
 

@@ -37,6 +37,7 @@ export interface OpenProxy {
   readonly sandbox: OpenSandbox | undefined;
   readonly attached: readonly AttachedCluster[];
   readonly run: Run;
+  readonly networking: SharedFeatures['networking'];
 }
 
 /** A proxy whose options and files are checked. */
@@ -101,6 +102,7 @@ async function start(
     sandbox: choice.sandbox,
     attached,
     run: seat.run,
+    networking: shared.networking,
   };
 }
 

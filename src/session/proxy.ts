@@ -14,7 +14,10 @@ import type { Seat } from './seat.js';
 
 /** What only the command passes. @internal */
 export type CommandExtras = ConfigEnv &
-  Pick<Circumstances, 'terminal' | 'home' | 'sharedSandbox' | 'trialLayer' | 'ownDeployments'>;
+  Pick<
+    Circumstances,
+    'terminal' | 'home' | 'sharedSandbox' | 'trialLayer' | 'privatePorts' | 'ownDeployments'
+  >;
 
 /** Does for an operator that someone else starts what `run` does before each launch: now, and at each save. */
 async function keepReadyForOperator({ launches, run }: Seat): Promise<void> {

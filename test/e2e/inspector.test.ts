@@ -1,8 +1,14 @@
 import { appendFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
-import { type ProxyOptions, startOperator } from '../../src/index.js';
+import { freePort, listenOnLoopback } from '../../src/base/loopback.js';
+import { type ProxyOptions, startOperator, startProxy } from '../../src/index.js';
+import { openSandbox } from '../../src/sandbox/open.js';
+import { addPod, addService } from '../features/network/support.js';
+import { clientOf as clientOfSandbox } from '../sandbox/support.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
@@ -399,6 +405,42 @@ describe('the live page in Chromium', () => {
     ]);
     await proxy.close();
     for (const tab of context.pages()) await tab.getByText(/The proxy has stopped|Disconnected/).waitFor();
+  });
+
+  it('shows each connection with its Pod and its bytes, open, closed or refused', async function () {
+    this.timeout(180_000);
+    needProgram(this, 'kube-controller-manager');
+    const echo = closeAfterTest(
+      createServer((socket) =>
+        socket
+          .on('error', () => {})
+          .pipe(socket)
+          .write('hi '),
+      ),
+    );
+    const sandbox = closeAfterTest(
+      await openSandbox({ pods: [{ ports: { 8080: await listenOnLoopback(echo) } }] }),
+    );
+    await addPod(clientOfSandbox(sandbox), 'web');
+    await addService(clientOfSandbox(sandbox), 'web', 'web', 1);
+    const [web, absent] = [await freePort(), await freePort()];
+    const forward = [`${web}:default/web:80`, `${absent}:default/absent:80`];
+    const proxy = closeAfterTest(
+      await startProxy({ kubeconfig: sandbox.kubeconfigPath, inspect: true, forward }),
+    );
+    const page = await open(proxy.inspectorUrl!);
+    expect(await page.locator('#connections').isVisible()).to.equal(false);
+
+    const rows = page.locator('#connections li');
+    const socket = connect(web, '127.0.0.1');
+    socket.write('there');
+    await having(rows, /^out default\/web:80to Pod default\/web:8080.*, open5 B sent, 8 B back$/).waitFor();
+    expect(await text(socket.end('x'.repeat(2000)))).to.have.length(2008);
+    await having(rows, /, [\d.]+ m?s2.0 kB sent, 2.0 kB back$/).waitFor();
+    connect(absent, '127.0.0.1').on('error', () => {});
+    await having(rows, /^out default\/absent:80there is no such Service.*, refused$/).waitFor();
+    expect(await page.locator('#connections summary').textContent()).to.equal('Connections 2');
+    expect(problems).to.deep.equal([]);
   });
 
   it('says so while the proxy is suspended', async () => {

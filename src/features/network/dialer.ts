@@ -1,18 +1,23 @@
 import { BlockList, isIPv4 } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { LRUCache } from 'lru-cache';
 import { type Address, formatAddress } from '../../base/address.js';
 import { explain, KdevproxyError } from '../../base/errors.js';
-import { type Logger, printable } from '../../base/logger.js';
+import { printable } from '../../base/logger.js';
 import type { PodName, PortForwarder } from '../../kube/port-forward.js';
 import { BALANCER_NETWORK, POD_NETWORK } from '../../sandbox/node/addresses.js';
-import { type Directory, hasStatus, type ServiceName } from './directory.js';
-import { isClusterOnly, readingsOf, type Records, recordsOf } from './names.js';
+import type { Run } from '../feature.js';
+import { type Directory, hasStatus, type Owner, type Service, type ServiceName, shown } from './directory.js';
+import { isClusterOnly, type Reading, readingsOf, type Records, recordsOf } from './names.js';
 
 /** Makes one more connection to the same destination. */
 export type Dial = () => Promise<Duplex>;
 
 /** A node that has died still has ready Pods for a while. */
 const PODS_TO_TRY = 3;
+/** Pods come and go, and each has a new address. */
+const KEPT = 10_000;
+const FOREIGN_MS = 10_000;
 const SANDBOX_ADDRESS = new RegExp(`^(${POD_NETWORK}|${BALANCER_NETWORK}|10.43)\\.`);
 
 /** Where clusters have their Pods and Services. 34.118.224.0/20 is GKE's. */
@@ -26,77 +31,93 @@ for (const range of '10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 198.1
 }
 
 const refusal = (message: string) => new KdevproxyError('UNREACHABLE', message);
-const shown = ({ namespace, name }: ServiceName) => `${namespace}/${name}`;
 
-/** Leads a cluster's names and addresses to its Pods, and tells the log how that went. */
+/** Leads a cluster's names and addresses to its Pods, and tells the log and the page how that went. */
 export class Dialer {
   readonly directory: Directory;
   readonly #forwarder: PortForwarder;
-  readonly #logger: Logger;
-  readonly #isSandbox: boolean;
-  /** The addresses that names have led to. */
-  readonly #given = new Map<string, ServiceName | { readonly namespace: string }>();
+  readonly #run: Run;
+  /** The addresses that names have led to, each with the last of those names. */
+  readonly #given = new LRUCache<string, Reading & { readonly asked: string }>({ max: KEPT });
+  /** Private addresses that the cluster does not have, such as a VPN's. To ask again takes a round trip. */
+  readonly #foreign = new LRUCache<string, true>({ max: KEPT, ttl: FOREIGN_MS });
   /** What was last said of each destination. */
-  readonly #news = new Map<string, string>();
+  readonly #news = new LRUCache<string, string>({ max: KEPT });
 
-  constructor(directory: Directory, forwarder: PortForwarder, logger: Logger, isSandbox: boolean) {
+  constructor(directory: Directory, forwarder: PortForwarder, run: Run) {
     this.directory = directory;
     this.#forwarder = forwarder;
-    this.#logger = logger;
-    this.#isSandbox = isSandbox;
+    this.#run = run;
   }
 
   /** What the name means to a Pod in `namespace`. It rejects only for a name that nobody else can know. */
   async resolve(name: string, namespace: string): Promise<Records | undefined> {
-    const lookups = readingsOf(name, namespace).map(async (reading): Promise<Records | undefined> => {
-      if ('address' in reading) {
-        this.#given.set(reading.address, reading);
-        return { addresses: [reading.address] };
-      }
-      const service = await this.directory.service(reading).catch((error: unknown) => {
-        if (!isClusterOnly(name)) return undefined;
-        this.#say('warn', shown(reading), `cannot look up ${shown(reading)}: ${explain(error)}`);
-        throw error;
-      });
-      const records = service && recordsOf(service, reading.host);
-      for (const address of records?.addresses ?? []) this.#given.set(address, reading);
-      return records;
-    });
-    return (await Promise.all(lookups)).find(Boolean);
+    const readings = readingsOf(name, namespace);
+    const recordsFor = (reading: Reading, service: Service | undefined) =>
+      'address' in reading ? { addresses: [reading.address] } : service && recordsOf(service, reading.host);
+    const known = readings.map((each) =>
+      recordsFor(each, 'name' in each ? this.directory.known(each) : undefined),
+    );
+    const found = known.some(Boolean)
+      ? known
+      : await Promise.all(readings.map(async (each) => recordsFor(each, await this.#lookUp(each, name))));
+    const at = found.findIndex(Boolean);
+    for (const address of found[at]?.addresses ?? [])
+      this.#given.set(address, { ...readings[at]!, asked: name });
+    return found[at];
   }
 
   /** Nothing for an address that is not the cluster's. */
   async route(address: Address, namespace: string): Promise<Dial | undefined> {
     const { host, port } = address;
-    const given = this.#given.get(host);
-    if (!given && !PRIVATE.check(host, familyOf(host))) return undefined;
-    const service = given && 'name' in given ? await this.directory.service(given) : undefined;
-    const pod = service?.endpoints.find((each) => each.address === host)?.pod;
-    const owner = service?.addresses.includes(host)
-      ? { service }
-      : pod
-        ? { pod }
-        : await this.directory.ownerOf(host, [namespace, given?.namespace ?? namespace]);
-    if (owner && 'service' in owner) return () => this.connect(owner.service, port);
-    if (owner)
-      return () => this.#reported(`Pod ${shown(owner.pod)}:${port}`, async () => [{ ...owner, port }]);
-    // An endpoint that is no Pod lies outside the cluster.
-    if (service?.endpoints.some((each) => each.address === host)) return undefined;
-    if (!given && !(this.#isSandbox && SANDBOX_ADDRESS.test(host))) return undefined;
-    return () =>
-      this.#reported(formatAddress(address), () =>
-        Promise.reject(refusal('no Pod or Service has that address')),
-      );
+    const owner = await this.#ownerOf(host, namespace);
+    if (owner === 'foreign') return undefined;
+    const dialled = formatAddress({ host: this.#given.get(host)?.asked ?? host, port });
+    if (!owner) {
+      const refuse = () => Promise.reject(refusal('no Pod or Service has that address'));
+      return () => this.#reported(formatAddress(address), dialled, refuse);
+    }
+    if ('service' in owner) return () => this.connect(owner.service, port, dialled);
+    return () => this.#reported(`Pod ${shown(owner.pod)}:${port}`, dialled, async () => [{ ...owner, port }]);
   }
 
-  connect(service: ServiceName, port: number | string): Promise<Duplex> {
-    return this.#reported(`${shown(service)}:${port}`, () => this.#podsBehind(service, port));
+  connect(service: ServiceName, port: number | string, dialled?: string): Promise<Duplex> {
+    const what = `${shown(service)}:${port}`;
+    return this.#reported(what, dialled ?? what, () => this.#podsBehind(service, port));
   }
 
   /** Makes the first connection as quick as the later ones. */
   async prepare(service: ServiceName, port: number | string): Promise<void> {
     const [first] = await this.#podsBehind(service, port);
     await this.#forwarder.prepare(first!.pod);
+  }
+
+  /** Nothing for an address of the cluster's that nobody has. */
+  async #ownerOf(host: string, namespace: string): Promise<Owner | 'foreign' | undefined> {
+    const { directory } = this;
+    const given = this.#given.get(host);
+    const known = directory.knownOwnerOf(host);
+    if (known) return known;
+    if (!given && (this.#foreign.has(host) || !PRIVATE.check(host, familyOf(host)))) return 'foreign';
+    const service = given && 'name' in given ? await directory.service(given) : undefined;
+    if (service?.addresses.includes(host)) return { service };
+    const endpoint = service?.endpoints.find(({ address }) => address === host);
+    if (endpoint?.pod) return { pod: endpoint.pod };
+    const owner = await directory.ownerOf(host, [namespace, given?.namespace ?? namespace]);
+    // An endpoint that is no Pod lies outside the cluster.
+    const isClusters = !endpoint && (given || (this.#run.isSandbox && SANDBOX_ADDRESS.test(host)));
+    if (owner || isClusters) return owner;
+    this.#foreign.set(host, true);
+    return 'foreign';
+  }
+
+  async #lookUp(reading: Reading, name: string): Promise<Service | undefined> {
+    if ('address' in reading) return undefined;
+    return this.directory.service(reading).catch((error: unknown) => {
+      if (!isClusterOnly(name)) return undefined;
+      this.#say('warn', shown(reading), `cannot look up ${shown(reading)}: ${explain(error)}`);
+      throw error;
+    });
   }
 
   /** Always in the same order, so that connections share a session. */
@@ -117,9 +138,14 @@ export class Dialer {
     return pods.toSorted((one, other) => one.pod.name.localeCompare(other.pod.name)).slice(0, PODS_TO_TRY);
   }
 
-  async #reported(what: string, find: () => Promise<{ pod: PodName; port: number }[]>): Promise<Duplex> {
+  async #reported(
+    what: string,
+    destination: string,
+    find: () => Promise<{ pod: PodName; port: number }[]>,
+  ): Promise<Duplex> {
     const complain = (error: unknown) =>
       this.#say('warn', what, `cannot connect to ${what}: ${explain(error)}`);
+    const { events } = this.#run;
     try {
       const pods = await find();
       for (;;) {
@@ -132,10 +158,13 @@ export class Dialer {
         if (!connection) continue;
         const through = what.startsWith('Pod ') ? '' : `, at port ${port} of Pod ${pod.name}`;
         this.#say('info', what, `connecting to ${what}${through}`);
+        const ledTo = `Pod ${shown(pod)}:${port}`;
+        events.emit('connection', { direction: 'out', destination, ledTo, stream: connection });
         return connection.on('error', complain);
       }
     } catch (error) {
       complain(error);
+      events.emit('connection', { direction: 'out', destination, refusal: explain(error) });
       throw error;
     }
   }
@@ -143,7 +172,7 @@ export class Dialer {
   /** A client that retries, or has no pool, would fill the log. So a repeat is only for debugging. */
   #say(level: 'info' | 'warn', what: string, message: string): void {
     const key = `${level} ${what}`;
-    this.#logger[this.#news.get(key) === message ? 'debug' : level](printable(message));
+    this.#run.logger[this.#news.get(key) === message ? 'debug' : level](printable(message));
     this.#news.set(key, message);
   }
 }

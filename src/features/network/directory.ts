@@ -1,5 +1,5 @@
-import { EventEmitter, setMaxListeners } from 'node:events';
 import * as v from 'valibot';
+import { abortForMany } from '../../base/abort.js';
 import { KdevproxyError } from '../../base/errors.js';
 import type { KubeClient } from '../../kube/client.js';
 import { follow } from '../../kube/follow.js';
@@ -7,6 +7,8 @@ import type { PodName } from '../../kube/port-forward.js';
 
 /** A connection waits for these calls. */
 const LOOKUP = { timeoutMs: 5000 };
+/** With more EndpointSlices than this, a cluster is too large to follow whole over a slow link. */
+const FEW_SLICES = 500;
 const SERVICE_LABEL = 'kubernetes.io/service-name';
 
 const listed = <Item extends v.GenericSchema>(item: Item) => v.nullish(v.array(item), []);
@@ -39,6 +41,7 @@ const PodObject = v.object({
   spec: v.object({ hostNetwork: v.optional(v.boolean()) }),
   status: v.object({ phase: v.optional(v.string()) }),
 });
+const Counted = v.object({ metadata: v.object({ remainingItemCount: v.optional(v.number(), 0) }) });
 
 type ServiceObject = v.InferOutput<typeof ServiceObject>;
 type Slice = v.InferOutput<typeof Slice>;
@@ -69,7 +72,9 @@ export interface Service extends ServiceName {
 
 function serviceOf({ metadata, spec }: ServiceObject, slices: readonly Slice[]): Service {
   const { namespace, name } = metadata;
-  const own = slices.filter((slice) => slice.metadata.labels[SERVICE_LABEL] === name);
+  const own = slices.filter(
+    ({ metadata: its }) => its.namespace === namespace && its.labels[SERVICE_LABEL] === name,
+  );
   return {
     namespace,
     name,
@@ -88,6 +93,10 @@ function serviceOf({ metadata, spec }: ServiceObject, slices: readonly Slice[]):
   };
 }
 
+export type Owner = { readonly service: ServiceName } | { readonly pod: PodName };
+
+const ALL = '';
+export const shown = ({ namespace, name }: ServiceName): string => `${namespace}/${name}`;
 const within = (namespace: string) => (namespace ? `namespaces/${namespace}/` : '');
 const servicesIn = (namespace: string) => `/api/v1/${within(namespace)}services`;
 const slicesIn = (namespace: string) => `/apis/discovery.k8s.io/v1/${within(namespace)}endpointslices`;
@@ -95,26 +104,46 @@ export const hasStatus = (error: unknown, status: number): boolean =>
   error instanceof KdevproxyError && error.status === status;
 
 /**
- * A cluster's Services and Pods. It follows only the namespaces that are used, so it needs no right in the others.
+ * A cluster's Services and Pods. It follows a small cluster whole, and otherwise the namespaces that are used.
  * What would end in a refusal is asked afresh, since a watch may lag behind the one who has just made the Service.
  */
-export class Directory extends EventEmitter<{ change: [] }> {
+export class Directory {
   readonly #client: KubeClient;
-  readonly #closed = new AbortController();
+  readonly #closed = abortForMany();
   readonly #views = new Map<string, { services: Map<string, ServiceObject>; slices: Map<string, Slice> }>();
 
   constructor(client: KubeClient) {
-    super();
     this.#client = client;
-    // One listener for each watch, and for each child.
-    setMaxListeners(0, this.#closed.signal, this);
+  }
+
+  /** Spares first connections their look-up: all of them if it can, and else those to `namespace`. */
+  async lookAhead(namespace: string): Promise<void> {
+    const areFew = await this.#client.json('GET', `${slicesIn(ALL)}?limit=1`, Counted, LOOKUP).then(
+      ({ metadata }) => metadata.remainingItemCount < FEW_SLICES,
+      () => false,
+    );
+    this.#watch(areFew ? ALL : namespace);
+  }
+
+  /** Without a call, and only if it is ready. */
+  known(name: ServiceName): Service | undefined {
+    const view = this.#views.get(ALL) ?? this.#views.get(name.namespace);
+    const seen = view?.services.get(shown(name));
+    const service = seen && serviceOf(seen, [...view!.slices.values()]);
+    return service?.endpoints.some(({ isReady }) => isReady) ? service : undefined;
+  }
+
+  /** Without a call. */
+  knownOwnerOf(address: string): Owner | undefined {
+    for (const { services } of this.#views.values())
+      for (const { metadata, spec } of services.values())
+        if (spec.clusterIPs.includes(address)) return { service: metadata };
+    return undefined;
   }
 
   async service({ namespace, name }: ServiceName): Promise<Service | undefined> {
-    const view = this.#views.get(namespace);
-    const seen = view?.services.get(name);
-    const known = seen && serviceOf(seen, [...view!.slices.values()]);
-    if (known?.endpoints.some(({ isReady }) => isReady)) return known;
+    const known = this.known({ namespace, name });
+    if (known) return known;
 
     const [[object], slices] = await Promise.all([
       this.#client.json('GET', `${servicesIn(namespace)}/${name}`, ServiceObject, LOOKUP).then(
@@ -123,21 +152,15 @@ export class Directory extends EventEmitter<{ change: [] }> {
       ),
       this.#list(`${slicesIn(namespace)}?labelSelector=${SERVICE_LABEL}%3D${name}`, Slice),
     ]);
-    if (object && !this.#views.has(namespace)) {
-      const services = this.#follow(servicesIn(namespace), ServiceObject, [object]);
-      this.#views.set(namespace, { services, slices: this.#follow(slicesIn(namespace), Slice, slices) });
-    }
+    if (object) this.#watch(namespace, [object], slices);
     return object && serviceOf(object, slices);
   }
 
   /** Who has this address. Someone who may not search the whole cluster searches `namespaces`, and those in use. */
-  async ownerOf(
-    address: string,
-    namespaces: Iterable<string>,
-  ): Promise<{ service: ServiceName } | { pod: PodName } | undefined> {
-    const some = [...new Set([...namespaces, ...this.#views.keys()])];
+  async ownerOf(address: string, namespaces: Iterable<string>): Promise<Owner | undefined> {
+    const some = [...new Set([...namespaces, ...this.#views.keys()])].filter(Boolean);
     async function search<T>(list: (namespace: string) => Promise<T[]>): Promise<T[]> {
-      const found = await list('').catch(async (error: unknown) =>
+      const found = await list(ALL).catch(async (error: unknown) =>
         hasStatus(error, 403) ? Promise.all(some.map((each) => list(each).catch(() => []))) : [],
       );
       return found.flatMap((each) => each);
@@ -172,21 +195,28 @@ export class Directory extends EventEmitter<{ change: [] }> {
     return (await this.#client.json('GET', target, v.object({ items: listed(item) }), LOOKUP)).items;
   }
 
+  #watch(namespace: string, services: ServiceObject[] = [], slices: Slice[] = []): void {
+    if (this.#views.has(ALL) || this.#views.has(namespace)) return;
+    this.#views.set(namespace, {
+      services: this.#follow(servicesIn(namespace), ServiceObject, services),
+      slices: this.#follow(slicesIn(namespace), Slice, slices),
+    });
+  }
+
   /** The map is emptied for someone who may not watch. */
   #follow<T extends { metadata: ServiceName }>(
     target: string,
     schema: v.GenericSchema<unknown, T>,
     known: readonly T[],
   ) {
-    const objects = new Map(known.map((each) => [each.metadata.name, each]));
+    const objects = new Map(known.map((each) => [shown(each.metadata), each]));
     const keepUp = async () => {
       for await (const update of follow(this.#client, target, this.#closed.signal)) {
         if (update.type === 'LISTED') objects.clear();
         for (const object of v.parse(v.array(schema), 'items' in update ? update.items : [update.object])) {
-          if (update.type === 'DELETED') objects.delete(object.metadata.name);
-          else objects.set(object.metadata.name, object);
+          if (update.type === 'DELETED') objects.delete(shown(object.metadata));
+          else objects.set(shown(object.metadata), object);
         }
-        this.emit('change');
       }
     };
     keepUp().catch(() => objects.clear());

@@ -4,6 +4,7 @@ import type { ProcessExit } from '../../base/processes/child.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { UsedPermission } from '../../kube/permission.js';
 import { History } from '../../observe/calls/history.js';
+import { logItsEnd } from '../../observe/log/connection-log.js';
 import type { Inspector } from '../../observe/page/server.js';
 import { openRecordFile } from '../../observe/record/file.js';
 import { Recorder } from '../../observe/recorder.js';
@@ -51,6 +52,7 @@ async function openPage(
   const setup = { clusters, guards };
   const page = cleanup.use(await startInspector({ port: pagePort, setup, permissions, logger }));
   events.on('mark', (text) => page.feed.mark(text));
+  events.on('connection', (connection) => page.feed.connections.add(connection));
   return page;
 }
 
@@ -77,6 +79,7 @@ async function prepare(given: Options, run: Run, needs: Needs): Promise<ActiveRe
   );
   const file =
     given.record === undefined ? undefined : cleanup.use(await openRecordFile(given.record, logger));
+  run.events.on('connection', (connection) => logItsEnd(connection, logger));
   let page: Inspector | undefined;
   let recorder: Recorder | undefined;
 

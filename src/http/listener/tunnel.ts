@@ -4,6 +4,10 @@ import { ignore } from '../../base/ignore.js';
 /** How long a peer may keep its side open after the other side has gone. */
 const LINGER_MS = 30_000;
 
+/** `end` would uncork it, and whoever has corked it wants its bytes to wait. */
+const endInTurn = (socket: Duplex) =>
+  socket.writableCorked ? socket.write('', () => socket.end()) : socket.end();
+
 /** Closes without a reset, which would throw away what the peer has yet to read. */
 export function closeGently(socket: Duplex): void {
   if (socket.destroyed) return;
@@ -13,7 +17,7 @@ export function closeGently(socket: Duplex): void {
     socket.once('close', () => clearTimeout(timer));
   };
   if (socket.writableFinished) linger();
-  else socket.once('finish', linger).end();
+  else endInTurn(socket.once('finish', linger));
 }
 
 function forward(from: Duplex, to: Duplex): void {
@@ -26,7 +30,9 @@ function forward(from: Duplex, to: Duplex): void {
   };
   if (from.destroyed) return passOnTheRest();
   from.on('error', ignore).once('close', passOnTheRest);
-  from.pipe(to);
+  from.pipe(to, { end: false });
+  if (from.readableEnded) endInTurn(to);
+  else from.once('end', () => endInTurn(to));
 }
 
 /** Joins two connections after an upgrade. Either may finish sending while the other goes on. */

@@ -9,7 +9,7 @@ import { CallNotTaken, type Connection, ConnectionLost } from './connection.js';
 import { Exchange } from './exchange.js';
 
 /** Below the 60 s after which common load balancers drop an idle connection. */
-const IDLE_MS = 30_000;
+export const IDLE_MS = 30_000;
 
 const CLIENT_OPTIONS = {
   maxHeaderSize: MAX_HEAD_BYTES,

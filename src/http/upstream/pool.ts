@@ -5,7 +5,7 @@ import { abortedError, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { type Connection, isPlainRead } from './connection.js';
-import { Http1Connection } from './http1.js';
+import { Http1Connection, IDLE_MS } from './http1.js';
 import { Http2Connection } from './http2.js';
 import { type Protocol, protocolChooser } from './protocol.js';
 
@@ -13,6 +13,8 @@ import { type Protocol, protocolChooser } from './protocol.js';
 export type Connect = (signal: AbortSignal, offerHttp2: boolean) => Promise<Socket>;
 
 const MAX_IDLE = 128;
+/** A little less than an unused connection lasts. */
+const SPARE_MS = IDLE_MS - 2000;
 /** An API server closes a connection now and then to spread its load, and after each rejected login. */
 const MAX_OPENINGS = 2;
 
@@ -42,6 +44,7 @@ export class Pool {
   #seatsEach: number;
   #opening: { readonly connection: Promise<Connection>; seatsLeft: number } | undefined;
   #mayOpenSpare = true;
+  #renewal: NodeJS.Timeout | undefined;
 
   constructor(origin: string, connect: Connect) {
     this.#host = new URL(origin).host;
@@ -53,13 +56,22 @@ export class Pool {
   send(request: ApiRequest): Promise<ApiResponse> {
     if (request.signal.aborted) return Promise.reject(abortedError());
     const protocol = this.#protocolFor(request);
-    return this.#take(protocol)?.send(request) ?? this.#sendWhenOpen(request, protocol);
+    const connection = this.#take(protocol);
+    if (request.upgrade && this.#renewal && this.#idle.length === 0) this.#openForUpgrade();
+    return connection?.send(request) ?? this.#sendWhenOpen(request, protocol);
   }
 
   /** A rejection of `check` closes the connection unused. */
   checkConnections(check: (connection: Connection) => Promise<void>): void {
     this.#check = check;
     this.retire();
+  }
+
+  /** From now on an HTTP/1.1 connection stands ready, so that an upgrade waits for no handshake. */
+  expectUpgrades(): void {
+    if (this.#renewal) return;
+    this.#renewal = setInterval(() => this.#openForUpgrade(), SPARE_MS).unref();
+    this.#openForUpgrade();
   }
 
   closeIdle(): void {
@@ -75,6 +87,7 @@ export class Pool {
 
   close(): void {
     this.#closing.abort();
+    clearInterval(this.#renewal);
     this.retire();
     for (const socket of this.#sockets) socket.destroy();
   }
@@ -116,6 +129,10 @@ export class Pool {
     }
     this.#opening.seatsLeft--;
     return this.#opening.connection;
+  }
+
+  #openForUpgrade(): void {
+    this.#open(false).catch(ignore);
   }
 
   /** No call waits for it. A server that has no use for HTTP/1.1 is not asked again. */

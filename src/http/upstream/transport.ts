@@ -22,6 +22,8 @@ export interface Transport {
   readonly handler: Handler;
   /** From now on, every connection passes `check` before it carries a call. */
   checkConnections(check: ConnectionCheck): void;
+  /** From now on a connection stands ready for an upgrade. */
+  expectUpgrades(): void;
   /** Connections made so far take no new request. */
   retire(): void;
   close(): Promise<void>;
@@ -100,6 +102,7 @@ export function createTransport(server: ServerUrl, connect: Connect): Transport 
           ),
         ),
       ),
+    expectUpgrades: () => pool.expectUpgrades(),
     retire: () => pool.retire(),
     close: async () => pool.close(),
   };

@@ -2,7 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Call, CallKind, WatchFailure } from '../../kube/call.js';
 import type { WriteDiff } from '../../kube/change.js';
 import type { UsedPermission } from '../../kube/permission.js';
-import type { Setup, Update } from './protocol.js';
+import { Connections } from './connections.js';
+import type { ConnectionList, Setup, Update } from './protocol.js';
 import { Timeline } from './timeline.js';
 import { currentSecond, Traffic } from './traffic.js';
 
@@ -15,6 +16,7 @@ interface Position {
   readonly second: number;
   readonly watchChanges: number;
   readonly permissions?: readonly UsedPermission[] | undefined;
+  readonly connections?: ConnectionList | undefined;
 }
 
 function parsePosition(text: string): Position | undefined {
@@ -24,6 +26,7 @@ function parsePosition(text: string): Position | undefined {
 
 /** Keeps what the page shows. Adding never waits for a page: each page reads at its own pace. */
 export class Feed {
+  readonly connections = new Connections();
   readonly #setup: Setup;
   readonly #permissions: () => readonly UsedPermission[];
   readonly #timeline = new Timeline();
@@ -83,6 +86,7 @@ export class Feed {
       if (!hasEntries && !hasOtherWatches && !isDue) return undefined;
       // Working them out takes a while, so once a second will do.
       const permissions = sent && !isDue ? sent.permissions : this.#permissions();
+      const connections = sent && !isDue ? sent.connections : this.connections.list();
       const update: Update = {
         setup: sent ? undefined : this.#setup,
         entries: hasEntries ? this.#timeline.after(sent?.serial ?? 0) : [],
@@ -90,8 +94,9 @@ export class Feed {
         traffic: isDue ? this.#traffic.before(second) : undefined,
         watches: hasOtherWatches ? [...this.#watches] : undefined,
         permissions: isDeepStrictEqual(permissions, sent?.permissions) ? undefined : permissions,
+        connections: isDeepStrictEqual(connections, sent?.connections) ? undefined : connections,
       };
-      sent = { serial: this.#serial, second, watchChanges: this.#watchChanges, permissions };
+      sent = { serial: this.#serial, second, watchChanges: this.#watchChanges, permissions, connections };
       return { update, position: [this.#serial, second, this.#watchChanges].join('-') };
     };
   }

@@ -56,6 +56,26 @@ export interface Second {
   slowestMs: number;
 }
 
+export interface ConnectionRow {
+  readonly id: number;
+  readonly time: string;
+  readonly direction: 'out' | 'in';
+  readonly destination: string;
+  readonly ledTo: string | undefined;
+  /** To the destination, and from it. Nothing if it was refused. */
+  readonly bytes?: { readonly sent: number; readonly received: number };
+  /** Nothing while it is open. */
+  readonly durationMs?: number;
+  readonly error?: string;
+}
+
+export interface ConnectionList {
+  /** How many there have been, kept or not. */
+  readonly count: number;
+  /** The open ones first, and then the newest. */
+  readonly rows: readonly ConnectionRow[];
+}
+
 /** Parts that have not changed are left out. */
 export interface Update {
   /** Comes first for each page, and all that is still kept comes with it. */
@@ -67,6 +87,7 @@ export interface Update {
   readonly traffic?: readonly Second[] | undefined;
   readonly watches?: readonly Call[] | undefined;
   readonly permissions?: readonly UsedPermission[] | undefined;
+  readonly connections?: ConnectionList | undefined;
 }
 
 export const hasFailed = ({ status }: Call): boolean => status === 0 || status >= 400;

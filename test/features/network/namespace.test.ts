@@ -20,6 +20,7 @@ route add local 172.30.0.0/16 dev lo
 route add local 2001:db8:2::/64 dev lo
 END
 echo 0 > /proc/sys/net/ipv4/ip_unprivileged_port_start
+echo 1 > /proc/sys/net/ipv6/ip_nonlocal_bind
 mount --bind "$0" /etc/resolv.conf
 exec unshare --map-user=1000 --map-group=1000 "$@"
 `;

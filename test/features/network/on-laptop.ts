@@ -1,26 +1,27 @@
 // Run by namespace.test.ts, inside a network namespace of its own.
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { createServer } from 'node:net';
+import { writeFileSync } from 'node:fs';
+import { connect, createServer, isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
+import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
+import * as dns from 'dns-packet';
 import { poll } from '../../../src/base/waiting.js';
-import {
-  NO_SUCH_NAME,
-  readQuestion,
-  writeAnswer,
-} from '../../../src/features/network/namespace/dns-messages.js';
 import { type RunningOperator, startOperator } from '../../../src/index.js';
 import { type OpenSandbox, openSandbox } from '../../../src/sandbox/open.js';
+import { launch } from '../../../src/session/launch.js';
+import { planOperator } from '../../../src/session/operator.js';
 import { CORE, podOf } from '../../sandbox/node/support.js';
 import { clientOf } from '../../sandbox/support.js';
 import { afterRun, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { keptLog } from '../../support/log.js';
-import { runCli } from '../../support/processes.js';
+import { runCli, startCli } from '../../support/processes.js';
 import { addPod, addService, type Client, GREETER, untilReady } from './support.js';
 
 const PROBE = fileURLToPath(new URL('probe.mjs', import.meta.url));
+const NO_SUCH_NAME = 3;
 const REFUSED = 'connect ECONNREFUSED';
 const REDIS = `exec redis-server --bind 127.0.0.1 --port $KDEVPROXY_PORT_6379 --save ''`;
 
@@ -38,7 +39,7 @@ async function serve(host: string, port: number, words: string) {
 }
 
 async function serveDatagrams(host: string, port: number, answer: (datagram: Buffer) => Buffer | string) {
-  const socket = createSocket('udp4', (datagram, from) =>
+  const socket = createSocket(isIPv6(host) ? 'udp6' : 'udp4', (datagram, from) =>
     socket.send(answer(datagram), from.port, from.address),
   );
   afterRun(() => socket.close());
@@ -56,17 +57,19 @@ describe('--cluster-network', function () {
     this.timeout(240_000);
     expect(networkInterfaces(), 'the laptop of namespace.test.ts').to.have.property('lan');
     await serveDatagrams('203.0.113.53', 53, (query) => {
-      const question = readQuestion(query);
-      askedOutside.push(question.name);
-      return writeAnswer(
-        question,
-        question.name === 'wiki.office.test' ? { addresses: ['203.0.113.7'] } : NO_SUCH_NAME,
-      );
+      const { id, questions } = dns.decode(query);
+      const { name, type } = questions![0]!;
+      askedOutside.push(name);
+      if (name !== 'wiki.office.test')
+        return dns.encode({ type: 'response', id, questions, flags: NO_SUCH_NAME });
+      const answers = type === 'A' ? [{ name, type, data: '203.0.113.7' }] : [];
+      return dns.encode({ type: 'response', id, questions, answers, flags: dns.RECURSION_AVAILABLE });
     });
     await serve('::', 7000, 'far away');
     await serve('127.0.0.1', 7001, 'a mock');
     await serveDatagrams('127.0.0.1', 8125, (datagram) => `near ${String(datagram)}`);
     await serveDatagrams('203.0.113.7', 8126, (datagram) => `far ${String(datagram)}`);
+    await serveDatagrams('2001:db8:2::7', 8126, (datagram) => `far ${String(datagram)}`);
 
     sandbox = await openSandbox({ pods: [{ run: GREETER, ports: { 4567: 7001 } }] });
     client = clientOf(sandbox);
@@ -143,10 +146,27 @@ describe('--cluster-network', function () {
     for (const host of ['wiki', 'wiki.office.test', '172.30.1.1', '2001:db8:2::7', '192.0.2.10', '::1'])
       expect(await ask('dial', host, 7000), host).to.equal('far away');
     expect(await ask('dial', 'localhost', 7001)).to.equal('a mock');
-    for (const host of ['203.0.113.7', '127.0.0.1'])
+    for (const host of ['203.0.113.7', '2001:db8:2::7', '127.0.0.1'])
       expect(await ask('dial', host, 7002), host).to.equal(REFUSED);
     expect(await ask('datagram', '127.0.0.1', 8125)).to.equal('near ping');
     expect(await ask('datagram', '203.0.113.7', 8126)).to.equal('far ping');
+  });
+
+  it('carries UDP from a socket that is not connected, of any length, and refuses it to the cluster', async () => {
+    for (const host of ['203.0.113.7', '2001:db8:2::7'])
+      for (const words of ['odd', 'even', 'x'.repeat(20_000)])
+        expect(await ask('sendTo', host, 8126, words)).to.equal(`far ${words} from ${host} 8126`);
+    for (const host of ['203.0.113.7', addresses.service])
+      expect(await ask('datagram', host, 8127), host).to.equal('recvmsg ECONNREFUSED');
+    expect(log.warnings.at(-1)).to.match(/^cannot send UDP to \S+:8127 in the cluster/);
+  });
+
+  it('refuses a destination as soon as it has gone, and delivers a long stream whole', async () => {
+    const server = createServer({ allowHalfOpen: true }, (socket) => socket.pipe(socket));
+    await once(server.listen(7004, '203.0.113.7'), 'listening');
+    expect(await ask('echo', '203.0.113.7', 7004, 30e6)).to.equal(30e6);
+    await once(server.close(), 'close');
+    expect(await ask('dial', '203.0.113.7', 7004)).to.equal(REFUSED);
   });
 
   it('opens many destinations at once', async () => {
@@ -156,10 +176,32 @@ describe('--cluster-network', function () {
     );
   });
 
-  it('reaches a local server that was started after it', async () => {
-    await serve('127.0.0.1', 7003, 'new');
-    const isReached = async () => (await ask('dial', '127.0.0.1', 7003)) === 'new';
-    expect(await poll(isReached, { pauseMs: 20, timeoutMs: 20_000 })).to.equal(true);
+  it('has a new port on the other side before the word of it arrives', async () => {
+    for (let port = 7010; port < 7030; port += 2) {
+      await serve('127.0.0.1', port, 'new');
+      expect(await ask('dial', '127.0.0.1', port)).to.equal('new');
+      expect(await text(connect(await ask('serve', port + 1, 'own'), '127.0.0.1'))).to.equal('own');
+    }
+  });
+
+  it("lets the laptop reach the child's UDP port", async () => {
+    const socket = closeAfterTest(createSocket('udp4'));
+    socket.send('ping', await ask('serve', 7946, 'gossip'), '127.0.0.1');
+    expect(String((await once(socket, 'message'))[0])).to.equal('gossip');
+  });
+
+  it('runs beside a copy of itself with private ports, of which one leads in', async () => {
+    const options = { kubeconfig: sandbox.kubeconfigPath, clusterNetwork: true };
+    const hooks = { privatePorts: new Map([[8080, 7100]]) };
+    const planned = await planOperator([process.execPath, PROBE, '8080'], options, hooks);
+    const copy = await launch({ ...planned, awaitsGoodBuild: false });
+    closeAfterTest(copy.operator);
+    expect((await untilUp(askAt(7100))).pid).not.to.equal((await ask('self')).pid);
+    expect(copy.proxy.shared.networking?.hasNamespace()).to.equal(true);
+    expect(await askAt(7100)('dial', 'web', 80)).to.equal('web');
+    expect(await askAt(7100)('dial', 'localhost', 7001)).to.equal('a mock');
+    await askAt(7100)('serve', 7101, 'private');
+    expect(await ask('dial', '127.0.0.1', 7101)).to.equal(REFUSED);
   });
 
   it('leaves the child its user and its folder, and its port on every address', async () => {
@@ -191,6 +233,19 @@ describe('--cluster-network', function () {
     );
     expect(await askAt(8082)('dial', 'web', 80)).to.equal('web');
     expect(await askAt(8082)('self')).to.include({ uid: 1000, cwd: process.cwd() });
+  });
+
+  it('comes on, with a restart, when a save gives the rules a port', async function () {
+    this.timeout(240_000);
+    const cwd = tempFolder({ 'kdevproxy.yaml': 'pods: [{ logs: hello }]', source: '' });
+    const script =
+      'grep -q default.svc /etc/resolv.conf && echo network on || echo network off; exec sleep 200';
+    const cli = startCli(['run', '--sandbox', '--watch', 'source', '--', 'sh', '-c', script], {
+      cwd,
+    });
+    await cli.waitFor(/^network off/m);
+    writeFileSync(`${cwd}/kdevproxy.yaml`, 'pods: [{ ports: { 80: 7001 } }]');
+    await cli.waitFor(/^network on/m);
   });
 
   it('is on by itself in a sandbox with a process, where redis-cli reaches a real Redis', async function () {

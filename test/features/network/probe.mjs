@@ -4,8 +4,8 @@ import { lookup, resolveSrv } from 'node:dns/promises';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { connect, isIPv6 } from 'node:net';
-import { json, text } from 'node:stream/consumers';
+import { connect, createServer as createTcpServer, isIPv6 } from 'node:net';
+import { buffer, json, text } from 'node:stream/consumers';
 
 const deeds = {
   async dial(host, port) {
@@ -17,6 +17,24 @@ const deeds = {
     const socket = createSocket(isIPv6(host) ? 'udp6' : 'udp4');
     socket.connect(port, host, () => socket.send('ping'));
     return String((await once(socket, 'message').finally(() => socket.close()))[0]);
+  },
+  /** As statsd's and NTP's clients do, from a socket that is not connected. Gives the answer and its sender. */
+  async sendTo(host, port, words) {
+    const socket = createSocket(isIPv6(host) ? 'udp6' : 'udp4');
+    socket.send(words, port, host);
+    const [answer, from] = await once(socket, 'message').finally(() => socket.close());
+    return `${answer} from ${from.address} ${from.port}`;
+  },
+  /** Opens a TCP and a UDP port that answer with these words. */
+  async serve(port, words) {
+    const socket = createSocket('udp4', (_, from) => socket.send(words, from.port, from.address));
+    const server = createTcpServer((caller) => caller.end(words));
+    await Promise.all([socket.bind(port), server.listen(port)].map((each) => once(each, 'listening')));
+    return port;
+  },
+  /** Gives how many bytes came back. */
+  async echo(host, port, bytes) {
+    return (await buffer(connect(port, host).end(Buffer.alloc(bytes)))).length;
   },
   lookup: async (name) => (await lookup(name, { all: true })).map(({ address }) => address).toSorted(),
   servers: async (name) => (await resolveSrv(name)).map((each) => `${each.name}:${each.port}`).toSorted(),

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import { expect } from 'chai';
+import { poll } from '../../../src/base/waiting.js';
 import { createTransport } from '../../../src/http/upstream/transport.js';
 import { readBody } from '../../../src/kube/body.js';
 import type { ApiRequest } from '../../../src/kube/handler.js';
@@ -22,16 +23,31 @@ async function serving(answer: (socket: Socket) => unknown) {
     const socket = connect(port, '127.0.0.1');
     return once(socket, 'connect').then(() => socket);
   };
-  const { handler } = closeAfterTest(createTransport({ origin: 'http://server', basePath: '' }, open));
-  const call = (method = 'GET', rest: Partial<ApiRequest> = {}) => send(handler, method, '/', rest);
+  const transport = closeAfterTest(createTransport({ origin: 'http://server', basePath: '' }, open));
+  const call = (method = 'GET', rest: Partial<ApiRequest> = {}) => send(transport.handler, method, '/', rest);
   const outcome = (...what: Parameters<typeof call>) =>
     call(...what)
       .then(async ({ status, body }) => `${status} ${String(await readBody(body))}`)
       .catch(() => 'failed');
-  return { call, outcome, sockets };
+  return { call, outcome, sockets, transport };
 }
 
 describe('an HTTP/1.1 connection', () => {
+  it('stands ready for each upgrade, once those are expected', async () => {
+    const { call, sockets, transport } = await serving((socket) =>
+      socket.write('HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n'),
+    );
+    let checked = 0;
+    transport.checkConnections(async () => void (checked += 1));
+    transport.expectUpgrades();
+    for (const index of [0, 1]) {
+      await poll(() => checked > index && sockets[index], { pauseMs: 5 });
+      expect(sockets[index]!.bytesRead).to.equal(0);
+      (await call('POST', { upgrade: 'x' })).tunnel!.destroy();
+      expect(sockets[index]!.bytesRead).to.be.above(0);
+    }
+  });
+
   for (const [what, bytes, expected] of [
     ['a body that ends with the connection', `${OK}\r\nhello`, '200 hello'],
     ['early hints', `HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n${HELLO}`, '200 hello'],

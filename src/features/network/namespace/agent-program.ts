@@ -1,8 +1,6 @@
 // Node cannot enter a network namespace, so this program lives in one and hands its parent the sockets.
 import type { SendHandle } from 'node:child_process';
-import { createSocket } from 'node:dgram';
-import { once } from 'node:events';
-import { isIPv4, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { type Closable, type Order, OWN_SIDE, type Report } from './side.js';
 
 const listeners = new Map<number, Closable>();
@@ -18,11 +16,7 @@ async function obey(order: Order): Promise<unknown> {
     case 'connect':
       return report({ id }, await OWN_SIDE.connect(order));
     case 'bind': {
-      const socket = createSocket({ type: isIPv4(order.host) ? 'udp4' : 'udp6', ipv6Only: order.ipv6Only });
-      await once(socket.bind(order.port, order.host), 'listening').catch((error: unknown) => {
-        socket.close();
-        throw error;
-      });
+      const socket = await OWN_SIDE.bindUdp(order);
       return report({ id }, socket, () => socket.close());
     }
     case 'listen':

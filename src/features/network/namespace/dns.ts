@@ -2,18 +2,20 @@
 import { createSocket, type Socket as UdpSocket } from 'node:dgram';
 import { lookup, Resolver } from 'node:dns/promises';
 import { once } from 'node:events';
-import { connect, isIP, isIPv4, type Socket } from 'node:net';
+import { connect, isIP, isIPv4, isIPv6, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import * as dns from 'dns-packet';
 import type { Address } from '../../../base/address.js';
 import { ignore } from '../../../base/ignore.js';
 import { addressOf } from '../../../cluster/routes/dial.js';
 import { isClusterOnly, type Records } from '../names.js';
-import { FAILED, MAX_UDP_BYTES, NO_SUCH_NAME, readQuestion, shorts, writeAnswer } from './dns-messages.js';
 
 const SERVER_MS = 2000;
 /** `example.com` could be a Service, but must still be found while the cluster does not answer. */
 const CLUSTER_MS = 1500;
 const MAX_ALIASES = 5;
+const MAX_UDP_BYTES = 512;
+const [FAILED, NO_SUCH_NAME] = [2, 3];
 
 export type Resolve = (name: string) => Promise<Records | undefined>;
 
@@ -37,7 +39,8 @@ function onMessages(socket: Socket, hear: (message: Buffer) => void): Socket {
   });
 }
 
-const withLength = (message: Buffer) => Buffer.concat([shorts(message.length), message]);
+const withLength = (message: Buffer) =>
+  Buffer.concat([Buffer.of(message.length >> 8, message.length), message]);
 
 async function ask({ host, port }: Address, query: Buffer, isTcp: boolean): Promise<Buffer | undefined> {
   const socket = isTcp ? connect(port, host) : createSocket(isIPv4(host) ? 'udp4' : 'udp6');
@@ -51,6 +54,23 @@ async function ask({ host, port }: Address, query: Buffer, isTcp: boolean): Prom
     if ('write' in socket) socket.destroy();
     else socket.close();
   }
+}
+
+/** None may be cached, since Services come and go. */
+function answersTo({ name, type }: dns.Question, { addresses = [], servers = [] }: Records): dns.Answer[] {
+  if (type === 'A' || type === 'AAAA')
+    return addresses.filter(type === 'A' ? isIPv4 : isIPv6).map((data) => ({ name, type, data, ttl: 0 }));
+  if (type !== 'SRV') return [];
+  return servers.map(({ host, port }) => ({ name, type, data: { target: host, port, weight: 100 }, ttl: 0 }));
+}
+
+/** `found` may be an error's code. */
+function reply({ id, questions }: dns.Packet, found: Records | number, isTcp: boolean): Buffer {
+  const ours = dns.AUTHORITATIVE_ANSWER | dns.RECURSION_DESIRED | dns.RECURSION_AVAILABLE;
+  const message = (flags: number, answers: dns.Answer[] = []) =>
+    dns.encode({ type: 'response', id, flags: ours | flags, questions, answers });
+  const whole = typeof found === 'number' ? message(found) : message(0, answersTo(questions![0]!, found));
+  return isTcp || whole.length <= MAX_UDP_BYTES ? whole : message(dns.TRUNCATED_RESPONSE);
 }
 
 export class NameServer {
@@ -81,19 +101,19 @@ export class NameServer {
   }
 
   async #answer(query: Buffer, isTcp: boolean): Promise<Buffer> {
-    const question = readQuestion(query);
-    const isOurs = isClusterOnly(question.name);
-    const finding = this.#find(question.name).catch(() => FAILED);
+    const asked = dns.decode(query);
+    const { name } = asked.questions![0]!;
+    const isOurs = isClusterOnly(name);
+    const finding = this.#find(name).catch(() => FAILED);
     const found = await (isOurs
       ? finding
       : Promise.race([finding, sleep(CLUSTER_MS, undefined, { ref: false })]));
-    if (found || isOurs)
-      return writeAnswer(question, found ?? NO_SUCH_NAME, isTcp ? undefined : MAX_UDP_BYTES);
+    if (found || isOurs) return reply(asked, found ?? NO_SUCH_NAME, isTcp);
     for (const server of this.#servers()) {
       const answer = await ask(server, query, isTcp).catch(ignore);
       if (answer) return answer;
     }
-    return writeAnswer(question, FAILED);
+    return reply(asked, FAILED, isTcp);
   }
 
   async #find(name: string, aliases = 0): Promise<Records | undefined> {

@@ -1,166 +1,132 @@
-import type { Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Address } from '../../../base/address.js';
+import type { Socket as UdpSocket } from 'node:dgram';
+import { isIPv4, type Socket } from 'node:net';
+import { type Address, formatAddress } from '../../../base/address.js';
 import { ignore } from '../../../base/ignore.js';
-import { Turns } from '../../../base/turns.js';
+import { OpenSockets } from '../../../base/loopback.js';
+import { waitAtMost } from '../../../base/waiting.js';
 import type { Dial } from '../dialer.js';
-import { relay } from '../relay.js';
-import type { Agent } from './agent.js';
-import { relayDatagrams } from './datagrams.js';
-import type { Routes } from './routes.js';
-import { type Closable, OWN_SIDE } from './side.js';
-import { keyOf, peersOf, type Port } from './socket-table.js';
+import { join } from '../relay.js';
+import { Datagrams, keyOfFlow } from './datagrams.js';
+import { Packet } from './packets.js';
+import { type Routes, TRAP } from './routes.js';
+import { OWN_SIDE, type Side } from './side.js';
 
-/** A host that never answers must not hold up the others. A packet that is let go too early is lost, and sent again. */
-const HOLD_MS = 3000;
-/** How long a destination stays open after its last connection. */
-const LINGER_MS = 3000;
-const SWEEP_MS = 1000;
-
-interface Destination {
-  readonly address: Port;
-  state: 'deciding' | 'open' | 'refused' | 'told';
-  /** Resolves when it is decided, or when others should wait for it no longer. */
-  held: Promise<unknown>;
-  readonly callers: Set<Socket>;
-  usedAt: number;
-  isAnswered?: boolean;
-  listener?: Closable | undefined;
-  /** The connection that showed it to be open. The first caller gets it. */
-  first?: Duplex | undefined;
-}
-
-async function shut({ first, listener }: Destination): Promise<void> {
-  await listener?.close();
-  first?.destroy();
-}
+/** The handshake is within this machine. A caller who has not finished it by then has given up. */
+const HANDSHAKE_MS = 5000;
+/** Packets wait here while our thread is busy. Linux may grant less. */
+const QUEUE_BYTES = 4 * 1024 * 1024;
 
 export interface GateParts {
-  readonly child: Agent;
-  readonly gateway: Agent;
+  /** Our end of the trap. */
+  readonly trap: UdpSocket;
+  readonly gateway: Side;
   readonly routes: Routes;
   /** Nothing for an address outside the cluster. */
   readonly route: (address: Address) => Promise<Dial | undefined>;
+  readonly warn: (message: string) => void;
 }
 
-/** Decides on each destination while the child's first packet waits, so that a refusal is a real one. */
+/** Connects to each destination while the child's first packet waits, so that a refusal is a real one. */
 export class Gate {
   readonly #parts: GateParts;
-  readonly #destinations = new Map<string, Destination>();
-  readonly #sweeps = setInterval(() => this.#sweep(), SWEEP_MS).unref();
-  readonly #sweeping = new Turns();
+  /** Connections that are being made, each with what takes its caller once it is let in. */
+  readonly #opening = new Map<string, (caller: Socket) => void>();
+  /** In the gateway, one for each port that was ever dialled. Only those whom we let in get there. */
+  readonly #listeners = new Map<string, Promise<unknown>>();
+  readonly #callers = new OpenSockets();
+  readonly #datagrams = new Datagrams(OWN_SIDE);
   #isClosed = false;
 
   constructor(parts: GateParts) {
     this.#parts = parts;
-  }
-
-  /** Packets wait for this neighbour. */
-  async admit(hop: string): Promise<void> {
-    const { child, routes } = this.#parts;
-    await routes.holdAnew();
-    const peers = (await peersOf(child.pid)).filter(({ host }) => routes.leadsOut(host));
-    await this.#sweeping.over;
-    const waiting = peers.map((address) => this.#destinationAt(address));
-    await Promise.all(waiting.map(({ held }) => held));
-    for (const each of waiting) if (each.state === 'refused') each.state = 'told';
-    await routes.release(hop);
-  }
-
-  /** The cluster has changed, so what is not in use is decided anew. */
-  reconsider(): void {
-    for (const each of this.#destinations.values())
-      if (!each.first || each.first.destroyed) each.usedAt = -Infinity;
-    this.#sweep();
+    parts.trap.setRecvBufferSize(QUEUE_BYTES);
+    parts.trap.on('error', ignore).on('message', (frame) => {
+      const packet = Packet.in(frame);
+      if (packet?.opensConnection) void this.#open(packet);
+      // The last packets of a connection may come when its rule has gone.
+      else if (packet?.isTcp) this.#send(packet.onward());
+      else if (packet) this.#passDatagram(packet);
+    });
   }
 
   close(): void {
     this.#isClosed = true;
-    clearInterval(this.#sweeps);
-    for (const destination of this.#destinations.values()) {
-      for (const caller of destination.callers) caller.destroy();
-      void shut(destination);
-    }
-    this.#destinations.clear();
+    this.#callers.cut();
+    this.#datagrams.close();
   }
 
-  #destinationAt(address: Port): Destination {
-    const key = keyOf(address);
-    const known = this.#destinations.get(key);
-    if (known && known.state !== 'told') return known;
-    const destination = known ?? {
-      address,
-      state: 'deciding',
-      held: Promise.resolve(),
-      callers: new Set(),
-      usedAt: 0,
+  #send(frame: Buffer): void {
+    const { trap } = this.#parts;
+    if (!this.#isClosed) trap.send(frame, trap.address().port, TRAP.gateways, ignore);
+  }
+
+  async #open(packet: Packet): Promise<void> {
+    const [{ destination }, key] = [packet, keyOfFlow(packet)];
+    // Linux sends the first packet again while it waits.
+    if (this.#opening.has(key)) return;
+    this.#opening.set(key, (caller) => caller.destroy());
+    try {
+      const [dial] = await Promise.all([this.#parts.route(destination), this.#listenFor(destination)]);
+      const far = await (dial ? dial() : OWN_SIDE.connect(destination));
+      const caller = await this.#letIn(packet, key);
+      if (caller) join(caller, far);
+      else far.destroy();
+    } catch {
+      this.#send(packet.refusal());
+    } finally {
+      this.#opening.delete(key);
+    }
+  }
+
+  async #letIn(packet: Packet, key: string): Promise<Socket | undefined> {
+    const bypass = (action: 'add' | 'del') =>
+      this.#parts.routes.bypass(action, packet.source, packet.destination).catch(ignore);
+    const accepted = new Promise<Socket>((resolve) => this.#opening.set(key, resolve));
+    await bypass('add');
+    this.#send(packet.onward());
+    let caller: Socket | undefined;
+    if (!this.#isClosed)
+      await waitAtMost(
+        HANDSHAKE_MS,
+        accepted.then((socket) => (caller = socket)),
+      );
+    if (caller) this.#callers.add(caller.once('close', () => void bypass('del')));
+    else await bypass('del');
+    return caller;
+  }
+
+  #listenFor({ host, port }: Address): Promise<unknown> {
+    const anywhere = isIPv4(host) ? { host: '0.0.0.0', port } : { host: '::', port, ipv6Only: true };
+    const key = formatAddress(anywhere);
+    if (!this.#listeners.has(key)) {
+      const listening = this.#parts.gateway.listen(anywhere, (caller) => this.#accept(caller));
+      listening.catch(() => this.#listeners.delete(key));
+      this.#listeners.set(key, listening);
+    }
+    return this.#listeners.get(key)!;
+  }
+
+  #accept(caller: Socket): void {
+    const { remoteAddress = '', remotePort = 0, localAddress = '', localPort = 0 } = caller;
+    const source = { host: remoteAddress, port: remotePort };
+    const take = this.#opening.get(
+      keyOfFlow({ source, destination: { host: localAddress, port: localPort } }),
+    );
+    if (take) take(caller);
+    else caller.destroy();
+  }
+
+  #passDatagram(packet: Packet): void {
+    const { route, warn } = this.#parts;
+    const { source, destination, datagram } = packet;
+    // Nothing listens for it in the gateway, which tells the sender so.
+    const refuse = () => this.#send(packet.onward());
+    const isOutside = async () => {
+      if (!(await route(destination))) return true;
+      warn(`cannot send UDP to ${formatAddress(destination)} in the cluster: port-forward carries only TCP`);
+      return false;
     };
-    destination.state = 'deciding';
-    destination.held = Promise.race([this.#decide(destination), sleep(HOLD_MS, undefined, { ref: false })]);
-    this.#destinations.set(key, destination);
-    return destination;
-  }
-
-  /** Port-forward carries no UDP. */
-  async #listenFor(destination: Destination): Promise<Closable | undefined> {
-    const { gateway, route } = this.#parts;
-    const { address } = destination;
-    const inCluster = await route(address);
-    if (address.protocol === 'udp')
-      return inCluster ? undefined : relayDatagrams(await gateway.bindUdp(address), address);
-    const dial = inCluster ?? (() => OWN_SIDE.connect(address));
-    destination.first = await dial();
-    return gateway.listen(address, (caller) => this.#accept(destination, caller, dial));
-  }
-
-  async #decide(destination: Destination): Promise<void> {
-    const { routes } = this.#parts;
-    const { address } = destination;
-    destination.listener = await this.#listenFor(destination).catch(() => undefined);
-    if (this.#isClosed || !destination.listener) await shut(destination);
-    if (!destination.isAnswered) await routes.answer('add', address).catch(ignore);
-    if (destination.listener) await routes.pass('add', address).catch(ignore);
-    destination.isAnswered = true;
-    destination.usedAt = performance.now();
-    destination.state = destination.listener ? 'open' : 'refused';
-  }
-
-  #accept(destination: Destination, caller: Socket, dial: Dial): void {
-    const { first, callers } = destination;
-    destination.first = undefined;
-    callers.add(caller.on('close', () => callers.delete(caller)));
-    destination.usedAt = performance.now();
-    relay(caller, async () => {
-      try {
-        // One that has failed meanwhile would look like a clean end.
-        return first && !(first.errored && first.readableLength === 0) ? first : await dial();
-      } catch (error) {
-        destination.usedAt = -Infinity;
-        throw error;
-      }
-    });
-  }
-
-  #sweep(): void {
-    this.#sweeping.take(() => this.#forgetIdle()).catch(ignore);
-  }
-
-  async #forgetIdle(): Promise<void> {
-    const { child, routes } = this.#parts;
-    const isIdle = ({ state, callers, usedAt }: Destination) =>
-      state !== 'deciding' && callers.size === 0 && performance.now() - usedAt > LINGER_MS;
-    if (![...this.#destinations.values()].some(isIdle)) return;
-    // The kernel may still be delivering what we have written and closed.
-    const inUse = new Set((await peersOf(child.pid)).map(keyOf));
-    for (const [key, destination] of this.#destinations) {
-      if (inUse.has(key) || !isIdle(destination)) continue;
-      const { address, listener } = destination;
-      this.#destinations.delete(key);
-      // A connection that slips in now waits like a new one, and so gets its rules back.
-      if (listener) await routes.pass('del', address);
-      await routes.answer('del', address);
-      await shut(destination);
-    }
+    const answer = (bytes: Buffer) => this.#send(packet.answer(bytes));
+    this.#datagrams.send(datagram, { source, destination, mayPass: isOutside, answer, refuse });
   }
 }

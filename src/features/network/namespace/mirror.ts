@@ -1,101 +1,114 @@
 // A network namespace has a loopback of its own. So each port on one side gets a listener on the other that leads there.
-import { readFileSync } from 'node:fs';
 import { isIPv4, type Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { formatAddress } from '../../../base/address.js';
 import { attempt } from '../../../base/attempt.js';
 import { ignore } from '../../../base/ignore.js';
+import { OpenSockets } from '../../../base/loopback.js';
 import { Turns } from '../../../base/turns.js';
 import { isLoopback } from '../../../http/listener/filter.js';
 import { type Admit, onceAdmitted, relay } from '../relay.js';
-import type { Agent } from './agent.js';
-import { relayDatagrams } from './datagrams.js';
+import { Datagrams } from './datagrams.js';
 import { type Binding, type Closable, OWN_SIDE, type Side } from './side.js';
-import { keyOf, listenersOf, type Port, unmapped } from './socket-table.js';
+import { keyOf, type Port, SocketTables, unmapped } from './socket-table.js';
 
-/** Linux tells nobody of a new listener. Its count of sockets takes microseconds to read, and its table milliseconds. */
 const COUNT_MS = 20;
-/** The count stays the same when one socket takes the place of another. */
+/** The count of sockets stays the same when one takes the place of another. */
 const TABLE_MS = 1000;
 /** While sockets come and go, it rests this many times as long as it has worked. */
 const REST = 3;
 const LOOPBACK_FOR: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
-const countOf = ({ pid }: Side) =>
-  ['', '6'].map((family) =>
-    attempt(() =>
-      readFileSync(`/proc/${pid}/net/sockstat${family}`, 'latin1').match(/(TCP|UDP)6?: inuse \d+/g),
-    ),
-  );
+/** The ports of this machine that have led to a child of this process. A private child may need them for itself. */
+const published = new Set<string>();
 
-/** Listens on one side for the listeners of the other. */
-class Reflection {
-  readonly own = new Map<string, Closable>();
-  readonly #listen: (original: Port & Binding) => Promise<Closable>;
+/** A port on one side, and the number that it has on the other. */
+type Image = Port & Binding & { readonly originalPort: number };
 
-  constructor(listen: (original: Port & Binding) => Promise<Closable>) {
+/** One side's sockets, among them those that lead to the other side. */
+class Face {
+  readonly side: Side;
+  readonly tables: SocketTables;
+  readonly #images = new Map<string, Closable>();
+  readonly #listen: (image: Image) => Promise<Closable>;
+
+  constructor(side: Side, listen: (image: Image) => Promise<Closable>) {
+    this.side = side;
+    this.tables = new SocketTables(side.pid);
     this.#listen = listen;
   }
 
+  originals(): Image[] {
+    return this.tables.listeners
+      .filter((each) => !this.#images.has(keyOf(each)))
+      .map((each) => ({ ...each, originalPort: each.port }));
+  }
+
   /** Gives those whose port is taken on this side. */
-  async show(originals: readonly Port[]): Promise<Port[]> {
-    const wanted = new Map(originals.map((each) => [keyOf(each), each]));
-    const gone = [...this.own].filter(([key]) => !wanted.has(key));
-    for (const [key] of gone) this.own.delete(key);
+  async show(images: readonly Image[]): Promise<Image[]> {
+    const wanted = new Map(images.map((each) => [keyOf(each), each]));
+    const gone = [...this.#images].filter(([key]) => !wanted.has(key));
+    for (const [key] of gone) this.#images.delete(key);
     await Promise.all(gone.map(async ([, listener]) => listener.close()));
-    const taken: Port[] = [];
-    const openings = [...wanted].map(async ([key, original]) => {
-      if (this.own.has(key)) return;
+    // Or what we have just closed would pass for an original.
+    if (gone.length > 0) this.tables.forget();
+    const taken: Image[] = [];
+    const openings = [...wanted].map(async ([key, image]) => {
+      if (this.#images.has(key)) return;
       // The table does not tell whether `::` also takes IPv4. It cannot if another socket does.
       const ipv6Only =
-        original.host === '::' &&
-        originals.some((each) => isIPv4(each.host) && keyOf({ ...each, host: '::' }) === key);
-      await this.#listen({ ...original, ipv6Only })
-        .then((listener) => this.own.set(key, listener))
-        .catch(() => taken.push(original));
+        image.host === '::' &&
+        images.some((each) => isIPv4(each.host) && keyOf({ ...each, host: '::' }) === key);
+      await this.#listen({ ...image, ipv6Only })
+        .then((listener) => this.#images.set(key, listener))
+        .catch(() => taken.push(image));
     });
     await Promise.all(openings);
     return taken;
   }
 }
 
+async function leadDatagrams(image: Image, from: Side, to: Side): Promise<Closable> {
+  const [near, datagrams] = [await from.bindUdp(image), new Datagrams(to)];
+  const destination = { host: LOOPBACK_FOR[image.host] ?? image.host, port: image.originalPort };
+  near.on('error', ignore).on('message', (datagram, { address: host, port }) => {
+    // An answer may be on its way while the socket closes.
+    const answer = (bytes: Buffer) => attempt(() => near.send(bytes, port, host));
+    datagrams.send(datagram, { source: { host, port }, destination, answer });
+  });
+  return { close: () => (datagrams.close(), near.close()) };
+}
+
+/** Keeps a child's ports off this machine, but for those TCP ports that it maps to one of 127.0.0.1. */
+export type PrivatePorts = ReadonlyMap<number, number>;
+
 export interface MirrorParts {
-  readonly inside: Agent;
-  /** Our own listener in there, which nobody outside needs. */
-  readonly hidden: Port;
+  readonly inside: Side;
+  /** Our own sockets in there, which nobody outside needs. */
+  readonly hidden: readonly Port[];
+  readonly privatePorts: PrivatePorts | undefined;
   readonly admit: Admit;
   readonly warn: (message: string) => void;
 }
 
 export class Mirror {
   readonly #parts: MirrorParts;
-  readonly #inside: Reflection;
-  readonly #outside: Reflection;
-  readonly #callers = new Set<Socket>();
+  readonly #inside: Face;
+  readonly #outside: Face;
+  readonly #callers = new OpenSockets();
   readonly #turns = new Turns();
-  #seen = { counts: '', at: 0, tookMs: 0 };
+  #tookMs = 0;
+  #isComparing = false;
   #timer: NodeJS.Timeout | undefined;
   #isClosed = false;
 
   constructor(parts: MirrorParts) {
-    const { inside, admit } = (this.#parts = parts);
-    const dialling = (side: Side, caller: Socket, port: number) => {
-      const host = unmapped(caller.localAddress ?? '');
-      this.#callers.add(caller.on('close', () => this.#callers.delete(caller)));
-      return () => side.connect({ host, port });
-    };
-    this.#inside = new Reflection(async (original) => {
-      const { protocol, host, port } = original;
-      return protocol === 'udp'
-        ? relayDatagrams(await inside.bindUdp(original), { host: LOOPBACK_FOR[host] ?? host, port })
-        : inside.listen(original, (caller) => relay(caller, dialling(OWN_SIDE, caller, port)));
+    this.#parts = parts;
+    this.#inside = new Face(parts.inside, (image) => this.#lead(image, this.#inside, this.#outside));
+    this.#outside = new Face(OWN_SIDE, (image) => {
+      if (!parts.privatePorts) published.add(keyOf(image));
+      return this.#lead(image, this.#outside, this.#inside);
     });
-    this.#outside = new Reflection((original) =>
-      OWN_SIDE.listen(original, (caller) => {
-        const dial = dialling(inside, caller, original.port);
-        // Delve turns other users away, and would take us for the caller.
-        relay(caller, isLoopback(original.host) ? onceAdmitted(admit, caller, dial) : dial);
-      }),
-    );
     this.#keepUp();
   }
 
@@ -109,30 +122,69 @@ export class Mirror {
     clearTimeout(this.#timer);
     await this.#turns.over;
     await Promise.all([this.#outside.show([]), this.#inside.show([])]);
-    for (const caller of this.#callers) caller.destroy();
+    this.#callers.cut();
+  }
+
+  #lead(image: Image, from: Face, to: Face): Promise<Closable> {
+    if (image.protocol === 'udp') return leadDatagrams(image, from.side, to.side);
+    return from.side.listen(image, (caller) => {
+      this.#callers.add(caller);
+      const dial = async () => {
+        const far = await to.side.connect({
+          host: unmapped(caller.localAddress ?? ''),
+          port: image.originalPort,
+        });
+        this.#portsFirst(from, caller, far);
+        this.#portsFirst(to, far, caller);
+        return far;
+      };
+      // Delve turns other users away, and would take us for the caller.
+      const isGuarded = from === this.#outside && isLoopback(image.host);
+      relay(caller, isGuarded ? onceAdmitted(this.#parts.admit, caller, dial) : dial);
+    });
+  }
+
+  /** Bytes may tell of a new port, as a watch's event tells of a test's server. So they wait until it is there. */
+  #portsFirst({ tables }: Face, sender: Socket, receiver: Duplex): void {
+    sender.prependListener('data', () => {
+      if (receiver.writableCorked || (!this.#isComparing && tables.stale().length === 0)) return;
+      receiver.cork();
+      void this.sync(Infinity).then(() => receiver.uncork());
+    });
   }
 
   #keepUp(): void {
     if (this.#isClosed) return;
     const look = () => void this.sync(TABLE_MS).then(() => this.#keepUp());
-    this.#timer = setTimeout(look, Math.max(COUNT_MS, REST * this.#seen.tookMs)).unref();
+    this.#timer = setTimeout(look, Math.max(COUNT_MS, REST * this.#tookMs)).unref();
   }
 
   async #compare(maxAgeMs: number): Promise<void> {
-    const { inside, hidden, warn } = this.#parts;
-    const [counts, at] = [[inside, OWN_SIDE].map(countOf).join(), performance.now()];
-    this.#seen.tookMs = 0;
-    if (this.#isClosed || (counts === this.#seen.counts && at - this.#seen.at < maxAgeMs)) return;
-    const originalsOf = async ({ pid }: Side, { own }: Reflection) =>
-      (await listenersOf(pid)).filter((each) => !own.has(keyOf(each)));
-    const [childs, machines] = await Promise.all([
-      originalsOf(inside, this.#inside),
-      originalsOf(OWN_SIDE, this.#outside),
-    ]);
-    this.#seen = { counts, at, tookMs: performance.now() - at };
-    const shown = childs.filter((each) => each.protocol === 'tcp' && keyOf(each) !== keyOf(hidden));
-    const [taken] = await Promise.all([this.#outside.show(shown), this.#inside.show(machines)]);
-    for (const address of taken)
+    if (this.#isClosed) return;
+    const start = performance.now();
+    this.#isComparing = true;
+    try {
+      const faces = [this.#inside, this.#outside];
+      const areNew = await Promise.all(faces.map(({ tables }) => tables.refresh(maxAgeMs)));
+      if (areNew.includes(true)) await this.#reflect();
+    } finally {
+      [this.#isComparing, this.#tookMs] = [false, performance.now() - start];
+    }
+  }
+
+  async #reflect(): Promise<void> {
+    const { hidden, privatePorts, warn } = this.#parts;
+    const childs = this.#inside.originals().flatMap((each): Image[] => {
+      if (!privatePorts) return hidden.some((ours) => keyOf(ours) === keyOf(each)) ? [] : [each];
+      const port = each.protocol === 'tcp' && privatePorts.get(each.port);
+      return port ? [{ ...each, host: '127.0.0.1', port }] : [];
+    });
+    const machines = this.#outside
+      .originals()
+      .filter((each) => !(privatePorts && published.has(keyOf(each))));
+    const [taken] = await Promise.all([this.#outside.show(childs), this.#inside.show(machines)]);
+    // Every socket that sends UDP has a port too, which Linux chose and nobody misses.
+    for (const address of taken.filter(({ protocol }) => protocol === 'tcp'))
       warn(`the operator listens on ${formatAddress(address)}, but this machine cannot give it that port`);
   }
 }

@@ -3,10 +3,8 @@ import type { ChildProcess, StdioOptions } from 'node:child_process';
 import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { basename, join } from 'node:path';
-import { createInterface } from 'node:readline';
+import type { Address } from '../../../base/address.js';
 import { CleanupStack } from '../../../base/cleanup.js';
-import { explain } from '../../../base/errors.js';
-import { ignore } from '../../../base/ignore.js';
 import { onceEach } from '../../../base/logger.js';
 import { findProgram } from '../../../base/processes/programs.js';
 import { backToPwd, tryOut } from '../../../pod/bubblewrap.js';
@@ -17,18 +15,15 @@ import type { Admit } from '../relay.js';
 import { Agent, agentCommand } from './agent.js';
 import { lookupOrder, NameServer, resolverSettings } from './dns.js';
 import { Gate } from './gate.js';
-import { Mirror } from './mirror.js';
-import { Routes, type StartIp } from './routes.js';
+import { Mirror, type PrivatePorts } from './mirror.js';
+import { AS_ROUTER, Routes, type StartIp, TRAP } from './routes.js';
 
 /** systemd's own, so that names still work if systemd puts a new resolv.conf in the place of ours. */
-const NAME_SERVER = { protocol: 'tcp', host: '127.0.0.53', port: 53 } as const;
+const NAME_SERVER = { host: '127.0.0.53', port: 53 };
 const PATH = `${process.env['PATH'] ?? ''}:/usr/sbin:/sbin`;
 /** Takes pairs of a file and the path to show it at, and then a command. */
 const MOUNT_AND_RUN =
   'while [ "$1" != -- ]; do mount --bind "$1" "$2" || exit; shift 2; done; shift; exec "$@"';
-
-/** For IPv4 a route is enough. */
-const LISTEN_ANYWHERE = 'echo 1 > /proc/sys/net/ipv6/ip_nonlocal_bind; exec "$@"';
 
 export interface Namespace {
   /** It replaces the wrapper that the namespace was made in. */
@@ -42,6 +37,7 @@ export interface NamespaceParts {
   /** Where short names are looked up. */
   readonly namespace: string;
   readonly admit: Admit;
+  readonly privatePorts: PrivatePorts | undefined;
   readonly run: Run;
 }
 
@@ -108,7 +104,7 @@ async function makeNamespaces(around: readonly string[], parts: NamespaceParts, 
     ...writeNameSettings(parts),
     '--',
   );
-  const gateway = await startAgent(...enter(child), unshare, '--net', '/bin/sh', '-c', LISTEN_ANYWHERE, 'sh');
+  const gateway = await startAgent(...enter(child), unshare, '--net', '/bin/sh', '-c', AS_ROUTER, 'sh');
   const startIp: StartIp = (side, words) =>
     start(
       [...enter({ child, gateway }[side]), '/bin/sh', '-c', `exec "$0" ${words} 2>&1`, ip],
@@ -123,7 +119,6 @@ async function makeNamespaces(around: readonly string[], parts: NamespaceParts, 
   return {
     child,
     gateway,
-    monitor: createInterface({ input: startIp('child', 'monitor neigh').stdout! }),
     routes: new Routes(startIp, [...new Set(machinesAddresses())]),
     wrapper: [...enter(child), '--mount', '--', ...asUser, ...backToPwd()],
   };
@@ -131,40 +126,34 @@ async function makeNamespaces(around: readonly string[], parts: NamespaceParts, 
 
 /** `around` is the wrapper that the child has so far. Throws with the reason where this cannot work. */
 export function openNamespace(around: readonly string[], parts: NamespaceParts): Promise<Namespace> {
-  const { dialer, namespace, admit, run } = parts;
+  const { dialer, namespace, admit, privatePorts, run } = parts;
   return CleanupStack.guard(async (cleanup) => {
-    const { child, gateway, monitor, routes, wrapper } = await makeNamespaces(around, parts, cleanup);
-    await Promise.all([routes.build(gateway.pid), tryOut(wrapper)]);
+    const { child, gateway, routes, wrapper } = await makeNamespaces(around, parts, cleanup);
+    await Promise.all([routes.link(gateway.pid), tryOut(wrapper)]);
+    const trap = cleanup.use(await child.bindUdp({ host: TRAP.ours, port: 0 }));
+    const { port } = trap.address();
+    await routes.setTrap(port);
 
     const names = new NameServer((name) => dialer.resolve(name, namespace));
     names.serveUdp(cleanup.use(await child.bindUdp(NAME_SERVER)));
     await child.listen(NAME_SERVER, (socket) => names.serveTcp(socket));
 
-    const mirror = cleanup.use(
-      new Mirror({ inside: child, hidden: NAME_SERVER, admit, warn: onceEach(run.logger) }),
-    );
-    const gate = new Gate({
-      child,
-      gateway,
-      routes,
-      async route(address) {
-        // A sandbox's Pod may lead to a port that the child has only just opened.
-        const [dial] = await Promise.all([
-          dialer.route(address, namespace),
-          run.isSandbox && mirror.sync(Infinity),
-        ]);
-        return dial;
-      },
-    });
-    const reconsider = () => gate.reconsider();
-    cleanup.use(gate);
-    dialer.directory.on('change', reconsider);
-    cleanup.defer(() => dialer.directory.off('change', reconsider));
-    monitor.on('error', ignore).on('line', (line) => {
-      const [, hop] = /^miss (\S+)/.exec(line) ?? [];
-      if (hop)
-        gate.admit(hop).catch((error: unknown) => run.logger.debug(`--cluster-network: ${explain(error)}`));
-    });
+    const hidden = [
+      { protocol: 'tcp', ...NAME_SERVER },
+      { protocol: 'udp', ...NAME_SERVER },
+      { protocol: 'udp', host: TRAP.ours, port },
+    ] as const;
+    const warn = onceEach(run.logger);
+    const mirror = cleanup.use(new Mirror({ inside: child, hidden, privatePorts, admit, warn }));
+    async function route(address: Address) {
+      // The address may lead back to a port that the child has only just opened, as a sandbox's Pod can.
+      const [dial] = await Promise.all([
+        dialer.route(address, namespace),
+        run.isSandbox && mirror.sync(Infinity),
+      ]);
+      return dial;
+    }
+    cleanup.use(new Gate({ trap, gateway, routes, route, warn }));
     return { wrapper, syncPorts: () => mirror.sync(), close: () => cleanup.close() };
   });
 }

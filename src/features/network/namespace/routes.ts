@@ -1,18 +1,28 @@
 // The child's namespace is joined to a second one, the gateway, where we can listen on any address and port without
-// taking that port from the child. A packet for a new destination is routed to a neighbour that does not exist.
-// Linux keeps it while it asks us where that neighbour is, which gives us the time to prepare for it.
+// taking that port from the child. What the gateway has no rule for it routes into the trap, a VXLAN device whose far
+// end is a UDP socket of ours. Unlike a TUN device, that needs no file in /dev and no call that Node lacks.
 import type { ChildProcess } from 'node:child_process';
 import { isIPv4 } from 'node:net';
 import { createInterface } from 'node:readline';
+import type { Address } from '../../../base/address.js';
 import { ignore } from '../../../base/ignore.js';
 import { Turns } from '../../../base/turns.js';
-import { isLoopback } from '../../../http/listener/filter.js';
-import type { Port } from './socket-table.js';
+import { TRAP_ID, TRAP_MAC } from './packets.js';
 
 const [GATEWAY_MAC, CHILD_MAC] = ['02:00:00:00:00:01', '02:00:00:00:00:02'];
-const [GATEWAY, CHILD, FIRST_HOP, HOPS] = [1, 2, 3, 250];
-const IPV4 = { flag: '-4', table: 'arp_cache', neighbour: (number: number) => `169.254.77.${number}` };
-const IPV6 = { flag: '-6', table: 'ndisc_cache', neighbour: (number: number) => `fe80::77:${number}` };
+const IPV4 = { flag: '-4', gatewayAt: '169.254.77.1', childAt: '169.254.77.2' };
+const IPV6 = { flag: '-6', gatewayAt: 'fe80::77:1', childAt: 'fe80::77:2' };
+/** No datagram is split, and a whole packet still fits into one of VXLAN's. */
+const [PACKET_BYTES, LINK_BYTES] = [65_000, 65_535];
+
+/** Our end of the trap is in the child's namespace: Linux sends no VXLAN to a plain socket of the device's own. */
+export const TRAP = { ours: IPV4.childAt, gateways: IPV4.gatewayAt };
+
+/** Goes before a command in a new namespace, and makes that a router. */
+export const AS_ROUTER = `cd /proc/sys/net && echo 1 > ipv4/ip_forward || exit
+for each in all default; do echo 0 > ipv4/conf/$each/rp_filter; done
+[ -d ipv6 ] && echo 1 > ipv6/conf/all/forwarding
+exec "$@"`;
 
 /** Runs commands of `ip`, and rejects with what it says against them. */
 type Ip = (...commands: string[]) => Promise<void>;
@@ -37,8 +47,6 @@ function ipOf({ stdin, stdout }: ChildProcess): Ip {
   return (...commands) => turns.take(() => run(commands));
 }
 
-const matching = ({ protocol, host, port }: Port) => `pref 10 to ${host} ipproto ${protocol} dport ${port}`;
-
 /** Starts `ip` with these arguments. */
 export type StartIp = (side: 'child' | 'gateway', args: string) => ChildProcess;
 
@@ -46,10 +54,9 @@ export class Routes {
   readonly #families;
   /** The child has the machine's addresses, so that it can listen on them and tell others of them. */
   readonly #addresses: readonly string[];
-  #turn = 0;
 
   constructor(startIp: StartIp, addresses: readonly string[]) {
-    this.#addresses = [...addresses, IPV4.neighbour(CHILD)];
+    this.#addresses = [...addresses, IPV4.childAt];
     this.#families = (addresses.every(isIPv4) ? [IPV4] : [IPV4, IPV6]).map((family) => ({
       ...family,
       child: ipOf(startIp('child', `${family.flag} -force -batch -`)),
@@ -57,65 +64,49 @@ export class Routes {
     }));
   }
 
-  async build(gatewayPid: number): Promise<void> {
-    const up = ['link set lo up', 'link set eth0 up'];
-    const towards = (address: string, mac: string) => [
+  /** Joins the two namespaces. */
+  async link(gatewayPid: number): Promise<void> {
+    const up = ['link set lo up', `link set eth0 up mtu ${LINK_BYTES}`];
+    const towards = (address: string, mac: string, limit = '') => [
       `neighbour add ${address} lladdr ${mac} dev eth0`,
-      `route add default via ${address} dev eth0 onlink`,
+      `route add default via ${address} dev eth0 onlink ${limit}`,
     ];
     const link = `link add eth0 address ${CHILD_MAC} type veth peer name eth0 address ${GATEWAY_MAC} netns ${gatewayPid}`;
     await this.#families[0]!.child(link, ...up);
-    for (const { child, gateway, table, neighbour } of this.#families) {
+    await this.#families[0]!.gateway(...up, `address add ${IPV4.gatewayAt} dev eth0`);
+    for (const { child, gateway, childAt, gatewayAt } of this.#families) {
+      await child(...towards(gatewayAt, GATEWAY_MAC, `mtu ${PACKET_BYTES}`));
+      await gateway(...towards(childAt, CHILD_MAC));
+    }
+    for (const address of this.#addresses) {
+      const { child, gateway } = this.#familyOf(address);
+      await child(`address add ${address} dev eth0${isIPv4(address) ? '' : ' nodad'}`);
+      await gateway(`rule add pref 2 to ${address} lookup main`);
+    }
+  }
+
+  /** Both ends of the trap have this UDP port. */
+  async setTrap(port: number): Promise<void> {
+    await this.#families[0]!.gateway(
+      `link add trap address ${TRAP_MAC} type vxlan id ${TRAP_ID} remote ${TRAP.ours} dstport ${port} nolearning`,
+      `link set trap up arp off mtu ${PACKET_BYTES}`,
+      `rule add pref 3 to ${TRAP.gateways} lookup local`,
+    );
+    for (const { gateway } of this.#families)
       await gateway(
-        ...up,
-        ...towards(neighbour(CHILD), CHILD_MAC),
         'rule add pref 1 iif lo lookup main',
-        'rule add pref 20 blackhole',
+        'rule add pref 4 iif trap lookup local',
+        'rule add pref 20 lookup 1',
         'rule del pref 0',
+        'route add default dev trap table 1',
         'route add local default dev lo',
       );
-      await child(
-        ...towards(neighbour(GATEWAY), GATEWAY_MAC),
-        // It asks each second, for as long as a connection attempt lasts.
-        `ntable change name ${table} dev eth0 app_probes 130 mcast_probes 0 queue 1000`,
-        'rule add pref 20 lookup 1',
-      );
-    }
-    for (const address of this.#addresses)
-      await this.#familyOf(address).child(
-        `address add ${address} dev eth0${isIPv4(address) ? '' : ' nodad'}`,
-      );
-    await this.holdAnew();
   }
 
-  /** Whether packets for this address leave the child's namespace. */
-  leadsOut(host: string): boolean {
-    return (
-      !isLoopback(host) && !this.#addresses.includes(host) && (isIPv4(host) || this.#families.length > 1)
-    );
-  }
-
-  /** From now on packets wait for another neighbour, so no more are added to those that wait already. */
-  async holdAnew(): Promise<void> {
-    const hop = FIRST_HOP + (this.#turn++ % HOPS);
-    for (const { child, neighbour } of this.#families)
-      await child(`route replace default via ${neighbour(hop)} dev eth0 onlink table 1`);
-  }
-
-  /** Sends the gateway the packets that wait for this neighbour. */
-  release(hop: string): Promise<void> {
-    const { child } = this.#familyOf(hop);
-    return child(`neighbour replace ${hop} lladdr ${GATEWAY_MAC} dev eth0`, `neighbour del ${hop} dev eth0`);
-  }
-
-  /** Whether the gateway answers for a destination, with a refusal if nothing listens. Otherwise it is silent. */
-  answer(action: 'add' | 'del', destination: Port): Promise<void> {
-    return this.#familyOf(destination.host).gateway(`rule ${action} ${matching(destination)} lookup local`);
-  }
-
-  /** Whether the child's packets for a destination go to the gateway without waiting. */
-  pass(action: 'add' | 'del', destination: Port): Promise<void> {
-    return this.#familyOf(destination.host).child(`rule ${action} ${matching(destination)} lookup main`);
+  /** Whether one TCP connection's packets pass the trap by. */
+  bypass(action: 'add' | 'del', from: Address, to: Address): Promise<void> {
+    const matching = `from ${from.host} to ${to.host} ipproto tcp sport ${from.port} dport ${to.port}`;
+    return this.#familyOf(to.host).gateway(`rule ${action} pref 10 ${matching} lookup local`);
   }
 
   #familyOf(address: string) {

@@ -1,5 +1,6 @@
+import { createSocket, type Socket as UdpSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { connect, createServer, type Socket } from 'node:net';
+import { connect, createServer, isIPv4, type Socket } from 'node:net';
 import type { Address } from '../../../base/address.js';
 
 export interface Binding extends Address {
@@ -16,6 +17,7 @@ export interface Side {
   readonly pid: number;
   listen(binding: Binding, accept: (socket: Socket) => void): Promise<Closable>;
   connect(address: Address): Promise<Socket>;
+  bindUdp(binding: Binding): Promise<UdpSocket>;
 }
 
 /** That of this process. Its sockets come unread, so that they can be handed to another process whole. */
@@ -30,6 +32,14 @@ export const OWN_SIDE: Side = {
     const socket = connect({ host, port, allowHalfOpen: true, noDelay: true }).pause();
     await once(socket, 'connect');
     return socket.on('error', () => {});
+  },
+  async bindUdp({ host, port, ipv6Only }) {
+    const socket = createSocket({ type: isIPv4(host) ? 'udp4' : 'udp6', ipv6Only });
+    await once(socket.bind(port, host), 'listening').catch((error: unknown) => {
+      socket.close();
+      throw error;
+    });
+    return socket;
   },
 };
 

@@ -1,12 +1,17 @@
-import { readFile } from 'node:fs/promises';
+import { readFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { SocketAddress } from 'node:net';
 import { type Address, formatAddress } from '../../../base/address.js';
+import { attempt } from '../../../base/attempt.js';
 
-const [TIME_WAIT, UNCONNECTED, LISTENING] = ['06', '07', '0A'];
-const PROTOCOLS = ['tcp', 'udp'] as const;
+/** The state of a socket that takes anyone's packets. */
+const OPEN_STATE = { tcp: '0A', udp: '07' };
+const TABLES = (['tcp', 'udp'] as const).flatMap((protocol) =>
+  ['', '6'].map((family) => ({ protocol, name: protocol + family })),
+);
 
 export interface Port extends Address {
-  readonly protocol: (typeof PROTOCOLS)[number];
+  readonly protocol: keyof typeof OPEN_STATE;
 }
 
 export const keyOf = (port: Port): string => `${port.protocol} ${formatAddress(port)}`;
@@ -14,34 +19,79 @@ export const keyOf = (port: Port): string => `${port.protocol} ${formatAddress(p
 /** An IPv6 socket, as Java's all are, has this before an IPv4 address. */
 export const unmapped = (host: string): string => host.replace(/^::ffff:(?=\d+\.)/, '');
 
-/** Linux prints an address as 32-bit words in the processor's byte order. */
-function parsePort(protocol: Port['protocol'], printed: string): Port {
-  const [digits = '', port = ''] = printed.split(':');
-  const bytes = Buffer.from(Uint32Array.from(digits.match(/.{8}/g)!, (word) => parseInt(word, 16)).buffer);
+/** An address of 4 or 16 bytes, as Node spells it. */
+export function hostOf(bytes: Buffer): string {
+  if (bytes.length === 4) return bytes.join('.');
   const address = bytes.toString('hex').replace(/.{4}(?!$)/g, '$&:');
-  const host = bytes.length === 4 ? bytes.join('.') : new SocketAddress({ address, family: 'ipv6' }).address;
-  return { protocol, host: unmapped(host), port: parseInt(port, 16) };
+  return unmapped(new SocketAddress({ address, family: 'ipv6' }).address);
 }
 
-async function rowsOf(pid: number) {
-  const read = (name: string) => readFile(`/proc/${pid}/net/${name}`, 'latin1');
-  const tables = PROTOCOLS.map(async (protocol) => {
-    // A kernel without IPv6 has no table for it.
-    const texts = await Promise.all([read(protocol), read(`${protocol}6`).catch(() => '')]);
-    const rows = texts.join('').matchAll(/^ *\d+: (\S+) (\S+) (\S+)/gm);
-    return Array.from(rows, ([, near = '', far = '', state = '']) => ({ protocol, near, far, state }));
-  });
-  return (await Promise.all(tables)).flat();
+/** Linux prints an address as 32-bit words in the processor's byte order. */
+function parsePort(protocol: Port['protocol'], digits: string, port: string): Port {
+  const words = Uint32Array.from(digits.match(/.{8}/g)!, (word) => parseInt(word, 16));
+  return { protocol, host: hostOf(Buffer.from(words.buffer)), port: parseInt(port, 16) };
 }
 
-/** Where sockets listen, in the network namespace of that process. */
-export const listenersOf = async (pid: number): Promise<Port[]> =>
-  (await rowsOf(pid))
-    .filter(({ protocol, state }) => state === (protocol === 'tcp' ? LISTENING : UNCONNECTED))
-    .map(({ protocol, near }) => parsePort(protocol, near));
+async function listenersIn(path: string, protocol: Port['protocol']): Promise<Port[]> {
+  const [file, ports] = [await open(path), new Array<Port>()];
+  try {
+    for (;;) {
+      const { buffer, bytesRead } = await file.read();
+      if (bytesRead === 0) return ports;
+      const rows = buffer.toString('latin1', 0, bytesRead).matchAll(/^ *\d+: (\w+):(\w+) \S+ (\w+)/gm);
+      for (const [, digits = '', port = '', state] of rows) {
+        if (state === OPEN_STATE[protocol]) ports.push(parsePort(protocol, digits, port));
+        // TCP's listeners come first, and thousands of other rows may follow.
+        else if (protocol === 'tcp') return ports;
+      }
+    }
+  } finally {
+    await file.close();
+  }
+}
 
-/** The far ends of the sockets there that may still have something to send, be it only their first packet. */
-export const peersOf = async (pid: number): Promise<Port[]> =>
-  (await rowsOf(pid))
-    .filter(({ state }) => ![TIME_WAIT, UNCONNECTED, LISTENING].includes(state))
-    .map(({ protocol, far }) => parsePort(protocol, far));
+/**
+ * Where sockets listen, in the network namespace of one process. Linux tells nobody of a new listener. A table takes
+ * milliseconds to read and its count of sockets microseconds, so a table is read when its count has changed.
+ */
+export class SocketTables {
+  readonly #folder: string;
+  readonly #read = new Map<string, { count: number; at: number; ports: readonly Port[] }>();
+
+  constructor(pid: number) {
+    this.#folder = `/proc/${pid}/net`;
+  }
+
+  get listeners(): Port[] {
+    return [...this.#read.values()].flatMap(({ ports }) => ports);
+  }
+
+  /** The tables that have changed, or were read longer ago than this. */
+  stale(maxAgeMs = Infinity) {
+    // A kernel without IPv6 has no files for it.
+    const text = ['', '6']
+      .map((family) => attempt(() => readFileSync(`${this.#folder}/sockstat${family}`)))
+      .join('');
+    const at = performance.now();
+    return TABLES.flatMap((table) => {
+      const count = Number(new RegExp(`^${table.name}: inuse (\\d+)`, 'im').exec(text)?.[1] ?? 0);
+      const last = this.#read.get(table.name);
+      return last?.count === count && (count === 0 || at - last.at < maxAgeMs)
+        ? []
+        : [{ ...table, count, at }];
+    });
+  }
+
+  forget(): void {
+    this.#read.clear();
+  }
+
+  /** Gives whether any was read. */
+  async refresh(maxAgeMs: number): Promise<boolean> {
+    const readings = this.stale(maxAgeMs).map(async ({ name, protocol, count, at }) => {
+      const ports = count === 0 ? [] : await listenersIn(`${this.#folder}/${name}`, protocol);
+      this.#read.set(name, { count, at, ports });
+    });
+    return (await Promise.all(readings)).length > 0;
+  }
+}

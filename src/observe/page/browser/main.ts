@@ -6,7 +6,7 @@ import { Detail } from './detail.js';
 import { byId, fill } from './dom.js';
 import { Filters } from './filters.js';
 import { listenForKeys } from './keys.js';
-import { drawConnection, drawPermissions, drawSetup, drawWatches } from './panels.js';
+import { drawConnection, drawConnections, drawPermissions, drawSetup, drawWatches } from './panels.js';
 import { drawPlots } from './plots.js';
 import type { RowEntry } from './row.js';
 import { drawWarnings } from './warnings.js';
@@ -92,7 +92,7 @@ function updateListSoon(): void {
 }
 
 function apply(update: Update): void {
-  const { setup, entries, traffic, watches, permissions } = update;
+  const { setup, entries, traffic, watches, permissions, connections } = update;
   callCount = update.callCount;
   if (setup) drawSetup(setup);
   for (const entry of entries) {
@@ -104,6 +104,7 @@ function apply(update: Update): void {
   detail.update(diffOf);
   if (entries.some(({ type }) => type === 'warning')) redrawWarnings();
   if (traffic) drawPlots(traffic);
+  if (connections?.count) drawConnections(connections);
   if (watches) drawWatches(watches);
   if (permissions) drawPermissions(permissions);
 }

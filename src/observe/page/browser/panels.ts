@@ -1,8 +1,8 @@
 import type { Call } from '../../../kube/call.js';
 import type { UsedPermission } from '../../../kube/permission.js';
-import type { Setup } from '../protocol.js';
+import type { ConnectionList, Setup } from '../protocol.js';
 import { byId, type Child, element, fill, keepingFocus } from './dom.js';
-import { clockTime, number, resourceOf, selectorsOf } from './words.js';
+import { clockTime, duration, number, resourceOf, selectorsOf, size } from './words.js';
 
 const MAX_LISTED = 200;
 
@@ -59,6 +59,30 @@ export function drawWatches(watches: readonly Call[]): void {
     ];
   });
   drawList('watches', 'Open watches', watches.length, items);
+}
+
+export function drawConnections({ count, rows }: ConnectionList): void {
+  const items = rows.map(({ time, direction, destination, ledTo, bytes, durationMs, error }) => {
+    const ending = durationMs === undefined ? 'open' : duration(durationMs);
+    return [
+      element(
+        'span',
+        '',
+        element('span', 'faint', `${direction} `),
+        destination,
+        ledTo && element('small', 'faint', `to ${ledTo}`),
+        error && element('small', 'failure', error),
+      ),
+      element(
+        'span',
+        'faint',
+        `${clockTime(time).slice(0, -4)}, ${bytes ? ending : 'refused'}`,
+        bytes && element('small', '', `${size(bytes.sent)} sent, ${size(bytes.received)} back`),
+      ),
+    ];
+  });
+  drawList('connections', 'Connections', count, items);
+  byId('connections', HTMLElement).hidden = false;
 }
 
 export function drawPermissions(permissions: readonly UsedPermission[]): void {
