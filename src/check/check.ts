@@ -177,12 +177,11 @@ class Check {
   }
 
   #showProgress(examiner: Examiner, crew: Crew): () => void {
-    const begunAt = performance.now();
     let shown = '';
     const timer = setInterval(() => {
-      const { done, findings } = examiner.progress;
+      const { done, findings, typicalSeconds = Infinity } = examiner.progress;
       const [now, total] = [performance.now(), this.#planned.length];
-      const byPace = done > 0 ? ((total - done) * (now - begunAt)) / done : Infinity;
+      const byPace = (1000 * typicalSeconds * (total - done)) / crew.size;
       const leftMs = Math.min(byPace, this.#startedAt + (this.budgetMs ?? Infinity) - now);
       const left =
         done === total

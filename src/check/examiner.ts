@@ -76,8 +76,11 @@ export class Examiner {
     this.#names = learner.baseline.names;
   }
 
-  get progress(): { done: number; findings: number } {
-    return { done: this.#results.size, findings: this.#proven.length };
+  get progress(): { done: number; findings: number; typicalSeconds: number | undefined } {
+    const times = [...this.#results.values()].map(({ seconds }) => seconds).filter(Boolean);
+    const typicalSeconds =
+      times.length > 0 ? times.reduce((sum, each) => sum + each) / times.length : undefined;
+    return { done: this.#results.size, findings: this.#proven.length, typicalSeconds };
   }
 
   /** Rejects only for an abort. */

@@ -27,6 +27,8 @@ export type Operator = Pick<LaunchRequest, 'members' | 'options' | 'workedOut' |
 export interface Lane {
   readonly world: World;
   readonly desk: Desk;
+  /** The cluster's network is on, and has given the operator a network namespace. */
+  readonly hasOwnNetwork: boolean;
   /** Whether the operator has said, since this run began, that a port of its own is taken. */
   readonly hasMetTakenPort: () => boolean;
   /** Its first start is over, and what the clusters hold now is where every run begins. */
@@ -148,6 +150,7 @@ export function openLane(sandbox: OpenSandbox, request: Operator, signal: AbortS
     return {
       world,
       desk,
+      hasOwnNetwork: proxy.shared.networking?.hasNamespace() === true,
       clear,
       close: () => cleanup.close(),
       hasMetTakenPort: () => PORT_TAKEN.test(output.ofRun.text),

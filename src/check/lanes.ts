@@ -1,6 +1,7 @@
 import { abortableStart } from '../base/abort.js';
 import type { CleanupStack } from '../base/cleanup.js';
 import { type Logger, silentLogger } from '../base/logger.js';
+import { freePort } from '../base/loopback.js';
 import { listOf } from '../base/options/options.js';
 import type { Command } from '../base/processes/programs.js';
 import { MANAGEMENT_ID } from '../cluster/rancher/cluster-id.js';
@@ -71,21 +72,25 @@ export class Lanes {
 
   /** Starts a further sandbox. Nothing if the cluster's calls to webhooks could not be told apart. */
   async prepareSpare(cleanup: CleanupStack, signal: AbortSignal): Promise<Spare | undefined> {
-    // The cluster's network is a namespace of its own, which cannot be entered from ours.
+    const { hasOwnNetwork } = this.#first.lane;
+    // The cluster's network brings a namespace of its own, or else cannot have one.
     const way = wantsClusterNetwork(this.#operator.options) ? undefined : await (this.#way ??= findWay());
+    const sharesPorts = !way && !hasOwnNetwork;
     const ownWebhookPort = this.#webhookPort();
-    if (!way && ownWebhookPort) return undefined;
+    if (sharesPorts && ownWebhookPort) return undefined;
     const logger = asDebug(this.#logger);
     const sandbox = cleanup.use(await this.#openSandbox(logger, signal));
-    const { enclosure, webhookPort } =
+    const { enclosure, webhookPort = ownWebhookPort && (await freePort()) } =
       (way && (await openEnclosure(way, sandbox.folder, ownWebhookPort, cleanup))) ?? {};
+    const privatePorts = new Map(webhookPort ? [[ownWebhookPort!, webhookPort]] : []);
     const { members, options } = this.#asBuilt(this.#operator);
     const request = {
       ...this.#operator,
       members: members.map((member) => ({ ...member, enclosure })),
       options: { ...options, logger, ...(webhookPort && { webhookPort }) },
+      hooks: { ...this.#operator.hooks, ...(hasOwnNetwork && { privatePorts }) },
     };
-    return { sharesPorts: !way, open: async () => cleanup.use(await openLane(sandbox, request, signal)) };
+    return { sharesPorts, open: async () => cleanup.use(await openLane(sandbox, request, signal)) };
   }
 
   /** Takes the first lane's place, with an operator that is meant to be looked at. */

@@ -165,6 +165,13 @@ describe('check: as a command', function () {
     });
   }
 
+  it("runs copies with a fixed port side by side, also with the cluster's network", async () => {
+    const args = ['-e', `PORT=${await freePort()}`, '--pattern', 'crash', '--jobs', '3', '--cluster-network'];
+    const { status, output, report } = await check([...SAMPLE, ...args]);
+    expect([status, report.inconclusive], output).to.eql([0, 0]);
+    expect(output).not.to.match(/one at a time|a further sandbox has failed/);
+  });
+
   it('strikes in the cluster that a command works in', async () => {
     const clusters = [
       '--context',
