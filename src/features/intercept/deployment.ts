@@ -51,7 +51,13 @@ async function checkWayBack({ relays, chosen, title }: Survey, pod: Pod, tunnel:
 }
 
 /** We do not take a Service again: whoever put it back would only do so once more. */
-async function reportTakeBacks({ relays, chosen }: Survey, me: string, signal: AbortSignal, { logger }: Run) {
+async function yieldToTakeBacks(
+  { relays, chosen }: Survey,
+  me: string,
+  routes: Map<number, number>,
+  signal: AbortSignal,
+  { logger }: Run,
+) {
   const held = new Set(chosen.services.map(({ metadata }) => metadata.name));
   for await (const update of follow(relays.client, relays.path('services'), signal)) {
     for (const service of v.parse(
@@ -62,6 +68,10 @@ async function reportTakeBacks({ relays, chosen }: Survey, me: string, signal: A
       const relay = noteOf(service)?.relay ?? me;
       const isOurs = update.type !== 'DELETED' && isChanged(service);
       if (signal.aborted || isOurs || relay !== me || !held.delete(name)) continue;
+      // Callers still have connections to the relay, which passes on what we decline.
+      for (const port of routes.keys())
+        if (!chosen.doors.some((door) => held.has(door.service) && door.route.port === port))
+          routes.delete(port);
       const setter = managedFields.findLast(
         ({ fieldsV1 }) => locate(fieldsV1, ['f:spec', 'f:selector']).value,
       );
@@ -159,7 +169,7 @@ export function activate(given: Options & { deployment: string }, run: Run): Act
         `the API server may go on calling the deployed Pods over the connections that it has. If calls do not come here, end those with \`${kubectlFor(workload, 'rollout restart')}\`. It could not be made to dial again: ${obstacle}`,
       );
     logger.info(`intercepting the Service${services.length > 1 ? 's' : ''} ${services.join(', ')}`);
-    reportTakeBacks(found, me, signal, run).catch(ignore);
+    yieldToTakeBacks(found, me, routes, signal, run).catch(ignore);
   }
 
   return {
@@ -177,7 +187,7 @@ export function activate(given: Options & { deployment: string }, run: Run): Act
     },
     async beforeLaunch(launch) {
       const local = given.webhookPort || webhookPortIn(launch.args);
-      if (webhookPort && local) routes.set(webhookPort, local);
+      if (webhookPort && local && routes.has(webhookPort)) routes.set(webhookPort, local);
       for (const [port, here] of routes) inform(`calls to the port ${port} come to 127.0.0.1:${here}`);
       return launch;
     },

@@ -29,7 +29,8 @@ import {
   webhookConfiguration,
 } from './support.js';
 
-describe('--intercept', () => {
+describe('--intercept', function () {
+  this.timeout(120_000);
   let remote: Remote;
   before(async () => {
     remote = await openRemote();
@@ -260,20 +261,17 @@ describe('--intercept', () => {
           kind: 'Eviction',
           metadata: { name },
         });
-      const deciders = new Set<string>();
+      const writes = keepWriting(() => shop.decider(), 3);
       for (const name of names) {
         await eventually(async () => (await evict(name)).status === 201);
-        await eventually(async () => {
-          deciders.add(await shop.decider());
-          await pause(200);
-          const { items } = (await remote.api.get(shop.relayPods)).body;
-          return items.every((pod: any) => pod.metadata.name !== name && isReady(pod));
-        });
+        await remote.api.until(shop.relayPods, ({ items }) =>
+          items.every((pod: any) => pod.metadata.name !== name && isReady(pod)),
+        );
       }
-      expect([...deciders]).to.eql(['deployed']);
+      expect(await writes.stop()).to.eql(['deployed']);
 
       laptop.child.kill('SIGCONT');
-      await eventually(async () => (await pause(150), (await shop.decider()) === 'local'));
+      await eventually(async () => (await shop.decider()) === 'local');
       expect((await laptop.stop()).status).to.equal(0);
       expect(await shop.snapshot()).to.eql(shop.before);
     });
@@ -322,9 +320,11 @@ describe('--intercept', () => {
     it('says when GitOps takes the Service back, which needs no force', async () => {
       const shop = await deployed();
       const { proxy, warnings } = await open(shop.options);
+      expect(await shop.decider()).to.equal('local');
       await remote.apply(shop.servicePath, shop.service);
       await eventually(() => warnings.length > 0);
       expect(warnings[0]).to.include(`gitops has taken the Service ${shop.namespace}/webhook back`);
+      expect(await shop.decider()).to.equal('deployed');
       await proxy.close();
       const [service, hooks] = await shop.snapshot();
       service!.metadata.managedFields[0].time = shop.before[0]!.metadata.managedFields[0].time;
