@@ -9,7 +9,7 @@ import {
   writeKubeconfig,
 } from '../cluster/kubeconfig/local.js';
 import type { Run, Serving } from '../features/feature.js';
-import { type ChildsCluster, prepareSeatFeatures, type SeatFeatures } from '../features/seat.js';
+import { type ChildsCluster, prepareSeatFeatures, unobservedSeatFeatures } from '../features/seat.js';
 import type { AttachedCluster, SharedFeatures } from '../features/shared.js';
 import { type Listener, planLocalSide } from '../http/listener/local-side.js';
 import type { OwnDeployment } from '../project/own-deployment.js';
@@ -27,8 +27,6 @@ export interface Occupant extends Pick<Run, 'child'>, Partial<Pick<Run, 'isWhole
   /** A test's command. Its calls pass the guards as the developer's, meet no fault and are in no report. */
   readonly isUnobserved?: boolean;
 }
-
-const NO_FEATURES: SeatFeatures = { hooks: [], attach: async ({ cluster }) => cluster };
 
 export interface OpenSeat {
   readonly served: readonly ServedCluster[];
@@ -64,7 +62,7 @@ export async function prepareSeat(
   { ownDeployment, isUnobserved }: Pick<Occupant, 'ownDeployment' | 'isUnobserved'>,
 ): Promise<Seat> {
   const features = isUnobserved
-    ? NO_FEATURES
+    ? unobservedSeatFeatures(run, shared)
     : await prepareSeatFeatures(options, run, shared, ownDeployment);
   const makeLocalSide = await planLocalSide({ ...options, sharesThread: run.sharesThread }, run.logger);
   await claimOwnFiles(options, run);
@@ -78,7 +76,7 @@ export async function prepareSeat(
     run,
     kubeconfigPath,
     launches: launchesOf(
-      isUnobserved ? [] : [...shared.hooks, ...features.hooks],
+      [...(isUnobserved ? [] : shared.hooks), ...features.hooks],
       () => pointing,
       options,
       run,
