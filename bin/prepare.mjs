@@ -38,6 +38,19 @@ await build({
   outdir: 'dist/page',
 });
 
+// Node takes most of an import's time to find and link modules, so the library is a few chunks. They lie as deep in
+// dist/ as the modules that find files from their own place.
+await build({
+  ...shared,
+  entryPoints: ['src/index.ts'],
+  platform: 'node',
+  format: 'esm',
+  splitting: true,
+  packages: 'external',
+  outdir: 'dist/library',
+});
+writeFileSync('dist/index.js', "export * from './library/index.js';\n");
+
 // Loading and compiling hundreds of modules was most of the command's start-up time. So it is one file,
 // in the shape of a function for bin/kdevproxy.js to call, with V8's bytecode beside it.
 const bundle = 'dist/command/bundle.js';

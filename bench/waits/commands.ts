@@ -30,7 +30,9 @@ export async function timeCommands(timings: Timings, files: number): Promise<voi
   const project = await writeProject(LANGUAGES.node, files);
   await using sandbox = await startSandbox();
   for (let round = 0; round < timings.rounds; round++) {
-    for (const [title, argv, ready] of COMMANDS.filter(([, [program]]) => findProgram(program!) ?? program === CLI)) {
+    for (const [title, argv, ready] of COMMANDS.filter(
+      ([, [program]]) => findProgram(program!) ?? program === CLI,
+    )) {
       const running = await timings.of(title, async () => {
         const command = launch(argv, project, { KUBECONFIG: sandbox.kubeconfigPath });
         await command.until(ready);

@@ -12,7 +12,7 @@ export const REGISTERED_WEBHOOKS = 'kdevproxy/local';
 /** A query parameter on our own writes to our own sandbox, whose front then sets no limit on the body. */
 export const ON_OWN_SANDBOX = 'kdevproxy-sandbox=true';
 const SERVED_TIMEOUT_MS = 60_000;
-const QUICK_TRIES = 6;
+const TRIES_PER_READ = 7;
 
 export const crdPath = (name: string): string => `${CRDS}/${encodeURIComponent(name)}`;
 
@@ -63,7 +63,7 @@ async function isServed(name: string, place: Place): Promise<boolean> {
   return isEstablished && isDiscovered(spec, place);
 }
 
-/** With the `spec` of a CRD that was just created, the first tries spare reading it back, which can be megabytes. */
+/** With the `spec` of a CRD that was just created, most tries spare reading it back, which can be megabytes. */
 export async function untilServed(
   name: string,
   place: Place,
@@ -71,7 +71,7 @@ export async function untilServed(
   spec?: CrdSpec,
 ): Promise<void> {
   const attempt = (tries: number) =>
-    spec && tries < QUICK_TRIES ? isDiscovered(spec, place) : isServed(name, place);
+    spec && (tries + 1) % TRIES_PER_READ > 0 ? isDiscovered(spec, place) : isServed(name, place);
   if (!(await poll(attempt, { pauseMs: 10, maxPauseMs: 500, timeoutMs: SERVED_TIMEOUT_MS, signal })))
     throw notServed(name, place, ` after ${SERVED_TIMEOUT_MS / 1000} s`);
 }

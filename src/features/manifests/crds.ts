@@ -193,7 +193,8 @@ export async function applyCrds(crds: readonly Crd[], cluster: Cluster, options:
   await pMap(
     crds,
     ({ object }, index) => untilServed(object.metadata.name, cluster, signal, specs[index]),
-    limits,
+    // The server takes them up in turn, and on a sandbox each look competes with it for this machine.
+    { ...limits, ...(options.isSandbox && { concurrency: 1 }) },
   );
 }
 
