@@ -7,7 +7,7 @@ import { crdPath, CRDS } from '../kube/crd.js';
 import type { RequestInfo } from '../kube/request-info.js';
 
 /** The API server's 2 s, and what it cuts off a time that it stores. */
-const HOLD_MS = 3000;
+export const HOLD_MS = 3000;
 const SPREAD_MS = 25;
 
 const Crd = v.object({

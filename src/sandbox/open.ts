@@ -20,10 +20,11 @@ import { downstreamIds } from './cluster-ids.js';
 import { type ControlPlanes, startControlPlanes } from './control-planes.js';
 import { controllersHint } from './controllers/hint.js';
 import { renderKubeconfig } from './credentials.js';
-import { etcdSocketIn } from './etcd.js';
+import { etcdPrefixOf, etcdSocketIn } from './etcd.js';
 import { controlFront, type RancherControls } from './front/controls.js';
 import { type Front, startFront } from './front/front.js';
-import { type FrontModel, mintToken } from './front/model.js';
+import { type Backend, type FrontModel, mintToken } from './front/model.js';
+import { LargeCrds } from './large-crds.js';
 import { skipHoldOfNewKinds } from './new-kinds.js';
 import { RuleBook } from './node/rules/rule-book.js';
 import { type SandboxSettings, wantsControllers } from './options.js';
@@ -74,7 +75,8 @@ const createFolder = () =>
     Buffer.byteLength(resolve(tmpdir())) > MAX_TMPDIR_BYTES ? '/tmp' : tmpdir(),
   );
 
-function modelOf({ planes, credentials }: ControlPlanes, { largeCrds }: OpenOptions): FrontModel {
+function modelOf({ planes, credentials, store }: ControlPlanes, { largeCrds }: OpenOptions): FrontModel {
+  const shortcuts = new Map<Backend, LargeCrds>();
   const model: FrontModel = {
     clusters: new Map(),
     tokens: new Map(),
@@ -84,9 +86,11 @@ function modelOf({ planes, credentials }: ControlPlanes, { largeCrds }: OpenOpti
         ? Infinity
         : MIB,
     beforeRelay: [],
+    largeCrdsOf: (backend) => shortcuts.get(backend),
   };
   for (const [id, { url, client, untilHealthy }] of planes) {
     const backend = { url, ca: credentials.ca, token: credentials.adminToken };
+    shortcuts.set(backend, new LargeCrds(client, store, etcdPrefixOf(id)));
     model.clusters.set(id, {
       name: id,
       state: 'active',

@@ -8,6 +8,7 @@ const MAX_IN_TRANSACTION = 128;
 /** etcd's JSON gateway writes bytes in base64 and 64-bit numbers as text, and leaves out what is zero. */
 const Revision = v.pipe(v.string(), v.transform(Number));
 const Written = v.object({ header: v.object({ revision: Revision }) });
+const Outcome = v.object({ ...Written.entries, succeeded: v.optional(v.boolean()) });
 const Range = v.object({
   ...Written.entries,
   kvs: v.optional(
@@ -62,6 +63,14 @@ export class Store {
   /** Gives the new revision. */
   async put({ key, value }: Entry): Promise<number> {
     return (await this.call('kv/put', { key: btoa(key), value }, Written)).header.revision;
+  }
+
+  /** Gives the new revision, or nothing if the key is taken. */
+  async add({ key, value }: Entry): Promise<number | undefined> {
+    const compare = [{ key: btoa(key), target: 'CREATE', create_revision: 0 }];
+    const success = [{ request_put: { key: btoa(key), value } }];
+    const { header, succeeded } = await this.call('kv/txn', { compare, success }, Outcome);
+    return succeeded ? header.revision : undefined;
   }
 
   /** Only for a cluster whose API server has not started: many keys share a revision. */

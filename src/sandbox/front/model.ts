@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { RequestInfo } from '../../kube/request-info.js';
+import type { LargeCrds } from '../large-crds.js';
 
 export interface Backend {
   readonly url: string;
@@ -44,6 +45,8 @@ export interface FrontModel {
   bodyLimit: (call: RelayedCall) => number;
   /** Each hears of a call, and may hold it back for a while. */
   readonly beforeRelay: ((call: RelayedCall) => Promise<unknown> | void)[];
+  /** Answers, in the server's place, an administrator's create of a large CRD that kdevproxy installs. */
+  readonly largeCrdsOf?: (backend: Backend) => LargeCrds | undefined;
 }
 
 export function mintToken(model: FrontModel, grant: Grant = {}): string {

@@ -1,8 +1,12 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
+import { buffer } from 'node:stream/consumers';
 import { ignore } from '../../base/ignore.js';
+import { WRITE_QUERY } from '../../kube/apply.js';
+import { CRDS, ON_OWN_SANDBOX } from '../../kube/crd.js';
 import { endToEndHeaders, type RawHeaders, withoutHeaders } from '../../kube/headers.js';
 import { parseRequestInfo } from '../../kube/request-info.js';
+import { LARGE_CRD_BYTES } from '../large-crds.js';
 import type { Backend, FrontModel } from './model.js';
 import { type Reply, unreachable } from './replies.js';
 import { type Call, MAX_HEAD_BYTES } from './server.js';
@@ -116,6 +120,12 @@ function statusOf({ url, ca, token }: Backend, path: string, tunnel: Tunnel): Pr
   });
 }
 
+const isLargeCrdOfOurs = ({ request: { method, headers } }: Exchange, { target, user }: Relay) =>
+  method === 'POST' &&
+  target === `${CRDS}?${WRITE_QUERY}&${ON_OWN_SANDBOX}` &&
+  Number(headers['content-length']) >= LARGE_CRD_BYTES &&
+  !(user ?? headers['impersonate-user']);
+
 /** Streams one call to an API server and back, if it passes its check. */
 export async function relay(
   exchange: Exchange,
@@ -129,6 +139,10 @@ export async function relay(
   const call = { ...parseRequestInfo(exchange.request.method ?? '', target), id, target };
   for (const step of model.beforeRelay) await step(call);
   if (check && (await statusOf(backend, check.target, tunnel)) === check.failure)
-    sendReply(exchange, check.reply);
-  else if (!hasLeft) stream(exchange, route, tunnel, model.bodyLimit(call));
+    return sendReply(exchange, check.reply);
+  if (hasLeft) return;
+  const largeCrds = isLargeCrdOfOurs(exchange, route) && model.largeCrdsOf?.(backend);
+  if (!largeCrds) return stream(exchange, route, tunnel, model.bodyLimit(call));
+  const { status, headers, body } = await largeCrds.create(target, await buffer(exchange.request));
+  exchange.respond(status, [...exchange.stamp, ...endToEndHeaders(headers)]).end(body);
 }
