@@ -134,6 +134,8 @@ export class Dialer {
       const port = ports.get(portName);
       return pod && isReady && port ? [{ pod, port }] : [];
     });
+    if (service.endpoints.length > 0 && service.endpoints.every(({ pod }) => !pod))
+      throw refusal('its endpoints are not Pods, and port-forward reaches nothing else');
     if (pods.length === 0) throw refusal('the Service has no ready Pod');
     return pods.toSorted((one, other) => one.pod.name.localeCompare(other.pod.name)).slice(0, PODS_TO_TRY);
   }

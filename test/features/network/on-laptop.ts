@@ -248,6 +248,34 @@ describe('--cluster-network', function () {
     await cli.waitFor(/^network on/m);
   });
 
+  it("reaches the test command too, which has the operator's ports and gives it its own", async () => {
+    const script = `
+      const ask = async (...deed) => (await fetch('http://127.0.0.1:8083', { method: 'POST', body: JSON.stringify(deed) })).json();
+      while (!(await ask('self').catch(() => false)));
+      await events.once(net.createServer((socket) => socket.end('mock')).listen(7200).unref(), 'listening');
+      console.log(await ask('dial', '127.0.0.1', 7200), await consumers.text(net.connect(80, 'web.default.svc')));`;
+    const imports = `import events from 'events'; import net from 'net'; import consumers from 'stream/consumers';`;
+    const cwd = tempFolder({
+      'test.mjs': imports + script,
+      'operator.mjs': `process.argv[2] = 8083;
+        await import(${JSON.stringify(PROBE)});
+        await fetch(process.env.KDEVPROXY_URL + '${CORE}/pods?watch=true').then((watch) => watch.text());`,
+    });
+    const flags = [
+      '--kubeconfig',
+      sandbox.kubeconfigPath,
+      '--context',
+      'c-m-sandbox',
+      '--cluster-network',
+      '--no-secure',
+    ];
+    const { status, stdout, output } = await runCli(
+      ['test', ...flags, 'operator.mjs', '--', 'node', 'test.mjs'],
+      { cwd },
+    );
+    expect([status, stdout.trim()], output).to.eql([0, 'mock web']);
+  });
+
   it('is on by itself in a sandbox with a process, where redis-cli reaches a real Redis', async function () {
     this.timeout(240_000);
     const service = { selector: { app: 'cache' }, ports: [{ port: 6379 }] };

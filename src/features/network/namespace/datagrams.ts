@@ -37,10 +37,12 @@ export class Datagrams {
   send(datagram: Buffer, flow: Flow): void {
     const key = keyOfFlow(flow);
     if (!this.#sockets.has(key)) this.#sockets.set(key, this.#open(flow));
+    // After a change of network, only a new socket has the right address.
+    const forget = (error: unknown) => error && this.#sockets.delete(key);
     this.#sockets
       .get(key)!
-      .then((socket) => (socket ? socket.send(datagram, ignore) : flow.refuse?.()))
-      .catch(() => this.#sockets.delete(key));
+      .then((socket) => (socket ? socket.send(datagram, forget) : flow.refuse?.()))
+      .catch(forget);
   }
 
   close(): void {

@@ -13,7 +13,7 @@ import { type Binding, type Closable, OWN_SIDE, type Side } from './side.js';
 import { keyOf, type Port, SocketTables, unmapped } from './socket-table.js';
 
 const COUNT_MS = 20;
-/** The count of sockets stays the same when one takes the place of another. */
+/** The counts of sockets stay the same when one listener takes the place of another. */
 const TABLE_MS = 1000;
 /** While sockets come and go, it rests this many times as long as it has worked. */
 const REST = 3;
@@ -147,7 +147,7 @@ export class Mirror {
   /** Bytes may tell of a new port, as a watch's event tells of a test's server. So they wait until it is there. */
   #portsFirst({ tables }: Face, sender: Socket, receiver: Duplex): void {
     sender.prependListener('data', () => {
-      if (receiver.writableCorked || (!this.#isComparing && tables.stale().length === 0)) return;
+      if (!this.#isComparing && tables.stale().length === 0) return;
       receiver.cork();
       void this.sync(Infinity).then(() => receiver.uncork());
     });

@@ -32,9 +32,7 @@ function ipOf({ stdin, stdout }: ChildProcess): Ip {
   const lines = createInterface({ input: stdout! })[Symbol.asyncIterator]();
   stdin!.on('error', ignore);
   const turns = new Turns();
-  async function run(commands: readonly string[]): Promise<void> {
-    // The last command prints one line, and so tells that the others are done.
-    stdin!.write(`${[...commands, 'rule list pref 32766'].join('\n')}\n`);
+  async function answer(): Promise<void> {
     const said: string[] = [];
     for (;;) {
       const line = await lines.next();
@@ -44,7 +42,11 @@ function ipOf({ stdin, stdout }: ChildProcess): Ip {
     }
     if (said.some((line) => line.startsWith('Command failed'))) throw new Error(`ip: ${said[0]}`);
   }
-  return (...commands) => turns.take(() => run(commands));
+  return (...commands) => {
+    // The last command prints one line, and so tells that the others are done.
+    stdin!.write(`${[...commands, 'rule list pref 32766'].join('\n')}\n`);
+    return turns.take(answer);
+  };
 }
 
 /** Starts `ip` with these arguments. */

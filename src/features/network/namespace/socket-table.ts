@@ -10,6 +10,9 @@ const TABLES = (['tcp', 'udp'] as const).flatMap((protocol) =>
   ['', '6'].map((family) => ({ protocol, name: protocol + family })),
 );
 
+/** TCP's first nine figures in `snmp`, among them the connections that were opened and those that still are. */
+const CONNECTIONS_SO_FAR = /^Tcp:( -?\d+){9}/m;
+
 export interface Port extends Address {
   readonly protocol: keyof typeof OPEN_STATE;
 }
@@ -52,11 +55,11 @@ async function listenersIn(path: string, protocol: Port['protocol']): Promise<Po
 
 /**
  * Where sockets listen, in the network namespace of one process. Linux tells nobody of a new listener. A table takes
- * milliseconds to read and its count of sockets microseconds, so a table is read when its count has changed.
+ * milliseconds to read and the counts of sockets microseconds, so a table is read when those have changed.
  */
 export class SocketTables {
   readonly #folder: string;
-  readonly #read = new Map<string, { count: number; at: number; ports: readonly Port[] }>();
+  readonly #read = new Map<string, { sign: string; at: number; ports: readonly Port[] }>();
 
   constructor(pid: number) {
     this.#folder = `/proc/${pid}/net`;
@@ -69,16 +72,15 @@ export class SocketTables {
   /** The tables that have changed, or were read longer ago than this. */
   stale(maxAgeMs = Infinity) {
     // A kernel without IPv6 has no files for it.
-    const text = ['', '6']
-      .map((family) => attempt(() => readFileSync(`${this.#folder}/sockstat${family}`)))
-      .join('');
-    const at = performance.now();
+    const read = (name: string) => attempt(() => readFileSync(`${this.#folder}/${name}`, 'latin1')) ?? '';
+    const [counts, at] = [read('sockstat') + read('sockstat6'), performance.now()];
+    // Or a connection that has closed would hide a listener that has opened.
+    const connections = CONNECTIONS_SO_FAR.exec(read('snmp'))?.[0];
     return TABLES.flatMap((table) => {
-      const count = Number(new RegExp(`^${table.name}: inuse (\\d+)`, 'im').exec(text)?.[1] ?? 0);
+      const count = new RegExp(`^${table.name}: inuse ([1-9]\\d*)`, 'im').exec(counts)?.[1] ?? '';
+      const sign = count && table.protocol === 'tcp' ? `${count} ${connections}` : count;
       const last = this.#read.get(table.name);
-      return last?.count === count && (count === 0 || at - last.at < maxAgeMs)
-        ? []
-        : [{ ...table, count, at }];
+      return last?.sign === sign && (!sign || at - last.at < maxAgeMs) ? [] : [{ ...table, sign, at }];
     });
   }
 
@@ -88,9 +90,9 @@ export class SocketTables {
 
   /** Gives whether any was read. */
   async refresh(maxAgeMs: number): Promise<boolean> {
-    const readings = this.stale(maxAgeMs).map(async ({ name, protocol, count, at }) => {
-      const ports = count === 0 ? [] : await listenersIn(`${this.#folder}/${name}`, protocol);
-      this.#read.set(name, { count, at, ports });
+    const readings = this.stale(maxAgeMs).map(async ({ name, protocol, sign, at }) => {
+      const ports = sign ? await listenersIn(`${this.#folder}/${name}`, protocol) : [];
+      this.#read.set(name, { sign, at, ports });
     });
     return (await Promise.all(readings)).length > 0;
   }
