@@ -139,6 +139,9 @@ describe("a sandbox's reset()", function () {
   it('serves a deleted CRD again, with its objects, and leaves the CRDs of a later proxy', async () => {
     const crds = join(tempFolder({ 'crd.json': JSON.stringify(crdOf('later.example')) }), 'crd.json');
     closeAfterTest(await startProxy({ kubeconfig: sandbox.kubeconfigPath, crds }));
+    const group = { apiVersion: 'apiregistration.k8s.io/v1', kind: 'APIService', name: 'v1.later.example' };
+    const groupsUid = async () => (await direct().waitFor(group, Boolean)).metadata.uid;
+    const registered = await groupsUid();
     const name = 'greetings.kdevproxy.example';
     await api.delete(`${CRDS}/${name}`);
     const crd = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition', name };
@@ -146,6 +149,7 @@ describe("a sandbox's reset()", function () {
     await sandbox.reset();
     expect((await api.get(`${greetings('default')}/kept`)).status).to.equal(200);
     expect((await api.get(`${CRDS}/greetings.later.example`)).status).to.equal(200);
+    expect(await groupsUid()).to.equal(registered);
   });
 
   it('does not let the garbage collector take an owner that it brought back for gone', async () => {

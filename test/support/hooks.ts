@@ -7,6 +7,12 @@ if (isWorker) process.on('exit', removeFolders);
 // A mocha that a test starts is no worker.
 delete process.env.MOCHA_WORKER_ID;
 
+// Each of the many Node children would parse the system's whole bundle at its boot. kdevproxy reads that one anyway.
+if (process.env.NODE_EXTRA_CA_CERTS === '/etc/ssl/certs/ca-certificates.crt') {
+  process.env.npm_config_cafile ??= process.env.NODE_EXTRA_CA_CERTS;
+  delete process.env.NODE_EXTRA_CA_CERTS;
+}
+
 export const mochaHooks = {
   afterEach: endTest,
   async afterAll(this: Mocha.Context) {

@@ -7,6 +7,9 @@ import type { Store, Stored } from '../store.js';
 const CONCURRENCY = 16;
 
 const CRD_KEY = /^\/apiextensions\.k8s\.io\/customresourcedefinitions\/(.+)/;
+/** These two capture the API group. */
+const CRD_GROUP = /^\/apiextensions\.k8s\.io\/customresourcedefinitions\/[^.]+\.(.+)/;
+const API_SERVICE_GROUP = /^\/apiregistration\.k8s\.io\/apiservices\/[^.]+\.(.+)/;
 const WEBHOOKS_KEY = /^\/(mutating|validating)webhookconfigurations\//;
 /** A leader renews its Lease, and controllers report what they see, however still the cluster is. */
 const RESTLESS_KEY = /^\/(leases|events)\//;
@@ -49,6 +52,8 @@ export class Baseline {
   readonly #store: Store;
   readonly #prefix: string;
   #kept = new Map<string, Stored>();
+  /** Revisions in etcd, so that a large CRD is not read again at each look. */
+  readonly #ofProxies = new Set<number>();
 
   constructor(store: Store, prefix: string) {
     this.#store = store;
@@ -70,9 +75,7 @@ export class Baseline {
   async differences(): Promise<Differences> {
     const stored = await this.#store.list(this.#prefix, { withValues: false });
     const current = new Map(stored.map((each) => [each.key, each]));
-    const added: Stored[] = [];
-    for (const each of stored)
-      if (!this.#kept.has(each.key) && !(await this.#isProxys(each))) added.push(each);
+    const added = await this.#withoutProxys(stored.filter(({ key }) => !this.#kept.has(key)));
     const changed = [...this.#kept.values()]
       // Events expire through an etcd lease, and the system's own Leases must go on being renewed.
       .filter((kept) => !kept.lease && !this.#is(SYSTEM_LEASE_KEY, kept))
@@ -128,6 +131,15 @@ export class Baseline {
   }
 
   /** What a proxy that was started later has installed stays, or its operator would lose its kinds and webhooks. */
+  async #withoutProxys(added: readonly Stored[]): Promise<Stored[]> {
+    const isKnown = (each: Stored) => this.#ofProxies.has(each.mod_revision);
+    for (const each of added)
+      if (!isKnown(each) && (await this.#isProxys(each))) this.#ofProxies.add(each.mod_revision);
+    // The API server registers the group of each CRD, and would do so again after each undoing.
+    const groups = new Set(added.filter(isKnown).flatMap((each) => CRD_GROUP.exec(this.#path(each))?.[1] ?? []));
+    return added.filter((each) => !isKnown(each) && !groups.has(API_SERVICE_GROUP.exec(this.#path(each))?.[1] ?? ''));
+  }
+
   async #isProxys(added: Stored): Promise<boolean> {
     const now =
       (this.#is(CRD_KEY, added) || this.#is(WEBHOOKS_KEY, added)) && (await this.#store.get(added.key));
