@@ -136,8 +136,12 @@ export class Baseline {
     for (const each of added)
       if (!isKnown(each) && (await this.#isProxys(each))) this.#ofProxies.add(each.mod_revision);
     // The API server registers the group of each CRD, and would do so again after each undoing.
-    const groups = new Set(added.filter(isKnown).flatMap((each) => CRD_GROUP.exec(this.#path(each))?.[1] ?? []));
-    return added.filter((each) => !isKnown(each) && !groups.has(API_SERVICE_GROUP.exec(this.#path(each))?.[1] ?? ''));
+    const groups = new Set(
+      added.filter(isKnown).flatMap((each) => CRD_GROUP.exec(this.#path(each))?.[1] ?? []),
+    );
+    return added.filter(
+      (each) => !isKnown(each) && !groups.has(API_SERVICE_GROUP.exec(this.#path(each))?.[1] ?? ''),
+    );
   }
 
   async #isProxys(added: Stored): Promise<boolean> {
