@@ -3,6 +3,7 @@ import { TLSSocket } from 'node:tls';
 import { abortForMany, onAbort } from '../../base/abort.js';
 import { abortedError, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
+import { mayGoUnawaited } from '../../base/waiting.js';
 import type { ApiRequest, ApiResponse } from '../../kube/handler.js';
 import { type Connection, isPlainRead } from './connection.js';
 import { Http1Connection, IDLE_MS } from './http1.js';
@@ -45,6 +46,8 @@ export class Pool {
   #opening: { readonly connection: Promise<Connection>; seatsLeft: number } | undefined;
   #mayOpenSpare = true;
   #renewal: NodeJS.Timeout | undefined;
+  /** Those that are being opened for upgrades to come, oldest first. */
+  readonly #coming = new Set<Promise<Connection>>();
 
   constructor(origin: string, connect: Connect) {
     this.#host = new URL(origin).host;
@@ -56,9 +59,9 @@ export class Pool {
   send(request: ApiRequest): Promise<ApiResponse> {
     if (request.signal.aborted) return Promise.reject(abortedError());
     const protocol = this.#protocolFor(request);
-    const connection = this.#take(protocol);
+    const response = this.#take(protocol)?.send(request) ?? this.#sendWhenOpen(request, protocol);
     if (request.upgrade && this.#renewal && this.#idle.length === 0) this.#openForUpgrade();
-    return connection?.send(request) ?? this.#sendWhenOpen(request, protocol);
+    return response;
   }
 
   /** A rejection of `check` closes the connection unused. */
@@ -108,7 +111,7 @@ export class Pool {
       return request.signal.aborted ? left : opened;
     };
     for (let closed = 0; closed < MAX_OPENINGS;) {
-      const opened = await unlessLeft(protocol === 'http1' ? this.#open(false) : this.#takeSeat());
+      const opened = await unlessLeft(protocol === 'http1' ? this.#claimOrOpen() : this.#takeSeat());
       const connection = this.#take(protocol);
       if (connection) return connection.send(request);
       if (!opened.isOpen) closed++;
@@ -132,7 +135,14 @@ export class Pool {
   }
 
   #openForUpgrade(): void {
-    this.#open(false).catch(ignore);
+    const opening = this.#open(false).finally(() => this.#coming.delete(opening));
+    this.#coming.add(mayGoUnawaited(opening));
+  }
+
+  /** One that is half open is ready sooner. */
+  #claimOrOpen(): Promise<Connection> {
+    const [coming] = this.#coming;
+    return coming && this.#coming.delete(coming) ? coming : this.#open(false);
   }
 
   /** No call waits for it. A server that has no use for HTTP/1.1 is not asked again. */

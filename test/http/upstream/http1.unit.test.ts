@@ -11,6 +11,7 @@ import { failureOf, listenForTest, send } from '../../support/far-end.js';
 
 const OK = 'HTTP/1.1 200 OK\r\n';
 const HELLO = `${OK}Content-Length: 5\r\n\r\nhello`;
+const UPGRADED = 'HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n';
 const CHUNKED = `${OK}Transfer-Encoding: chunked\r\n\r\n2\r\nhe\r\n3;x=y\r\nllo\r\n0\r\nA-Trailer: 1\r\n\r\n`;
 
 /** `answer` gets the connection once for each request on it. */
@@ -34,9 +35,7 @@ async function serving(answer: (socket: Socket) => unknown) {
 
 describe('an HTTP/1.1 connection', () => {
   it('stands ready for each upgrade, once those are expected', async () => {
-    const { call, sockets, transport } = await serving((socket) =>
-      socket.write('HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n'),
-    );
+    const { call, sockets, transport } = await serving((socket) => socket.write(UPGRADED));
     let checked = 0;
     transport.checkConnections(async () => void (checked += 1));
     transport.expectUpgrades();
@@ -46,6 +45,14 @@ describe('an HTTP/1.1 connection', () => {
       (await call('POST', { upgrade: 'x' })).tunnel!.destroy();
       expect(sockets[index]!.bytesRead).to.be.above(0);
     }
+  });
+
+  it('that is still being opened for an upgrade is taken by the next one', async () => {
+    const { call, sockets, transport } = await serving((socket) => socket.write(UPGRADED));
+    transport.expectUpgrades();
+    (await call('POST', { upgrade: 'x' })).tunnel!.destroy();
+    await poll(() => sockets[1], { pauseMs: 5 });
+    expect(sockets.map(({ bytesRead }) => bytesRead > 0)).to.eql([true, false]);
   });
 
   for (const [what, bytes, expected] of [
