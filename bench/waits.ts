@@ -25,6 +25,8 @@ function chosen<T>(table: Record<string, T>): [string, T][] {
 
 // Pointed at a whole system bundle, it slows the boot of any Node program.
 delete process.env.NODE_EXTRA_CA_CERTS;
+// Python would compile its Kubernetes client at every start.
+delete process.env.PYTHONDONTWRITEBYTECODE;
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void endRun());
 try {
   for (const [part, time] of chosen(PARTS)) {

@@ -14,6 +14,8 @@ import { CLI, ROOT } from '../../test/support/processes.js';
 import { findProgram } from '../../test/support/programs.js';
 import { addFiles, launch, type Timings } from './timings.js';
 
+/** It compiles the whole framework. */
+const FIRST_BUILD_MS = 30 * 60_000;
 const WORD = /build-\d+/;
 const FILLER = 'A line of a comment, so that the file has a usual size.\n';
 
@@ -137,7 +139,12 @@ export async function timeEditLoop(language: Language, timings: Timings, files: 
   const envFile = join(tempFolder(), 'env');
   const flags = Object.entries(manifests).map(([flag, path]) => `--${flag}=${join(project, path)}`);
   // In the project's folder, `run --sandbox` would join it.
-  const sandbox = launch([CLI, 'sandbox', ...flags, '--write-env', envFile], tempFolder());
+  const sandbox = launch(
+    [CLI, 'sandbox', ...flags, '--write-env', envFile],
+    tempFolder(),
+    {},
+    2 * FIRST_BUILD_MS,
+  );
   await sandbox.until('Ctrl-C stops');
   const standing = { ...tools, ...parseEnv(readFileSync(envFile, 'utf8')) };
   const ours = { started: 'started the operator', env: standing };
@@ -155,13 +162,13 @@ export async function timeEditLoop(language: Language, timings: Timings, files: 
     const printedAt = await until(word);
     return ready ? until(ready) : printedAt;
   }
-  async function start({ argv, env }: (typeof contenders)[number]) {
-    const running = launch(argv, project, env);
+  async function start({ argv, env }: (typeof contenders)[number], limitMs?: number) {
+    const running = launch(argv, project, env, limitMs);
     await untilAtWork(running);
     return running;
   }
 
-  for (const contender of contenders) await (await start(contender)).pressCtrlC();
+  for (const contender of contenders) await (await start(contender, FIRST_BUILD_MS)).pressCtrlC();
   for (let round = 0; round < timings.rounds; round++) {
     for (const contender of contenders) {
       const { name, started } = contender;
@@ -169,6 +176,10 @@ export async function timeEditLoop(language: Language, timings: Timings, files: 
       await sleep(100);
       await (await timings.of(`${name}, start after an edit`, () => start(contender))).pressCtrlC();
       const running = await timings.of(`${name}, start with nothing changed`, () => start(contender));
+      if (contender.env !== standing) {
+        await running.pressCtrlC();
+        continue;
+      }
       // Until a large project has been read.
       await sleep(files > 0 ? 3000 : 500);
       const savedAt = performance.now();
@@ -177,7 +188,7 @@ export async function timeEditLoop(language: Language, timings: Timings, files: 
       const workingAt = await untilAtWork(running);
       const compileMs = compiler ? writtenAt('end') - writtenAt('start') : 0;
       timings.add(`${name}, a save`, workingAt - savedAt);
-      timings.add(`${name}, of that the compiler`, compileMs);
+      if (compiler) timings.add(`${name}, of that the compiler`, compileMs);
       timings.add(`${name}, of that the operator's start`, workingAt - startedAt);
       timings.add(`${name}, of that its own share`, startedAt - savedAt - compileMs);
       await timings.of(`${name}, Ctrl-C`, running.pressCtrlC);

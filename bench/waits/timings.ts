@@ -6,9 +6,6 @@ import { createInterface } from 'node:readline';
 import { afterRun } from '../../test/support/cleanup.js';
 import { spread } from '../load.js';
 
-/** A first build compiles the whole framework. */
-const LIMIT_MS = 30 * 60_000;
-
 export class Timings {
   readonly #times = new Map<string, number[]>();
 
@@ -32,7 +29,12 @@ export class Timings {
 }
 
 /** A command in a process group of its own, as a terminal would start it. */
-export function launch(argv: readonly string[], cwd: string, variables: NodeJS.ProcessEnv = {}) {
+export function launch(
+  argv: readonly string[],
+  cwd: string,
+  variables: NodeJS.ProcessEnv = {},
+  limitMs = 60_000,
+) {
   const env = { ...process.env, ...variables };
   const child = spawn('sh', ['-c', 'exec "$@" 2>&1', 'sh', ...argv], { cwd, env, detached: true });
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
@@ -41,7 +43,7 @@ export function launch(argv: readonly string[], cwd: string, variables: NodeJS.P
     if (child.exitCode === null && child.signalCode === null) process.kill(-child.pid!, 'SIGINT');
     return closed;
   }
-  const limit = setTimeout(pressCtrlC, LIMIT_MS);
+  const limit = setTimeout(pressCtrlC, limitMs);
   afterRun(pressCtrlC);
 
   const seen: string[] = [];

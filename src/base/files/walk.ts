@@ -1,10 +1,11 @@
 import { type Dirent, lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { attempt } from '../attempt.js';
 import { isFolder } from '../processes/programs.js';
 
 const TURN_MS = 10;
+const REST_MS = 40;
 
 export interface Entry {
   readonly path: string;
@@ -39,14 +40,21 @@ export function* walk(
     yield* walk(join(path, entry.name), enters, entry);
 }
 
-/** Blocking file calls are several times faster than the others, but the proxy shares this thread. */
-export async function inTurns<T>(items: Iterable<T>, work: (item: T) => Promise<void> | void): Promise<void> {
+/**
+ * Blocking file calls are several times faster than the others, but the proxy shares this thread.
+ * While nobody waits for the work, `isUrgent` can leave most of the time to other work.
+ */
+export async function inTurns<T>(
+  items: Iterable<T>,
+  work: (item: T) => Promise<void> | void,
+  isUrgent = () => true,
+): Promise<void> {
   let turnEndsAt = performance.now() + TURN_MS;
   for (const item of items) {
     const working = work(item);
     if (working) await working;
     if (performance.now() < turnEndsAt) continue;
-    await setImmediate();
+    await (isUrgent() ? setImmediate() : sleep(REST_MS));
     turnEndsAt = performance.now() + TURN_MS;
   }
 }

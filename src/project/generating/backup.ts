@@ -1,9 +1,17 @@
-import { constants, copyFileSync, mkdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import {
+  appendFileSync,
+  closeSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  readSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname } from 'node:path';
 import { attempt } from '../../base/attempt.js';
 import { MIB } from '../../base/files/text.js';
-import { inTurns, signatureOf, statsOf } from '../../base/files/walk.js';
-import { hashOf } from '../kept.js';
+import { inTurns, signature, signatureOf, statsOf } from '../../base/files/walk.js';
 import { textOf } from '../sources.js';
 
 const MAX_FILE_BYTES = 32 * MIB;
@@ -14,34 +22,58 @@ const SUBSTANCE = /^[ \t]*(?!#|\/\/|(---|null|\{\}|\[\])\s*$)\S/m;
 export const looksGenerated = (path: string, text: string): boolean =>
   /\/zz_generated[^/]*$/.test(path) || GENERATED.test(text);
 
-export function copyTo(from: string, to: string): void {
-  mkdirSync(dirname(to), { recursive: true });
-  copyFileSync(from, to, constants.COPYFILE_FICLONE);
+/** A copy's place in the pack. */
+interface Copy {
+  readonly position: number;
+  readonly length: number;
+  readonly mode: number;
 }
 
-/** Copies of a project's files from before a generator ran. Git would lack what is not committed. */
+/**
+ * Copies of a project's files from before a generator ran. Git would lack what is not committed.
+ * They share one file, the pack, since to create thousands takes ten times as long.
+ */
 export class Backup {
   readonly #signatures = new Map<string, string | undefined>();
+  readonly #copies = new Map<string, Copy>();
   #files: ReadonlySet<string> = new Set();
 
-  constructor(private readonly folder: string) {}
-
-  copyOf(path: string): string {
-    return join(this.folder, hashOf(path));
-  }
+  constructor(private readonly pack: string) {}
 
   /** Without `copies` it can only tell what was touched. */
   async take(files: readonly string[], copies: boolean): Promise<void> {
-    mkdirSync(this.folder, { recursive: true });
     this.#files = new Set(files);
+    const fd = openSync(this.pack, 'a');
     await inTurns(files, (path) => {
-      const signature = signatureOf(path);
-      if (signature === this.#signatures.get(path)) return;
-      this.#signatures.set(path, signature);
       const stats = statsOf(path);
-      if (copies && stats?.isFile() && stats.size <= MAX_FILE_BYTES)
-        attempt(() => copyFileSync(path, this.copyOf(path), constants.COPYFILE_FICLONE));
-    });
+      const now = stats && signature(stats);
+      if (now === this.#signatures.get(path)) return;
+      this.#signatures.set(path, now);
+      this.#copies.delete(path);
+      if (!copies || !stats?.isFile() || stats.size > MAX_FILE_BYTES) return;
+      attempt(() => {
+        const [bytes, position] = [readFileSync(path), fstatSync(fd).size];
+        appendFileSync(fd, bytes);
+        this.#copies.set(path, { position, length: bytes.length, mode: stats.mode });
+      });
+    }).finally(() => closeSync(fd));
+  }
+
+  /** Writes what `path` held to `to`. */
+  copy(path: string, to: string): void {
+    const copy = this.#copies.get(path)!;
+    mkdirSync(dirname(to), { recursive: true });
+    writeFileSync(to, this.#read(copy), { mode: copy.mode });
+  }
+
+  #read({ position, length }: Copy): Buffer {
+    const [fd, bytes] = [openSync(this.pack, 'r'), Buffer.alloc(length)];
+    try {
+      readSync(fd, bytes, { position });
+    } finally {
+      closeSync(fd);
+    }
+    return bytes;
   }
 
   /** Those of `files` that are new or were written since, with the files that are gone. */
@@ -52,7 +84,8 @@ export class Backup {
 
   /** What the file held, if it now holds something else. */
   replacedIn(path: string): Buffer | undefined {
-    const before = attempt(() => readFileSync(this.copyOf(path)));
+    const copy = this.#copies.get(path);
+    const before = copy && attempt(() => this.#read(copy));
     return before && !attempt(() => readFileSync(path).equals(before)) ? before : undefined;
   }
 
@@ -72,7 +105,7 @@ export class Backup {
         removed.push(path);
       } else if (SUBSTANCE.test(before) && !SUBSTANCE.test(textOf(path))) emptied.push(path);
       else if (!(hasFailed && isGenerated)) continue;
-      copyTo(this.copyOf(path), path);
+      this.copy(path, path);
     }
     return { emptied, removed };
   }

@@ -7,7 +7,7 @@ import { Turns } from '../../base/turns.js';
 import type { BuildTools, Plan } from '../../runner/plan.js';
 import type { Circumstances } from '../circumstances.js';
 import { hashOf, keptPath } from '../kept.js';
-import { Backup, copyTo } from './backup.js';
+import { Backup } from './backup.js';
 import { GeneratorRecord, inputIn, projectFiles } from './inputs.js';
 
 export interface GeneratorSpec {
@@ -125,7 +125,7 @@ export class Generator {
     if (replaced.length > 0) {
       const folder = keptPath('replaced', new Date().toISOString().replaceAll(':', '-'), this.env);
       attempt(() => {
-        for (const path of replaced) copyTo(backup.copyOf(path), join(folder, relative(this.root, path)));
+        for (const path of replaced) backup.copy(path, join(folder, relative(this.root, path)));
         logger.info(`${someOf(replaced)} changed while ${label} ran; what was there is kept in ${folder}`);
       });
     }

@@ -11,7 +11,7 @@ import { POLL_MS, polledTree, watchedTree } from './trees.js';
 
 /** Enough for an editor to end the few calls that make up one save. */
 const ONE_SAVE_MS = 15;
-/** How long a start waits for the files to be read. A large project's rest is read beside the first build. */
+/** How long a start waits for the files to be read. A large project's rest is read slowly, beside the first build. */
 const READING_MS = 100;
 /** File times come from a clock that lags by a tick. */
 const CLOCK_TICK_MS = 10;
@@ -71,13 +71,17 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
   const tree = poll ? polledTree(rules, notice) : watchedTree(rules, notice, onError);
 
   /** What a file held at `readAt` can be learned only if nothing has written it since. */
-  function learn(files: readonly string[], readAt: () => number): Promise<void> {
-    return inTurns(contents.unreadAmong(files), async (path) => {
-      const stats = !isClosed && !rules.ignores(path, false) && statsOf(path);
-      if (!stats) return;
-      if (stats.ctimeMs < readAt() - CLOCK_TICK_MS) await contents.learn(path);
-      else bursts.add(path);
-    });
+  function learn(files: readonly string[], readAt: () => number, isUrgent?: () => boolean): Promise<void> {
+    return inTurns(
+      contents.unreadAmong(files),
+      async (path) => {
+        const stats = !isClosed && !rules.ignores(path, false) && statsOf(path);
+        if (!stats) return;
+        if (stats.ctimeMs < readAt() - CLOCK_TICK_MS) await contents.learn(path);
+        else bursts.add(path);
+      },
+      isUrgent,
+    );
   }
 
   async function widen(readAt: number): Promise<void> {
@@ -85,7 +89,11 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
   }
 
   let startedAt = Infinity;
-  const learning = learn(await tree.scan(), () => startedAt);
+  const learning = learn(
+    await tree.scan(),
+    () => startedAt,
+    () => !isReporting,
+  );
   await waitAtMost(READING_MS, learning);
   await bursts.flush();
   startedAt = Date.now();
