@@ -26,7 +26,7 @@ export function explains(known: Case, { trial, run, symptoms }: Case): boolean {
     `${PATTERN_OF[mishap]} ${version && `${target.resource} ${version}`}`;
   const callOf = ({ mishap, target }: Trial) =>
     `${mishap} ${target.verb} ${target.resource} ${target.subresource}`;
-  if (kinship(known.trial) !== kinship(trial) || !known.run.isMendedByRestart !== !run.isMendedByRestart)
+  if (kinship(known.trial) !== kinship(trial) || !known.run.isRightAfterRestart !== !run.isRightAfterRestart)
     return false;
   return isAmong(symptoms, known.symptoms, callOf(known.trial) === callOf(trial) ? 'shape' : 'signature');
 }
@@ -35,7 +35,7 @@ export function explains(known: Case, { trial, run, symptoms }: Case): boolean {
 const echoesCrash = (known: Case, { trial, run, symptoms }: Case) =>
   known.trial.mishap === 'crash' &&
   PATTERN_OF[trial.mishap] === 'error' &&
-  !run.isMendedByRestart &&
+  !run.isRightAfterRestart &&
   isAmong(symptoms, known.symptoms);
 
 /** The first case of each cause, with the trials of the others. Those with the most symptoms must come first. */

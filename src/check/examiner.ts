@@ -144,7 +144,7 @@ export class Examiner {
         ...summaryOfTrial(trial),
         seenInStep: Math.max(again.steps.length, 1),
         ...(mayHeal(again, this.#learner) && { quietSeconds: Math.round(patienceMs / 1000) }),
-        ...(run.isMendedByRestart && { isMendedByRestart: true }),
+        ...(run.isRightAfterRestart && { isMendedByRestart: true }),
         differences: symptoms.map(({ difference }) => difference),
         alike: alike.map(summaryOfTrial),
         writes: {
@@ -196,14 +196,14 @@ export class Examiner {
 
   /** The operator has shown that it comes back to such things, however late. */
   #willHeal({ trial, run }: Suspect): boolean {
-    return !!run.isMendedByRestart && this.#retries.comesLate(PATTERN_OF[trial.mishap]);
+    return !!run.isRightAfterRestart && this.#retries.comesLate(PATTERN_OF[trial.mishap]);
   }
 
   /** It shrinks when other trials have taught more. */
   #patienceFor(suspect: Suspect): number {
     const { patienceMs, isPatienceGiven } = this.#learner;
     if (this.#willHeal(suspect)) return 0;
-    const awaitsRetry = suspect.run.isMendedByRestart && !isPatienceGiven;
+    const awaitsRetry = suspect.run.isRightAfterRestart && !isPatienceGiven;
     return awaitsRetry ? Math.max(patienceMs, this.#retries.longest.ms) : patienceMs;
   }
 
@@ -255,7 +255,7 @@ export class Examiner {
         return void waiting.push(suspect);
 
     const patienceMs = this.#patienceFor(suspect);
-    if (patienceMs > LONG_PATIENCE_MS && run.isMendedByRestart) {
+    if (patienceMs > LONG_PATIENCE_MS && run.isRightAfterRestart) {
       const needed = inTime(patienceMs / 1000);
       this.#note(trial, 'inconclusive', `it went wrong, and there was no time to wait ${needed} for a retry`);
       if (mayPutOff) return void this.#putOff.push(suspect);
@@ -283,7 +283,7 @@ export class Examiner {
         return this.#note(trial, 'inconclusive', `it went wrong once, and then ${again}`);
       const pauseMs = Math.max(0, ...again.steps.map((end) => end.pauseMs));
       if (this.#symptoms(again).length === 0 && pauseMs > 0.7 * learner.waitMs(trial.step)) {
-        if (pauseMs > LATE_MS && first.isMendedByRestart) this.#retries.noteLate(PATTERN_OF[trial.mishap]);
+        if (pauseMs > LATE_MS && first.isRightAfterRestart) this.#retries.noteLate(PATTERN_OF[trial.mishap]);
         else learner.notePause(pauseMs);
         return this.#note(trial, 'held');
       }
@@ -300,7 +300,7 @@ export class Examiner {
       this.#logger.info(`found: in step ${trial.step}, ${describeTrial(trial)}`);
       this.#proven.push({
         trial,
-        run: { ...run, isMendedByRestart: !!first.isMendedByRestart },
+        run: { ...run, isRightAfterRestart: !!first.isRightAfterRestart },
         again,
         alike: [],
         patienceMs: patience(),

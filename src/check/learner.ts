@@ -131,7 +131,7 @@ export class Learner {
         runs.push(run);
         onRun();
       } while (runs.length < FIRST_CLEAN_RUNS && this.baseline.disagreements().length === 0);
-      if (this.baseline.disagreements().length === 0) return;
+      if (this.baseline.disagreements().length === 0) return this.#refuseIfStuck(lane);
       logger.debug(`with ${quietMs} ms of quiet, ${this.#disagreement().message}`);
     }
     throw this.#disagreement();
@@ -183,6 +183,30 @@ export class Learner {
     if (reason) this.#brief.logger.debug(`on a further sandbox, ${reason}`);
     else this.#add(run);
     return !reason;
+  }
+
+  /**
+   * An operator that waits for ever, as for a Pod that only seems to run, leaves a state that is no end. Each trial
+   * that freed it would differ from that. It shows when a step is repeated, and only a restart makes it react.
+   */
+  async #refuseIfStuck(lane: Lane): Promise<void> {
+    const { steps } = this.#brief;
+    const lastAtWork = Math.max(
+      0,
+      ...this.baseline.runs.flatMap(({ writes }) => writes.map(({ step }) => step)),
+    );
+    const source = steps[lastAtWork - 1]?.source;
+    const repeated = steps.findIndex((each, index) => index > lastAtWork && each.source === source);
+    if (repeated < 0) return;
+    const linger = { step: steps.length, ms: MIN_WAIT_MS };
+    if ((await this.#runAgain(lane, { triesRestart: true, linger })).isRightAfterRestart !== false) return;
+    throw new KdevproxyError(
+      'COMMAND_FAILED',
+      `with no fault at all, the operator seems to be stuck in step ${lastAtWork}: it changes nothing in step ${repeated + 1} (${steps[repeated]!.name}) until it is restarted`,
+      {
+        hint: "It may wait for something that the sandbox's Pods do not do. Add `pods` rules, or a step that plays their part.",
+      },
+    );
   }
 
   #runAgain(lane: Lane, changes: Partial<Script>): Promise<Run> {

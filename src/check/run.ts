@@ -49,7 +49,7 @@ export interface Run {
   readonly failure: Failure | undefined;
   readonly hasStruck: boolean;
   /** Known only if the script asks for it. */
-  readonly isMendedByRestart?: boolean;
+  readonly isRightAfterRestart?: boolean;
   readonly lives: readonly Life[];
   readonly calls: Calls;
   /** Only of a clean run. */
@@ -69,7 +69,7 @@ export interface Script {
   /** How much longer than in a clean run a command may take. */
   readonly overtimeMs?: number;
   readonly trial?: (Trial & { readonly names: Names }) | undefined;
-  /** If the run ends in a wrong state, the operator is restarted to see whether that mends it. */
+  /** At the end the operator is restarted, to see whether the state is right then. Of a trial, only if it is wrong. */
   readonly triesRestart?: boolean;
   /** Lets someone at a debugger say when to go on. */
   readonly pause?: ((question: string) => Promise<unknown>) | undefined;
@@ -114,11 +114,12 @@ class Pass {
   async run(): Promise<Run> {
     try {
       const run = await this.#takeSteps();
-      const verdict = this.#script.triesRestart && run.hasStruck && !run.failure && this.#verdict();
-      if (!verdict || verdict.isFinal || verdict.mismatches.length === 0) return run;
+      if (!this.#script.triesRestart || run.failure) return run;
+      const { isFinal, mismatches } = this.#verdict()!;
+      if (this.#script.trial && (!run.hasStruck || isFinal || mismatches.length === 0)) return run;
       await this.#lane.crash();
       await this.#settle();
-      return { ...run, isMendedByRestart: this.#verdict()!.mismatches.length === 0 };
+      return { ...run, isRightAfterRestart: this.#verdict()!.mismatches.length === 0 };
     } finally {
       this.#calls.isDeaf = true;
     }

@@ -2,9 +2,9 @@ import { expect } from 'chai';
 import { byCause } from '../../src/check/causes.js';
 
 /** `symptoms` has a letter for each. */
-const failed = (id: string, symptoms: string, isMendedByRestart = false): any => ({
+const failed = (id: string, symptoms: string, isRightAfterRestart = false): any => ({
   trial: { id, mishap: id.split('-')[0], target: { verb: 'create', resource: id } },
-  run: { isMendedByRestart },
+  run: { isRightAfterRestart },
   symptoms: symptoms.split('').map((signature) => ({ signature, shape: signature })),
   alike: [],
 });

@@ -15,6 +15,7 @@ const ENV = { GOFLAGS: QUICK_GO.GOFLAGS, KUBE_FEATURE_WatchListClient: 'false' }
 const SAMPLE = ['--step', 'config/samples/vault.yaml'];
 
 const DELETE = 'kubectl delete -f config/samples/vault.yaml';
+const UNBLOCK = `kubectl patch vault main --type merge -p '{"metadata":{"finalizers":[]}}'`;
 
 const LANGUAGES: Record<string, { programs: string[]; prepare: (folder: string) => Promise<unknown> }> = {
   node: {
@@ -209,6 +210,13 @@ describe('check: as a command', function () {
     const everyOther = 'if [ -e flag ]; then rm flag; else touch flag; kubectl create configmap odd; fi';
     const { status, stderr, report } = await check([...SAMPLE, '--step', everyOther, '--jobs', '1']);
     expect(stderr).to.match(/disagree after step 2: ConfigMap default\/odd/);
+    expect([status, report.trials]).to.eql([1, 0]);
+  });
+
+  it('stops if the operator is stuck with no fault, since no trial could be judged', async () => {
+    const steps = [...SAMPLE, '--step', `${UNBLOCK} && ${DELETE}`, ...SAMPLE];
+    const { status, stderr, report } = await check([...steps, '-e', 'STUCK=1', '--jobs', '1']);
+    expect(stderr).to.match(/stuck in step 1: it changes nothing in step 3/);
     expect([status, report.trials]).to.eql([1, 0]);
   });
 
