@@ -43,6 +43,7 @@ export class Dialer {
   readonly #foreign = new LRUCache<string, true>({ max: KEPT, ttl: FOREIGN_MS });
   /** What was last said of each destination. */
   readonly #news = new LRUCache<string, string>({ max: KEPT });
+  #isClosed = false;
 
   constructor(directory: Directory, forwarder: PortForwarder, run: Run) {
     this.directory = directory;
@@ -90,6 +91,11 @@ export class Dialer {
   async prepare(service: ServiceName, port: number | string): Promise<void> {
     const [first] = await this.#podsBehind(service, port);
     await this.#forwarder.prepare(first!.pod);
+  }
+
+  /** The connections that our own end cuts are no news. */
+  close(): void {
+    this.#isClosed = true;
   }
 
   /** Nothing for an address of the cluster's that nobody has. */
@@ -173,6 +179,7 @@ export class Dialer {
 
   /** A client that retries, or has no pool, would fill the log. So a repeat is only for debugging. */
   #say(level: 'info' | 'warn', what: string, message: string): void {
+    if (this.#isClosed) return;
     const key = `${level} ${what}`;
     this.#run.logger[this.#news.get(key) === message ? 'debug' : level](printable(message));
     this.#news.set(key, message);

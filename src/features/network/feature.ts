@@ -33,7 +33,7 @@ async function openDialer({ client, handler, access }: Cluster, record: Layer | 
     import('./dialer.js'),
   ]);
   const forwarder = run.cleanup.use(new PortForwarder(chain([record], handler)));
-  return new Dialer(run.cleanup.use(new Directory(client)), forwarder, run);
+  return run.cleanup.use(new Dialer(run.cleanup.use(new Directory(client)), forwarder, run));
 }
 
 async function prepare(

@@ -97,6 +97,16 @@ describe("a cluster's network without a network namespace", function () {
       );
     });
 
+    it('says nothing of a connection that its own end cuts', async () => {
+      await addService(client, 'held', 'web', 1, { ports: [{ port: 80, targetPort: 9000 }] });
+      const { port, proxy, log } = await forward('held:80');
+      const socket = connect(port, '127.0.0.1').on('error', () => {});
+      socket.write('GET / HTTP/1.1\r\nHost: held\r\n\r\n');
+      await once(socket, 'data');
+      await Promise.all([proxy.close(), new Promise((resolve) => socket.on('close', resolve))]);
+      expect(log.warnings).to.eql([]);
+    });
+
     it('obeys --write-namespace', async () => {
       const [allowed, refused] = [
         await forward('web:80', { writeNamespace: 'default' }),
