@@ -39,8 +39,13 @@ export function launch(
   const child = spawn('sh', ['-c', 'exec "$@" 2>&1', 'sh', ...argv], { cwd, env, detached: true });
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   const closed = once(child, 'close').finally(() => clearTimeout(limit));
+  function signal(name: NodeJS.Signals): void {
+    if (child.exitCode === null && child.signalCode === null) process.kill(-child.pid!, name);
+  }
   function pressCtrlC() {
-    if (child.exitCode === null && child.signalCode === null) process.kill(-child.pid!, 'SIGINT');
+    signal('SIGINT');
+    // air sometimes hangs after a Ctrl-C.
+    setTimeout(signal, 3000, 'SIGKILL').unref();
     return closed;
   }
   const limit = setTimeout(pressCtrlC, limitMs);

@@ -12,6 +12,7 @@ const NOT_THE_OPERATORS = /^\.|^(node_modules|vendor|venv|site-packages|__pycach
 
 export interface Source {
   readonly path: string;
+  /** Read at each use. */
   readonly text: string;
 }
 
@@ -27,6 +28,13 @@ export function textOf(path: string): string {
   return attempt(() => legacyHookDecode(readFileSync(path))) ?? '';
 }
 
+const sourceAt = (path: string): Source => ({
+  path,
+  get text() {
+    return textOf(path);
+  },
+});
+
 /** The files in and below `top` whose names match, the shallow ones first. Tests and dependencies are left out. */
 export function sourcesIn(top: string, names: RegExp, skippedFolders?: RegExp): Source[] {
   const folders = [top];
@@ -37,7 +45,7 @@ export function sourcesIn(top: string, names: RegExp, skippedFolders?: RegExp): 
     for (const entry of entries) {
       const path = join(folder, entry.name);
       if (!entry.isDirectory()) {
-        if (names.test(entry.name)) sources.push({ path, text: textOf(path) });
+        if (names.test(entry.name)) sources.push(sourceAt(path));
       } else if (!NOT_THE_OPERATORS.test(entry.name) && !skippedFolders?.test(entry.name)) {
         if (folders.length < MAX_FOLDERS) folders.push(path);
       }

@@ -1,3 +1,4 @@
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { tempFolder } from '../support/cleanup.js';
@@ -63,4 +64,31 @@ describe('handlers in a subpackage, with no list of requirements', () => {
       expect((await (await planned(files)).build()).start).to.equal('kopf run --module=op.handlers.a');
     });
   }
+});
+
+describe("a Python project's handlers", () => {
+  const files = { 'a.py': HANDLER, 'b.py': '', 'c.py': '' };
+  const modulesOf = ({ start }: { start: string }) => start.match(/\b\w(?=\.py)|(?<=--module=)\w/g);
+
+  it('follow each save, which has only the saved files read unless their part has changed', async () => {
+    const { folder, build, saved } = await planned(files);
+    const write = (name: string, text: string) => writeFileSync(join(folder, name), text);
+    expect(modulesOf(await build())).to.eql(['a']);
+    write('c.py', HANDLER);
+    write('a.py', `${HANDLER}# more`);
+    expect(modulesOf(await build(saved('a.py')))).to.eql(['a']);
+    expect(modulesOf(await build(saved('c.py')))).to.eql(['a', 'c']);
+    write('d.py', HANDLER);
+    expect(modulesOf(await build(saved('d.py')))).to.eql(['a', 'c', 'd']);
+    rmSync(join(folder, 'c.py'));
+    expect(modulesOf(await build(saved('c.py')))).to.eql(['a', 'd']);
+    write('b.py', HANDLER);
+    expect(modulesOf(await build({ type: 'asked' }))).to.eql(['a', 'b', 'd']);
+  });
+
+  it("include those that the user's build writes", async () => {
+    const { folder, build } = await planned(files, '', { hasBuild: true });
+    writeFileSync(join(folder, 'b.py'), HANDLER);
+    expect(modulesOf(await build())).to.eql(['a', 'b']);
+  });
 });

@@ -6,15 +6,11 @@ import type { Command } from '../../base/processes/programs.js';
 import type { Plan } from '../../runner/plan.js';
 import type { Circumstances } from '../circumstances.js';
 import { DEBUGPY } from '../debuggers.js';
-import { type Source, sourcesIn } from '../sources.js';
 import { readToml } from '../toml.js';
-import { KOPF_HANDLER, PYTHON_TESTS, PythonStart, STARTS_KOPF } from './command.js';
+import { PYTHON_TESTS, PythonStart } from './command.js';
+import { PythonSources, SIGNS, sourcesOf } from './sources.js';
 
 const PROJECT_FILES = /^(pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile)$/;
-const SOURCES = /^(?!\.|test_|flymake_|flycheck_|conftest\.py|setup\.py).*(?<!_test|_flymake)\.py$/;
-const SIDE_FOLDERS = /^(examples?|docs?|hack|scripts|tools|build|dist)$/;
-const IMPORTS_CLIENT = /^\s*(from|import)\s.*\b(kopf|kubernetes(_asyncio)?|kr8s|lightkube|pykube)\b/m;
-const MAIN_GUARD = /^if\s+__name__\s*==/m;
 const USUAL_NAMES = ['__main__.py', 'main.py', 'operator.py', 'controller.py', 'app.py'];
 
 const Scripts = v.fallback(v.record(v.string(), v.pipe(v.string(), v.regex(/^[\w.]+\s*:\s*[\w.]+$/))), {});
@@ -22,10 +18,6 @@ const Pyproject = v.object({
   project: v.optional(v.object({ scripts: Scripts })),
   tool: v.optional(v.object({ poetry: v.optional(v.object({ scripts: Scripts })) })),
 });
-
-const sourcesOf = (folder: string) => sourcesIn(folder, SOURCES, SIDE_FOLDERS);
-const matching = (sources: readonly Source[], pattern: RegExp) =>
-  sources.filter(({ text }) => pattern.test(text)).map(({ path }) => path);
 
 async function entryPointsOf(folder: string): Promise<string[]> {
   const parsed = v.safeParse(Pyproject, await readToml(join(folder, 'pyproject.toml')));
@@ -40,23 +32,27 @@ export interface StatedPython {
   readonly module?: string | undefined;
 }
 
-async function startCommand(folder: string, start: PythonStart, stated?: StatedPython): Promise<Command> {
+async function startCommand(
+  folder: string,
+  start: PythonStart,
+  sources: PythonSources,
+  stated?: StatedPython,
+): Promise<Command> {
   await start.locate();
   if (stated?.files?.[0])
     return stated.kopf ? start.kopf(stated.files) : start.scriptOrModule(stated.files[0]);
   if (stated?.module) return start.module(stated.module, stated.kopf);
-  const sources = sourcesOf(folder);
-  const handlers = matching(sources, KOPF_HANDLER);
-  if (handlers.length > 0 && matching(sources, STARTS_KOPF).length === 0) return start.kopf(handlers);
+  const handlers = sources.showing(SIGNS.handler);
+  if (handlers.length > 0 && sources.showing(SIGNS.startsKopf).length === 0) return start.kopf(handlers);
 
   const entryPoints = await entryPointsOf(folder);
   if (entryPoints.length === 1) return start.entryPoint(entryPoints[0]!);
-  const guarded = matching(sources, MAIN_GUARD);
+  const guarded = sources.showing(SIGNS.mainGuard);
   const isRunnable = (path: string) =>
     guarded.length === 0 || guarded.includes(path) || basename(path) === '__main__.py';
-  const runnable = sources.map(({ path }) => path).filter(isRunnable);
+  const runnable = sources.paths.filter((path) => USUAL_NAMES.includes(basename(path)) && isRunnable(path));
   const usual = USUAL_NAMES.map((name) => runnable.find((path) => basename(path) === name)).find(Boolean);
-  const candidates = guarded.length > 0 ? guarded : matching(sources, IMPORTS_CLIENT);
+  const candidates = guarded.length > 0 ? guarded : sources.showing(SIGNS.importsClient);
   const entry = usual ?? (candidates.length === 1 ? candidates[0] : undefined);
   if (entry) return start.scriptOrModule(entry);
   const names = candidates.slice(0, 5).map((path) => relative('', path));
@@ -71,26 +67,35 @@ export function isPythonOperator(folder: string): boolean {
   const isStated = names.some((name) => PROJECT_FILES.test(name));
   if (!isStated && names.includes('package.json')) return false;
   // Some script in a subfolder that calls Kubernetes does not make a Python project, but a handler does.
-  const sign = isStated || names.some((name) => name.endsWith('.py')) ? IMPORTS_CLIENT : KOPF_HANDLER;
-  return matching(sourcesOf(folder), sign).length > 0;
+  const sign = isStated || names.some((name) => name.endsWith('.py')) ? SIGNS.importsClient : SIGNS.handler;
+  return sourcesOf(folder).some(({ text }) => sign.test(text));
 }
 
 export async function pythonPlan(
   folder: string,
   circumstances: Circumstances,
+  surveyed: PythonSources,
   stated?: StatedPython,
 ): Promise<Plan> {
   const start = new PythonStart(folder, circumstances);
   // Reports a missing interpreter before anything has started.
-  await startCommand(folder, start, stated);
+  await startCommand(folder, start, surveyed, stated);
+  const mayWriteSources = circumstances.hasBuild || typeof circumstances.generate === 'string';
+  let [sources, isFirst] = [surveyed, true];
   const environments = readdirSync(folder).filter((name) => existsSync(join(folder, name, 'pyvenv.cfg')));
   return {
-    kind: matching(sourcesOf(folder), KOPF_HANDLER).length > 0 ? 'a kopf operator' : 'a Python project',
+    kind: surveyed.showing(SIGNS.handler).length > 0 ? 'a kopf operator' : 'a Python project',
     watch: [
       { path: folder, ignore: [...PYTHON_TESTS, '*.egg-info/', ...environments.map((name) => `/${name}/`)] },
     ],
     inputs: start.inputs,
     debugger: DEBUGPY,
-    build: () => startCommand(folder, start, stated),
+    build({ cause }) {
+      const holds = cause.type === 'saved' ? cause.paths.every((path) => sources.survives(path)) : isFirst;
+      const isStated = stated?.files?.[0] ?? stated?.module;
+      if (!isStated && (mayWriteSources || !holds)) sources = new PythonSources(folder);
+      isFirst = false;
+      return startCommand(folder, start, sources, stated);
+    },
   };
 }

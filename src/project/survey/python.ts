@@ -1,6 +1,7 @@
 import { basename, dirname, join } from 'node:path';
 import { KOPF_HANDLER } from '../python/command.js';
 import { isPythonOperator, pythonPlan } from '../python/plan.js';
+import { PythonSources } from '../python/sources.js';
 import type { Candidate, Language } from './candidate.js';
 import type { Mention } from './statement.js';
 import { isWithin, type Tree } from './tree.js';
@@ -31,7 +32,9 @@ function pythonStartOf(mention: Mention | undefined, folder: string, tree: Tree)
 }
 
 const handlersIn = (folders: readonly string[], tree: Tree) =>
-  tree.filesIn(folders, /\.py$/).find((file) => KOPF_HANDLER.test(tree.text(file)));
+  tree
+    .filesIn(folders, /\.py$/)
+    .find((file) => tree.text(file).includes('kopf') && KOPF_HANDLER.test(tree.text(file)));
 
 /** The programs that share a folder: projects of their own, or else folders of loose handlers. None if it is one. */
 function partsOf(folder: string, tree: Tree): string[] {
@@ -57,7 +60,8 @@ function candidateAt(folder: string, tree: Tree): Candidate {
     code: tree.text(handlersIn(foldersIn(folder, tree), tree) ?? ''),
     standing: 'usual',
     isStartedBy: (mention) => !!stated(mention),
-    plan: (circumstances, start) => pythonPlan(folder, circumstances, stated(start)),
+    plan: (circumstances, start) =>
+      pythonPlan(folder, circumstances, new PythonSources(folder, (path) => tree.text(path)), stated(start)),
   };
 }
 
