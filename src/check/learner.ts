@@ -12,6 +12,7 @@ import type { IgnoredField } from './state/ignored.js';
 import { failureSymptom, hasClusters, type Symptom, symptomOf } from './symptoms.js';
 
 const FIRST_CLEAN_RUNS = 3;
+const ADMISSION_RUNS = 3;
 /** Clean runs that a finding must survive: any, one that a coin's toss could explain, and one that is in doubt. */
 const CLEAN_RUNS = { any: 5, values: 8, doubted: 12 };
 const MIN_WAIT_MS = 2500;
@@ -171,18 +172,27 @@ export class Learner {
     for (const { signature } of symptoms) this.#doubted.add(signature);
   }
 
-  /** Whether the operator does on this further lane what it does on the first. */
+  /** Whether the operator does on this further lane what it does on the first. A race can upset one run. */
   async admits(lane: Lane, signal: AbortSignal): Promise<boolean> {
-    const run = await this.#runAgain(lane, { signal });
-    const odd = run.steps
-      .flatMap((end, index) => this.baseline.judge(index + 1, end).mismatches)
-      .filter((each) => !isSandboxsOwn(each))
-      .map((each) => symptomOf(each, false));
-    this.doubt(run.failure ? [this.#symptomOf(run)] : odd);
-    const reason = run.failure ? this.#inWords(run) : odd[0] && describeDifference(odd[0].difference);
-    if (reason) this.#brief.logger.debug(`on a further sandbox, ${reason}`);
-    else this.#add(run);
-    return !reason;
+    const runs: Run[] = [];
+    while (runs.length < ADMISSION_RUNS) {
+      const run = await this.#runAgain(lane, { signal });
+      const odd = run.steps
+        .flatMap((end, index) => this.baseline.judge(index + 1, end).mismatches)
+        .filter((each) => !isSandboxsOwn(each))
+        .map((each) => symptomOf(each, false));
+      this.doubt(run.failure ? [this.#symptomOf(run)] : odd);
+      const reason = run.failure ? this.#inWords(run) : odd[0] && describeDifference(odd[0].difference);
+      runs.push(run);
+      if (!reason) {
+        for (const each of runs) this.#add(each);
+        return true;
+      }
+      this.#brief.logger.debug(`on a further sandbox, ${reason}`);
+      // What fails or is missing only now and then may be the doing of another copy.
+      if (run.failure || odd.some(({ difference }) => !difference.path)) break;
+    }
+    return false;
   }
 
   /**

@@ -10,6 +10,10 @@ const worker = (suffix: string, size = '1') =>
   made('ConfigMap', `worker-${suffix}`, { metadata: { generateName: 'worker-' }, data: { size } });
 const brief = (found: ReturnType<typeof differences>) =>
   found.map(({ kind, path, expected, got }) => [kind, path, expected, got]);
+const withConditions = (statuses: Record<string, string>) =>
+  made('Job', 'a', {
+    status: { conditions: Object.entries(statuses).map(([type, status]) => ({ type, status })) },
+  });
 
 describe('check: what does not count', () => {
   // Each is called with 0, 1 and 2 for the clean runs, and with 3 for the trial.
@@ -53,6 +57,9 @@ describe('check: what does not count', () => {
     "a condition's message": (run) => [
       made('Job', 'a', { status: { conditions: [{ type: 'Ready', message: `${run < 3}` }] } }),
     ],
+    'a condition that held for a while in some runs only': (run) => [
+      withConditions({ Ready: 'True', ...(run < 3 && { Progressing: 'False' }) }),
+    ],
     'a Pod that Kubernetes replaced on the way': (run) => [
       ...(run < 3 ? [] : [gone(made('Pod', 'a'))]),
       made('Pod', 'a'),
@@ -94,6 +101,22 @@ describe('check: what counts', () => {
       () => [settings({ bytes: 2_000_000_000 })],
       () => [settings({ bytes: 1_610_612_736 })],
       [['ConfigMap', 'data.bytes', 2_000_000_000, 1_610_612_736]],
+    ],
+    'a condition that holds in one run only': [
+      () => [withConditions({ Ready: 'True' })],
+      () => [withConditions({ Ready: 'True', Degraded: 'True' })],
+      [
+        ['Job', 'status.conditions[type=Degraded].status', undefined, 'True'],
+        ['Job', 'status.conditions[type=Degraded].type', undefined, 'Degraded'],
+      ],
+    ],
+    'a status that was never written': [
+      () => [withConditions({ Ready: 'False' })],
+      () => [withConditions({})],
+      [
+        ['Job', 'status.conditions[type=Ready].status', 'False', undefined],
+        ['Job', 'status.conditions[type=Ready].type', 'Ready', undefined],
+      ],
     ],
     'a missing object': [() => [settings({})], () => [], [['ConfigMap', undefined, 'present', 'absent']]],
     'a second object of a random name': [

@@ -24,14 +24,25 @@ export interface CountMismatch extends About {
 
 export type Mismatch = FieldMismatch | CountMismatch;
 
+/** Many operators add a condition when it first holds, so a false one only tells which way a run has come. */
+function isTraceOfTheWay(path: string, sides: readonly Fields[]): boolean {
+  const [, condition, list] = /^((.*[cC]onditions)\[[^\]]*\])\./.exec(path) ?? [];
+  if (!condition) return false;
+  const statuses = sides.map((fields) => fields.get(`${condition}.status`)?.value);
+  const hasConditions = (fields: Fields) => [...fields.keys()].some((each) => each.startsWith(`${list}[`));
+  return statuses.includes('False') && statuses.includes(undefined) && sides.every(hasConditions);
+}
+
 function fieldMismatches(about: About, expected: Fields, got: Fields): FieldMismatch[] {
-  return differingPaths(expected, got).map((path) => ({
-    ...about,
-    type: 'field',
-    path,
-    expected: expected.get(path),
-    got: got.get(path),
-  }));
+  return differingPaths(expected, got)
+    .filter((path) => !isTraceOfTheWay(path, [expected, got]))
+    .map((path) => ({
+      ...about,
+      type: 'field',
+      path,
+      expected: expected.get(path),
+      got: got.get(path),
+    }));
 }
 
 /** Objects with random names are paired off with those that they resemble most. */
