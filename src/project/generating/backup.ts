@@ -43,6 +43,7 @@ export class Backup {
   /** Without `copies` it can only tell what was touched. */
   async take(files: readonly string[], copies: boolean): Promise<void> {
     this.#files = new Set(files);
+    mkdirSync(dirname(this.pack), { recursive: true });
     const fd = openSync(this.pack, 'a');
     await inTurns(files, (path) => {
       const stats = statsOf(path);

@@ -83,7 +83,7 @@ export class Generator {
     const { record } = this.#shared;
     const files = await projectFiles(this.root);
     const before = await record.look(files);
-    const backup = (this.#backup ??= new Backup(join(tools.folder, '.backup')));
+    const backup = (this.#backup ??= new Backup(join(tools.folder, '.backup/pack')));
     await backup.take(files, !isAsked);
     let failure: unknown;
     try {
