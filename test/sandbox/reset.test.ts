@@ -181,7 +181,9 @@ describe("a sandbox's reset()", function () {
       await api.create(configMaps('default'), configMap('stubborn'));
     };
     await write();
-    const operator = poll(write, { pauseMs: 0, signal: stop.signal }).catch(() => {});
+    // Several workers, since on a busy machine one call can outlast the quiet that a reset waits for.
+    const work = () => poll(write, { pauseMs: 0, signal: stop.signal }).catch(() => {});
+    const operator = Promise.all(Array.from({ length: 6 }, work));
     const error = await failureOf(sandbox.reset()).finally(() => stop.abort());
     await operator;
     expect(error.message).to.include('keeps writing configmaps/default/stubborn');
