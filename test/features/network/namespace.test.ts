@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { waitAtMost } from '../../../src/base/waiting.js';
 import { tempFolder } from '../../support/cleanup.js';
-import { ROOT, run } from '../../support/processes.js';
+import { ROOT, start } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { needNamespaces } from './support.js';
 
@@ -37,8 +38,10 @@ describe('--cluster-network, for an ordinary user on a laptop that the test make
     );
     const mocha = [process.execPath, 'node_modules/mocha/bin/mocha.js', 'test/features/network/on-laptop.ts'];
     const laptop = ['--map-root-user', '--net', '--mount', 'sh', '-ec', LAPTOP, resolver];
-    const { status, output } = await run('unshare', [...laptop, ...mocha], { cwd: ROOT });
-    expect(status, output).to.equal(0);
-    expect(output).to.match(/\d\d passing/);
+    const cases = start('unshare', [...laptop, ...mocha], { cwd: ROOT, input: '' });
+    // Unlike mocha's own limit, this one shows how far the cases came.
+    await waitAtMost(360_000, cases.done);
+    expect(cases.child.exitCode, cases.seen.output).to.equal(0);
+    expect(cases.seen.output).to.match(/\d\d passing/);
   });
 });

@@ -162,12 +162,25 @@ describe('--cluster-network', function () {
   });
 
   it('refuses a destination as soon as it has gone, and delivers a long stream whole', async () => {
-    const server = createServer({ allowHalfOpen: true }, (socket) => socket.pipe(socket));
+    const server = closeAfterTest(createServer({ allowHalfOpen: true }, (socket) => socket.pipe(socket)));
     await once(server.listen(7004, '203.0.113.7'), 'listening');
     expect(await ask('echo', '203.0.113.7', 7004, 30e6)).to.equal(30e6);
     await once(server.close(), 'close');
     expect(await ask('dial', '203.0.113.7', 7004)).to.equal(REFUSED);
   });
+
+  for (const host of ['203.0.113.7', '2001:db8:2::7'])
+    it(`delivers all of an answer from ${host} that is read only after both ends have finished`, async () => {
+      // More than the child's socket holds, and little enough for the gateway's to take the rest.
+      const bytes = 600_000;
+      const server = closeAfterTest(createServer({ allowHalfOpen: true }));
+      await once(server.listen(7005, host), 'listening');
+      const [[socket]] = await Promise.all([once(server, 'connection'), ask('askAndWait', host, 7005)]);
+      await once(socket.resume().end(Buffer.alloc(bytes)), 'close');
+      // A later connection waits its turn behind the end of this one.
+      expect(await ask('dial', host, 7000)).to.equal('far away');
+      expect(await ask('readOn')).to.equal(bytes);
+    });
 
   it('opens many destinations at once', async () => {
     const hosts = Array.from({ length: 40 }, (_, index) => `203.0.113.${100 + (index % 20)}`);

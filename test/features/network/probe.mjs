@@ -7,6 +7,7 @@ import { createServer } from 'node:http';
 import { connect, createServer as createTcpServer, isIPv6 } from 'node:net';
 import { buffer, json, text } from 'node:stream/consumers';
 
+let waiting;
 const deeds = {
   async dial(host, port) {
     const socket = connect(port, host);
@@ -36,6 +37,12 @@ const deeds = {
   async echo(host, port, bytes) {
     return (await buffer(connect(port, host).end(Buffer.alloc(bytes)))).length;
   },
+  /** Says that it has no more to send, and leaves the answer unread until `readOn`. */
+  async askAndWait(host, port) {
+    await once((waiting = connect(port, host).end()), 'finish');
+    return true;
+  },
+  readOn: async () => (await buffer(waiting)).length,
   lookup: async (name) => (await lookup(name, { all: true })).map(({ address }) => address).toSorted(),
   servers: async (name) => (await resolveSrv(name)).map((each) => `${each.name}:${each.port}`).toSorted(),
   read: (path) => readFileSync(path, 'utf8'),

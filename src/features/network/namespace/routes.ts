@@ -18,8 +18,11 @@ const [PACKET_BYTES, LINK_BYTES] = [65_000, 65_535];
 /** Our end of the trap is in the child's namespace: Linux sends no VXLAN to a plain socket of the device's own. */
 export const TRAP = { ours: IPV4.childAt, gateways: IPV4.gatewayAt };
 
-/** Goes before a command in a new namespace, and makes that a router. */
-export const AS_ROUTER = `cd /proc/sys/net && echo 1 > ipv4/ip_forward || exit
+/**
+ * Goes before a command in a new namespace, and makes that a router. With early demux, Linux would drop a packet for
+ * one of the router's own sockets rather than route it into the trap, and a closed connection would never drain.
+ */
+export const AS_ROUTER = `cd /proc/sys/net && echo 1 > ipv4/ip_forward && echo 0 > ipv4/ip_early_demux || exit
 for each in all default; do echo 0 > ipv4/conf/$each/rp_filter; done
 [ -d ipv6 ] && echo 1 > ipv6/conf/all/forwarding
 exec "$@"`;
