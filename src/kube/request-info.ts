@@ -106,6 +106,12 @@ export function isWrite(info: RequestInfo): boolean {
   return info.resource !== '' && WRITE_VERBS.has(info.verb) && !isReview(info);
 }
 
+const CONNECTING = new Set(['attach', 'exec', 'portforward', 'proxy']);
+
+/** It leads into a Pod, a Service or a node, and may stay open for good. */
+export const isConnecting = ({ verb, subresource }: RequestInfo): boolean =>
+  verb === 'proxy' || CONNECTING.has(subresource.toLowerCase());
+
 export function isLease({ group, resource }: RequestInfo): boolean {
   return group === 'coordination.k8s.io' && resource === 'leases';
 }

@@ -1,13 +1,15 @@
+import { once } from 'node:events';
+import { request } from 'node:https';
 import { join } from 'node:path';
 import { CoreV1Api, makeInformer } from '@kubernetes/client-node';
 import { expect } from 'chai';
-import { poll } from '../../src/base/waiting.js';
+import { poll, waitAtMost } from '../../src/base/waiting.js';
 import { joinSandbox, type Proxy, type Sandbox, startProxy, startSandbox } from '../../src/index.js';
 import { REGISTERED_WEBHOOKS } from '../../src/kube/crd.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 import { CRDS, greetings, OPERATOR, operatorManifest } from '../support/operator.js';
-import { clientOf, configMap, configMaps } from '../support/proxied.js';
+import { clientOf, configMap, configMaps, endpointOf } from '../support/proxied.js';
 
 const deployment = (name: string, namespace: string) => ({
   apiVersion: 'apps/v1',
@@ -188,6 +190,25 @@ describe("a sandbox's reset()", function () {
     await operator;
     expect(error.message).to.include('keeps writing configmaps/default/stubborn');
     expect(error.hint).to.include('snapshot()');
+  });
+
+  it('also takes back a write that was under way when it began', async () => {
+    const { url, ca, token } = endpointOf(sandbox.kubeconfigPath);
+    const headers = {
+      authorization: `Bearer ${token}`,
+      'content-type': 'application/json',
+      expect: '100-continue',
+    };
+    const slow = request(url + configMaps('default'), { method: 'POST', ca, headers, agent: false });
+    await once(slow, 'continue');
+    const resetting = sandbox.reset();
+    await waitAtMost(500, resetting);
+    const [answer] = await once(slow.end(JSON.stringify(configMap('slow'))), 'response');
+    expect(answer.resume().statusCode).to.equal(201);
+    await resetting;
+    expect((await clientOf(sandbox.kubeconfigPath).get(`${configMaps('default')}/slow`)).status).to.equal(
+      404,
+    );
   });
 
   it("leaves a proxy's webhooks to their proxy, and removes any other", async () => {

@@ -1,12 +1,10 @@
 import type { ApiRequest } from '../../kube/handler.js';
-import { isReview, isWrite } from '../../kube/request-info.js';
+import { isConnecting, isReview, isWrite } from '../../kube/request-info.js';
 
 /** What a request can do. `connect` reaches into a pod, a service or a node, where anything can happen. */
 export type Effect = 'read' | 'write' | 'connect' | 'unknown';
 
 export type GuardedCall = Pick<ApiRequest, 'method' | 'info' | 'upgrade'>;
-
-const CONNECTING = new Set(['attach', 'exec', 'portforward', 'proxy']);
 
 /** Any other path may be a gateway's way into some cluster, as Rancher's `/k8s/clusters/...` is. */
 const INFORMATIONAL_PATH =
@@ -15,7 +13,7 @@ const INFORMATIONAL_PATH =
 export function effectOf({ method, info, upgrade }: GuardedCall): Effect {
   const isGet = method === 'GET' || method === 'HEAD';
   if (info.ambiguous) return 'unknown';
-  if (info.verb === 'proxy' || CONNECTING.has(info.subresource.toLowerCase())) return 'connect';
+  if (isConnecting(info)) return 'connect';
   if (!info.resource) return isGet && !upgrade && INFORMATIONAL_PATH.test(info.path) ? 'read' : 'unknown';
   if (upgrade) {
     const streams = info.verb === 'watch' || (info.group === '' && info.subresource === 'log');

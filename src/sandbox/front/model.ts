@@ -43,8 +43,8 @@ export interface FrontModel {
   pageSize: number;
   /** Rancher's setting `public-api-body-limit`, in bytes. */
   bodyLimit: (call: RelayedCall) => number;
-  /** Each hears of a call, and may hold it back for a while. */
-  readonly beforeRelay: ((call: RelayedCall) => Promise<unknown> | void)[];
+  /** Each hears of a call, and may hold it back for a while. `over` resolves when the call has ended. */
+  readonly beforeRelay: ((call: RelayedCall, over: Promise<unknown>) => Promise<unknown> | void)[];
   /** Answers, in the server's place, an administrator's create of a large CRD that kdevproxy installs. */
   readonly largeCrdsOf?: (backend: Backend) => LargeCrds | undefined;
 }

@@ -135,9 +135,9 @@ export async function relay(
 ): Promise<void> {
   const { id, target, check, backend } = route;
   let hasLeft = false;
-  exchange.outlet.once('close', () => (hasLeft = true));
+  const over = new Promise((resolve) => exchange.outlet.once('close', () => resolve((hasLeft = true))));
   const call = { ...parseRequestInfo(exchange.request.method ?? '', target), id, target };
-  for (const step of model.beforeRelay) await step(call);
+  for (const step of model.beforeRelay) await step(call, over);
   if (check && (await statusOf(backend, check.target, tunnel)) === check.failure)
     return sendReply(exchange, check.reply);
   if (hasLeft) return;

@@ -1,4 +1,4 @@
-import { poll } from '../../base/waiting.js';
+import { poll, waitAtMost } from '../../base/waiting.js';
 import { untilServed } from '../../kube/crd.js';
 import type { ControlPlane } from '../control-planes.js';
 import { etcdPrefixOf } from '../etcd.js';
@@ -41,6 +41,7 @@ export class ResettableCluster {
   readonly #id: string;
   readonly #plane: ControlPlane;
   readonly #baseline: Baseline;
+  readonly #writesUnderWay = new Set<Promise<unknown>>();
   #first: Promise<void> | undefined;
   #hasClientWritten = false;
 
@@ -57,8 +58,10 @@ export class ResettableCluster {
   }
 
   /** Tells of a client's write, which the cluster's own controllers do not make. */
-  noteWrite(): void {
+  noteWrite(over: Promise<unknown>): void {
     this.#hasClientWritten = true;
+    this.#writesUnderWay.add(over);
+    void over.then(() => this.#writesUnderWay.delete(over));
   }
 
   async snapshot(): Promise<void> {
@@ -71,9 +74,17 @@ export class ResettableCluster {
   async reset(): Promise<void> {
     if (!this.#first) return;
     await this.#first;
-    const differences = await this.#baseline.differences();
+    const differences = await this.#differences();
     await this.#undo(differences);
     if (differences.names.length > 0) await this.#settle();
+  }
+
+  /** A write that has begun would otherwise land after the reset. One that hangs is waited for only once. */
+  async #differences(): Promise<Differences> {
+    const writes = [...this.#writesUnderWay];
+    this.#writesUnderWay.clear();
+    await waitAtMost(QUIET_LIMIT_MS, Promise.all(writes));
+    return this.#baseline.differences();
   }
 
   async #undo(differences: Differences): Promise<void> {
@@ -101,7 +112,7 @@ export class ResettableCluster {
     const round = async (earlierTries: number) => {
       // The first pause comes before the first look.
       if (earlierTries === 0) return undefined;
-      const differences = await this.#baseline.differences();
+      const differences = await this.#differences();
       rounds.push({ names: differences.names, hadClientWrites: this.#hasClientWritten });
       this.#hasClientWritten = false;
       const verdict = verdictOn(rounds);

@@ -2,7 +2,7 @@ import { explain, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
 import { Turns } from '../../base/turns.js';
 import { MANAGEMENT_ID } from '../../cluster/rancher/cluster-id.js';
-import { isLease, isWrite } from '../../kube/request-info.js';
+import { isConnecting, isLease, isWrite } from '../../kube/request-info.js';
 import type { OpenSandbox } from '../open.js';
 import type { SandboxControls } from '../sandbox.js';
 import { ResettableCluster, Unsettled } from './cluster.js';
@@ -27,10 +27,10 @@ export async function withReset({ planes, store, model, controls }: OpenSandbox)
   const downstream = [...clusters.keys()].filter((id) => id !== MANAGEMENT_ID);
   // A sandbox that cannot be reset is still of use, so that failure waits for the first `reset()`.
   for (const id of downstream) clusters.get(id)!.begin().catch(ignore);
-  model.beforeRelay.unshift((call) => {
+  model.beforeRelay.unshift((call, over) => {
     const cluster = clusters.get(call.id);
     if (!cluster || !isWrite(call)) return undefined;
-    if (!isLease(call) && call.resource !== 'events') cluster.noteWrite();
+    if (!isLease(call) && call.resource !== 'events' && !isConnecting(call)) cluster.noteWrite(over);
     return cluster.begin().catch(ignore);
   });
 
