@@ -6,6 +6,7 @@ import type { OwnDeployment } from '../project/own-deployment.js';
 import { faults } from './faults/feature.js';
 import type { Hooks, Run } from './feature.js';
 import { guardFlags, guards } from './guards/feature.js';
+import { whatIsIntercepted } from './intercept/feature.js';
 import { manifests } from './manifests/feature.js';
 import { network, type PrivatePorts } from './network/feature.js';
 import { owner } from './owner/feature.js';
@@ -49,7 +50,8 @@ export async function prepareShared(
 ) {
   const guarding = await guards.prepare(options, run);
   const injecting = await faults.prepare(options, run);
-  const installing = await manifests.prepare(options, run, { ownDeployments });
+  const intercepted = await whatIsIntercepted(options, run);
+  const installing = await manifests.prepare(options, run, { ownDeployments, intercepted });
   const permissions = await rbac.prepare(options, run, { isShown: showsPage(options) });
   const owning = await owner.prepare(options, run);
   const networking = await network.prepare(options, run, privatePorts);

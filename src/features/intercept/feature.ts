@@ -1,8 +1,12 @@
+import { invalidOption } from '../../base/errors.js';
+import type { OneOrMany } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { Hooks, Run } from '../feature.js';
 import { type InterceptOptions, options } from './options.js';
 
 export interface Options extends InterceptOptions {
+  readonly namespace?: string | undefined;
+  readonly writeNamespace?: OneOrMany | undefined;
   readonly deployment?: string | undefined;
   readonly container?: string | undefined;
   readonly scaleDown?: boolean | undefined;
@@ -19,13 +23,18 @@ export interface ActiveIntercept extends Hooks {
 const hasDeployment = ({ deployment, operators = {} }: Options) =>
   [deployment, ...Object.values(operators).map((each) => each.deployment)].some(Boolean);
 
-/** What is intercepted. Our own sandbox calls this machine without a relay. */
-export function interceptedBy(given: Options, { isSandbox }: Run): 'deployment' | 'webhooks' | undefined {
-  if (!given.intercept || isSandbox) return undefined;
-  return hasDeployment(given) ? 'deployment' : 'webhooks';
+/** What the whole proxy intercepts: the calls to a Deployment, or else webhooks that it has to register. @internal */
+export async function whatIsIntercepted(given: Options, run: Run) {
+  if (given.intercept && run.isSandbox)
+    run.logger.info('--intercept starts no relay here: the sandbox calls your webhooks directly');
+  if (!given.intercept || run.isSandbox) return undefined;
+  if (hasDeployment(given)) return 'deployment';
+  if (!given.webhooks)
+    throw invalidOption('--intercept needs --deployment or --webhooks', 'Add one, or leave it out.');
+  return new (await import('./webhooks.js')).RemoteWebhooks(given, run);
 }
 
-/** For one child's Deployment. Webhooks without one are the whole proxy's, and go with its manifests. */
+/** For one child's Deployment. */
 async function prepare(given: Options, run: Run): Promise<ActiveIntercept | undefined> {
   const { deployment } = given;
   if (!deployment || run.isSandbox) return undefined;

@@ -1,6 +1,6 @@
 // Which Services lead to a workload, and what has to change for them to lead to a relay.
 import * as v from 'valibot';
-import { webhookPortIn } from '../manifests/webhooks.js';
+import { webhookPortIn } from '../../kube/webhooks.js';
 import { type Change, Lendable, ownValue } from './loan.js';
 import type { Labels, RelayPort } from './relay-objects.js';
 

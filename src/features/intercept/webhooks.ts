@@ -6,19 +6,24 @@ import { aborted, isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
 import { abortedError, invalidOption } from '../../base/errors.js';
-import { listOf, type OneOrMany } from '../../base/options/options.js';
+import { listOf } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { Applier } from '../../kube/apply.js';
 import { KubeClient } from '../../kube/client.js';
 import { unlessStatus } from '../../kube/refusals.js';
+import {
+  localHostOf,
+  pathIn,
+  type RelayedWebhooks,
+  WEBHOOK_PORT,
+  type WebhookConfiguration,
+} from '../../kube/webhooks.js';
 import { RELAY_LABEL } from '../../pod/relay/contract.js';
 import { itemsOf } from '../../pod/spec.js';
 import type { Run } from '../feature.js';
-import type { Plan } from '../manifests/plan.js';
-import { DEFAULT_PORT, localHostOf, pathIn, type WebhookConfiguration } from '../manifests/webhooks.js';
+import type { Options } from './feature.js';
 import { beginInterception, refuseIfLive, surveyRelays, targetOf } from './interception.js';
 import { LocalPorts } from './local-ports.js';
-import type { InterceptOptions } from './options.js';
 import { policiesFor } from './policies.js';
 import { CALL, newRelayName, Relays } from './relays.js';
 import { checkRights, RELAY_RIGHTS } from './rights.js';
@@ -33,11 +38,6 @@ const Hook = v.looseObject({
   objectSelector: Selector,
   rules: v.nullish(v.array(v.looseObject({ scope: v.optional(v.unknown()) })), []),
 });
-
-export interface WebhookOptions extends InterceptOptions {
-  readonly namespace?: string | undefined;
-  readonly writeNamespace?: OneOrMany | undefined;
-}
 
 export interface Registration {
   readonly user: string;
@@ -91,7 +91,7 @@ const userName = () =>
 
 /** Keeps a project's admission webhooks registered in one cluster, from the first launch that has any. */
 export class RemoteWebhooks {
-  readonly #given: WebhookOptions;
+  readonly #given: Options;
   readonly #run: Run;
   readonly #namespaces: readonly string[];
   readonly #relay: Registration['relay'];
@@ -100,7 +100,7 @@ export class RemoteWebhooks {
   #beginning: Promise<AbortSignal> | undefined;
   #registered: readonly object[] = [];
 
-  constructor(given: WebhookOptions, run: Run) {
+  constructor(given: Options, run: Run) {
     const fenced = listOf(given.writeNamespace);
     this.#namespaces = fenced.length > 0 ? fenced : listOf(given.namespace);
     const namespace = this.#namespaces.find((each) => each === given.namespace) ?? this.#namespaces[0];
@@ -129,15 +129,17 @@ export class RemoteWebhooks {
     await checkRights(this.#relays, RELAY_RIGHTS, inCluster);
   }
 
-  async register({ relayed, certs }: Plan, signal: AbortSignal): Promise<void> {
-    const [{ webhooks: configurations, port }, ca] = [relayed!, certs!.ca!];
+  async register(
+    { configurations, port, ca, certsFolder }: RelayedWebhooks,
+    signal: AbortSignal,
+  ): Promise<void> {
     const [relays, namespaces] = [this.#relays!, this.#namespaces];
     const hooks = configurations.flatMap(({ webhooks }) => webhooks);
     const stated = hooks
       .map(({ clientConfig }) => localHostOf(clientConfig)?.match(/:(\d+)$/)?.[1])
       .find(Boolean);
-    const local = port || Number(stated) || DEFAULT_PORT;
-    this.#routes.set(DEFAULT_PORT, local);
+    const local = port || Number(stated) || WEBHOOK_PORT;
+    this.#routes.set(WEBHOOK_PORT, local);
     const registration = { user: userName(), relay: this.#relay, namespaces, ca };
     const wanted = configurations.map((each) => confined(each, registration));
     if (isDeepStrictEqual(wanted, this.#registered)) return;
@@ -145,7 +147,7 @@ export class RemoteWebhooks {
     const beginning = (this.#beginning ??= this.#begin(
       relays,
       hooks.map(({ name }) => name).toSorted()[0] ?? '',
-      certs!.folder!,
+      certsFolder,
     ));
     beginning.catch(() => (this.#beginning = undefined));
     const ended = await Promise.race([beginning, aborted(signal, beginning)]);
@@ -178,13 +180,13 @@ export class RemoteWebhooks {
     const { abandoned } = others;
     if (abandoned.length > 0)
       logger.info(`taking over from ${others.who}, whose run has left its relay behind`);
-    const pods = { ports: [{ port: DEFAULT_PORT }], podLabels: {} };
-    const service = { selector: { [RELAY_LABEL]: me }, ports: [{ port: 443, targetPort: DEFAULT_PORT }] };
+    const pods = { ports: [{ port: WEBHOOK_PORT }], podLabels: {} };
+    const service = { selector: { [RELAY_LABEL]: me }, ports: [{ port: 443, targetPort: WEBHOOK_PORT }] };
     const [cert, key] = ['tls.crt', 'tls.key'];
     const read = (name: string) => readFile(join(certsFolder, name), 'utf8');
     const shape = {
       ...pods,
-      secrets: [{ port: DEFAULT_PORT, name: me, cert, key }],
+      secrets: [{ port: WEBHOOK_PORT, name: me, cert, key }],
       ownSecret: { [cert]: await read(cert), [key]: await read(key) },
       service,
       placement: {},

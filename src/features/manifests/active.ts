@@ -7,8 +7,8 @@ import { listAllResources } from '../../kube/discovery.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
 import type { Capabilities } from '../../project/rendering/renderers.js';
 import type { Active, Run } from '../feature.js';
-import { interceptedBy } from '../intercept/feature.js';
 import type { SetupOptions } from './options.js';
+import type { Intercepted } from './plan.js';
 import { Planner } from './planner.js';
 import { ClusterSetup } from './setup.js';
 import { type Reading, Sources } from './sources.js';
@@ -47,14 +47,12 @@ export async function activate(
   given: SetupOptions,
   run: Run,
   workloads: readonly OwnDeployment[],
+  intercepted: Intercepted,
 ): Promise<ActiveManifests> {
   const tolerance = toleranceFor(given, run);
   const sources = new Sources(given, run, workloads, tolerance);
-  const remote =
-    interceptedBy(given, run) === 'webhooks'
-      ? new (await import('../intercept/webhooks.js')).RemoteWebhooks(given, run)
-      : undefined;
-  const planner = new Planner(given, run, tolerance, remote?.host);
+  const remote = intercepted === 'deployment' ? undefined : intercepted;
+  const planner = new Planner(given, run, tolerance, intercepted);
   const targets: { setup: ClusterSetup; cluster: () => Promise<Capabilities> }[] = [];
 
   function readEarly(reading: Partial<Reading>) {
@@ -106,7 +104,7 @@ export async function activate(
           if (cause.type === 'asked') setup.forget();
           const plan = await planFor({ signal, cluster }, launch.args);
           await setup.apply(plan, signal);
-          await remote?.register(plan, signal);
+          if (plan.relayed) await remote?.register(plan.relayed, signal);
           return plan;
         }),
       );

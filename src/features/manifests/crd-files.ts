@@ -5,8 +5,8 @@ import type { Manifest } from '../../base/files/manifests.js';
 import { isMapping } from '../../base/mapping.js';
 import { withoutServersFields } from '../../kube/apply.js';
 import { CRD_KIND, CrdSpec } from '../../kube/crd.js';
+import { ClientConfig } from '../../kube/webhooks.js';
 import { invalidManifest, misspeltKind, nameOf } from './manifest.js';
-import { ClientConfig } from './webhooks.js';
 
 const Strings = v.nullish(v.record(v.string(), v.string()), {});
 

@@ -12,9 +12,9 @@ import { WRITE_QUERY } from '../../kube/apply.js';
 import { apiError } from '../../kube/client.js';
 import { crdPath, CRDS, CrdSpec, CREATED_BY, ON_OWN_SANDBOX, untilServed } from '../../kube/crd.js';
 import { METADATA_ONLY } from '../../kube/discovery.js';
+import { localHostOf } from '../../kube/webhooks.js';
 import { conversionOf, keepingConversionOf } from './conversion.js';
 import { type Crd, CrdMetadata, differ } from './crd-files.js';
-import { localHostOf } from './webhooks.js';
 
 /** The answer to a write would repeat the whole schema. */
 const BRIEF = { accept: METADATA_ONLY };

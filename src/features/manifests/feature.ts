@@ -1,10 +1,9 @@
-import { invalidOption } from '../../base/errors.js';
 import { listOf } from '../../base/options/options.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
 import type { Run } from '../feature.js';
-import { interceptedBy } from '../intercept/feature.js';
 import type { ActiveManifests } from './active.js';
 import { options, type SetupOptions } from './options.js';
+import type { Intercepted } from './plan.js';
 
 /** @internal */
 export type { ActiveManifests };
@@ -13,18 +12,17 @@ export type { ManifestOptions } from './options.js';
 /** @internal */
 export interface Needs {
   readonly ownDeployments: readonly OwnDeployment[];
+  readonly intercepted?: Intercepted;
 }
 
 async function prepare(given: SetupOptions, run: Run, needs: Needs): Promise<ActiveManifests | undefined> {
-  if (interceptedBy(given, run) === 'webhooks' && !given.webhooks)
-    throw invalidOption('--intercept needs --deployment or --webhooks', 'Add one, or leave it out.');
-  if (given.intercept && run.isSandbox)
-    run.logger.info('--intercept starts no relay here: the sandbox calls your webhooks directly');
   // On a real cluster nothing is written unasked.
   const workloads = run.isSandbox ? needs.ownDeployments : [];
   const isForCharts = [given.values, given.set, given.releaseNamespace].flatMap(listOf).length > 0;
   const hasPaths = [given.crds, given.webhooks, given.apply].flatMap(listOf).length + workloads.length > 0;
-  const active = hasPaths ? await (await import('./active.js')).activate(given, run, workloads) : undefined;
+  const active = hasPaths
+    ? await (await import('./active.js')).activate(given, run, workloads, needs.intercepted)
+    : undefined;
   // Elsewhere a file's `apply` is passed over, and its values with it.
   if (isForCharts && run.isSandbox && !active?.hasChart && !given.rbacCheck)
     run.logger.warn('--values, --set and --release-namespace have no effect, because no path is a chart');

@@ -1,6 +1,5 @@
 import type { OneOrMany } from '../../base/options/options.js';
 import { choice, type OptionsOf, path, paths, port, text, texts, toggle } from '../../base/options/spec.js';
-import type { Options as InterceptingOptions } from '../intercept/feature.js';
 
 export const options = {
   crds: paths('CRDs to apply first: a file, a folder, a kustomize folder, a chart or a URL'),
@@ -17,7 +16,7 @@ export const options = {
 export type ManifestOptions = OptionsOf<typeof options>;
 
 /** With the options of others that have a bearing on manifests. */
-export interface SetupOptions extends ManifestOptions, InterceptingOptions {
+export interface SetupOptions extends ManifestOptions {
   readonly namespace?: string | undefined;
   readonly writeNamespace?: OneOrMany | undefined;
   readonly state?: string | undefined;

@@ -1,14 +1,11 @@
+import type { Cluster } from '../../cluster/cluster.js';
+import type { RelayedWebhooks, WebhookConfiguration } from '../../kube/webhooks.js';
 import { conversionOf, withConversion } from './conversion.js';
 import type { Crd } from './crd-files.js';
 import { nameOf } from './manifest.js';
 import { callsService, type OtherObject } from './other-objects.js';
 import type { ServingCerts } from './serving-certs.js';
-import {
-  localClientConfig,
-  type LocalServer,
-  type WebhookConfiguration,
-  withLocalAddresses,
-} from './webhooks.js';
+import { localClientConfig, type LocalServer, withLocalAddresses } from './webhooks.js';
 
 /** What the files hold. */
 export interface Contents {
@@ -22,9 +19,19 @@ export interface Contents {
 /** What a cluster is to have. Every webhook in it that the operator serves has a local address. */
 export interface Plan extends Omit<Contents, 'installedCrds'> {
   readonly certs: ServingCerts | undefined;
-  /** With `--intercept`, the webhooks that the cluster calls through a relay, and the operator's port for them. */
-  readonly relayed?: { readonly webhooks: Contents['webhooks']; readonly port: number | undefined };
+  readonly relayed?: RelayedWebhooks;
 }
+
+/** Registers webhooks on a real cluster, and brings their calls here. */
+interface WebhookRelay {
+  /** The name that the operator's certificate needs. */
+  readonly host: string;
+  attach(cluster: Cluster, all: readonly Cluster[]): Promise<void>;
+  register(relayed: RelayedWebhooks, signal: AbortSignal): Promise<void>;
+}
+
+/** With `--intercept`, the calls come from a Deployment's Services, or else we have webhooks registered. */
+export type Intercepted = 'deployment' | WebhookRelay | undefined;
 
 interface Circumstances {
   /** Which webhooks the operator answers. Without an operator of ours or `--webhooks`, that is unknown. */

@@ -1,25 +1,24 @@
+import { webhookPortIn } from '../../kube/webhooks.js';
 import type { Run } from '../feature.js';
-import { interceptedBy } from '../intercept/feature.js';
 import { conversionOf, mergeCrds } from './conversion.js';
 import type { SetupOptions } from './options.js';
 import { callsService } from './other-objects.js';
-import { type Contents, type Plan, sandboxPlan } from './plan.js';
+import { type Contents, type Intercepted, type Plan, sandboxPlan } from './plan.js';
 import { provideServingCerts, type ServingCerts } from './serving-certs.js';
 import type { Tolerance } from './tolerance.js';
-import { webhookPortIn } from './webhooks.js';
 
 /** Decides, from what the files hold and how the run was started, what a cluster is to have. */
 export class Planner {
   readonly #given: SetupOptions;
   readonly #run: Run;
   readonly #tolerance: Tolerance;
-  readonly #relayHost: string | undefined;
+  readonly #intercepted: Intercepted;
   #certs: Promise<ServingCerts> | undefined;
   #statedPort: number | undefined;
   certsFolder: string | undefined;
 
-  constructor(given: SetupOptions, run: Run, tolerance: Tolerance, relayHost: string | undefined) {
-    this.#relayHost = relayHost;
+  constructor(given: SetupOptions, run: Run, tolerance: Tolerance, intercepted: Intercepted) {
+    this.#intercepted = intercepted;
     this.#given = given;
     this.#run = run;
     this.#tolerance = tolerance;
@@ -35,14 +34,20 @@ export class Planner {
     const port = this.#given.webhookPort || this.#statedPort;
     if (!isSandbox) {
       const plain = { crds: contents.crds, webhooks: [], objects: [], certs: undefined };
-      const intercepted = interceptedBy(this.#given, this.#run);
+      const intercepted = this.#intercepted;
       // The cluster trusts only the certificate that the Deployment mounts.
       if (!hasWebhooks || intercepted === 'deployment') return plain;
-      const certs = await this.#servingCerts();
+      const certs = await this.#servingCerts(intercepted?.host);
       if (intercepted) {
         if (contents.webhooks.length === 0)
           warn(`nothing is intercepted, because ${this.#given.webhooks} has no admission webhook`);
-        return { ...plain, certs, relayed: { webhooks: contents.webhooks, port } };
+        const relayed = {
+          configurations: contents.webhooks,
+          port,
+          ca: certs.ca!,
+          certsFolder: certs.folder!,
+        };
+        return { ...plain, certs, relayed };
       }
       if (areAskedFor) {
         warn(
@@ -67,8 +72,8 @@ export class Planner {
     return sandboxPlan({ ...contents, crds }, { serves, certs, port, warn });
   }
 
-  async #servingCerts(): Promise<ServingCerts> {
-    const certs = await (this.#certs ??= provideServingCerts(this.#run, this.#relayHost));
+  async #servingCerts(relayHost?: string): Promise<ServingCerts> {
+    const certs = await (this.#certs ??= provideServingCerts(this.#run, relayHost));
     this.certsFolder = certs.folder;
     return certs;
   }

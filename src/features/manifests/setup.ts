@@ -4,6 +4,7 @@ import { ignore } from '../../base/ignore.js';
 import { listOf } from '../../base/options/options.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { isBuiltIn } from '../../kube/apply.js';
+import type { WebhookConfiguration } from '../../kube/webhooks.js';
 import type { Run } from '../feature.js';
 import { conversionOf, mergeCrds } from './conversion.js';
 import type { Crd } from './crd-files.js';
@@ -14,7 +15,7 @@ import { callsService } from './other-objects.js';
 import type { Contents, Plan } from './plan.js';
 import type { Tolerance } from './tolerance.js';
 import { allAnswer, webhookHosts } from './webhook-gate.js';
-import { registerWebhooks, removeWebhooks, type WebhookConfiguration } from './webhooks.js';
+import { registerWebhooks, removeWebhooks } from './webhooks.js';
 
 /** Keeps one cluster in step with a plan, and writes only what has changed since the last one. */
 export class ClusterSetup {

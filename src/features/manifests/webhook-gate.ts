@@ -3,9 +3,9 @@ import * as v from 'valibot';
 import { ignore } from '../../base/ignore.js';
 import { addressOf } from '../../cluster/routes/dial.js';
 import type { ApiResource } from '../../kube/discovery.js';
+import { localHostOf } from '../../kube/webhooks.js';
 import { conversionOf } from './conversion.js';
 import type { Plan } from './plan.js';
-import { localHostOf } from './webhooks.js';
 
 const HANDSHAKE_MS = 2000;
 

@@ -5,31 +5,19 @@ import type { Logger } from '../../base/logger.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { Applier } from '../../kube/apply.js';
 import { REGISTERED_WEBHOOKS } from '../../kube/crd.js';
+import {
+  ADMISSION_VERSION,
+  type ClientConfig,
+  localHostOf,
+  pathIn,
+  WEBHOOK_PORT,
+  WebhookConfiguration,
+} from '../../kube/webhooks.js';
 import { inFile, invalidManifest, misspeltKind, nameOf } from './manifest.js';
 
 export const WEBHOOK_KINDS = /^(Mutating|Validating)WebhookConfiguration$/;
-const API_VERSION = 'admissionregistration.k8s.io/v1';
-/** Where controller-runtime listens. */
-export const DEFAULT_PORT = 9443;
 
 const HEAD_KEYS = new Set(['apiVersion', 'kind', 'metadata']);
-
-const Any = v.optional(v.unknown());
-// Strict, because we replace it, and so the server never sees a misspelt key in it.
-export const ClientConfig = v.strictObject({
-  url: v.nullish(v.pipe(v.string(), v.url())),
-  service: v.nullish(v.strictObject({ name: Any, namespace: Any, port: Any, path: v.nullish(v.string()) })),
-  caBundle: Any,
-});
-type ClientConfig = v.InferOutput<typeof ClientConfig>;
-
-const Configuration = v.strictObject({
-  apiVersion: v.literal(API_VERSION),
-  kind: v.string(),
-  metadata: v.looseObject({ name: v.string(), labels: v.nullish(v.record(v.string(), v.string())) }),
-  webhooks: v.array(v.looseObject({ name: v.string(), clientConfig: ClientConfig })),
-});
-export type WebhookConfiguration = v.InferOutput<typeof Configuration>;
 
 const WithAddress = v.object({
   webhooks: v.pipe(
@@ -42,7 +30,7 @@ const WithAddress = v.object({
 export function webhooksAmong(all: readonly Manifest[]): WebhookConfiguration[] {
   const misspelt = all.find(
     ({ object }) =>
-      object['apiVersion'] === API_VERSION && 'webhooks' in object && !WEBHOOK_KINDS.test(object.kind),
+      object['apiVersion'] === ADMISSION_VERSION && 'webhooks' in object && !WEBHOOK_KINDS.test(object.kind),
   );
   if (misspelt)
     throw misspeltKind(misspelt, 'MutatingWebhookConfiguration or ValidatingWebhookConfiguration');
@@ -56,7 +44,7 @@ export function webhooksAmong(all: readonly Manifest[]): WebhookConfiguration[] 
   return manifests
     .filter((each) => !isPatch(each))
     .map(({ file, object }) => {
-      const parsed = v.safeParse(Configuration, object);
+      const parsed = v.safeParse(WebhookConfiguration, object);
       if (parsed.success) return parsed.output;
       throw invalidManifest(
         file,
@@ -74,26 +62,9 @@ export interface LocalServer {
   readonly port: number | undefined;
 }
 
-/** As in `--webhook-port=10250` or `--webhook-bind-address :8443`, which a Deployment's arguments often have. */
-export function webhookPortIn(args: readonly string[]): number | undefined {
-  const flags = args
-    .join(' ')
-    .matchAll(/(?:^| )--?[\w.-]*webhook[\w.-]*(?:port|addr(?:ess)?)[= ](?:\S*:)?(\d{1,5})(?= |$)/gi);
-  return Number([...flags].at(-1)?.[1]) || undefined;
-}
-
-/** The host and port of a URL on this machine. */
-export function localHostOf({ url }: ClientConfig): string | undefined {
-  const given = url ? new URL(url) : undefined;
-  return given && ['127.0.0.1', '[::1]', 'localhost'].includes(given.hostname) ? given.host : undefined;
-}
-
-export const pathIn = ({ url, service }: ClientConfig): string =>
-  url ? new URL(url).pathname : (service?.path ?? '');
-
 /** A Service's port says nothing of the process behind it. A URL on this machine does. */
 export function localClientConfig(given: ClientConfig, { ca, port }: LocalServer): ClientConfig {
-  const host = localHostOf(given) ?? `127.0.0.1:${port || DEFAULT_PORT}`;
+  const host = localHostOf(given) ?? `127.0.0.1:${port || WEBHOOK_PORT}`;
   return { url: `https://${host}${pathIn(given)}`, caBundle: btoa(ca) };
 }
 
@@ -109,7 +80,7 @@ export function withLocalAddresses(given: WebhookConfiguration, server: LocalSer
 }
 
 function pathOf({ kind, metadata }: WebhookConfiguration): string {
-  return `/apis/${API_VERSION}/${kind.toLowerCase()}s/${encodeURIComponent(metadata.name)}`;
+  return `/apis/${ADMISSION_VERSION}/${kind.toLowerCase()}s/${encodeURIComponent(metadata.name)}`;
 }
 
 /**
@@ -143,7 +114,7 @@ export async function registerWebhooks(
 /** Removes all that this run, or an earlier one, has registered. */
 export async function removeWebhooks({ client, whyBlocked }: Cluster): Promise<void> {
   for (const type of ['mutating', 'validating']) {
-    const target = `/apis/${API_VERSION}/${type}webhookconfigurations?labelSelector=${REGISTERED_WEBHOOKS}`;
+    const target = `/apis/${ADMISSION_VERSION}/${type}webhookconfigurations?labelSelector=${REGISTERED_WEBHOOKS}`;
     if (!whyBlocked('DELETE', target)) await client.send('DELETE', target);
   }
 }

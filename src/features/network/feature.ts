@@ -21,6 +21,7 @@ export interface ActiveNetwork extends Hooks {
   forChild(run: Run): SeatNetwork | undefined;
   /** Gives whether these new rules have turned the network on. A child has it from its next launch. */
   followRules(pods: NetworkOptions['pods']): boolean;
+  isOn(): boolean;
   /** Whether a child has been launched in a network namespace. */
   hasNamespace(): boolean;
 }
@@ -82,6 +83,7 @@ async function prepare(
     },
     forChild: (seat) => (isAskedFor || (followsRules && seat.child !== 'none') ? forChild(seat) : undefined),
     followRules: (pods) => !isOn && (isOn = followsRules && wantsClusterNetwork({ pods })),
+    isOn: () => isOn,
     hasNamespace: () => hasNamespace,
   };
 }

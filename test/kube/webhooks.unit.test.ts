@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { webhookPortIn } from '../../../src/features/manifests/webhooks.js';
+import { webhookPortIn } from '../../src/kube/webhooks.js';
 
 describe("the webhook port among an operator's arguments", () => {
   for (const [args, port] of [
