@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import { KdevproxyError } from '../base/errors.js';
 import { ignore } from '../base/ignore.js';
 import { shellWord } from '../base/logger.js';
-import { initProject, projectFileText } from '../project/settings-file.js';
+import { draftProjectFile, initProject } from '../project/settings-file.js';
 import type { Invocation } from './command.js';
 import { configPath, readConfigFile } from './config-file.js';
 import { findConfigFile } from './config-search.js';
@@ -29,7 +29,7 @@ export default async function init({
 }: Invocation): Promise<number> {
   const options = { file: configPath(config), choose: chooser(terminal) };
   if (own.print) {
-    process.stdout.write(await projectFileText(folder, options));
+    process.stdout.write((await draftProjectFile(folder, options)).text);
     return 0;
   }
   if (!config) await refuseToHideLimits();

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { shellWord } from '../base/logger.js';
 import { isMapping } from '../base/mapping.js';
-import { optionsIn } from '../session/options.js';
+import { optionsIn, without } from '../session/options.js';
 import { readConfigFile } from './config-file.js';
 import { findConfigFile } from './config-search.js';
 import type { CommandLine } from './parse.js';
@@ -18,8 +18,11 @@ export interface ProjectFile {
   readonly notes: readonly (readonly [level: 'info' | 'warn', message: string])[];
 }
 
-const only = (values: Values, isKept: (name: string) => boolean): Values =>
-  Object.fromEntries(Object.entries(values).filter(([name]) => isKept(name)));
+const only = (values: Values, table: object): Values =>
+  without(
+    values,
+    Object.keys(values).filter((name) => !(name in table)),
+  );
 
 /** Each `build` in it was written for its own folder. */
 async function readFound(path: string): Promise<Values> {
@@ -42,7 +45,7 @@ async function readFound(path: string): Promise<Values> {
 export function limitsOf(other: Values, own: Values): Values {
   const namesTarget = [...TARGET_CHOICE, 'kubeconfig', 'server'].some((name) => own[name]);
   const limits = optionsIn('Guards', ...(namesTarget ? [] : ['Target', 'Route']));
-  const kept = only(other, (name) => name in limits && !(name in own));
+  const kept = without(only(other, limits), Object.keys(own));
   // Each pin guards a cluster of its own.
   return isMapping(other.pins) && isMapping(own.pins)
     ? { ...kept, pins: { ...other.pins, ...own.pins } }
@@ -82,5 +85,5 @@ export async function readProjectFile(line: CommandLine): Promise<ProjectFile> {
     command.usage.startsWith('init') || (command.usage === 'pin' && path && !existsSync(path));
   if (willCreateIt) return { path, values: {}, notes: [] };
   const file = path ? { path, values: await readConfigFile(path), notes: [] } : await search(line);
-  return { ...file, values: only(file.values, (name) => name in accepted) };
+  return { ...file, values: only(file.values, accepted) };
 }

@@ -1,5 +1,5 @@
 import type { ConfigEnv } from '../runner/environment/entries.js';
-import { OPTIONS } from '../session/options.js';
+import { OPTIONS, without } from '../session/options.js';
 import type { RunOptions } from '../session/run-options.js';
 import type { Values } from './values.js';
 
@@ -17,9 +17,6 @@ export const TARGET_CHOICE = ['context', 'rancherCluster', 'sandbox'];
 
 /** Lists that a flag replaces, though they are no guards. */
 const REPLACED = ['args', 'only'];
-
-const without = (values: Values, names: readonly string[]): Values =>
-  Object.fromEntries(Object.entries(values).filter(([name]) => !names.includes(name)));
 
 /** These name a real cluster, unless `--sandbox` stands beside them. */
 const REAL_TARGET = ['context', 'rancherCluster', 'kubeconfig', 'server', 'cluster'];

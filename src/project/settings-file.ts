@@ -42,7 +42,8 @@ function list(key: string, items: readonly string[]): string {
   return line.length <= 100 ? line : [`${key}:`, ...items.map((item) => `  - ${scalar(item)}`)].join('\n');
 }
 
-async function workOut(folder: string, options: InitOptions) {
+/** What `initProject` would write, as settings and as text. */
+export async function draftProjectFile(folder = '.', options: InitOptions = {}) {
   checkOptionNames(options, ['file', 'choose']);
   if (!namesProject(folder)) {
     throw new KdevproxyError('INVALID_FILE', `${folder} is not a folder`, {
@@ -105,16 +106,6 @@ async function workOut(folder: string, options: InitOptions) {
   return { settings, text: `${lines.flat().filter(Boolean).join('\n')}\n` };
 }
 
-/** The settings that `initProject` would write. */
-export async function projectSettingsOf(folder = '.', options: InitOptions = {}): Promise<ProjectSettings> {
-  return (await workOut(folder, options)).settings;
-}
-
-/** The text that `initProject` would write. */
-export async function projectFileText(folder = '.', options: InitOptions = {}): Promise<string> {
-  return (await workOut(folder, options)).text;
-}
-
 const alreadyThere = (file: string) =>
   new KdevproxyError('INVALID_FILE', `${file} already exists, and is left as it is`, {
     hint: 'Edit it, or move it away first.',
@@ -127,7 +118,7 @@ export async function initProject(folder = '.', options: InitOptions = {}): Prom
   const twin = file.replace(/(?<=kdevproxy\.)yaml$/, 'yml');
   const existing = [file, twin].find((path) => lstatSync(path, { throwIfNoEntry: false }));
   if (existing) throw alreadyThere(existing);
-  const { settings, text } = await workOut(folder, options);
+  const { settings, text } = await draftProjectFile(folder, options);
   await writeFile(file, text, { flag: 'wx' }).catch((cause: unknown) => {
     if (codeOf(cause) === 'EEXIST') throw alreadyThere(file);
     const hint = 'Run it in a folder that you can write to.';

@@ -75,9 +75,10 @@ export function refuseUnusedOptions(options: object, ...alsoUnused: readonly str
     );
 }
 
-/** The options with these ones unset. */
 export function without<Options extends object>(options: Options, names: readonly string[]): Options {
-  return { ...options, ...Object.fromEntries(names.map((name) => [name, undefined])) };
+  const rest = { ...options };
+  for (const name of names) Reflect.deleteProperty(rest, name);
+  return rest;
 }
 
 /** A proxy alone would pass over `build` or `env` without a word. */

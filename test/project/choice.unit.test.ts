@@ -1,6 +1,6 @@
 import { relative } from 'node:path';
 import { expect } from 'chai';
-import { projectSettingsOf } from '../../src/project/settings-file.js';
+import { draftProjectFile } from '../../src/project/settings-file.js';
 import { tempFolder } from '../support/cleanup.js';
 import { deployment, type Files, goModule, MAIN, settingsIn } from './layouts.js';
 import { refusal } from './support.js';
@@ -154,8 +154,8 @@ describe("the choice of a project's program", () => {
     const choose = async (_: string, choices: readonly string[]) =>
       choices.findIndex((each) => each.endsWith('.go'));
     const tied = tempFolder(goModule('.', 'cmd'));
-    const { operator } = await projectSettingsOf(tied, { choose });
+    const { operator } = (await draftProjectFile(tied, { choose })).settings;
     expect(relative(tied, operator!)).to.equal('main.go');
-    expect((await projectSettingsOf(operator)).operator).to.equal(operator);
+    expect((await draftProjectFile(operator)).settings.operator).to.equal(operator);
   });
 });

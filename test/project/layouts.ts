@@ -1,5 +1,5 @@
 import { relative } from 'node:path';
-import { projectSettingsOf } from '../../src/project/settings-file.js';
+import { draftProjectFile } from '../../src/project/settings-file.js';
 import { tempFolder } from '../support/cleanup.js';
 
 export type Files = Record<string, string>;
@@ -26,7 +26,13 @@ export function deployment(name: string, container: object = {}, pod: object = {
 /** What `init` finds in these files, with paths as the project has them. */
 export async function settingsIn(files: Files, named = '') {
   const root = tempFolder(files);
-  const { operator, crds, webhooks, controllers: _, ...rest } = await projectSettingsOf(`${root}/${named}`);
+  const {
+    operator,
+    crds,
+    webhooks,
+    controllers: _,
+    ...rest
+  } = (await draftProjectFile(`${root}/${named}`)).settings;
   const short = (path: string) => relative(root, path) || '.';
   return {
     operator: operator && short(operator),

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { expect } from 'chai';
 import { readConfigFile } from '../../src/cli/config-file.js';
 import { workOutProject } from '../../src/project/project.js';
-import { initProject, projectSettingsOf } from '../../src/project/settings-file.js';
+import { initProject, draftProjectFile } from '../../src/project/settings-file.js';
 import { tempFolder } from '../support/cleanup.js';
 import { failureOf } from '../support/far-end.js';
 import { crd, MAIN, settingsIn } from './layouts.js';
@@ -157,7 +157,9 @@ describe("a project's settings", () => {
     const root = tempFolder();
     writeFileSync(`${root}/a.yaml`, `\uFEFF${crd('a')}`, 'utf16le');
     execFileSync('mkfifo', [`${root}/b.yaml`]);
-    expect((await projectSettingsOf(root)).crds?.map((path) => resolve(path))).to.eql([`${root}/a.yaml`]);
+    expect((await draftProjectFile(root)).settings.crds?.map((path) => resolve(path))).to.eql([
+      `${root}/a.yaml`,
+    ]);
   });
 
   it('are worked out only for a folder, and only if the user has named none', async () => {
