@@ -18,7 +18,7 @@ export type LoopOptions = WatchOptions &
   LaunchOptions &
   OutputOptions &
   Pick<DriverOptions, 'awaitsGoodBuild' | 'restartsAlways' | 'onExit'> & {
-    readonly clusterNetwork?: boolean | undefined;
+    readonly hasClusterNetwork: () => boolean;
   };
 
 function givenWatchPaths({ watch }: WatchOptions): readonly string[] {
@@ -51,12 +51,12 @@ export async function openEditLoop(
   cleanup: CleanupStack,
 ): Promise<Driver> {
   const { logger } = host;
-  const { poll = false, debounce, clusterNetwork = false } = options;
+  const { poll = false, debounce, hasClusterNetwork } = options;
   const scope = watchScope(program, host, options);
   logger.info(`detected ${program.plan.kind}; watching ${describeScope(scope)}`);
 
   const launcher = launcherFor(program, host, options);
-  const hints = new Hints(logger, clusterNetwork);
+  const hints = new Hints(logger, hasClusterNetwork);
   function onOutput(text: string): void {
     options.onOutput?.(text);
     hints.hear(text);

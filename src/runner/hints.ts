@@ -117,17 +117,19 @@ export function lookupHint(output: string): string | undefined {
 export class Hints {
   readonly #warn: (hint: string) => void;
   #tail = '';
-  #watchesLookups: boolean;
+  readonly #hasClusterNetwork: () => boolean;
+  #watchesLookups = true;
 
-  constructor(logger: Logger, hasClusterNetwork: boolean) {
+  constructor(logger: Logger, hasClusterNetwork: () => boolean) {
     this.#warn = onceEach(logger);
-    this.#watchesLookups = !hasClusterNetwork;
+    this.#hasClusterNetwork = hasClusterNetwork;
   }
 
   hear(text: string): void {
     const newLines = this.#tail.slice(this.#tail.lastIndexOf('\n') + 1) + text;
     this.#tail = (this.#tail + text).slice(-KEPT_CHARACTERS);
-    const hint = this.#watchesLookups && text.includes('\n') && lookupHint(newLines);
+    const hint =
+      this.#watchesLookups && text.includes('\n') && !this.#hasClusterNetwork() && lookupHint(newLines);
     if (!hint) return;
     this.#watchesLookups = false;
     this.#warn(hint);

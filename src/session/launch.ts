@@ -2,7 +2,6 @@ import { blameAbort, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { type Logger, loggerOf } from '../base/logger.js';
 import type { ProcessExit } from '../base/processes/child.js';
-import { wantsClusterNetwork } from '../features/network/feature.js';
 import type { Driver } from '../runner/driver.js';
 import { openEditLoop } from '../runner/edit-loop.js';
 import type { Program } from '../runner/launcher.js';
@@ -90,13 +89,12 @@ export function launch(request: LaunchRequest): Promise<Launched> {
     const hosts = await seatAll(request, cleanup);
     const exits: ProcessExit[] = [];
     const ready = followReadiness(hosts[0]!.proxy, exits, cleanup);
-    const { options: ofProxy } = hosts[0]!.proxy;
-    const clusterNetwork = ofProxy.sandbox ? wantsClusterNetwork(ofProxy) : ofProxy.clusterNetwork;
+    const hasClusterNetwork = () => hosts[0]!.proxy.shared.networking?.isOn() ?? false;
     const drivers: Driver[] = [];
     const width = Math.max(...members.map(({ name = '' }) => name.length));
     for (const [index, member] of members.entries()) {
       const host = hosts[index]!;
-      const options = { ...request.options, ...member.options, clusterNetwork };
+      const options = { ...request.options, ...member.options, hasClusterNetwork };
       const onExit = (exit: ProcessExit) => void exits.push(exit);
       const outputPrefix = members.length > 1 ? `${member.name!.padEnd(width)} | ` : undefined;
       const onOutput = output?.add.bind(output);

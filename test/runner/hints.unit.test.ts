@@ -37,7 +37,7 @@ describe("a crash's hint", () => {
 
   it("comes once, for a crash alone, and from that process's output", () => {
     const { logger, warnings } = keptLog();
-    const hints = new Hints(logger, false);
+    const hints = new Hints(logger, () => false);
     const counts = (
       [
         [NO_KIND, false],
@@ -72,7 +72,10 @@ describe('a failed look-up of a Service', () => {
   it("is seen across chunks, once, and not with the cluster's network or in a call that worked", () => {
     const counts = [false, true].map((hasNetwork) => {
       const { logger, warnings } = keptLog();
-      const hints = new Hints(logger, hasNetwork);
+      // A save can turn it on.
+      let isOn = false;
+      const hints = new Hints(logger, () => isOn);
+      isOn = hasNetwork;
       for (const text of [
         'calling a.b.svc\n',
         'lookup db.shop.s',
