@@ -9,7 +9,7 @@ export interface Findings {
   readonly choice: Choice;
   readonly start: Start;
   /** Looks for them when it is called, as the user may have named their own. */
-  manifests(): Manifests;
+  readonly manifests: () => Manifests;
 }
 
 /** `home` is the folder of kdevproxy.yaml. Nothing if the folder or the source file `named` holds no program. */
@@ -26,7 +26,14 @@ export async function findingsFor(
     resolve(home ?? named),
   ]);
   const start = await startOf(candidate, scopes, survey);
-  return { choice, start, manifests: () => manifestsOf(scopes, start.servesWebhooks, survey.tree) };
+  function manifests(): Manifests {
+    const found = manifestsOf(scopes, start.servesWebhooks, survey.tree);
+    // Such an operator looks its webhook configurations up, under the names that they are deployed with.
+    return start.installed.includes(found.webhooks ?? '')
+      ? { ...found, webhooks: start.installed[0] }
+      : found;
+  }
+  return { choice, start, manifests };
 }
 
 export const noOperatorIn = (path: string) =>

@@ -9,4 +9,6 @@ export interface OwnDeployment {
   readonly container: string;
   /** Its own labels, by which a copy under another name can be told. */
   readonly labels: Readonly<Record<string, string>>;
+  /** The operator makes its webhooks' certificate itself, and waits until a kubelet has mounted it. */
+  readonly makesCertificate?: boolean;
 }

@@ -7,6 +7,7 @@ import { sandboxCertificates } from './inputs/certificates.js';
 import { InPod } from './inputs/in-pod.js';
 import type { Inputs } from './inputs/inputs.js';
 import { inputGiver } from './inputs/launch.js';
+import { certificateLinker } from './inputs/links.js';
 import { planStandIn, type StandIn, type StandInSettings } from './stand-in.js';
 
 export interface Needs {
@@ -28,6 +29,7 @@ export function activate(
 ): ActiveStandIn {
   const isImplied = settings?.isImplied ?? false;
   const giveInputs = inputGiver(isImplied, run);
+  const linkCertificates = needs.ownDeployment?.makesCertificate ? certificateLinker(run) : undefined;
   const warn = onceEach(run.logger);
   let namespace = '';
   let standIn: StandIn | undefined;
@@ -67,6 +69,7 @@ export function activate(
       inputs = (await standIn?.readInputs(inPod?.variables ?? {}).catch(unlessImplied)) ?? inputs;
       await standIn?.takeover?.untilLeading(signal);
       const files = await inPod?.addPodFiles(launch, namespace, inputs?.mounts ?? []).catch(unlessImplied);
+      if (files?.isMounted === false) linkCertificates?.(inputs?.mounts ?? [], files.root);
       const inPodLaunch = files?.launch ?? launch;
       return inputs ? giveInputs(inPodLaunch, inputs, files) : inPodLaunch;
     },

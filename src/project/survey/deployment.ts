@@ -3,16 +3,18 @@ import * as v from 'valibot';
 import { attempt } from '../../base/attempt.js';
 import { explain } from '../../base/errors.js';
 import { MANIFEST } from '../../base/files/manifests.js';
+import { isWithin } from '../../base/files/walk.js';
 import { parseYaml } from '../../base/files/yaml.js';
 import { ignore } from '../../base/ignore.js';
 import type { Environment } from '../../base/processes/programs.js';
 import { argumentsOf } from '../../pod/arguments.js';
 import type { OwnDeployment } from '../own-deployment.js';
-import { kustomizationIn, kustomizeInputs } from '../rendering/inputs.js';
+import { KUSTOMIZATION_NAMES, kustomizationIn, kustomizeInputs } from '../rendering/inputs.js';
 import { ManifestPath } from '../rendering/render.js';
 import { subcommandOf } from './arguments.js';
-import { chartOf, manifestFilesIn } from './manifest-files.js';
-import { EXAMPLES, foldersUp, isWithin, type Tree } from './tree.js';
+import { chartOf, type ManifestFile, manifestFilesIn } from './manifest-files.js';
+import { EXAMPLES, foldersUp, type Tree } from './tree.js';
+import { holdsSecretToFill } from './webhooks.js';
 import {
   type Definition,
   type Identity,
@@ -40,26 +42,47 @@ interface Search {
   readonly deployed?: Deployed | undefined;
   /** Another workload beside it serves the project's webhooks. */
   readonly hasWebhookServer?: boolean;
+  readonly makesCertificate?: boolean;
+  /** For such an operator, the folders of the kustomization that has both it and its Secret. */
+  readonly installed?: readonly string[] | undefined;
   /** Why its chart or kustomization could not be rendered. */
   readonly problem?: string;
 }
 
+const isLocal = (folders: readonly string[], tree: Tree) =>
+  !folders.some((each) => REMOTE_RESOURCE.test(tree.text(kustomizationIn(each) ?? '')));
+
+/** The folders of a kustomization that installs the workload and one of the Secrets: the default, or the smallest. */
+async function kustomizationWith(
+  workload: string,
+  secrets: readonly string[],
+  among: readonly ManifestFile[],
+  tree: Tree,
+) {
+  const tops = among.filter(({ file }) => KUSTOMIZATION_NAMES.includes(basename(file)));
+  const fitting = (await Promise.all(tops.map(({ file }) => kustomizeInputs(dirname(file)))))
+    .filter(
+      ({ files, folders }) =>
+        files.includes(workload) && secrets.some((file) => files.includes(file)) && isLocal(folders, tree),
+    )
+    .toSorted((one, other) => one.files.length - other.files.length);
+  return (fitting.find(({ folders }) => basename(folders[0]!) === 'default') ?? fitting[0])?.folders;
+}
+
 /** The folders of the kustomization that installs the file, its own first. It must have nothing to download. */
 async function kustomizationOf(file: string, top: string, tree: Tree): Promise<readonly string[]> {
-  const textIn = (folder: string) => tree.text(kustomizationIn(folder) ?? '');
-  const isLocal = (folders: readonly string[]) => !folders.some((each) => REMOTE_RESOURCE.test(textIn(each)));
   // A scaffold's start is spared the reading of all its kustomizations.
   const usual = [join(file, '../../default'), dirname(file)];
   if (
     file.endsWith('/manager/manager.yaml') &&
-    /^ *- \.\.\/manager$/m.test(textIn(usual[0]!)) &&
-    isLocal(usual)
+    /^ *- \.\.\/manager$/m.test(tree.text(kustomizationIn(usual[0]!) ?? '')) &&
+    isLocal(usual, tree)
   )
     return usual;
   const above = foldersUp(dirname(file), top);
   for (const folder of [...above.map((each) => join(each, 'default')), ...above.slice(0, 3).toReversed()]) {
     const { files, folders } = await kustomizeInputs(folder);
-    if (files.includes(file) && isLocal(folders)) return folders;
+    if (files.includes(file) && isLocal(folders, tree)) return folders;
   }
   return [];
 }
@@ -139,22 +162,27 @@ export async function findDeployment(
   for (const scope of scopes) {
     // A scaffold has it in config/, and then nothing else is read.
     for (const place of [join(scope, 'config'), scope]) {
-      const all = workloadsIn(manifestFilesIn(place, tree, identity.folder));
+      const files = manifestFilesIn(place, tree, identity.folder);
+      const all = workloadsIn(files);
       const workload = ownWorkload(all, identity);
       if (!workload) continue;
       const { file, definition } = workload;
       const others = all.filter((other) => other !== workload && !other.isExample);
       const hasWebhookServer = others.some(({ labels }) => WEBHOOK_SERVER.test(labels[0]!));
+      const secrets = hasWebhookServer ? [] : files.filter(holdsSecretToFill).map((each) => each.file);
+      const makesCertificate = secrets.length > 0;
+      const whole = makesCertificate ? await kustomizationWith(file, secrets, files, tree) : undefined;
+      const signs = { hasWebhookServer, makesCertificate, installed: whole };
       const written = (source: string) => definition && unrendered(source, definition, tree);
-      const folders = definition ? await kustomizationOf(file, scope, tree) : [];
+      const folders = definition ? (whole ?? (await kustomizationOf(file, scope, tree))) : [];
       const source = chartOf(file) ?? folders[0];
-      if (!source) return { hasWebhookServer, deployed: written(plainSourceOf(workload, all, scope)) };
+      if (!source) return { ...signs, deployed: written(plainSourceOf(workload, all, scope)) };
       if (hasRunTarget && folders.length > 0 && isNamedAtTop(folders, tree))
-        return { hasWebhookServer, deployed: written(source) };
+        return { ...signs, deployed: written(source) };
       return rendered(source, workload, identity, env).then(
-        (found) => ({ hasWebhookServer, deployed: found ?? written(file) }),
+        (found) => ({ ...signs, deployed: found ?? written(file) }),
         (error: unknown) => ({
-          hasWebhookServer,
+          ...signs,
           deployed: written(file),
           problem: shortened(explain(error)),
         }),

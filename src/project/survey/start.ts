@@ -43,6 +43,8 @@ export interface Start {
   /** Those of the Deployment's variables that need no cluster. */
   readonly podVariables: Variables;
   readonly deployment: OwnDeployment | undefined;
+  /** For an operator that makes its own certificate: the folders of its kustomization, the top one first. */
+  readonly installed: readonly string[];
   /** Why the Deployment that it depends on could not be rendered. */
   readonly problem: string | undefined;
   /** The Deployment has something to give that the run target does not. */
@@ -143,12 +145,13 @@ export async function startOf(
     neighbours: neighboursOf(scopes, survey),
     project: isOperator ? survey.nameOf(top) : undefined,
   };
-  const { deployed, problem, hasWebhookServer } = await findDeployment(
-    identity,
-    scopes,
-    hasRunTarget,
-    survey,
-  );
+  const {
+    deployed,
+    problem,
+    hasWebhookServer,
+    makesCertificate = false,
+    installed = [],
+  } = await findDeployment(identity, scopes, hasRunTarget, survey);
   const exported = run && exportedTo(run.part!, survey.make.allText(dirname(run.file)), candidate.code);
   const variables = run ? usableVariables({ ...exported, ...run.variables }, run.cwd) : {};
   const args = isScaffolded ? { value: [], sources: [] } : argumentsFor(candidate, { run, image, deployed });
@@ -165,9 +168,10 @@ export async function startOf(
     variables: { value: variables, sources: run ? [run] : [] },
     leftOut: run ? unknownAmong(run.args, run.variables, run.cwd) : [],
     podVariables: deployed ? plainVariablesOf(deployed) : {},
-    deployment: deployed?.deployment,
+    deployment: deployed && { ...deployed.deployment, makesCertificate },
+    installed,
     problem: hasRunTarget ? undefined : problem,
-    needsDeployment: !!deployed && (!hasRunTarget || givesMore(deployed)),
+    needsDeployment: !!deployed && (!hasRunTarget || makesCertificate || givesMore(deployed)),
     servesWebhooks:
       !hasWebhookServer && servesWebhooks({ ...identity, code: candidate.code, settings, installer }),
   };

@@ -1,6 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import { isFolder } from '../../base/processes/programs.js';
-import { manifestFilesIn } from './manifest-files.js';
+import { type ManifestFile, manifestFilesIn } from './manifest-files.js';
 import type { Tree } from './tree.js';
 
 const TURNS_OFF =
@@ -8,6 +8,8 @@ const TURNS_OFF =
 const TURNS_ON = /^-*(enable[-_])?webhooks?([-_]enabled)?(=true)?$/i;
 const OFF_BY_DEFAULT = /"ENABLE_WEBHOOKS"\)+ *== *"true"|"(enable-)?webhooks?(-enabled)?",\s*false/;
 const NOT_INSTALLED = /^# *- \.\.\/webhook$/m;
+const FOR_CERTIFICATE = /^ +name: .*(cert|tls)/im;
+const FILLED = /^(data|stringData):(?! *\{\})/m;
 
 interface Signs {
   /** The source of the program's entry point. */
@@ -27,6 +29,17 @@ export function servesWebhooks({ code, settings, installer, neighbours }: Signs)
   const isDoubtful = NOT_INSTALLED.test(installer) || neighbours.some((name) => name.endsWith('webhook'));
   return !isDoubtful || code.includes('Webhook');
 }
+
+/** An empty Secret for a certificate is the operator's to fill, as with cert-controller. cert-manager needs none. */
+export const holdsSecretToFill = ({ text, isExample }: ManifestFile): boolean =>
+  !isExample &&
+  text.includes('Secret') &&
+  text
+    .split(/^---.*\n/m)
+    .some(
+      (document) =>
+        /^kind: *["']?Secret\b/m.test(document) && FOR_CERTIFICATE.test(document) && !FILLED.test(document),
+    );
 
 /** controller-gen writes them from the code, so the program serves them. A chart's may be for any of its parts. */
 export function webhooksIn(root: string, program: string, tree: Tree): string | undefined {

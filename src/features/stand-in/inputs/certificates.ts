@@ -26,12 +26,17 @@ export function sandboxCertificates(
 ): Substitute {
   let issued: Promise<Draft[]> | undefined;
   const told = new Set<string>();
+  /** What the operator puts into these is for its Service's name, and not for this machine. */
+  const wereEmpty = new Set<string>();
   return async (name, mountPath, sources) => {
     if (!isSandbox || !CERTIFICATE.test(name + mountPath)) return undefined;
     const folder = servingCerts();
     const isForWebhooks = folder !== undefined && /webhook/i.test(name + mountPath);
-    if (!isForWebhooks && (await sources.get('Secret', { name, optional: true }, mountPath)))
-      return undefined;
+    if (!isForWebhooks && !wereEmpty.has(name)) {
+      const stored = await sources.get('Secret', { name, optional: true }, mountPath);
+      if (stored?.files.size) return undefined;
+      if (stored) wereEmpty.add(name);
+    }
     if (!told.has(name)) logger.info(`a certificate for this machine stands in for the Secret ${name}`);
     told.add(name);
     return folder ? filesIn(folder) : (issued ??= issue());
