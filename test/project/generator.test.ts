@@ -41,7 +41,10 @@ function project(script: string, given: Partial<GeneratorSpec> = {}) {
       };
       const paths = saved.map((name) => join(root, name));
       const cause: LaunchCause = paths.length > 0 ? { type: 'saved', paths } : { type: 'start' };
-      await generator.update({ cause, folder, logger, run, capture: async () => '' }, () => (ran = true));
+      await generator.update(
+        { cause, folder, logger, run, capture: async () => '' },
+        { onLongCheck: async () => {}, onRun: () => (ran = true) },
+      );
       return ran;
     };
   }

@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect } from 'chai';
 import { needProgram } from '../support/programs.js';
@@ -93,5 +94,17 @@ describe('a Go project', () => {
       const { build } = await planned({ ...modules, 'go.work': 'use ./lib\n' }, 'op', { env });
       expect((await build()).steps[0].adaptEnv?.({})).to.include({ GOWORK: 'off' });
     });
+  });
+});
+
+describe('a large Go project', () => {
+  it('compiles while its generator is checked, and again if that had to run', async () => {
+    const many = Array.from({ length: 3000 }, (_, index) => [`lib/${'n'.repeat(100)}${index}.txt`, '']);
+    const { build, folder } = await planned({ ...GENERATED, ...Object.fromEntries(many) });
+    const steps = async () => (await build({ type: 'asked' })).lines.map((line) => line.split(' ')[0]);
+    expect(await steps()).to.eql(['make', 'go']);
+    expect(await steps()).to.eql(['go']);
+    writeFileSync(`${folder}/c/c.go`, ROLE.replace('get', 'list'));
+    expect(await steps()).to.eql(['go', 'make', 'go']);
   });
 });

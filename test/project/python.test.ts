@@ -1,6 +1,7 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { NEAR_FILES } from '../../src/project/python/sources.js';
 import { tempFolder } from '../support/cleanup.js';
 import { planned, refusal } from './support.js';
 
@@ -91,4 +92,21 @@ describe("a Python project's handlers", () => {
     writeFileSync(join(folder, 'b.py'), HANDLER);
     expect(modulesOf(await build())).to.eql(['a', 'b']);
   });
+});
+
+describe('a large Python project', () => {
+  const many = Object.fromEntries(Array.from({ length: NEAR_FILES }, (_, index) => [`lib/m${index}.py`, '']));
+  const far = { ...environment('.venv'), ...many, 'main.py': 'import kubernetes', 'z/far/h.py': HANDLER };
+  const CASES: [string, Record<string, string>, string][] = [
+    ['lists kopf', { 'requirements.txt': 'kubernetes\nkopf' }, 'kopf run'],
+    ['lists no dependencies', {}, 'kopf run'],
+    ['names kopf near its top', { 'requirements.txt': 'kubernetes', 'a.py': 'import kopf' }, 'kopf run'],
+    ['has no program near its top', { 'requirements.txt': 'kubernetes', 'main.py': '' }, 'kopf run'],
+    ['does without kopf', { 'requirements.txt': 'kubernetes' }, 'python ./main.py'],
+  ];
+  for (const [title, files, start] of CASES) {
+    it(`starts ${start} if it ${title}`, async () => {
+      expect((await (await planned({ ...far, ...files })).build()).start).to.include(start);
+    });
+  }
 });

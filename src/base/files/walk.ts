@@ -13,6 +13,10 @@ export interface Entry {
   readonly isLink: boolean;
 }
 
+/** `join` for a folder's entry. It normalises, which takes as long as reading the folder. */
+export const childOf = (folder: string, name: string): string =>
+  folder.endsWith('/') ? folder + name : `${folder}/${name}`;
+
 /** A link back to a folder above it would give each file there a second name, which no rule ignores. */
 function leadsBack(link: string): boolean {
   const real = realpathSync.native(link);
@@ -37,7 +41,7 @@ export function* walk(
   if (!enters(path) || (isLink && attempt(() => leadsBack(path)))) return;
   yield { path, isFolder: true, isLink };
   for (const entry of attempt(() => readdirSync(path, { withFileTypes: true })) ?? [])
-    yield* walk(join(path, entry.name), enters, entry);
+    yield* walk(childOf(path, entry.name), enters, entry);
 }
 
 /**

@@ -1,6 +1,7 @@
 import { join, relative } from 'node:path';
 import { attempt } from '../../base/attempt.js';
 import { codeOf, explain, KdevproxyError } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
 import { someOf } from '../../base/launch-cause.js';
 import type { Command, Environment } from '../../base/processes/programs.js';
 import { Turns } from '../../base/turns.js';
@@ -19,6 +20,13 @@ export interface GeneratorSpec {
   readonly isAsked: boolean;
   /** What it makes is there already, so a build can do without it. */
   readonly hasOutput: boolean;
+}
+
+interface Progress {
+  /** To tell whether it must run takes a while, and mostly it need not. It waits for the work that this begins. */
+  readonly onLongCheck: () => Promise<void>;
+  /** It has begun to run. */
+  readonly onRun: () => void;
 }
 
 /** The programs of one project take turns, so that the second finds the work done. */
@@ -64,8 +72,7 @@ export class Generator {
     shared.set(path, this.#shared);
   }
 
-  /** Calls `onRun` if it has to run, just before it does. */
-  update(tools: BuildTools, onRun: () => void): Promise<void> {
+  update(tools: BuildTools, { onLongCheck, onRun }: Progress): Promise<void> {
     const { cause } = tools;
     return this.#shared.turns.take(async () => {
       const saved = cause.type === 'saved' ? cause.paths : undefined;
@@ -73,7 +80,12 @@ export class Generator {
       // The user's command may read anything, such as a schema.
       const isOtherInput = (path: string) => !path.endsWith('.go') && !record.isOutput(path);
       const mayBeDue = cause.type === 'asked' || !this.#outcome || saved?.some(isOtherInput);
-      if ((this.spec.isAsked && mayBeDue) || (await record.isOutdated(saved))) return this.#run(tools, onRun);
+      if (this.spec.isAsked && mayBeDue) return this.#run(tools, onRun);
+      const meanwhile = !saved && record.isLarge ? onLongCheck() : undefined;
+      if (await record.isOutdated(saved)) {
+        await meanwhile?.catch(ignore);
+        return this.#run(tools, onRun);
+      }
       this.#outcome ??= this.#shared.hasFailed ? 'failed' : 'worked';
     });
   }

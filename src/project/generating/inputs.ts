@@ -2,7 +2,8 @@ import { lstatSync } from 'node:fs';
 import { basename, relative } from 'node:path';
 import * as v from 'valibot';
 import { writeFileAtomically } from '../../base/files/atomic.js';
-import { inTurns, signatureOf, walk } from '../../base/files/walk.js';
+import { MIB } from '../../base/files/text.js';
+import { inTurns, signatureOf, statsOf, walk } from '../../base/files/walk.js';
 import { ignore } from '../../base/ignore.js';
 import { hashOf } from '../kept.js';
 import { textOf } from '../sources.js';
@@ -41,7 +42,8 @@ export const holdsTypes = (path: string, root: string): boolean => API_TYPES.tes
 
 const Seen = v.object({ signature: v.optional(v.string()), digest: v.string(), isOutput: v.boolean() });
 type Seen = v.InferOutput<typeof Seen>;
-const Stored = v.pipe(v.string(), v.parseJson(), v.array(v.tuple([v.string(), Seen])));
+const Stored = v.fallback(v.pipe(v.string(), v.parseJson(), v.array(v.tuple([v.string(), Seen]))), []);
+const LARGE_BYTES = MIB / 2;
 
 const digestOf = (text: string) => text && hashOf(text);
 
@@ -52,24 +54,26 @@ export class GeneratorRecord {
   constructor(
     private readonly root: string,
     private readonly storedAt: string,
-  ) {
-    const stored = v.safeParse(Stored, textOf(storedAt));
-    this.#files = stored.success ? new Map(stored.output) : undefined;
+  ) {}
+
+  /** It has thousands of files. */
+  get isLarge(): boolean {
+    return (statsOf(this.storedAt)?.size ?? 0) > LARGE_BYTES;
   }
 
   /** Looks at saved files alone if there are any, and then an edit of what it wrote is left to stand. */
   async isOutdated(saved?: readonly string[]): Promise<boolean> {
-    const known = this.#files;
-    if (!known) return true;
-    const paths = saved?.filter((path) => !this.isOutput(path));
-    const now = await this.look(paths ?? [...(await projectFiles(this.root)), ...known.keys()]);
+    const paths = saved?.filter((path) => !this.isOutput(path)) ?? (await projectFiles(this.root));
+    const known = this.#known;
+    if (known.size === 0) return true;
+    const now = await this.look(saved ? paths : [...paths, ...known.keys()]);
     return [...now].some(([path, { digest }]) => digest !== (known.get(path)?.digest ?? ''));
   }
 
   async look(paths: readonly string[]): Promise<Map<string, Seen>> {
     const now = new Map<string, Seen>();
     await inTurns(new Set(paths), (path) => {
-      const before = this.#files?.get(path);
+      const before = this.#known.get(path);
       const isSame = before && before.signature === signatureOf(path);
       now.set(path, isSame ? before : this.#see(path, before?.isOutput ?? false));
     });
@@ -77,12 +81,12 @@ export class GeneratorRecord {
   }
 
   isOutput(path: string): boolean {
-    return this.#files?.get(path)?.isOutput ?? false;
+    return this.#known.get(path)?.isOutput ?? false;
   }
 
   /** Whether this is what the generator wrote there last. */
   wrote(path: string, text: string): boolean {
-    const seen = this.#files?.get(path);
+    const seen = this.#known.get(path);
     return !!seen?.isOutput && seen.digest === digestOf(text);
   }
 
@@ -100,7 +104,11 @@ export class GeneratorRecord {
   }
 
   store(): Promise<void> {
-    return writeFileAtomically(this.storedAt, JSON.stringify([...(this.#files ?? [])])).catch(ignore);
+    return writeFileAtomically(this.storedAt, JSON.stringify([...this.#known])).catch(ignore);
+  }
+
+  get #known(): Map<string, Seen> {
+    return (this.#files ??= new Map(v.parse(Stored, textOf(this.storedAt))));
   }
 
   #see(path: string, isOutput: boolean): Seen {

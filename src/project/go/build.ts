@@ -6,6 +6,7 @@ import { buffer } from 'node:stream/consumers';
 import { attempt } from '../../base/attempt.js';
 import { ignore } from '../../base/ignore.js';
 import type { Command, Environment } from '../../base/processes/programs.js';
+import { mayGoUnawaited } from '../../base/waiting.js';
 import type { BuildTools, Plan } from '../../runner/plan.js';
 import type { WatchRoot } from '../../runner/watcher/ignore-rules.js';
 import type { Circumstances } from '../circumstances.js';
@@ -13,6 +14,7 @@ import { wantsDebugger } from '../debug.js';
 import { Generator } from '../generating/generator.js';
 import { holdsTypes } from '../generating/inputs.js';
 import { hashOf, keptPath } from '../kept.js';
+import type { Tree } from '../survey/tree.js';
 import { findGenerator, generatorFolder } from './generator.js';
 import { GO_SOURCE, GoInputs, LIST_ARGS } from './inputs.js';
 import { type Neighbours, neighboursOf } from './modules.js';
@@ -152,33 +154,43 @@ class Compiler {
 }
 
 /** How a Go program is generated, built and watched. */
-export async function goBuild(program: GoProgram, circumstances: Circumstances): Promise<Omit<Plan, 'kind'>> {
+export async function goBuild(
+  program: GoProgram,
+  circumstances: Circumstances,
+  tree: Tree,
+): Promise<Omit<Plan, 'kind'>> {
   const { go, root, main } = program;
   const { env, hasBuild, hasWatch } = circumstances;
   const compiler = new Compiler(program, circumstances, await neighboursOf(root, go, env));
   const home = generatorFolder(main, root);
-  const { spec, notRun } = findGenerator(compiler.toolchain, home, circumstances);
+  const { spec, notRun } = findGenerator(compiler.toolchain, home, circumstances, tree);
   const generator = spec && new Generator(spec, root, env);
   /** Counts the builds for files that the program may read while it runs. */
   let otherSaves = 0;
   const mayBeReadLater = (path: string) =>
     !GO_SOURCE.test(path) && (hasWatch || !compiler.inputs?.isForeign(path, root));
 
-  /** The compiler can fill its cache meanwhile, unless it would read what the generator is rewriting. */
-  async function generate(binary: string, tools: BuildTools, changesTypes: boolean): Promise<void> {
+  async function generateAndCompile(binary: string, tools: BuildTools, changesTypes: boolean): Promise<void> {
+    let early: Promise<void> | undefined;
     let warming: Promise<unknown> | undefined;
+    /** The compiler can fill its cache meanwhile, unless it would read what the generator is rewriting. */
     async function warm(): Promise<void> {
       await compiler.list(tools);
       if (compiler.inputs?.embeds === false) await compiler.compile(binary, tools, true);
     }
     try {
-      await generator?.update(tools, () => {
-        if (spec?.hasOutput && !changesTypes) warming = warm().catch(ignore);
+      await generator?.update(tools, {
+        onLongCheck: () => (early = mayGoUnawaited(compiler.compile(binary, tools))),
+        onRun() {
+          if (spec?.hasOutput && !changesTypes && !early) warming = warm().catch(ignore);
+          early = undefined;
+        },
       });
     } finally {
       // The generator may have added files since they were listed.
       await warming?.then(() => compiler.noteSaves(undefined));
     }
+    await (early ?? compiler.compile(binary, tools));
   }
 
   return {
@@ -202,8 +214,7 @@ export async function goBuild(program: GoProgram, circumstances: Circumstances):
       const binary = join(tools.folder, basename(home ?? root));
       await compiler.noteSaves(saved);
       if (hasBuild || saved?.some(mayBeReadLater)) otherSaves++;
-      await generate(binary, tools, !!types);
-      await compiler.compile(binary, tools);
+      await generateAndCompile(binary, tools, !!types);
       const id = await contentId(binary);
       return {
         program: binary,

@@ -4,7 +4,7 @@ import { type Command, requireProgram } from '../../base/processes/programs.js';
 import type { Circumstances } from '../circumstances.js';
 import { type GeneratorSpec, userGenerator } from '../generating/generator.js';
 import { makeTargets } from '../makefile.js';
-import { sourcesIn } from '../sources.js';
+import type { Tree } from '../survey/tree.js';
 
 const TARGETS = ['generate', 'manifests'];
 /** Kubernetes' own generators. Another directive may need any tool, and do anything. */
@@ -19,10 +19,10 @@ export function generatorFolder(folder: string, root: string): string | undefine
   return folder === root ? undefined : generatorFolder(dirname(folder), root);
 }
 
-function hasOutput(folder: string): boolean {
+function hasOutput(folder: string, tree: Tree): boolean {
   const usual = ['config/crd/bases', 'config/rbac/role.yaml'];
   return (
-    usual.some((path) => existsSync(join(folder, path))) || sourcesIn(folder, /^zz_generated/).length > 0
+    usual.some((path) => existsSync(join(folder, path))) || tree.sourcesIn(folder, /^zz_generated/).length > 0
   );
 }
 
@@ -33,7 +33,12 @@ interface Found {
 }
 
 /** `go` is the toolchain, in the module's folder. `home` has the Makefile. */
-export function findGenerator(go: Command, home: string | undefined, circumstances: Circumstances): Found {
+export function findGenerator(
+  go: Command,
+  home: string | undefined,
+  circumstances: Circumstances,
+  tree: Tree,
+): Found {
   const { generate = true, env } = circumstances;
   if (generate !== true) return { spec: userGenerator(circumstances) };
   if (home) {
@@ -45,16 +50,18 @@ export function findGenerator(go: Command, home: string | undefined, circumstanc
       cwd: home,
       command,
       isAsked: false,
-      hasOutput: hasOutput(home),
+      hasOutput: hasOutput(home, tree),
     };
     // Reports a missing make before anything has started.
     if (!spec.hasOutput) command();
     return { spec };
   }
-  const sources = sourcesIn(go.cwd, DIRECTIVE_FILES).filter(({ text }) => /^\/\/go:generate /m.test(text));
-  const known = sources.filter(({ text }) => KNOWN_DIRECTIVE.test(text));
-  if (known.length === 0) return { notRun: sources[0]?.path };
-  const packages = [...new Set(known.map(({ path }) => `./${relative(go.cwd, dirname(path))}`))];
+  const sources = tree
+    .sourcesIn(go.cwd, DIRECTIVE_FILES)
+    .filter((path) => /^\/\/go:generate /m.test(tree.text(path)));
+  const known = sources.filter((path) => KNOWN_DIRECTIVE.test(tree.text(path)));
+  if (known.length === 0) return { notRun: sources[0] };
+  const packages = [...new Set(known.map((path) => `./${relative(go.cwd, dirname(path))}`))];
   const command = () => ({ ...go, args: ['generate', '-run', KNOWN_TOOLS, ...packages] });
   const label = `${basename(go.program)} generate ${packages.join(' ')}`;
   return { spec: { label, cwd: go.cwd, command, isAsked: false, hasOutput: true } };

@@ -45,7 +45,7 @@ function candidateAt(main: string, named: string, tree: Tree): Candidate[] {
       const hint = 'Install Go to build this project, or add it to your PATH.';
       const go = requireProgram('go', circumstances.env, hint);
       const cwd = start?.role === 'run' ? start.cwd : undefined;
-      const build = await goBuild({ go, root, main, cwd }, circumstances);
+      const build = await goBuild({ go, root, main, cwd }, circumstances, tree);
       return { kind: 'a Go project', debugger: DELVE, ...build };
     },
   };

@@ -4,7 +4,7 @@ import { findProgram, isFolder, requireProgram } from '../../base/processes/prog
 import type { BuildTools, Plan } from '../../runner/plan.js';
 import type { Circumstances } from '../circumstances.js';
 import { JDWP } from '../debuggers.js';
-import { sourcesIn } from '../sources.js';
+import { textOf } from '../sources.js';
 import type { Candidate, Language } from '../survey/candidate.js';
 import { EXAMPLES, type Tree } from '../survey/tree.js';
 import { gradleBuild, mavenBuild } from './builds.js';
@@ -77,9 +77,11 @@ function programsOfModule(folder: string, isNamed: boolean, tree: Tree): Candida
     plan: (circumstances) => javaPlan(folder, mainClass, circumstances),
   });
   if (QUARKUS.test(script) && isFolder(join(folder, 'src/main'))) return [candidate(undefined)];
-  const classes = sourcesIn(join(folder, 'src/main'), /\.(java|kt)$/)
-    .filter(({ text }) => DECLARES_MAIN.test(text))
-    .map(({ path, text }) => {
+  const classes = tree
+    .sourcesIn(join(folder, 'src/main'), /\.(java|kt)$/)
+    .filter((path) => DECLARES_MAIN.test(textOf(path)))
+    .map((path) => {
+      const text = textOf(path);
       const name = basename(path)
         .replace(/\.java$/, '')
         .replace(/\.kt$/, 'Kt');

@@ -6,11 +6,12 @@ import type { Command } from '../../base/processes/programs.js';
 import type { Plan } from '../../runner/plan.js';
 import type { Circumstances } from '../circumstances.js';
 import { DEBUGPY } from '../debuggers.js';
+import { textOf } from '../sources.js';
+import type { Tree } from '../survey/tree.js';
 import { readToml } from '../toml.js';
 import { PYTHON_TESTS, PythonStart } from './command.js';
-import { PythonSources, SIGNS, sourcesOf } from './sources.js';
+import { PROJECT_FILES, PythonSources, SIGNS, sourcesOf } from './sources.js';
 
-const PROJECT_FILES = /^(pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile)$/;
 const USUAL_NAMES = ['__main__.py', 'main.py', 'operator.py', 'controller.py', 'app.py'];
 
 const Scripts = v.fallback(v.record(v.string(), v.pipe(v.string(), v.regex(/^[\w.]+\s*:\s*[\w.]+$/))), {});
@@ -62,29 +63,31 @@ async function startCommand(
   );
 }
 
-export function isPythonOperator(folder: string): boolean {
-  const names = readdirSync(folder);
+export function isPythonOperator(folder: string, tree: Tree): boolean {
+  const names = tree.list(folder).files;
   const isStated = names.some((name) => PROJECT_FILES.test(name));
   if (!isStated && names.includes('package.json')) return false;
   // Some script in a subfolder that calls Kubernetes does not make a Python project, but a handler does.
   const sign = isStated || names.some((name) => name.endsWith('.py')) ? SIGNS.importsClient : SIGNS.handler;
-  return sourcesOf(folder).some(({ text }) => sign.test(text));
+  return sourcesOf(folder, tree).some((path) => sign.test(textOf(path)));
 }
 
 export async function pythonPlan(
   folder: string,
   circumstances: Circumstances,
-  surveyed: PythonSources,
+  tree: Tree,
   stated?: StatedPython,
 ): Promise<Plan> {
   const start = new PythonStart(folder, circumstances);
+  const isStated = !!(stated?.files?.[0] ?? stated?.module);
+  const surveyed = new PythonSources(folder, tree, isStated);
   // Reports a missing interpreter before anything has started.
   await startCommand(folder, start, surveyed, stated);
   const mayWriteSources = circumstances.hasBuild || typeof circumstances.generate === 'string';
   let [sources, isFirst] = [surveyed, true];
   const environments = readdirSync(folder).filter((name) => existsSync(join(folder, name, 'pyvenv.cfg')));
   return {
-    kind: surveyed.showing(SIGNS.handler).length > 0 ? 'a kopf operator' : 'a Python project',
+    kind: stated?.kopf || surveyed.showing(SIGNS.handler).length > 0 ? 'a kopf operator' : 'a Python project',
     watch: [
       { path: folder, ignore: [...PYTHON_TESTS, '*.egg-info/', ...environments.map((name) => `/${name}/`)] },
     ],
@@ -92,7 +95,6 @@ export async function pythonPlan(
     debugger: DEBUGPY,
     build({ cause }) {
       const holds = cause.type === 'saved' ? cause.paths.every((path) => sources.survives(path)) : isFirst;
-      const isStated = stated?.files?.[0] ?? stated?.module;
       if (!isStated && (mayWriteSources || !holds)) sources = new PythonSources(folder);
       isFirst = false;
       return startCommand(folder, start, sources, stated);

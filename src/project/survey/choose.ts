@@ -1,6 +1,6 @@
+import { isWithin } from '../../base/files/walk.js';
 import { type Candidate, isAbout, plainName } from './candidate.js';
 import type { Statement } from './statement.js';
-import { isWithin } from './tree.js';
 
 const OPERATOR_NAME = /(operator|controller|manager)s?$/i;
 /** What is shipped beside an operator. */

@@ -105,7 +105,7 @@ function tiltBuilds(file: string, text: string): ShellCommand[] {
 /** Which programs the project in `top` builds for release, and what its images start. */
 export async function imageStatements(top: string, tree: Tree, make: MakeReader): Promise<Statement[]> {
   const folders = tree.folders(top, (name) => EXAMPLES.test(name));
-  const dockerfiles = tree.filesIn(folders, DOCKERFILE).slice(0, MAX_DOCKERFILES);
+  const dockerfiles = tree.filesIn(folders, DOCKERFILE, MAX_DOCKERFILES);
   const stated = (file: string, commands: ShellCommand[]) =>
     mentionsIn(commands)
       .filter(({ starts }) => !starts)

@@ -1,4 +1,5 @@
 import { basename, join } from 'node:path';
+import { isWithin } from '../../base/files/walk.js';
 import { GO } from '../go/programs.js';
 import { JAVA } from '../java/programs.js';
 import { nodePlan } from '../node.js';
@@ -6,7 +7,7 @@ import { RUST } from '../rust.js';
 import { watchesPlan } from '../watches.js';
 import type { Candidate, Language } from './candidate.js';
 import { PYTHON } from './python.js';
-import { EXAMPLES, isWithin, type Tree } from './tree.js';
+import { EXAMPLES, type Tree } from './tree.js';
 
 const USES_CLIENT = /"(@kubernetes\/client-node|kubernetes-(fluent-)?client|[\w@/-]*k8s-operator)"/;
 

@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { join } from 'node:path';
+import { isWithin } from '../../base/files/walk.js';
 import { CHART_NAME } from '../rendering/inputs.js';
-import { EXAMPLES, isWithin, type Tree } from './tree.js';
+import { EXAMPLES, type Tree } from './tree.js';
 
 /** A search must not hold up the start in a huge tree. The shallow files come first. */
 const MAX_FILES = 2000;
@@ -35,20 +36,17 @@ export function holdsProgram(folder: string, tree: Tree): boolean {
 /** The YAML and JSON below `top`. Given the folder of a `program`, those of other programs are left out. */
 export function manifestFilesIn(top: string, tree: Tree, program?: string): ManifestFile[] {
   const skips = (name: string, path: string) =>
-    COPIES.test(name) || (!!program && !isWithin(program, path) && holdsProgram(path, tree));
-  return tree
-    .filesIn(tree.folders(top, skips), NAME)
-    .slice(0, MAX_FILES)
-    .map((file) => {
-      const folders = relative(top, file).split('/').slice(0, -1);
-      return {
-        file,
-        // Read only when it is asked for.
-        get text() {
-          return tree.text(file);
-        },
-        isTemplate: folders.includes('templates'),
-        isExample: folders.some((name) => EXAMPLES.test(name)),
-      };
-    });
+    COPIES.test(name) || (!!program && holdsProgram(path, tree) && !isWithin(program, path));
+  return tree.filesIn(tree.folders(top, skips), NAME, MAX_FILES).map((file) => {
+    const folders = file.slice(top.length).split('/').slice(0, -1);
+    return {
+      file,
+      // Read only when it is asked for.
+      get text() {
+        return tree.text(file);
+      },
+      isTemplate: folders.includes('templates'),
+      isExample: folders.some((name) => EXAMPLES.test(name)),
+    };
+  });
 }

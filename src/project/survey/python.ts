@@ -1,10 +1,12 @@
 import { basename, dirname, join } from 'node:path';
+import { isWithin } from '../../base/files/walk.js';
 import { KOPF_HANDLER } from '../python/command.js';
 import { isPythonOperator, pythonPlan } from '../python/plan.js';
-import { PythonSources } from '../python/sources.js';
+import { NEAR_FILES, PROJECT_FILES } from '../python/sources.js';
+import { textOf } from '../sources.js';
 import type { Candidate, Language } from './candidate.js';
 import type { Mention } from './statement.js';
-import { isWithin, type Tree } from './tree.js';
+import type { Tree } from './tree.js';
 
 /** Those of a sidecar or a helper script are not the operator's. */
 const BESIDE = /^(sidecars?|scripts?|tools?|utils?|examples?)$/;
@@ -31,20 +33,19 @@ function pythonStartOf(mention: Mention | undefined, folder: string, tree: Tree)
   return found.length > 0 && found.length === files.length ? { kopf, files: found } : undefined;
 }
 
-const handlersIn = (folders: readonly string[], tree: Tree) =>
-  tree
-    .filesIn(folders, /\.py$/)
-    .find((file) => tree.text(file).includes('kopf') && KOPF_HANDLER.test(tree.text(file)));
+const handlersIn = (folders: readonly string[], tree: Tree, limit?: number) =>
+  tree.filesIn(folders, /\.py$/, limit).find((file) => KOPF_HANDLER.test(textOf(file)));
 
 /** The programs that share a folder: projects of their own, or else folders of loose handlers. None if it is one. */
 function partsOf(folder: string, tree: Tree): string[] {
   const folders = foldersIn(folder, tree);
   const projects = folders
     .slice(1)
-    .filter((path) => tree.has(path, /^(pyproject\.toml|setup\.py)$/) && isPythonOperator(path));
+    .filter((path) => tree.has(path, /^(pyproject\.toml|setup\.py)$/) && isPythonOperator(path, tree));
   const outside = folders.filter((path) => !projects.some((project) => isWithin(path, project)));
-  const hasOwnCode = handlersIn(outside, tree) || tree.filesIn(outside, /^(__)?main(__)?\.py$/).length > 0;
-  if (projects.length > 0 && !hasOwnCode) return projects;
+  const hasOwnCode = () =>
+    tree.filesIn(outside, /^(__)?main(__)?\.py$/, 1).length > 0 || handlersIn(outside, tree);
+  if (projects.length > 0 && !hasOwnCode()) return projects;
   const loose = folders.filter(
     (path) => dirname(path) === folder && !tree.has(path, /^__init__\.py$/) && handlersIn([path], tree),
   );
@@ -57,18 +58,17 @@ function candidateAt(folder: string, tree: Tree): Candidate {
     language: 'python',
     folder,
     names: [basename(folder)],
-    code: tree.text(handlersIn(foldersIn(folder, tree), tree) ?? ''),
+    code: tree.text(handlersIn(foldersIn(folder, tree), tree, NEAR_FILES) ?? ''),
     standing: 'usual',
     isStartedBy: (mention) => !!stated(mention),
-    plan: (circumstances, start) =>
-      pythonPlan(folder, circumstances, new PythonSources(folder, (path) => tree.text(path)), stated(start)),
+    plan: (circumstances, start) => pythonPlan(folder, circumstances, tree, stated(start)),
   };
 }
 
 export const PYTHON: Language = {
-  marks: /^(pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile)$/,
+  marks: PROJECT_FILES,
   programsIn(folder, tree) {
-    if (!isPythonOperator(folder)) return [];
+    if (!isPythonOperator(folder, tree)) return [];
     const parts = partsOf(folder, tree);
     return (parts.length > 0 ? parts : [folder]).map((each) => candidateAt(each, tree));
   },

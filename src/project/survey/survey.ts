@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { invalidOption } from '../../base/errors.js';
+import { isWithin } from '../../base/files/walk.js';
 import { shellWord } from '../../base/logger.js';
 import { type Environment, isFolder } from '../../base/processes/programs.js';
 import { MAKEFILE } from '../makefile.js';
@@ -12,7 +13,7 @@ import { MakeReader } from './make.js';
 import { manifestFilesIn } from './manifest-files.js';
 import { runStatements } from './run-target.js';
 import type { Mention, Statement } from './statement.js';
-import { foldersInRepository, isWithin, Tree } from './tree.js';
+import { foldersInRepository, Tree } from './tree.js';
 import { workloadsIn } from './workloads.js';
 
 /** Habit from `go run ./cmd/main.go`, and the way to name one of several programs in a folder. */

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import { attempt } from '../../base/attempt.js';
+import { childOf } from '../../base/files/walk.js';
 import { findUp } from '../../base/processes/programs.js';
 import { textOf } from '../sources.js';
 
@@ -9,6 +10,8 @@ const MAX_FOLDERS = 20_000;
 /** Dependencies, output, tests and documentation say nothing of how the operator runs. */
 const ASIDE =
   /^([._].*|node_modules|vendor.*|third[-_]party|venv|site-packages|target|dist|out|bin|docs?|documentation|design|proposals|(web)?site|hack|molecule|fixtures|benchmarks?|(.*[-_])?(e2e|tests?|testing|test[-_]?data|systemtest)|e2e[-_].*)$/i;
+/** A package of the operator may have one of the other names. */
+const NO_SOURCES = /^\.|^(node_modules|vendor|venv|site-packages|__pycache__|testdata|tests?|e2e)$/;
 
 export const EXAMPLES = /^(examples?|samples?|demos?)$/;
 
@@ -16,8 +19,6 @@ interface Listing {
   readonly files: readonly string[];
   readonly folders: readonly string[];
 }
-
-export const isWithin = (path: string, folder: string) => `${path}/`.startsWith(join(folder, '/'));
 
 /** `folder` and those above it, as far as `top`. */
 export function foldersUp(folder: string, top: string): string[] {
@@ -61,22 +62,33 @@ export class Tree {
 
   /** `top` and the folders below it, the shallow ones first. */
   folders(top: string, skips: (name: string, path: string) => boolean = () => false): string[] {
-    const found = [top];
-    for (const folder of found) {
-      for (const path of this.list(folder).folders.map((name) => join(folder, name))) {
-        if (found.length >= MAX_FOLDERS) return found;
-        const name = basename(path);
-        if (!ASIDE.test(name) && !skips(name, path) && !this.has(path, /^pyvenv\.cfg$/)) found.push(path);
-      }
+    return this.#below(top, (name, path) => ASIDE.test(name) || skips(name, path));
+  }
+
+  filesIn(folders: readonly string[], names: RegExp, limit = Infinity): string[] {
+    const found: string[] = [];
+    for (const folder of folders) {
+      for (const name of this.list(folder).files) if (names.test(name)) found.push(childOf(folder, name));
+      if (found.length >= limit) return found.slice(0, limit);
     }
     return found;
   }
 
-  filesIn(folders: readonly string[], names: RegExp): string[] {
-    return folders.flatMap((folder) =>
-      this.list(folder)
-        .files.filter((name) => names.test(name))
-        .map((name) => join(folder, name)),
-    );
+  /** The files in and below `top` whose names match, the shallow ones first. Tests and dependencies are left out. */
+  sourcesIn(top: string, names: RegExp, skippedFolders?: RegExp): string[] {
+    const skips = (name: string) => NO_SOURCES.test(name) || !!skippedFolders?.test(name);
+    return this.filesIn(this.#below(top, skips), names);
+  }
+
+  #below(top: string, skips: (name: string, path: string) => boolean): string[] {
+    const found = [top];
+    for (const folder of found) {
+      for (const name of this.list(folder).folders) {
+        if (found.length >= MAX_FOLDERS) return found;
+        const path = childOf(folder, name);
+        if (!skips(name, path) && !this.list(path).files.includes('pyvenv.cfg')) found.push(path);
+      }
+    }
+    return found;
   }
 }

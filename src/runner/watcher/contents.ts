@@ -16,10 +16,10 @@ export class Contents {
     return this.#known.has(path);
   }
 
-  /** Notes that these files exist. */
-  unreadAmong(paths: readonly string[]): string[] {
-    for (const path of paths) if (!this.has(path)) this.#known.set(path, UNREAD);
-    return paths.filter((path) => this.#known.get(path) === UNREAD);
+  /** Notes that the file exists, and gives whether it has yet to be read. */
+  meet(path: string): boolean {
+    if (!this.has(path)) this.#known.set(path, UNREAD);
+    return this.#known.get(path) === UNREAD;
   }
 
   async learn(path: string): Promise<void> {

@@ -17,8 +17,8 @@ const HARMLESS = ['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM', 'ELOOP'];
 
 /** Tells of each path at which something may have happened. */
 export interface Tree {
-  /** Begins to watch all that the rules now cover. Gives the files. */
-  scan(): Promise<string[]>;
+  /** All that the rules now cover. Each folder is watched from when it is taken out. */
+  scan(): Promise<IterableIterator<Entry>>;
   /** Resolves when all writes up to now have been told of. */
   catchUp(): Promise<void>;
   close(): void;
@@ -78,15 +78,16 @@ export function watchedTree(
     }
   }
 
+  function* adding(): Generator<Entry> {
+    for (const entry of entriesOf(rules)) {
+      if (isClosed) return;
+      add(entry);
+      yield entry;
+    }
+  }
+
   return {
-    async scan() {
-      const files: string[] = [];
-      await inTurns(entriesOf(rules), (entry) => {
-        add(entry);
-        if (!entry.isFolder) files.push(entry.path);
-      });
-      return files;
-    },
+    scan: () => Promise.resolve(adding()),
     catchUp: () => sleep(NOTICE_MS),
     close() {
       isClosed = true;
@@ -115,7 +116,10 @@ export function polledTree(rules: IgnoreRules, notice: (path: string) => void): 
   const catchUp = () => rounds.take(compare);
   poll(catchUp, { pauseMs: POLL_MS, signal: closing.signal }).catch(ignore);
   return {
-    scan: () => catchUp().then(() => [...known!.keys()]),
+    scan: () =>
+      catchUp().then(() =>
+        [...known!.keys()].map((path) => ({ path, isFolder: false, isLink: false })).values(),
+      ),
     catchUp,
     close: () => closing.abort(),
   };

@@ -1,6 +1,8 @@
-import { basename } from 'node:path';
+import type { Stats } from 'node:fs';
+import { basename, relative } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { explain } from '../../base/errors.js';
-import { inTurns, statsOf } from '../../base/files/walk.js';
+import { type Entry, inTurns, pathsIn, statsOf } from '../../base/files/walk.js';
 import { type Logger, onceEach } from '../../base/logger.js';
 import { waitAtMost } from '../../base/waiting.js';
 import { Bursts } from './bursts.js';
@@ -11,7 +13,8 @@ import { POLL_MS, polledTree, watchedTree } from './trees.js';
 
 /** Enough for an editor to end the few calls that make up one save. */
 const ONE_SAVE_MS = 15;
-/** How long a start waits for the files to be read. A large project's rest is read slowly, beside the first build. */
+/** How many a start waits for, and how long for their reading. A large project's rest follows slowly, beside the build. */
+const FIRST_ENTRIES = 1000;
 const READING_MS = 100;
 /** File times come from a clock that lags by a tick. */
 const CLOCK_TICK_MS = 10;
@@ -21,7 +24,7 @@ export interface WatcherOptions extends WatchScope {
   /** Without it, a single save is reported at once. */
   readonly debounceMs?: number | undefined;
   readonly logger: Logger;
-  /** Called once for each burst, with the files whose content is not what it was. */
+  /** Called once for each burst, with the files whose content is not what it was. With none, any may have changed. */
   readonly onChange: (paths: readonly string[]) => void;
 }
 
@@ -33,6 +36,20 @@ export interface Watcher {
   /** Watches these too. One that was written after `readAt`, when a build began to read them, has changed. */
   include(inputs: Inputs, readAt: number): Promise<void>;
   close(): Promise<void>;
+}
+
+const isNewer = (stats: Stats | undefined, time: number) => !!stats && stats.ctimeMs >= time - CLOCK_TICK_MS;
+
+/** Leaves the rest to be read later, as `break` would not. */
+function take<T>(items: Iterator<T, unknown>, count: number): T[] {
+  const next = () => items.next();
+  return Array.from({ length: count }, next).flatMap((item) => (item.done ? [] : [item.value]));
+}
+
+/** Whether a folder's latest change is a new entry, such as the `__pycache__` of an operator that starts. */
+function wasLastAddedTo(folder: string): boolean {
+  const changedAt = statsOf(folder)?.ctimeMs ?? Infinity;
+  return pathsIn(folder).some((path) => (statsOf(path)?.birthtimeMs ?? 0) >= changedAt - CLOCK_TICK_MS);
 }
 
 export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
@@ -71,33 +88,57 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
   const tree = poll ? polledTree(rules, notice) : watchedTree(rules, notice, onError);
 
   /** What a file held at `readAt` can be learned only if nothing has written it since. */
-  function learn(files: readonly string[], readAt: () => number, isUrgent?: () => boolean): Promise<void> {
-    return inTurns(
-      contents.unreadAmong(files),
-      async (path) => {
-        const stats = !isClosed && !rules.ignores(path, false) && statsOf(path);
-        if (!stats) return;
-        if (stats.ctimeMs < readAt() - CLOCK_TICK_MS) await contents.learn(path);
-        else bursts.add(path);
-      },
-      isUrgent,
-    );
+  function learn(files: readonly string[], readAt: () => number): Promise<void> {
+    async function learnOne(path: string): Promise<void> {
+      const stats = !isClosed && !rules.ignores(path, false) && statsOf(path);
+      if (!stats) return;
+      if (isNewer(stats, readAt())) bursts.add(path);
+      else await contents.learn(path);
+    }
+    return inTurns(files, learnOne, () => !isReporting);
+  }
+
+  /** For entries that a build may have read at `readAt`, before they were watched. Gives the unread files. */
+  async function catchUpWith(entries: Iterable<Entry>, readAt: number, onRemoval?: (folder: string) => void) {
+    const unread: string[] = [];
+    function compare({ path, isFolder }: Entry): void {
+      if (isFolder) {
+        if (onRemoval && isNewer(statsOf(path), readAt) && !wasLastAddedTo(path)) onRemoval(path);
+      } else if (contents.meet(path)) {
+        if (isNewer(statsOf(path), readAt)) notice(path);
+        else unread.push(path);
+      }
+    }
+    await inTurns(entries, compare, () => !onRemoval);
+    return unread;
+  }
+
+  /** Nothing tells which file it was. */
+  function reportRemoval(folder: string): void {
+    logger.info(`something in ${relative('', folder)} was removed`);
+    onChange([]);
   }
 
   async function widen(readAt: number): Promise<void> {
-    await learn(await tree.scan(), () => readAt);
+    await watchingRest;
+    await learn(await catchUpWith(await tree.scan(), readAt), () => readAt);
   }
 
+  const entries = await tree.scan();
+  const first = take(entries, FIRST_ENTRIES).filter(({ path, isFolder }) => !isFolder && contents.meet(path));
   let startedAt = Infinity;
-  const learning = learn(
-    await tree.scan(),
-    () => startedAt,
-    () => !isReporting,
+  await waitAtMost(
+    READING_MS,
+    learn(
+      first.map(({ path }) => path),
+      () => startedAt,
+    ),
   );
-  await waitAtMost(READING_MS, learning);
   await bursts.flush();
   startedAt = Date.now();
   isReporting = true;
+  const watchingRest = setImmediate().then(() => catchUpWith(entries, startedAt, reportRemoval));
+  void watchingRest.then((unread) => learn(unread, () => startedAt));
 
   return {
     hold() {

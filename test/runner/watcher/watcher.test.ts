@@ -3,6 +3,7 @@ import { EventEmitter, on } from 'node:events';
 import { closeSync, mkdirSync, openSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { silentLogger } from '../../../src/base/logger.js';
 import { IgnoreRules } from '../../../src/runner/watcher/ignore-rules.js';
@@ -63,6 +64,31 @@ describe('the watcher', () => {
       expect(await next()).to.eql(['fresh/deep/c.go']);
     });
   }
+
+  describe('in a project so large that the start does not wait for it', () => {
+    const FIRST = Object.fromEntries(Array.from({ length: 1000 }, (_, index) => [`a/${index}.py`, '']));
+    async function watchingLarge() {
+      const folder = tempFolder({ ...FIRST, 'y/kept.py': 'old', 'z/last.py': 'old' });
+      // Files that are as new as the start count as saved.
+      await sleep(20);
+      return { folder, ...(await watching(folder, { debounceMs: 20 })) };
+    }
+
+    it('hears of saves that came before their folder was watched, and not of an ignored new entry', async () => {
+      const { next, write } = await watchingLarge();
+      write('y/__pycache__/kept.pyc');
+      write('z/last.py');
+      expect(await next()).to.eql(['z/last.py']);
+      write('y/kept.py');
+      expect(await next()).to.eql(['y/kept.py']);
+    });
+
+    it('hears of a removal then, though not of which file', async () => {
+      const { next, folder } = await watchingLarge();
+      rmSync(join(folder, 'z/last.py'));
+      expect(await next()).to.eql([]);
+    });
+  });
 
   it('hears of a save without waiting for a thread, so that the end of a build cannot overtake it', async () => {
     const folder = tempFolder({ 'src/a.go': 'old', operator: 'old' });
