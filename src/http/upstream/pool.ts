@@ -16,6 +16,8 @@ export type Connect = (signal: AbortSignal, offerHttp2: boolean) => Promise<Sock
 const MAX_IDLE = 128;
 /** A little less than an unused connection lasts. */
 const SPARE_MS = IDLE_MS - 2000;
+/** Enough for the first connections to a small StatefulSet's Pods, which often start together. */
+const SPARES_FOR_UPGRADES = 4;
 /** An API server closes a connection now and then to spread its load, and after each rejected login. */
 const MAX_OPENINGS = 2;
 
@@ -60,7 +62,7 @@ export class Pool {
     if (request.signal.aborted) return Promise.reject(abortedError());
     const protocol = this.#protocolFor(request);
     const response = this.#take(protocol)?.send(request) ?? this.#sendWhenOpen(request, protocol);
-    if (request.upgrade && this.#renewal && this.#idle.length === 0) this.#openForUpgrade();
+    if (request.upgrade && this.#renewal && this.#idle.length < SPARES_FOR_UPGRADES) this.#openForUpgrade();
     return response;
   }
 
@@ -70,11 +72,12 @@ export class Pool {
     this.retire();
   }
 
-  /** From now on an HTTP/1.1 connection stands ready, so that an upgrade waits for no handshake. */
+  /** From now on HTTP/1.1 connections stand ready, so that an upgrade waits for no handshake. */
   expectUpgrades(): void {
     if (this.#renewal) return;
-    this.#renewal = setInterval(() => this.#openForUpgrade(), SPARE_MS).unref();
-    this.#openForUpgrade();
+    const renew = () => Array.from({ length: SPARES_FOR_UPGRADES }, () => this.#openForUpgrade());
+    this.#renewal = setInterval(renew, SPARE_MS).unref();
+    renew();
   }
 
   closeIdle(): void {

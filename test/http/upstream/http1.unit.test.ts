@@ -36,16 +36,17 @@ async function serving(answer: (socket: Socket) => unknown) {
 }
 
 describe('an HTTP/1.1 connection', () => {
-  it('stands ready for each upgrade, once those are expected', async () => {
+  it('stands ready for each of four upgrades at once, when those are expected', async () => {
     const { call, sockets, transport } = await serving((socket) => socket.write(UPGRADED));
     let checked = 0;
     transport.checkConnections(async () => void (checked += 1));
     transport.expectUpgrades();
-    for (const index of [0, 1]) {
-      await poll(() => checked > index && sockets[index], { pauseMs: 5 });
-      expect(sockets[index]!.bytesRead).to.equal(0);
-      (await call('POST', { upgrade: 'x' })).tunnel!.destroy();
-      expect(sockets[index]!.bytesRead).to.be.above(0);
+    for (const count of [4, 8]) {
+      await poll(() => checked === count && sockets.length === count, { pauseMs: 5 });
+      const ready = sockets.slice(-4);
+      expect(ready.map(({ bytesRead }) => bytesRead)).to.eql([0, 0, 0, 0]);
+      await Promise.all(ready.map(async () => (await call('POST', { upgrade: 'x' })).tunnel!.destroy()));
+      expect(ready.map(({ bytesRead }) => bytesRead)).not.to.include(0);
     }
   });
 
@@ -53,8 +54,8 @@ describe('an HTTP/1.1 connection', () => {
     const { call, dialled, transport } = await serving((socket) => socket.write(UPGRADED));
     transport.expectUpgrades();
     (await call('POST', { upgrade: 'x' })).tunnel!.destroy();
-    // That one, and the next spare.
-    expect(dialled).to.have.length(2);
+    // The four spares, and one in the place of that.
+    expect(dialled).to.have.length(5);
   });
 
   for (const [what, bytes, expected] of [
