@@ -1,6 +1,6 @@
 // The client's side of port-forward: one SPDY session for each Pod, and in it two streams for each connection.
 import { randomBytes } from 'node:crypto';
-import { Duplex } from 'node:stream';
+import { Duplex, finished } from 'node:stream';
 import { abortedError, KdevproxyError } from '../base/errors.js';
 import { ignore } from '../base/ignore.js';
 import { readBody } from './body.js';
@@ -12,7 +12,10 @@ import { messageBytes, textFrameHead } from './websocket.js';
 
 const PROTOCOL = 'portforward.k8s.io';
 const OPEN_MS = 30_000;
-const PING_MS = 15_000;
+/** A session that answers no ping has lost its network, as when a laptop wakes. TCP takes minutes to notice. */
+const [PING_MS, SILENT_MS] = [5000, 12_000];
+/** SPDY has no flow control here. A reader that is further behind than this stops all connections of its session. */
+const READ_AHEAD_BYTES = 64 * 1024 * 1024;
 const IDLE_MS = 10 * 60_000;
 const [WHOLE_BINARY, IS_MASKED, NO_MASK] = [0x82, 0x80, Buffer.alloc(4)];
 
@@ -71,17 +74,20 @@ class Session {
   #requests = 0;
   #connections = 0;
   #isRetired = false;
+  /** By the clock that goes on while a laptop sleeps. */
+  #heardAt = Date.now();
 
   constructor(tunnel: Duplex) {
     this.#tunnel = tunnel;
     this.#spdy = new SpdySession(tunnel);
     const pings = setInterval(() => this.#spdy.ping(), PING_MS).unref();
+    tunnel.on('data', () => (this.#heardAt = Date.now()));
     tunnel.on('close', () => [pings, this.#idle].forEach(clearTimeout));
   }
 
-  /** SPDY has no flow control here, so one reader that has stalled would hold up a new connection. */
+  /** Whether a new connection would get through. */
   isFit(): boolean {
-    if (this.#tunnel.isPaused()) this.#retire();
+    if (this.#tunnel.isPaused() || Date.now() - this.#heardAt > SILENT_MS) this.#retire();
     return !this.#isRetired && !this.#tunnel.destroyed;
   }
 
@@ -94,8 +100,10 @@ class Session {
     this.#idle.refresh();
 
     const uncounted = new Duplex({
+      readableHighWaterMark: READ_AHEAD_BYTES,
       read: () => void data.resume(),
       write(bytes: Buffer, _, sent) {
+        if (bytes.length === 0) return sent();
         isUnanswered = true;
         connection.bytesWritten += bytes.length;
         if (isOver) sent();
@@ -116,10 +124,13 @@ class Session {
         reason ||= text.toString();
         this.#retire();
       })
-      .on('end', () => {
-        isOver = true;
-        // A container runtime stops reading a fifth of the session's streams over bytes that came too late.
+      // The runtime has finished with the connection, or we have.
+      .on('close', () => {
+        // It stops reading a fifth of the session's streams over bytes that came too late.
         if (isUnanswered) this.#retire();
+        isOver = true;
+        // Or a caller that only writes would never learn of it.
+        finished(connection, { writable: false }, () => connection.destroy());
       });
     data
       .on('data', (bytes: Buffer) => {

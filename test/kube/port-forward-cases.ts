@@ -5,9 +5,10 @@ import type { Duplex } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { freePort, listenOnLoopback } from '../../src/base/loopback.js';
+import { poll } from '../../src/base/waiting.js';
 import type { Handler } from '../../src/kube/handler.js';
 import { PortForwarder } from '../../src/kube/port-forward.js';
-import { afterRun, closeAfterTest } from '../support/cleanup.js';
+import { afterRun, afterTest, closeAfterTest } from '../support/cleanup.js';
 
 export const POD = { namespace: 'default', name: 'talker' };
 
@@ -79,6 +80,30 @@ export function holdsAsPortForwardClient(ports: () => Ports, reach: () => Promis
     }
     for (let round = 0; round < 6; round++)
       expect(await text((await connect('echo')).end('next'))).to.equal('next');
+  });
+
+  it('answers on one connection while another is left unread', async () => {
+    const { connect } = await start();
+    const [unread, other] = [await connect('echo'), await connect('echo')];
+    await new Promise((resolve) => unread.write(Buffer.alloc(4e6), resolve));
+    await poll(() => unread.bytesRead === 4e6, { pauseMs: 10, timeoutMs: 20_000 });
+    expect(unread.bytesRead).to.equal(4e6);
+    expect(await text(other.end('beside'))).to.equal('beside');
+  });
+
+  it('closes a connection that the Pod has finished with, so that a writer learns of it', async () => {
+    const { connect } = await start();
+    await once((await connect('greeter')).resume(), 'close', { signal: AbortSignal.timeout(20_000) });
+  });
+
+  it('leaves a session that has been silent, as after a sleep', async () => {
+    const { connect, tunnels } = await start();
+    expect(await text((await connect('echo')).end('before'))).to.equal('before');
+    const { now } = Date;
+    afterTest(() => (Date.now = now));
+    Date.now = () => now() + 60_000;
+    expect(await text((await connect('echo')).end('after'))).to.equal('after');
+    expect(tunnels).to.have.length(2);
   });
 
   it('fails the connections of a lost session, and opens another', async () => {

@@ -5,9 +5,10 @@ import { type Address, formatAddress } from '../../base/address.js';
 import { explain, KdevproxyError } from '../../base/errors.js';
 import { printable } from '../../base/logger.js';
 import type { PodName, PortForwarder } from '../../kube/port-forward.js';
+import { hasStatus } from '../../kube/refusals.js';
 import { BALANCER_NETWORK, POD_NETWORK } from '../../sandbox/node/addresses.js';
 import type { Run } from '../feature.js';
-import { type Directory, hasStatus, type Owner, type Service, type ServiceName, shown } from './directory.js';
+import { type Directory, type Owner, type Service, type ServiceName, shown } from './directory.js';
 import { isClusterOnly, type Reading, readingsOf, type Records, recordsOf } from './names.js';
 
 /** Makes one more connection to the same destination. */
@@ -151,8 +152,8 @@ export class Dialer {
     destination: string,
     find: () => Promise<{ pod: PodName; port: number }[]>,
   ): Promise<Duplex> {
-    const complain = (error: unknown) =>
-      this.#say('warn', what, `cannot connect to ${what}: ${explain(error)}`);
+    const complain = (error: unknown, trouble = 'cannot connect') =>
+      this.#say('warn', what, `${trouble} to ${what}: ${explain(error)}`);
     const { events } = this.#run;
     try {
       const pods = await find();
@@ -168,7 +169,9 @@ export class Dialer {
         this.#say('info', what, `connecting to ${what}${through}`);
         const ledTo = `Pod ${shown(pod)}:${port}`;
         events.emit('connection', { direction: 'out', destination, ledTo, stream: connection });
-        return connection.on('error', complain);
+        return connection.on('error', (error) =>
+          complain(error, connection.bytesRead > 0 ? 'lost a connection' : undefined),
+        );
       }
     } catch (error) {
       complain(error);

@@ -1,14 +1,16 @@
+import { LRUCache } from 'lru-cache';
 import * as v from 'valibot';
 import { abortForMany } from '../../base/abort.js';
-import { KdevproxyError } from '../../base/errors.js';
 import type { KubeClient } from '../../kube/client.js';
 import { follow } from '../../kube/follow.js';
 import type { PodName } from '../../kube/port-forward.js';
+import { hasStatus, unlessStatus } from '../../kube/refusals.js';
 
 /** A connection waits for these calls. */
 const LOOKUP = { timeoutMs: 5000 };
 /** With more EndpointSlices than this, a cluster is too large to follow whole over a slow link. */
 const FEW_SLICES = 500;
+const KEPT_PODS = 10_000;
 const SERVICE_LABEL = 'kubernetes.io/service-name';
 
 const listed = <Item extends v.GenericSchema>(item: Item) => v.nullish(v.array(item), []);
@@ -100,8 +102,6 @@ export const shown = ({ namespace, name }: ServiceName): string => `${namespace}
 const within = (namespace: string) => (namespace ? `namespaces/${namespace}/` : '');
 const servicesIn = (namespace: string) => `/api/v1/${within(namespace)}services`;
 const slicesIn = (namespace: string) => `/apis/discovery.k8s.io/v1/${within(namespace)}endpointslices`;
-export const hasStatus = (error: unknown, status: number): boolean =>
-  error instanceof KdevproxyError && error.status === status;
 
 /**
  * A cluster's Services and Pods. It follows a small cluster whole, and otherwise the namespaces that are used.
@@ -111,6 +111,8 @@ export class Directory {
   readonly #client: KubeClient;
   readonly #closed = abortForMany();
   readonly #views = new Map<string, { services: Map<string, ServiceObject>; slices: Map<string, Slice> }>();
+  /** By address. An EndpointSlice tells that such a Pod still has it, but not that it is its own and not its node's. */
+  readonly #foundPods = new LRUCache<string, PodName>({ max: KEPT_PODS });
 
   constructor(client: KubeClient) {
     this.#client = client;
@@ -135,9 +137,15 @@ export class Directory {
 
   /** Without a call. */
   knownOwnerOf(address: string): Owner | undefined {
-    for (const { services } of this.#views.values())
+    const pod = this.#foundPods.get(address);
+    for (const { services, slices } of this.#views.values()) {
       for (const { metadata, spec } of services.values())
         if (spec.clusterIPs.includes(address)) return { service: metadata };
+      if (!pod) continue;
+      for (const { endpoints } of slices.values())
+        if (endpoints.some((each) => each.targetRef?.uid === pod.uid && each.addresses[0] === address))
+          return { pod };
+    }
     return undefined;
   }
 
@@ -145,11 +153,10 @@ export class Directory {
     const known = this.known({ namespace, name });
     if (known) return known;
 
-    const [[object], slices] = await Promise.all([
-      this.#client.json('GET', `${servicesIn(namespace)}/${name}`, ServiceObject, LOOKUP).then(
-        (found) => [found],
-        (error: unknown) => (hasStatus(error, 404) ? [] : Promise.reject(error)),
-      ),
+    const [object, slices] = await Promise.all([
+      this.#client
+        .json('GET', `${servicesIn(namespace)}/${name}`, ServiceObject, LOOKUP)
+        .catch(unlessStatus(404)),
       this.#list(`${slicesIn(namespace)}?labelSelector=${SERVICE_LABEL}%3D${name}`, Slice),
     ]);
     if (object) this.#watch(namespace, [object], slices);
@@ -184,6 +191,7 @@ export class Directory {
     const pod = pods.find(
       ({ spec, status }) => !spec.hostNetwork && !/Succeeded|Failed/.test(status.phase ?? ''),
     );
+    if (pod) this.#foundPods.set(address, pod.metadata);
     return service ? { service: service.metadata } : pod && { pod: pod.metadata };
   }
 

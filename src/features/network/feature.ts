@@ -1,11 +1,11 @@
 import type { Cluster } from '../../cluster/cluster.js';
 import { chain, type Layer } from '../../kube/handler.js';
 import type { Hooks, Run } from '../feature.js';
+import { admitting } from './admit.js';
 import type { ChildsNetwork } from './childs-network.js';
 import type { Dialer } from './dialer.js';
 import type { PrivatePorts } from './namespace/mirror.js';
 import { type NetworkOptions, options, parseForwards, wantsClusterNetwork } from './options.js';
-import { admitting } from './relay.js';
 
 export type { PrivatePorts } from './namespace/mirror.js';
 export { wantsClusterNetwork } from './options.js';

@@ -3,9 +3,10 @@ import { codeOf, explain, KdevproxyError } from '../../base/errors.js';
 import { printable } from '../../base/logger.js';
 import { listen } from '../../http/listener/listen.js';
 import type { Run } from '../feature.js';
+import { type Admit, onceAdmitted } from './admit.js';
 import type { Dialer } from './dialer.js';
+import { Links } from './links.js';
 import type { Forward } from './options.js';
-import { type Admit, onceAdmitted, relay } from './relay.js';
 
 /** The Service need not be there yet: the operator may be the one to make it. */
 export async function openForward(
@@ -15,8 +16,9 @@ export async function openForward(
   { logger, cleanup, isSandbox }: Run,
 ): Promise<void> {
   const what = `${service.namespace}/${service.name}:${port}`;
+  const links = new Links();
   const server = createServer({ allowHalfOpen: true }, (caller) =>
-    relay(
+    links.add(
       caller,
       onceAdmitted(admit, caller, () => dialer.connect(service, port)),
     ),
@@ -29,6 +31,7 @@ export async function openForward(
     },
   );
   cleanup.use(listening);
+  cleanup.use(links);
   logger.info(`forwarding ${listening.address} to ${what}`);
   dialer.prepare(service, port).catch((error: unknown) => {
     if (server.listening)

@@ -1,7 +1,7 @@
 // For a child that has no network namespace: a proxy for HTTP clients, which passes on all that is not the cluster's.
 import { createServer, type IncomingMessage, request, type ServerResponse } from 'node:http';
 import { isIP } from 'node:net';
-import { type Duplex, pipeline } from 'node:stream';
+import { type Duplex, finished, pipeline } from 'node:stream';
 import type { Address } from '../../base/address.js';
 import { explain } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
@@ -12,12 +12,12 @@ import { chooseProxy } from '../../cluster/routes/proxy-choice.js';
 import { throughProxy } from '../../cluster/routes/proxy.js';
 import { TlsClient } from '../../cluster/routes/tls.js';
 import { listen } from '../../http/listener/listen.js';
-import { splice } from '../../http/listener/tunnel.js';
 import { endToEndHeaders } from '../../kube/headers.js';
 import type { Run } from '../feature.js';
+import type { Admit } from './admit.js';
 import type { Dialer } from './dialer.js';
+import { join } from './links.js';
 import { isClusterOnly } from './names.js';
-import type { Admit } from './relay.js';
 
 const ROLE = { name: 'the server', hint: 'This call came through the proxy of --cluster-network.' };
 
@@ -71,7 +71,8 @@ export async function openHttpProxy(
     const path = proxyHeaders ? url : url.replace(/^http:\/\/[^/?]*\/?/, '/');
     const framing = call.headers['transfer-encoding'] ? ['Transfer-Encoding', 'chunked'] : [];
     const headers = [...endToEndHeaders(call.rawHeaders), ...framing, ...(proxyHeaders ?? [])];
-    answer.on('close', () => far.destroy());
+    // The caller may have left already.
+    finished(answer, () => far.destroy());
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       call.pipe(request({ method, path, headers, createConnection: () => far }, resolve).on('error', reject));
     });
@@ -88,7 +89,7 @@ export async function openHttpProxy(
     wayFor(call, `https://${call.url}`).then(
       ({ far }) => {
         caller.write('HTTP/1.1 200 OK\r\n\r\n');
-        splice(caller, far);
+        join(call.socket, far);
       },
       (error: unknown) =>
         caller.resume().end(`HTTP/1.1 502 Bad Gateway\r\n\r\nkdevproxy: ${explain(error)}\n`),

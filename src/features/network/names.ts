@@ -19,7 +19,7 @@ export const isClusterOnly = (name: string): boolean => /\.(svc|cluster\.local)\
 function inNamespace(labels: readonly string[], namespace: string): Reading[] {
   const [name, host] = [labels.at(-1), labels.slice(0, -1)];
   const isPort = host.length === 2 && host.every((label) => label.startsWith('_'));
-  return name && (host.length <= 1 || isPort) ? [{ namespace, name, host }] : [];
+  return name && /^[a-z\d]/.test(name) && (host.length <= 1 || isPort) ? [{ namespace, name, host }] : [];
 }
 
 /** In the order in which a Pod in `namespace` tries them. Whatever follows `.svc` is taken for the cluster's domain. */

@@ -21,6 +21,7 @@ describe('the readings of a name', () => {
     '_sql._tcp.db.shop.svc': ['shop/db _sql._tcp'],
     '10-1-2-3.shop.pod.cluster.local': ['shop 10.1.2.3'],
     'fd00--5.shop.pod': ['shop fd00::5'],
+    '_ldap._tcp.own.svc.cluster.local': [],
     'a.b.example.com': [],
     'db.shop.svc.own.svc.cluster.local': ['shop/db'],
     'db/../secrets': [],

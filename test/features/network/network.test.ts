@@ -5,12 +5,15 @@ import { connect } from 'node:net';
 import { json, text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { freePort, listenOnLoopback } from '../../../src/base/loopback.js';
+import { Directory } from '../../../src/features/network/directory.js';
 import { type Proxy, startProxy } from '../../../src/index.js';
+import { KubeClient } from '../../../src/kube/client.js';
 import { type OpenSandbox, openSandbox } from '../../../src/sandbox/open.js';
 import { followPage } from '../../observe/support.js';
 import { CORE } from '../../sandbox/node/support.js';
 import { clientOf } from '../../sandbox/support.js';
 import { closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { connectTo, eventually } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
 import { runCli } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
@@ -32,7 +35,7 @@ async function tunnel(proxy: Proxy, address: string): Promise<string> {
 
 describe("a cluster's network without a network namespace", function () {
   this.timeout(180_000);
-  const mirror = createHttpServer(async (call, answer) => {
+  const mirror = createHttpServer({ keepAliveTimeout: 0 }, async (call, answer) => {
     const { url, headers } = call;
     answer.end(JSON.stringify({ url, login: headers['proxy-authorization'], body: await text(call) }));
   });
@@ -97,6 +100,19 @@ describe("a cluster's network without a network namespace", function () {
       );
     });
 
+    it('resets a connection whose Pod goes in mid-stream, and says so', async () => {
+      await addPod(client, 'brief');
+      await addService(client, 'brief', 'brief', 1, { ports: [{ port: 80, targetPort: 9000 }] });
+      const { port, log } = await forward('brief:80');
+      const socket = connect(port, '127.0.0.1');
+      socket.write('GET / HTTP/1.1\r\nHost: brief\r\n\r\n');
+      await once(socket, 'data');
+      const ending = once(socket, 'end').catch(({ code }) => code);
+      await client.delete(`${CORE}/pods/brief`);
+      expect(await ending).to.equal('ECONNRESET');
+      expect(log.warnings.join()).to.include('lost a connection to default/brief:80');
+    });
+
     it('says nothing of a connection that its own end cuts', async () => {
       await addService(client, 'held', 'web', 1, { ports: [{ port: 80, targetPort: 9000 }] });
       const { port, proxy, log } = await forward('held:80');
@@ -128,6 +144,19 @@ describe("a cluster's network without a network namespace", function () {
         'Choose another local port, as in --forward 0:default/web:80 for a free one.',
       ]);
     });
+  });
+
+  it('asks only once whose address it is, while a Service lists the Pod', async () => {
+    const { handler } = (await connectTo(sandbox.kubeconfigPath)).connection;
+    const directory = closeAfterTest(new Directory(new KubeClient(handler)));
+    const address = await addPod(client, 'listed');
+    await addService(client, 'listed', 'listed', 1);
+    await directory.service({ namespace: 'default', name: 'listed' });
+    expect(directory.knownOwnerOf(address)).to.equal(undefined);
+    const owner = await directory.ownerOf(address, []);
+    expect(directory.knownOwnerOf(address)).to.eql(owner).and.to.nested.include({ 'pod.name': 'listed' });
+    await client.delete(`${CORE}/pods/listed`);
+    await eventually(() => !directory.knownOwnerOf(address));
   });
 
   describe('the proxy variables', () => {

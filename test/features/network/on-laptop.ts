@@ -4,7 +4,8 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { connect, createServer, isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
+import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
 import * as dns from 'dns-packet';
@@ -181,6 +182,40 @@ describe('--cluster-network', function () {
       expect(await ask('dial', host, 7000)).to.equal('far away');
       expect(await ask('readOn')).to.equal(bytes);
     });
+
+  it('takes a connection that has the very ports of the last', async () => {
+    const server = closeAfterTest(createServer((socket) => socket.on('error', () => {}).write('again')));
+    await once(server.listen(7006, '203.0.113.7'), 'listening');
+    expect(await ask('redial', '203.0.113.7', 7006, 20_000, 40)).to.eql(['again']);
+  });
+
+  it('sends the last bytes of a program that exits at once', async () => {
+    const server = closeAfterTest(createServer());
+    await once(server.listen(7007, '203.0.113.7'), 'listening');
+    // It writes until nothing more fits, since the server reads only when it has gone.
+    const script = `const socket = net.connect(7007, '203.0.113.7');
+      let sent = 0;
+      const leave = setTimeout(() => (console.log(sent), process.exit()), 500);
+      const more = () => socket.write(Buffer.alloc(65536), () => (sent += 65536, leave.refresh(), more()));
+      more();`;
+    const options = { kubeconfig: sandbox.kubeconfigPath, clusterNetwork: true, watch: false };
+    const [[socket], sender] = await Promise.all([
+      once(server, 'connection'),
+      startOperator([process.execPath, '-e', script], options),
+    ]);
+    await poll(() => sender.output, { pauseMs: 10 });
+    await pause(200);
+    expect((await buffer(socket)).length).to.be.at.least(Number(sender.output));
+    await sender.close();
+  });
+
+  it("refuses a caller of the child's port as soon as one has seen that it is gone", async () => {
+    for (const port of [7040, 7041, 7042]) {
+      await ask('serveOnce', port);
+      expect(await text(connect(port, '127.0.0.1'))).to.equal('');
+      expect(await text(connect(port, '127.0.0.1')).catch(({ code }) => code)).to.equal('ECONNREFUSED');
+    }
+  });
 
   it('opens many destinations at once', async () => {
     const hosts = Array.from({ length: 40 }, (_, index) => `203.0.113.${100 + (index % 20)}`);

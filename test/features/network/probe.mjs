@@ -33,6 +33,12 @@ const deeds = {
     await Promise.all([socket.bind(port), server.listen(port)].map((each) => once(each, 'listening')));
     return port;
   },
+  /** Its port goes with its first caller, as when an operator is killed in a call. */
+  async serveOnce(port) {
+    const server = createTcpServer((caller) => (server.close(), caller.end()));
+    await once(server.listen(port), 'listening');
+    return port;
+  },
   /** Gives how many bytes came back. */
   async echo(host, port, bytes) {
     return (await buffer(connect(port, host).end(Buffer.alloc(bytes)))).length;
@@ -43,6 +49,17 @@ const deeds = {
     return true;
   },
   readOn: async () => (await buffer(waiting)).length,
+  /** Resets each connection at its first bytes, and makes the next from the same port. Gives what they said. */
+  async redial(host, port, localPort, times) {
+    const said = new Set();
+    while (times-- > 0) {
+      const socket = connect({ host, port, localPort });
+      await once(socket, 'readable');
+      said.add(String(socket.read()));
+      await once(socket.resetAndDestroy(), 'close');
+    }
+    return [...said];
+  },
   lookup: async (name) => (await lookup(name, { all: true })).map(({ address }) => address).toSorted(),
   servers: async (name) => (await resolveSrv(name)).map((each) => `${each.name}:${each.port}`).toSorted(),
   read: (path) => readFileSync(path, 'utf8'),

@@ -1,11 +1,12 @@
 import type { Socket as UdpSocket } from 'node:dgram';
 import { isIPv4, type Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { abortForMany } from '../../../base/abort.js';
 import { type Address, formatAddress } from '../../../base/address.js';
 import { ignore } from '../../../base/ignore.js';
-import { OpenSockets } from '../../../base/loopback.js';
-import { waitAtMost } from '../../../base/waiting.js';
+import { poll, waitAtMost } from '../../../base/waiting.js';
 import type { Dial } from '../dialer.js';
-import { join } from '../relay.js';
+import { Links } from '../links.js';
 import { Datagrams, keyOfFlow } from './datagrams.js';
 import { Packet } from './packets.js';
 import { type Routes, TRAP } from './routes.js';
@@ -29,13 +30,15 @@ export interface GateParts {
 /** Connects to each destination while the child's first packet waits, so that a refusal is a real one. */
 export class Gate {
   readonly #parts: GateParts;
-  /** Connections that are being made, each with what takes its caller once it is let in. */
-  readonly #opening = new Map<string, (caller: Socket) => void>();
-  /** In the gateway, one for each port that was ever dialled. Only those whom we let in get there. */
+  /** The connections whose first packet we hold, or have just let in. */
+  readonly #opening = new Set<string>();
+  /** For each of those that were let in, what hands over its far end. */
+  readonly #expected = new Map<string, Dial>();
+  /** In the gateway, one for each port that was ever dialled. */
   readonly #listeners = new Map<string, Promise<unknown>>();
-  readonly #callers = new OpenSockets();
+  readonly #links = new Links();
   readonly #datagrams = new Datagrams(OWN_SIDE);
-  #isClosed = false;
+  readonly #closed = abortForMany();
 
   constructor(parts: GateParts) {
     this.#parts = parts;
@@ -49,28 +52,27 @@ export class Gate {
     });
   }
 
-  close(): void {
-    this.#isClosed = true;
-    this.#callers.cut();
+  async close(): Promise<void> {
+    // A caller may have sent all and gone before the gateway has handed it to us.
+    await poll(() => this.#expected.size === 0, { pauseMs: 10, timeoutMs: HANDSHAKE_MS });
+    await this.#links.close();
+    this.#closed.abort();
     this.#datagrams.close();
   }
 
   #send(frame: Buffer): void {
     const { trap } = this.#parts;
-    if (!this.#isClosed) trap.send(frame, trap.address().port, TRAP.gateways, ignore);
+    if (!this.#closed.signal.aborted) trap.send(frame, trap.address().port, TRAP.gateways, ignore);
   }
 
   async #open(packet: Packet): Promise<void> {
     const [{ destination }, key] = [packet, keyOfFlow(packet)];
     // Linux sends the first packet again while it waits.
     if (this.#opening.has(key)) return;
-    this.#opening.set(key, (caller) => caller.destroy());
+    this.#opening.add(key);
     try {
-      const [dial] = await Promise.all([this.#parts.route(destination), this.#listenFor(destination)]);
-      const far = await (dial ? dial() : OWN_SIDE.connect(destination));
-      const caller = await this.#letIn(packet, key);
-      if (caller) join(caller, far);
-      else far.destroy();
+      await this.#listenFor(destination);
+      await this.#letIn(packet, key, await this.#dial(destination));
     } catch {
       this.#send(packet.refusal());
     } finally {
@@ -78,21 +80,18 @@ export class Gate {
     }
   }
 
-  async #letIn(packet: Packet, key: string): Promise<Socket | undefined> {
-    const bypass = (action: 'add' | 'del') =>
-      this.#parts.routes.bypass(action, packet.source, packet.destination).catch(ignore);
-    const accepted = new Promise<Socket>((resolve) => this.#opening.set(key, resolve));
-    await bypass('add');
-    this.#send(packet.onward());
-    let caller: Socket | undefined;
-    if (!this.#isClosed)
-      await waitAtMost(
-        HANDSHAKE_MS,
-        accepted.then((socket) => (caller = socket)),
-      );
-    if (caller) this.#callers.add(caller.once('close', () => void bypass('del')));
-    else await bypass('del');
-    return caller;
+  async #dial(destination: Address): Promise<Duplex> {
+    const dial = await this.#parts.route(destination);
+    return dial ? dial() : OWN_SIDE.connect(destination, this.#closed.signal);
+  }
+
+  async #letIn(packet: Packet, key: string, far: Duplex): Promise<void> {
+    const taken = new Promise<void>((resolve) => this.#expected.set(key, async () => (resolve(), far)));
+    await this.#parts.routes.bypass(packet.source, packet.destination, async () => {
+      this.#send(packet.onward());
+      if (!this.#closed.signal.aborted) await waitAtMost(HANDSHAKE_MS, taken);
+    });
+    if (this.#expected.delete(key)) far.destroy();
   }
 
   #listenFor({ host, port }: Address): Promise<unknown> {
@@ -107,13 +106,17 @@ export class Gate {
   }
 
   #accept(caller: Socket): void {
-    const { remoteAddress = '', remotePort = 0, localAddress = '', localPort = 0 } = caller;
+    const { remoteAddress, remotePort = 0, localAddress = '', localPort = 0 } = caller;
+    // It has been reset already.
+    if (!remoteAddress) return void caller.destroy();
     const source = { host: remoteAddress, port: remotePort };
-    const take = this.#opening.get(
-      keyOfFlow({ source, destination: { host: localAddress, port: localPort } }),
-    );
-    if (take) take(caller);
-    else caller.destroy();
+    const destination = { host: localAddress, port: localPort };
+    const key = keyOfFlow({ source, destination });
+    // One with the ports of the last gets past the trap unseen, while the rule for those still stands.
+    this.#links.add(caller, this.#expected.get(key) ?? (() => this.#dial(destination)));
+    this.#expected.delete(key);
+    const closed = new Promise((resolve) => caller.on('close', resolve));
+    void this.#parts.routes.bypass(source, destination, () => closed);
   }
 
   #passDatagram(packet: Packet): void {

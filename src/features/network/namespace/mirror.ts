@@ -4,17 +4,20 @@ import type { Duplex } from 'node:stream';
 import { formatAddress } from '../../../base/address.js';
 import { attempt } from '../../../base/attempt.js';
 import { ignore } from '../../../base/ignore.js';
-import { OpenSockets } from '../../../base/loopback.js';
 import { Turns } from '../../../base/turns.js';
 import { isLoopback } from '../../../http/listener/filter.js';
-import { type Admit, onceAdmitted, relay } from '../relay.js';
+import { type Admit, onceAdmitted } from '../admit.js';
+import { Links } from '../links.js';
 import { Datagrams } from './datagrams.js';
 import { type Binding, type Closable, OWN_SIDE, type Side } from './side.js';
 import { keyOf, type Port, SocketTables, unmapped } from './socket-table.js';
 
 const COUNT_MS = 20;
-/** The counts of sockets stay the same when one listener takes the place of another. */
-const TABLE_MS = 1000;
+/**
+ * The counts of sockets stay the same when one listener takes the place of another. So the tables are read again after
+ * the first time if anything stirs on either side, as a refused caller does, and else after the second.
+ */
+const [TABLE_MS, QUIET_TABLE_MS] = [1000, 10_000];
 /** While sockets come and go, it rests this many times as long as it has worked. */
 const REST = 3;
 const LOOPBACK_FOR: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
@@ -95,7 +98,7 @@ export class Mirror {
   readonly #parts: MirrorParts;
   readonly #inside: Face;
   readonly #outside: Face;
-  readonly #callers = new OpenSockets();
+  readonly #links = new Links();
   readonly #turns = new Turns();
   #tookMs = 0;
   #isComparing = false;
@@ -121,18 +124,24 @@ export class Mirror {
     this.#isClosed = true;
     clearTimeout(this.#timer);
     await this.#turns.over;
-    await Promise.all([this.#outside.show([]), this.#inside.show([])]);
-    this.#callers.cut();
+    await Promise.all(this.#faces.map((face) => face.show([])));
+    await this.#links.close();
+    for (const { tables } of this.#faces) tables.close();
+  }
+
+  get #faces(): Face[] {
+    return [this.#inside, this.#outside];
   }
 
   #lead(image: Image, from: Face, to: Face): Promise<Closable> {
     if (image.protocol === 'udp') return leadDatagrams(image, from.side, to.side);
     return from.side.listen(image, (caller) => {
-      this.#callers.add(caller);
       const dial = async () => {
-        const far = await to.side.connect({
-          host: unmapped(caller.localAddress ?? ''),
-          port: image.originalPort,
+        const original = { host: unmapped(caller.localAddress ?? ''), port: image.originalPort };
+        const far = await to.side.connect(original).catch(async (error: unknown) => {
+          // So that the caller's next try is refused.
+          await this.sync();
+          throw error;
         });
         this.#portsFirst(from, caller, far);
         this.#portsFirst(to, far, caller);
@@ -140,23 +149,30 @@ export class Mirror {
       };
       // Delve turns other users away, and would take us for the caller.
       const isGuarded = from === this.#outside && isLoopback(image.host);
-      relay(caller, isGuarded ? onceAdmitted(this.#parts.admit, caller, dial) : dial);
+      this.#links.add(caller, isGuarded ? onceAdmitted(this.#parts.admit, caller, dial) : dial);
     });
   }
 
-  /** Bytes may tell of a new port, as a watch's event tells of a test's server. So they wait until it is there. */
+  /**
+   * Bytes may tell of a new port, as a watch's event tells of a test's server, and an end may tell that a port has
+   * gone. So they wait until that is true on the other side too.
+   */
   #portsFirst({ tables }: Face, sender: Socket, receiver: Duplex): void {
-    sender.prependListener('data', () => {
+    const hold = () => {
       if (!this.#isComparing && tables.stale().length === 0) return;
       receiver.cork();
       void this.sync(Infinity).then(() => receiver.uncork());
-    });
+    };
+    for (const event of ['data', 'end', 'error']) sender.prependListener(event, hold);
   }
 
-  #keepUp(): void {
+  #keepUp(pauseMs = COUNT_MS): void {
     if (this.#isClosed) return;
-    const look = () => void this.sync(TABLE_MS).then(() => this.#keepUp());
-    this.#timer = setTimeout(look, Math.max(COUNT_MS, REST * this.#tookMs)).unref();
+    const look = () => {
+      if (this.#faces.every(({ tables }) => tables.stale(QUIET_TABLE_MS).length === 0)) return this.#keepUp();
+      void this.sync(TABLE_MS).then(() => this.#keepUp(Math.max(COUNT_MS, REST * this.#tookMs)));
+    };
+    this.#timer = setTimeout(look, pauseMs).unref();
   }
 
   async #compare(maxAgeMs: number): Promise<void> {
@@ -164,8 +180,7 @@ export class Mirror {
     const start = performance.now();
     this.#isComparing = true;
     try {
-      const faces = [this.#inside, this.#outside];
-      const areNew = await Promise.all(faces.map(({ tables }) => tables.refresh(maxAgeMs)));
+      const areNew = await Promise.all(this.#faces.map(({ tables }) => tables.refresh(maxAgeMs)));
       if (areNew.includes(true)) await this.#reflect();
     } finally {
       [this.#isComparing, this.#tookMs] = [false, performance.now() - start];

@@ -59,6 +59,8 @@ export class Routes {
   readonly #families;
   /** The child has the machine's addresses, so that it can listen on them and tell others of them. */
   readonly #addresses: readonly string[];
+  /** By their rule. A new connection may have the ports of one whose end we have yet to see. */
+  readonly #bypasses = new Map<string, { users: number; readonly added: Promise<void> }>();
 
   constructor(startIp: StartIp, addresses: readonly string[]) {
     this.#addresses = [...addresses, IPV4.childAt];
@@ -108,10 +110,18 @@ export class Routes {
       );
   }
 
-  /** Whether one TCP connection's packets pass the trap by. */
-  bypass(action: 'add' | 'del', from: Address, to: Address): Promise<void> {
-    const matching = `from ${from.host} to ${to.host} ipproto tcp sport ${from.port} dport ${to.port}`;
-    return this.#familyOf(to.host).gateway(`rule ${action} pref 10 ${matching} lookup local`);
+  /** Lets one TCP connection's packets pass the trap by, until `work` has ended. */
+  async bypass(from: Address, to: Address, work: () => Promise<unknown>): Promise<void> {
+    const rule = `pref 10 from ${from.host} to ${to.host} ipproto tcp sport ${from.port} dport ${to.port} lookup local`;
+    const { gateway } = this.#familyOf(to.host);
+    // Without the rule, the packets only take the slow way.
+    const change = (action: string) => gateway(`rule ${action} ${rule}`).catch(ignore);
+    const bypass = this.#bypasses.get(rule) ?? { users: 0, added: change('add') };
+    this.#bypasses.set(rule, bypass);
+    bypass.users++;
+    await bypass.added.then(work).finally(() => {
+      if (--bypass.users === 0 && this.#bypasses.delete(rule)) void change('del');
+    });
   }
 
   #familyOf(address: string) {

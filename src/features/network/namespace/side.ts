@@ -16,7 +16,7 @@ export interface Side {
   /** A process in it. */
   readonly pid: number;
   listen(binding: Binding, accept: (socket: Socket) => void): Promise<Closable>;
-  connect(address: Address): Promise<Socket>;
+  connect(address: Address, signal?: AbortSignal): Promise<Socket>;
   bindUdp(binding: Binding): Promise<UdpSocket>;
 }
 
@@ -28,8 +28,8 @@ export const OWN_SIDE: Side = {
     await once(server.listen({ ...binding, backlog: 4096 }), 'listening');
     return server.on('error', () => {});
   },
-  async connect({ host, port }) {
-    const socket = connect({ host, port, allowHalfOpen: true, noDelay: true }).pause();
+  async connect({ host, port }, signal) {
+    const socket = connect({ host, port, allowHalfOpen: true, noDelay: true, signal }).pause();
     await once(socket, 'connect');
     return socket.on('error', () => {});
   },

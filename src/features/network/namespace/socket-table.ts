@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { closeSync, openSync, readSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { SocketAddress } from 'node:net';
 import { type Address, formatAddress } from '../../../base/address.js';
@@ -7,8 +7,14 @@ import { attempt } from '../../../base/attempt.js';
 /** The state of a socket that takes anyone's packets. */
 const OPEN_STATE = { tcp: '0A', udp: '07' };
 const TABLES = (['tcp', 'udp'] as const).flatMap((protocol) =>
-  ['', '6'].map((family) => ({ protocol, name: protocol + family })),
+  ['', '6'].map((family) => ({
+    protocol,
+    name: protocol + family,
+    inUse: new RegExp(`^${protocol}${family}: inuse ([1-9]\\d*)`, 'im'),
+  })),
 );
+const COUNTS = ['sockstat', 'sockstat6', 'snmp'];
+const countsBuffer = Buffer.alloc(8192);
 
 /** TCP's first nine figures in `snmp`, among them the connections that were opened and those that still are. */
 const CONNECTIONS_SO_FAR = /^Tcp:( -?\d+){9}/m;
@@ -59,10 +65,16 @@ async function listenersIn(path: string, protocol: Port['protocol']): Promise<Po
  */
 export class SocketTables {
   readonly #folder: string;
+  /** They stay open, since that makes a look ten times as cheap. */
+  readonly #countFiles: number[];
   readonly #read = new Map<string, { sign: string; at: number; ports: readonly Port[] }>();
 
   constructor(pid: number) {
     this.#folder = `/proc/${pid}/net`;
+    // A kernel without IPv6 has no files for it.
+    this.#countFiles = COUNTS.flatMap(
+      (name) => attempt(() => openSync(`${this.#folder}/${name}`, 'r')) ?? [],
+    );
   }
 
   get listeners(): Port[] {
@@ -71,13 +83,13 @@ export class SocketTables {
 
   /** The tables that have changed, or were read longer ago than this. */
   stale(maxAgeMs = Infinity) {
-    // A kernel without IPv6 has no files for it.
-    const read = (name: string) => attempt(() => readFileSync(`${this.#folder}/${name}`, 'latin1')) ?? '';
-    const [counts, at] = [read('sockstat') + read('sockstat6'), performance.now()];
+    const read = (file: number) =>
+      countsBuffer.toString('latin1', 0, readSync(file, countsBuffer, { position: 0 }));
+    const [counts, at] = [this.#countFiles.map(read).join(''), performance.now()];
     // Or a connection that has closed would hide a listener that has opened.
-    const connections = CONNECTIONS_SO_FAR.exec(read('snmp'))?.[0];
+    const connections = CONNECTIONS_SO_FAR.exec(counts)?.[0];
     return TABLES.flatMap((table) => {
-      const count = new RegExp(`^${table.name}: inuse ([1-9]\\d*)`, 'im').exec(counts)?.[1] ?? '';
+      const count = table.inUse.exec(counts)?.[1] ?? '';
       const sign = count && table.protocol === 'tcp' ? `${count} ${connections}` : count;
       const last = this.#read.get(table.name);
       return last?.sign === sign && (!sign || at - last.at < maxAgeMs) ? [] : [{ ...table, sign, at }];
@@ -86,6 +98,10 @@ export class SocketTables {
 
   forget(): void {
     this.#read.clear();
+  }
+
+  close(): void {
+    for (const file of this.#countFiles.splice(0)) closeSync(file);
   }
 
   /** Gives whether any was read. */
