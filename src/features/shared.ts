@@ -18,7 +18,9 @@ import type { FeatureOptions } from './index.js';
 /** One cluster with the layers that the calls of every child meet. `seat.ts` gives their order. */
 export interface AttachedCluster {
   readonly cluster: Cluster;
-  readonly layers: Readonly<Record<'record' | 'guards' | 'faults' | 'owner', Layer | undefined>>;
+  readonly layers: Readonly<
+    Record<'record' | 'guards' | 'faults' | 'owner' | 'manifests', Layer | undefined>
+  >;
 }
 
 /** Children may be launched side by side, and a shared feature need not reckon with that. */
@@ -63,13 +65,14 @@ export async function prepareShared(
 
   async function attachOne(cluster: Cluster, all: readonly Cluster[]): Promise<AttachedCluster> {
     // First, since the owner may be among the manifests.
-    await installing?.attach(cluster, all);
+    const installed = await installing?.attach(cluster, all);
     const injections = [await injecting.attach(cluster, all), trialLayer?.(cluster)];
     const layers = {
       record: await calls.attach(cluster, all),
       guards: await guarding?.attach(cluster, all),
       faults: (next: Handler) => chain(injections, next),
       owner: await owning?.attach(cluster, all),
+      manifests: installed,
     };
     if (cluster === all[0]) await networking?.attach(cluster, layers.record);
     return { cluster, layers };

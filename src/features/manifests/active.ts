@@ -7,6 +7,7 @@ import { listAllResources } from '../../kube/discovery.js';
 import type { OwnDeployment } from '../../project/own-deployment.js';
 import type { Capabilities } from '../../project/rendering/renderers.js';
 import type { Active, Run } from '../feature.js';
+import { keepingTrust } from './keep-trust.js';
 import type { SetupOptions } from './options.js';
 import type { Intercepted } from './plan.js';
 import { Planner } from './planner.js';
@@ -95,7 +96,7 @@ export async function activate(
       if (listOf(given.apply).length > 0 && !run.hasGenerator)
         await setup.apply(await planFor({ signal: run.signal, cluster }), run.signal);
       else if (run.isSandbox) await setup.applyEarly(await readEarly({ cluster }));
-      return undefined;
+      return run.isSandbox ? keepingTrust(() => setup.plan, attached.handler) : undefined;
     },
     async beforeLaunch(launch, { cause, signal }) {
       const plans = await Promise.all(

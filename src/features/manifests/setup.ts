@@ -40,6 +40,11 @@ export class ClusterSetup {
     this.#objects = new ObjectSetup(cluster, run.logger);
   }
 
+  /** The latest that the cluster has. */
+  get plan(): Plan | undefined {
+    return this.#plan;
+  }
+
   /** Makes the next `apply` look at every CRD and object again. */
   forget(): void {
     this.#crds.clear();
