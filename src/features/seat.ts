@@ -67,7 +67,14 @@ export async function prepareSeatFeatures(
       shared.permissions.attach(cluster, { isAssumed: assumed !== undefined, podAccount: place?.account }),
     ];
     const toCluster = chain(
-      [layers.guards, ...observing, place?.layer, layers.owner, await caching?.attach(cluster, all)],
+      [
+        layers.guards,
+        ...observing,
+        place?.layer,
+        layers.owner,
+        layers.manifests,
+        await caching?.attach(cluster, all),
+      ],
       assumed ?? cluster.access.handler,
     );
     // The child's own Leases end in memory. That chain has no way to the cluster, and so needs no guard.
