@@ -33,6 +33,12 @@ const server = createServer((socket) => {
 const sandbox = await openSandbox({ pods: [{ ports: { 8080: await listenOnLoopback(server) } }] });
 await addPod(clientOf(sandbox), 'web');
 await addService(clientOf(sandbox), 'web', 'web', 1);
+const MEMBERS = ['db-0', 'db-1', 'db-2'];
+const [lone] = await Promise.all([
+  addPod(clientOf(sandbox), 'lone'),
+  ...MEMBERS.map((name) => addPod(clientOf(sandbox), name, 'db', { hostname: name, subdomain: 'db' })),
+]);
+await addService(clientOf(sandbox), 'db', 'db', MEMBERS.length, { clusterIP: 'None' });
 const link = await startSlowLink({ port: Number(new URL(sandbox.front.origin).port), megabits: MEGABITS });
 const url = `https://127.0.0.1:${link.port}/k8s/clusters/c-m-sandbox`;
 const kubeconfig = kubeconfigFor({ url, ca: sandbox.ca, token: sandbox.token });
@@ -50,8 +56,8 @@ async function onLocalPort(command: string, args: (port: number) => string[]): P
 }
 
 /** The client dials as soon as it runs. `web.default.svc` is in another namespace than its own. */
-async function inNamespace(): Promise<string> {
-  const command = [process.execPath, CLIENT, 'web.default.svc', '80', String(BYTES)];
+async function inNamespace(hosts: string[], port: number, bytes = 0): Promise<string> {
+  const command = [process.execPath, CLIENT, hosts.join(), String(port), String(bytes)];
   const options = { kubeconfig, clusterNetwork: true, namespace: 'kube-public', watch: false };
   const operator = await startOperator(command, options);
   await operator.done;
@@ -62,7 +68,13 @@ console.log(`60 ms round trips, ${MEGABITS} Mbit/s`);
 for (const [name, measure] of Object.entries({
   'kubectl port-forward': () => onLocalPort('kubectl', (port) => ['port-forward', 'svc/web', `${port}:80`]),
   '--forward': () => onLocalPort(CLI, (port) => ['serve', '--port=0', `--forward=${port}:default/web:80`]),
-  '--cluster-network': inNamespace,
+  '--cluster-network': () => inNamespace(['web.default.svc'], 80, BYTES),
+  'three Pods at once': () =>
+    inNamespace(
+      MEMBERS.map((pod) => `${pod}.db.default.svc`),
+      8080,
+    ),
+  'a Pod in no Service, by its address': () => inNamespace([lone], 8080),
 }))
   console.log(`${name}: ${(await measure()).trim()}`);
 
