@@ -15,7 +15,7 @@ import type { Run } from '../feature.js';
 import { listCallers, refuseIfUnanswered, webhooksOf } from './callers.js';
 import type { ActiveIntercept, Options } from './feature.js';
 import { HandOver } from './hand-over.js';
-import { beginInterception, refuseIfLive } from './interception.js';
+import { beginInterception, claimPlace } from './interception.js';
 import { isChanged, Lendable, locate, MANAGER, noteOf } from './loan.js';
 import { LocalPorts } from './local-ports.js';
 import { repair } from './machine.js';
@@ -122,11 +122,7 @@ export function activate(given: Options & { deployment: string }, run: Run): Act
       services: ['get', 'watch', 'create', 'patch'],
       ...(shape.policies.length > 0 && { 'networkpolicies.networking.k8s.io': ['create'] }),
     });
-    const others = await found.others();
-    refuseIfLive(others, title);
-    const { abandoned } = others;
-    if (abandoned.length > 0)
-      logger.info(`taking over from ${others.who}, whose run has left its relay behind`);
+    const abandoned = claimPlace(await found.others(), title, logger);
     const ready = pods.find(
       ({ status: { phase, containerStatuses } }) =>
         phase === 'Running' && containerStatuses.every((each) => each.ready),

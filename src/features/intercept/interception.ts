@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { explain, KdevproxyError } from '../../base/errors.js';
 import { ignore } from '../../base/ignore.js';
-import { poll } from '../../base/waiting.js';
+import type { Logger } from '../../base/logger.js';
 import { follow } from '../../kube/follow.js';
 import type { Run } from '../feature.js';
 import { HandOver, type Place } from './hand-over.js';
@@ -10,12 +10,9 @@ import type { LocalPorts } from './local-ports.js';
 import { handBack, takeOver, type Terms } from './machine.js';
 import { CONDEMNED_BY, DEFAULT_IMAGE, HOLDER, type RelayShape, TARGET_LABEL } from './relay-objects.js';
 import { RelayDeployment } from './relay-status.js';
-import { alreadyIntercepted, type Relays, whoIs } from './relays.js';
+import { alreadyIntercepted, type Relays, type Rival, untilAlone, whoIs } from './relays.js';
 import type { Tunnel } from './tunnel.js';
 import { Tunnels } from './tunnels.js';
-
-/** For a run that started with ours to give way. */
-const RIVAL_MS = 10_000;
 
 /** A label's value that is the same for all who intercept the same thing. */
 export const targetOf = (what: string): string =>
@@ -41,8 +38,15 @@ export async function surveyRelays(relays: Relays, target: string, noted: readon
   };
 }
 
-export function refuseIfLive({ live }: { live: RelayDeployment | undefined }, title: string): void {
+/** Refuses a place that a colleague has. Gives the relays to clear out of it. */
+export function claimPlace(
+  { live, abandoned, who }: Awaited<ReturnType<typeof surveyRelays>>,
+  title: string,
+  logger: Logger,
+): string[] {
   if (live) throw alreadyIntercepted(title, live.metadata.annotations[HOLDER]);
+  if (abandoned.length > 0) logger.info(`taking over from ${who}, whose run has left its relay behind`);
+  return abandoned;
 }
 
 export interface Plan extends Place, Terms {
@@ -54,24 +58,11 @@ export interface Plan extends Place, Terms {
   readonly check?: (tunnel: Tunnel) => Promise<void>;
 }
 
-/**
- * Two runs that start together have found no other. So each looks again once its own relay is there, and goes on only
- * when it is alone. The one whose relay has the later name gives way.
- */
-async function untilAlone(
-  { relays, me, target, abandoned, title }: Plan,
-  signal: AbortSignal,
-): Promise<void> {
-  let live: RelayDeployment | undefined;
-  const isSettled = async () => {
-    live = (await relays.list()).find(
-      ({ metadata: { name, labels } }) =>
-        labels[TARGET_LABEL] === target && ![me, ...abandoned].includes(name),
-    );
-    return !live || live.metadata.name < me;
-  };
-  await poll(isSettled, { pauseMs: 200, timeoutMs: RIVAL_MS, signal });
-  refuseIfLive({ live }, title);
+async function rivalOf({ relays, me, target, abandoned, title }: Plan): Promise<Rival | undefined> {
+  const other = (await relays.list())
+    .map(({ metadata }) => metadata)
+    .find(({ name, labels }) => labels[TARGET_LABEL] === target && ![me, ...abandoned].includes(name));
+  return other && { relay: other.name, refusal: alreadyIntercepted(title, other.annotations[HOLDER]) };
 }
 
 export interface Interception {
@@ -130,7 +121,7 @@ export async function beginInterception(plan: Plan, run: Run): Promise<Intercept
   async function start(signal: AbortSignal): Promise<void> {
     logger.info(`starting the relay ${relays.namespace}/${me}`);
     await relays.create(me, plan.target, plan.shape, plan.image ?? DEFAULT_IMAGE);
-    await untilAlone(plan, signal);
+    await untilAlone(me, () => rivalOf(plan), signal);
     await relays.untilReady(me, signal);
     const tunnel = await tunnels.untilConnected(signal);
     await plan.check?.(tunnel);

@@ -30,6 +30,8 @@ import { isReady, isRunning, RelayDeployment, RelayPod, START_MS, whyNotReady } 
 const ABANDONED_MS = 15_000;
 const ASK_MS = 5000;
 const REMOVAL_MS = 5000;
+/** For a run that started with ours to give way. */
+const RIVAL_MS = 10_000;
 export const CALL = { timeoutMs: 10_000 };
 const MERGE = { ...CALL, contentType: 'application/merge-patch+json' };
 
@@ -44,7 +46,7 @@ export class Relays {
   readonly cluster: Cluster;
   readonly namespace: string;
   readonly deployments: string;
-  readonly #holder = newStandInName();
+  readonly holder = newStandInName();
 
   constructor(cluster: Cluster, namespace: string) {
     this.client = new KubeClient(cluster.handler);
@@ -112,7 +114,7 @@ export class Relays {
     const { metadata } = await make(
       this.deployments,
       Made,
-      { name, labels: { ...labels, [TARGET_LABEL]: target }, annotations: { [HOLDER]: this.#holder } },
+      { name, labels: { ...labels, [TARGET_LABEL]: target }, annotations: { [HOLDER]: this.holder } },
       { replicas: REPLICAS, paused: true, selector, template: podTemplate(name, shape, given) },
     );
     const owner = { apiVersion: 'apps/v1', kind: 'Deployment', name, uid: metadata.uid };
@@ -153,7 +155,7 @@ export class Relays {
   }
 
   async condemn(name: string): Promise<void> {
-    await this.#patch(name, { metadata: { annotations: { [CONDEMNED_BY]: this.#holder } } }).catch(
+    await this.#patch(name, { metadata: { annotations: { [CONDEMNED_BY]: this.holder } } }).catch(
       unlessStatus(404),
     );
   }
@@ -192,8 +194,33 @@ export class Relays {
 export const whoIs = (holder: string | undefined): string =>
   holder ? printable(describeStandIn(holder)) : 'someone else';
 
-export function alreadyIntercepted(what: string, holder: string | undefined): KdevproxyError {
+export function alreadyIntercepted(
+  what: string,
+  holder: string | undefined,
+  lastResort = '',
+): KdevproxyError {
   return new KdevproxyError('PLACE_TAKEN', `${whoIs(holder)} intercepts ${what} already`, {
-    hint: `Ask them to stop. If their laptop has gone, try again in ${ABANDONED_MS / 1000} s.`,
+    hint: `Ask them to stop. If their laptop has gone, try again in ${ABANDONED_MS / 1000} s.${lastResort}`,
   });
+}
+
+/** Another run that wants the same calls. */
+export interface Rival {
+  readonly relay: string;
+  readonly refusal: KdevproxyError;
+}
+
+/**
+ * Two runs that start together have found no other. So each looks again once the other can see it, and goes on only
+ * when it is alone. The one whose relay has the later name gives way.
+ */
+export async function untilAlone(
+  me: string,
+  look: () => Promise<Rival | undefined>,
+  signal: AbortSignal,
+): Promise<void> {
+  let rival: Rival | undefined;
+  const isSettled = async () => !(rival = await look()) || rival.relay < me;
+  await poll(isSettled, { pauseMs: 200, timeoutMs: RIVAL_MS, signal });
+  if (rival) throw rival.refusal;
 }

@@ -282,9 +282,10 @@ function meetLaptop(socket: Socket): void {
 /**
  * Callers keep their connections, so these are closed to make them dial again. The bytes are encrypted, and a
  * connection counts as idle some time after the server has spoken. Early on, that may be TLS and not the answer.
+ * A server that waits for a slow reader has not finished.
  */
-const isIdle = ({ answeredAt = Infinity, turns }: Connection) =>
-  performance.now() - answeredAt > (turns > 2 ? TICK_MS : AWAY_MS - TICK_MS);
+const isIdle = ({ caller, answeredAt = Infinity, turns }: Connection) =>
+  !caller.writableNeedDrain && performance.now() - answeredAt > (turns > 2 ? TICK_MS : AWAY_MS - TICK_MS);
 
 function tick(): void {
   const isAway = silentMs() > AWAY_MS;

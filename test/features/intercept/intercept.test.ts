@@ -25,6 +25,7 @@ import {
   MUTUAL_PORT,
   openRemote,
   type Remote,
+  sideBySide,
   startWebhook,
   webhookConfiguration,
 } from './support.js';
@@ -152,34 +153,6 @@ describe('--intercept', function () {
       await shop.untilNoRelay();
     });
 
-    it('fails no write when the operator restarts, the link is cut, or the laptop stops or is killed', async () => {
-      const shop = await deployed({ certificate: 'not mounted' });
-      const link = await startLink();
-      const writes = keepWriting(() => shop.decider(), 3);
-      const laptop = await serve(...shop.flags, `--kubeconfig=${link.kubeconfig}`);
-      await writes.until('local');
-
-      shop.local.slowDown(50);
-      await pause(120);
-      shop.local.close();
-      closeAfterTest(await startWebhook('restarted', remote.keys, shop.local.port));
-      await writes.until('restarted');
-      for (const setAway of [link.setCut, (is: boolean) => laptop.child.kill(is ? 'SIGSTOP' : 'SIGCONT')]) {
-        setAway(true);
-        await writes.until('deployed');
-        setAway(false);
-        await writes.until('restarted');
-      }
-      await laptop.stop('SIGKILL');
-      await writes.until('deployed');
-
-      const next = await serve(...shop.flags);
-      await writes.until('restarted');
-      await next.stop();
-      await writes.until('deployed');
-      expect(await writes.stop()).to.eql(['deployed', 'local', 'restarted']);
-    });
-
     it('leaves the end of the timeout to the deployed Pods when the operator stands at a breakpoint', async () => {
       const shop = await deployed({ hook: { timeoutSeconds: 3 } });
       const { warnings } = await open(shop.options);
@@ -237,83 +210,6 @@ describe('--intercept', function () {
         /relay cannot reach the port 9443 .* while your laptop is away/,
       );
       expect(await shop.snapshot()).to.eql(shop.before);
-      await shop.untilNoRelay();
-    });
-
-    it('keeps the cluster working while the laptop sleeps and a Pod is evicted, and names it to a colleague', async () => {
-      const shop = await deployed();
-      const laptop = await serve(...shop.flags);
-      expect(await shop.decider()).to.equal('local');
-      const refusal = await failureOf(open(shop.options));
-      expect(refusal.code).to.equal('PLACE_TAKEN');
-      expect(refusal.message).to.match(
-        new RegExp(`^${userInfo().username}@.*pid ${laptop.child.pid}. intercepts`),
-      );
-
-      laptop.child.kill('SIGSTOP');
-      expect(await shop.decider()).to.equal('deployed');
-      const names: string[] = (await remote.api.get(shop.relayPods)).body.items.map(
-        ({ metadata }: any) => metadata.name,
-      );
-      const evict = (name: string) =>
-        remote.api.create(shop.core(`pods/${name}/eviction`), {
-          apiVersion: 'policy/v1',
-          kind: 'Eviction',
-          metadata: { name },
-        });
-      const writes = keepWriting(() => shop.decider(), 3);
-      for (const name of names) {
-        await eventually(async () => (await evict(name)).status === 201);
-        await remote.api.until(shop.relayPods, ({ items }) =>
-          items.every((pod: any) => pod.metadata.name !== name && isReady(pod)),
-        );
-      }
-      expect(await writes.stop()).to.eql(['deployed']);
-
-      laptop.child.kill('SIGCONT');
-      await eventually(async () => (await shop.decider()) === 'local');
-      expect((await laptop.stop()).status).to.equal(0);
-      expect(await shop.snapshot()).to.eql(shop.before);
-    });
-
-    it('lets a colleague take over from a laptop that has long been silent, and tells it when it wakes', async () => {
-      const shop = await deployed();
-      const sleeper = await serve(...shop.flags);
-      sleeper.child.kill('SIGSTOP');
-      const stoppedAt = performance.now();
-      const { port: webhookPort } = closeAfterTest(await startWebhook('colleague', remote.keys));
-      const tryTakingOver = async () => (
-        await pause(1000),
-        open({ ...shop.options, webhookPort }).catch((error: unknown) => {
-          if (!hasCode(error, 'PLACE_TAKEN')) throw error;
-        })
-      );
-      const { proxy, lines } = (await poll(tryTakingOver, { pauseMs: 0 }))!;
-      expect(performance.now() - stoppedAt).to.be.above(15_000);
-      expect(lines.join()).to.include(`pid ${sleeper.child.pid}), whose run has left its relay behind`);
-      expect(await shop.decider()).to.equal('colleague');
-
-      sleeper.child.kill('SIGCONT');
-      await sleeper.waitFor(/no longer intercepting .*took over/);
-      await sleeper.stop();
-      expect(await shop.decider()).to.equal('colleague');
-      await proxy.close();
-      expect(await shop.snapshot()).to.eql(shop.before);
-    });
-
-    it('is repaired after SIGKILL by the next run, with or without the flag', async () => {
-      const shop = await deployed();
-      await (await serve(...shop.flags)).stop('SIGKILL');
-      await eventually(async () => (await shop.decider()) === 'deployed');
-      const second = await serve(...shop.flags);
-      expect(second.seen.stderr).to.include('has left its relay behind');
-      expect(await shop.decider()).to.equal('local');
-      await second.stop('SIGKILL');
-
-      const { lines } = await open({ ...shop.options, intercept: false });
-      expect(lines.join()).to.include('ended the interception');
-      expect(await shop.snapshot()).to.eql(shop.before);
-      expect(await shop.decider()).to.equal('deployed');
       await shop.untilNoRelay();
     });
 
@@ -375,6 +271,120 @@ describe('--intercept', function () {
       );
       await shop.untilNoRelay();
     });
+
+    describe('when the laptop goes away', () =>
+      sideBySide({
+        'fails no write when the operator restarts, the link is cut, or the laptop stops or is killed':
+          async () => {
+            const shop = await deployed({ certificate: 'not mounted' });
+            const link = await startLink();
+            const writes = keepWriting(() => shop.decider(), 3);
+            const laptop = await serve(...shop.flags, `--kubeconfig=${link.kubeconfig}`);
+            await writes.until('local');
+
+            shop.local.slowDown(50);
+            await pause(120);
+            shop.local.close();
+            closeAfterTest(await startWebhook('restarted', remote.keys, shop.local.port));
+            await writes.until('restarted');
+            for (const setAway of [
+              link.setCut,
+              (is: boolean) => laptop.child.kill(is ? 'SIGSTOP' : 'SIGCONT'),
+            ]) {
+              setAway(true);
+              await writes.until('deployed');
+              setAway(false);
+              await writes.until('restarted');
+            }
+            await laptop.stop('SIGKILL');
+            await writes.until('deployed');
+
+            const next = await serve(...shop.flags);
+            await writes.until('restarted');
+            await next.stop();
+            await writes.until('deployed');
+            expect(await writes.stop()).to.eql(['deployed', 'local', 'restarted']);
+          },
+
+        'keeps the cluster working while the laptop sleeps and a Pod is evicted, and names it to a colleague':
+          async () => {
+            const shop = await deployed();
+            const laptop = await serve(...shop.flags);
+            expect(await shop.decider()).to.equal('local');
+            const refusal = await failureOf(open(shop.options));
+            expect(refusal.code).to.equal('PLACE_TAKEN');
+            expect(refusal.message).to.match(
+              new RegExp(`^${userInfo().username}@.*pid ${laptop.child.pid}. intercepts`),
+            );
+
+            laptop.child.kill('SIGSTOP');
+            expect(await shop.decider()).to.equal('deployed');
+            const names: string[] = (await remote.api.get(shop.relayPods)).body.items.map(
+              ({ metadata }: any) => metadata.name,
+            );
+            const evict = (name: string) =>
+              remote.api.create(shop.core(`pods/${name}/eviction`), {
+                apiVersion: 'policy/v1',
+                kind: 'Eviction',
+                metadata: { name },
+              });
+            const writes = keepWriting(() => shop.decider(), 3);
+            for (const name of names) {
+              await eventually(async () => (await evict(name)).status === 201);
+              await remote.api.until(shop.relayPods, ({ items }) =>
+                items.every((pod: any) => pod.metadata.name !== name && isReady(pod)),
+              );
+            }
+            expect(await writes.stop()).to.eql(['deployed']);
+
+            laptop.child.kill('SIGCONT');
+            await eventually(async () => (await shop.decider()) === 'local');
+            expect((await laptop.stop()).status).to.equal(0);
+            expect(await shop.snapshot()).to.eql(shop.before);
+          },
+
+        'lets a colleague take over from a laptop that has long been silent, and tells it when it wakes':
+          async () => {
+            const shop = await deployed();
+            const sleeper = await serve(...shop.flags);
+            sleeper.child.kill('SIGSTOP');
+            const stoppedAt = performance.now();
+            const { port: webhookPort } = closeAfterTest(await startWebhook('colleague', remote.keys));
+            const tryTakingOver = async () => (
+              await pause(1000),
+              open({ ...shop.options, webhookPort }).catch((error: unknown) => {
+                if (!hasCode(error, 'PLACE_TAKEN')) throw error;
+              })
+            );
+            const { proxy, lines } = (await poll(tryTakingOver, { pauseMs: 0 }))!;
+            expect(performance.now() - stoppedAt).to.be.above(15_000);
+            expect(lines.join()).to.include(`pid ${sleeper.child.pid}), whose run has left its relay behind`);
+            expect(await shop.decider()).to.equal('colleague');
+
+            sleeper.child.kill('SIGCONT');
+            await sleeper.waitFor(/no longer intercepting .*took over/);
+            await sleeper.stop();
+            expect(await shop.decider()).to.equal('colleague');
+            await proxy.close();
+            expect(await shop.snapshot()).to.eql(shop.before);
+          },
+
+        'is repaired after SIGKILL by the next run, with or without the flag': async () => {
+          const shop = await deployed();
+          await (await serve(...shop.flags)).stop('SIGKILL');
+          await eventually(async () => (await shop.decider()) === 'deployed');
+          const second = await serve(...shop.flags);
+          expect(second.seen.stderr).to.include('has left its relay behind');
+          expect(await shop.decider()).to.equal('local');
+          await second.stop('SIGKILL');
+
+          const { lines } = await open({ ...shop.options, intercept: false });
+          expect(lines.join()).to.include('ended the interception');
+          expect(await shop.snapshot()).to.eql(shop.before);
+          expect(await shop.decider()).to.equal('deployed');
+          await shop.untilNoRelay();
+        },
+      }));
   });
 
   it('names an image that cannot be pulled, and leaves nothing', async () => {
@@ -470,6 +480,25 @@ describe('--intercept', function () {
       for (const run of runs) if (run.status === 'fulfilled') await run.value.proxy.close();
       await mine.untilNoRelay();
       await remote.api.until(mine.core('secrets'), ({ items }) => items.length === 0);
+    });
+
+    it('names a colleague whose relay is in another namespace, and clears up after them', async () => {
+      const [first, shared] = [await remote.newNamespace(), await remote.newNamespace()];
+      const webhooks = webhooksFile();
+      const fence = [first, shared].map(({ namespace }) => `--write-namespace=${namespace}`);
+      const laptop = await serve('--webhooks', webhooks, ...fence);
+      const options = { webhooks, namespace: shared.namespace };
+      expect((await failureOf(open(options))).message).to.include(
+        `pid ${laptop.child.pid}) intercepts the webhooks in ${shared.namespace} already`,
+      );
+
+      await laptop.stop('SIGKILL');
+      await open(options);
+      const { items } = (await remote.api.get(registered)).body;
+      expect(items.map((each: any) => each.webhooks[0].clientConfig.service.namespace)).to.eql([
+        shared.namespace,
+      ]);
+      await first.untilNoRelay();
     });
 
     it('needs a namespace, and something to intercept', async () => {

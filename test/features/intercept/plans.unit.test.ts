@@ -4,10 +4,10 @@ import { explain } from '../../../src/base/errors.js';
 import { reconnection } from '../../../src/features/intercept/callers.js';
 import { lend, Lendable, NOTE, noteOf } from '../../../src/features/intercept/loan.js';
 import { NetworkPolicy, policiesFor } from '../../../src/features/intercept/policies.js';
+import { confined } from '../../../src/features/intercept/registry.js';
 import { podTemplate } from '../../../src/features/intercept/relay-objects.js';
 import { RelayDeployment, RelayPod, whyNotReady } from '../../../src/features/intercept/relay-status.js';
 import { chooseServices, redirection, Service, Template } from '../../../src/features/intercept/services.js';
-import { confined } from '../../../src/features/intercept/webhooks.js';
 import { expand } from '../../../src/pod/variables.js';
 import { webhookConfiguration } from './support.js';
 
@@ -109,11 +109,16 @@ describe('what --intercept plans', () => {
     const relay = { namespace: 'a', name: 'kdevproxy-relay-1' };
     const { metadata: made, webhooks } = confined(given, {
       user: 'dev',
+      holder: 'dev@laptop',
       relay,
       namespaces: ['a', 'b'],
       ca: '',
     });
-    expect(made).to.eql({ name: 'kdevproxy-dev-marks-1', labels: { 'kdevproxy/relay': relay.name } });
+    expect(made).to.eql({
+      name: 'kdevproxy-dev-marks-1',
+      labels: { 'kdevproxy/relay': relay.name },
+      annotations: { 'kdevproxy/holder': 'dev@laptop' },
+    });
     expect(webhooks[0]).to.deep.include({
       failurePolicy: 'Ignore',
       namespaceSelector: {

@@ -7,6 +7,7 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { Duplex } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
+import { setTimeout as pause } from 'node:timers/promises';
 import { expect } from 'chai';
 import { silentLogger } from '../../../src/base/logger.js';
 import { freePort } from '../../../src/base/loopback.js';
@@ -23,7 +24,9 @@ import { start } from '../../support/processes.js';
 /** Says its word, and then sends back all that it gets, until the caller has finished. */
 const echoing = (word: string) =>
   listenForTest(
-    createServer({ allowHalfOpen: true }, (socket) => socket.write(word, () => socket.pipe(socket))),
+    createServer({ allowHalfOpen: true }, (socket) =>
+      socket.on('error', () => {}).write(word, () => socket.pipe(socket)),
+    ),
   );
 
 const dial = (port: number) => connect({ host: '127.0.0.1', port, allowHalfOpen: true });
@@ -106,6 +109,20 @@ describe("the relay's script", () => {
     const { connection } = await relay.connectLaptop([[relay.port, await echoing('local')]]);
     connection.cork();
     expect(await text(relay.call().end(' hello'))).to.equal('deployed hello');
+  });
+
+  it('recalls an idle connection to the deployed Pods, but not one whose reader is slow', async () => {
+    const relay = await startRelay();
+    const slow = relay.call();
+    slow.write(Buffer.alloc(30e6));
+    await once(slow, 'readable');
+    // By then its answer has filled every buffer.
+    await pause(500);
+    const idle = relay.call();
+    await once(idle, 'readable');
+    await relay.connectLaptop([[relay.port, await echoing('local')]]);
+    await once(idle.resume(), 'end');
+    expect((await buffer(slow.end())).length).to.equal(30e6 + 'deployed'.length);
   });
 
   it('outlives bytes that are not its protocol, and a caller that resets', async () => {

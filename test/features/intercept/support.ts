@@ -6,6 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { createAuthority, type KeyPair } from '../../../src/base/pki/authority.js';
+import { withinLimit } from '../../../src/base/waiting.js';
 import { openSandbox } from '../../../src/sandbox/open.js';
 import { isReady } from '../../sandbox/node/support.js';
 import { clientOf } from '../../sandbox/support.js';
@@ -57,6 +58,19 @@ export function keepWriting(write: () => Promise<string>, writerCount: number) {
   return { stop, until: (word: string) => eventually(() => isAlways(word)) };
 }
 
+/** For cases that mostly wait. They run together, and each then reports as a test of its own. */
+export function sideBySide(cases: Record<string, () => Promise<void>>): void {
+  const outcomes = new Map<string, Promise<void>>();
+  before(async function () {
+    this.timeout(0);
+    const late = () => new Error('the case has not ended');
+    for (const [title, work] of Object.entries(cases))
+      outcomes.set(title, withinLimit({ timeoutMs: 150_000 }, late, work));
+    await Promise.allSettled(outcomes.values());
+  });
+  for (const title of Object.keys(cases)) it(title, () => outcomes.get(title));
+}
+
 export const webhookConfiguration = (name: string, clientConfig: object, more = {}) => ({
   apiVersion: 'admissionregistration.k8s.io/v1',
   kind: 'MutatingWebhookConfiguration',
@@ -96,7 +110,7 @@ export interface Installation {
 /** A sandbox that plays the remote cluster. Every Pod with the image `deployed` is one webhook of that word. */
 export async function openRemote() {
   const authority = await createAuthority('webhooks');
-  const free = Array.from({ length: 24 }, () => `shop-${randomBytes(3).toString('hex')}`);
+  const free = Array.from({ length: 32 }, () => `shop-${randomBytes(3).toString('hex')}`);
   const keys = await authority.issueServer(free.map((namespace) => `webhook.${namespace}.svc`));
   const deployed = await startWebhook('deployed', keys);
   const flags = admissionFlags(tempFolder(), await authority.issueClient('kube-apiserver'));

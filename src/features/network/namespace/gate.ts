@@ -14,6 +14,7 @@ import { OWN_SIDE, type Side } from './side.js';
 
 /** The handshake is within this machine. A caller who has not finished it by then has given up. */
 const HANDSHAKE_MS = 5000;
+const HAND_OVER_MS = 1000;
 /** Packets wait here while our thread is busy. Linux may grant less. */
 const QUEUE_BYTES = 4 * 1024 * 1024;
 
@@ -54,7 +55,7 @@ export class Gate {
 
   async close(): Promise<void> {
     // A caller may have sent all and gone before the gateway has handed it to us.
-    await poll(() => this.#expected.size === 0, { pauseMs: 10, timeoutMs: HANDSHAKE_MS });
+    await poll(() => this.#expected.size === 0, { pauseMs: 10, timeoutMs: HAND_OVER_MS });
     await this.#links.close();
     this.#closed.abort();
     this.#datagrams.close();
