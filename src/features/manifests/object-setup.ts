@@ -144,6 +144,8 @@ export class ObjectSetup {
     const create = async () => {
       const { status } = await client.send('POST', NAMESPACES, { body: { metadata: { name } } });
       if (status === 201) this.#logger.info(`created the namespace ${name} in ${context}, for ${file}`);
+      // The next object tries again.
+      else if (status !== 409) this.#namespaces.delete(name);
     };
     if (!this.#namespaces.has(name) && !whyBlocked('POST', NAMESPACES)) this.#namespaces.set(name, create());
     await this.#namespaces.get(name);
