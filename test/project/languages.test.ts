@@ -134,6 +134,20 @@ describe('a Java project', () => {
     [`src/main/java/a/${name}.java`]: 'package a;\nstatic void main(String[] a)',
   });
 
+  it('ends without a wait, on a JDK that can', async () => {
+    const startOn = async (version: string) => {
+      const JAVA_HOME = tempFolder({ 'bin/java': '#!/bin/sh', release: `JAVA_VERSION="${version}"` });
+      return (await (await planned({ ...main('One'), 'pom.xml': '' }, '', { env: { JAVA_HOME } })).build())
+        .command.args[0];
+    };
+    expect(await Promise.all(['1.8.0', '21.0.5', '22', '25.0.2'].map(startOn))).to.eql([
+      '-cp',
+      '-cp',
+      '-XX:UserThreadWaitAttemptsAtExit=0',
+      '-XX:UserThreadWaitAttemptsAtExit=0',
+    ]);
+  });
+
   it('takes the stated main class among several, and else names them', async () => {
     const two = { ...main('One'), ...main('Two') };
     for (const stated of [

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { findProgram, isFolder, requireProgram } from '../../base/processes/programs.js';
 import type { BuildTools, Plan } from '../../runner/plan.js';
@@ -38,6 +38,14 @@ const modulesIn = (folder: string, tree: Tree) =>
         .filter((each) => tree.has(each, BUILD_FILES))
     : [];
 
+/** After its shutdown hooks, the JVM waits 0.3 s for any thread that is blocked on a socket. Java 22 can do without. */
+function quickExitFlags(java: string): string[] {
+  const release = textOf(join(realpathSync(java), '../../release'));
+  return Number(/^JAVA_VERSION="(\d+)/m.exec(release)?.[1]) >= 22
+    ? ['-XX:UserThreadWaitAttemptsAtExit=0']
+    : [];
+}
+
 /** Without a main class it is a Quarkus project, which writes its own. */
 async function javaPlan(
   folder: string,
@@ -61,7 +69,11 @@ async function javaPlan(
     generatesManifests: true,
     debugger: JDWP,
     // Java is started directly, because the build tools' own `run` tasks do not pass signals on.
-    build: async (tools) => ({ program: java, args: await startArgs(tools), cwd: folder }),
+    build: async (tools) => ({
+      program: java,
+      args: [...quickExitFlags(java), ...(await startArgs(tools))],
+      cwd: folder,
+    }),
   };
 }
 
