@@ -29,7 +29,7 @@ function leadsBack(link: string): boolean {
 /** All that is at and below `path`, through links. A folder comes before it is read, and only if we `enter` it. */
 export function* walk(
   path: string,
-  enters: (folder: string) => boolean,
+  enters: (folder: string, isLink: boolean) => boolean,
   kind: Dirent | Stats | undefined = attempt(() => lstatSync(path)),
 ): Generator<Entry> {
   if (!kind) return;
@@ -38,7 +38,7 @@ export function* walk(
     yield { path, isFolder: false, isLink };
     return;
   }
-  if (!enters(path) || (isLink && attempt(() => leadsBack(path)))) return;
+  if (!enters(path, isLink) || (isLink && attempt(() => leadsBack(path)))) return;
   yield { path, isFolder: true, isLink };
   for (const entry of attempt(() => readdirSync(path, { withFileTypes: true })) ?? [])
     yield* walk(childOf(path, entry.name), enters, entry);

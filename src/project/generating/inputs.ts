@@ -1,4 +1,3 @@
-import { lstatSync } from 'node:fs';
 import { basename, relative } from 'node:path';
 import * as v from 'valibot';
 import { writeFileAtomically } from '../../base/files/atomic.js';
@@ -19,8 +18,8 @@ const TOOLING = /(^|\/)(Makefile|go\.mod)$|\.(mk|proto|sh)$|(^|\/)(hack|(code)?g
 
 /** The files that a generator may read or write. Links are not followed: Bazel's lead to gigabytes. */
 export async function projectFiles(root: string): Promise<string[]> {
-  const enters = (folder: string) =>
-    folder === root || (!NOT_THE_PROJECTS.test(basename(folder)) && !lstatSync(folder).isSymbolicLink());
+  const enters = (folder: string, isLink: boolean) =>
+    folder === root || (!isLink && !NOT_THE_PROJECTS.test(basename(folder)));
   const files: string[] = [];
   await inTurns(walk(root, enters), ({ path, isFolder }) => {
     if (!isFolder) files.push(path);
@@ -28,10 +27,13 @@ export async function projectFiles(root: string): Promise<string[]> {
   return files;
 }
 
+const mayBeInput = (path: string, root: string): boolean =>
+  path.endsWith('.go') ? !path.endsWith('_test.go') : TOOLING.test(relative(root, path));
+
 /** The part of a file that Kubernetes' generators read: all of it, its markers, or nothing. */
 export function inputIn(path: string, root: string): string {
+  if (!mayBeInput(path, root)) return '';
   const local = relative(root, path);
-  if (path.endsWith('_test.go') || !(path.endsWith('.go') || TOOLING.test(local))) return '';
   const text = textOf(path);
   if (looksGenerated(path, text)) return '';
   if (API_TYPES.test(local) || TOOLING.test(local) || TYPE_MARKER.test(text)) return text;
@@ -66,17 +68,19 @@ export class GeneratorRecord {
     const paths = saved?.filter((path) => !this.isOutput(path)) ?? (await projectFiles(this.root));
     const known = this.#known;
     if (known.size === 0) return true;
-    const now = await this.look(saved ? paths : [...paths, ...known.keys()]);
-    return [...now].some(([path, { digest }]) => digest !== (known.get(path)?.digest ?? ''));
+    const inputs = paths.filter((path) => mayBeInput(path, this.root));
+    // Those that are gone are not among the paths.
+    if (!saved) for (const [path, { digest }] of known) if (digest) inputs.push(path);
+    let differs = false;
+    await inTurns(inputs, (path) => {
+      differs ||= this.#current(path).digest !== (known.get(path)?.digest ?? '');
+    });
+    return differs;
   }
 
   async look(paths: readonly string[]): Promise<Map<string, Seen>> {
     const now = new Map<string, Seen>();
-    await inTurns(new Set(paths), (path) => {
-      const before = this.#known.get(path);
-      const isSame = before && before.signature === signatureOf(path);
-      now.set(path, isSame ? before : this.#see(path, before?.isOutput ?? false));
-    });
+    await inTurns(paths, (path) => void now.set(path, this.#current(path)));
     return now;
   }
 
@@ -109,6 +113,13 @@ export class GeneratorRecord {
 
   get #known(): Map<string, Seen> {
     return (this.#files ??= new Map(v.parse(Stored, textOf(this.storedAt))));
+  }
+
+  #current(path: string): Seen {
+    const before = this.#known.get(path);
+    return before && before.signature === signatureOf(path)
+      ? before
+      : this.#see(path, before?.isOutput ?? false);
   }
 
   #see(path: string, isOutput: boolean): Seen {

@@ -52,6 +52,10 @@ function candidateAt(main: string, named: string, tree: Tree): Candidate[] {
   return [candidate];
 }
 
+/** Those of a module that lie where a scaffold puts its operator. */
+export const usualGoPrograms = (top: string, tree: Tree): Candidate[] =>
+  tree.has(top, /^go\.mod$/) ? USUAL_PLACES.flatMap((place) => candidateAt(join(top, place), top, tree)) : [];
+
 export const GO: Language = {
   marks: /^go\.(mod|work)$/,
   hasModules: true,

@@ -31,6 +31,8 @@ export function writtenRecipe(text: string, target: string): string | undefined 
 
 /** Reads what Makefiles would run, and lets them run none of it. */
 export class MakeReader {
+  readonly #dryRuns = new Map<string, Promise<string | undefined>>();
+
   constructor(
     private readonly tree: Tree,
     private readonly env: Environment,
@@ -66,7 +68,9 @@ export class MakeReader {
   /** The commands of `make WORDS`, with those of its prerequisites and its sub-makes. */
   async commands(folder: string, words: readonly string[], depth = 0): Promise<ShellCommand[]> {
     if (!this.textIn(folder)) return [];
-    const printed = await this.#dryRun(folder, words);
+    const key = [folder, ...words].join('\0');
+    this.#dryRuns.set(key, this.#dryRuns.get(key) ?? this.#dryRun(folder, words));
+    const printed = await this.#dryRuns.get(key);
     const written = () =>
       writtenRecipe(this.allText(folder), words[0]?.replace(/\W/g, '\\$&') ?? 'all') ?? '';
     const unexpanded = () => written().replace(/\$[({](GO|GO_?CMD)[)}]/g, 'go');

@@ -4,6 +4,7 @@ import { invalidOption } from '../../base/errors.js';
 import { isWithin } from '../../base/files/walk.js';
 import { shellWord } from '../../base/logger.js';
 import { type Environment, isFolder } from '../../base/processes/programs.js';
+import { usualGoPrograms } from '../go/programs.js';
 import { MAKEFILE } from '../makefile.js';
 import { type Candidate, isAbout } from './candidate.js';
 import { choose, isToolName, type Ranked } from './choose.js';
@@ -72,6 +73,8 @@ export class Survey {
   /** The operator in the folder or the source file `named`. Nothing if no program is there. */
   async program(named: string): Promise<Choice | undefined> {
     if (!isFolder(named)) return this.#programOfFile(named);
+    const usual = await this.#usualProgram(named);
+    if (usual) return usual;
     const all = await candidatesIn(named, this.tree);
     const here = all.filter(({ folder }) => folder === named);
     const candidates = here.length > 0 && !this.#isProject(named) ? here : all;
@@ -107,6 +110,17 @@ export class Survey {
     return [MAKEFILE, ...Object.values(LANGUAGES).map(({ marks }) => marks)].some((name) =>
       this.tree.has(folder, name),
     );
+  }
+
+  /** Nothing outweighs a run target, so a scaffold's start is spared a look into each of its packages. */
+  async #usualProgram(top: string): Promise<Choice | undefined> {
+    const usual = usualGoPrograms(top, this.tree).filter(
+      ({ folder, names }) => !isToolName(names[0]!) && (folder === top || !this.#isProject(folder)),
+    );
+    const [source, ...more] = usual.length > 0 ? await runStatements(top, () => true, this) : [];
+    const candidate =
+      source && more.length === 0 && usual.find((each) => !!source.folder && isAbout(source, each));
+    return candidate ? { candidate, path: candidate.folder, source } : undefined;
   }
 
   async #programOfFile(path: string): Promise<Choice | undefined> {
