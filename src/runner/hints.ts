@@ -57,7 +57,7 @@ const CAUSES: readonly Cause[] = [
   {
     signs: [/unable to find leader election namespace|namespace not found for current environment/],
     hint: () =>
-      'the operator elects a leader, and only a pod tells it in which namespace. Add --in-pod or --deployment NAME, or turn leader election off.',
+      'the operator elects a leader, and only a pod tells it in which namespace. Turn leader election off, as with --add-arg=--leader-elect=false. On Linux with bubblewrap, --in-pod or --deployment NAME gives it that file.',
   },
   {
     signs: [/leader ?election lost/],

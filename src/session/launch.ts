@@ -83,7 +83,7 @@ async function seatAll(request: LaunchRequest, cleanup: CleanupStack): Promise<S
 
 /** Builds and starts the programs, and resolves when they run. The first builds go on while the proxy starts. */
 export function launch(request: LaunchRequest): Promise<Launched> {
-  const { members, output, awaitsGoodBuild, echoesOutput, restartsAlways } = request;
+  const { members, output, awaitsGoodBuild, echoesOutput } = request;
   const { signal } = request.options;
   return CleanupStack.guard(async (cleanup) => {
     const hosts = await seatAll(request, cleanup);
@@ -97,6 +97,10 @@ export function launch(request: LaunchRequest): Promise<Launched> {
       const options = { ...request.options, ...member.options, hasClusterNetwork };
       const onExit = (exit: ProcessExit) => void exits.push(exit);
       const outputPrefix = members.length > 1 ? `${member.name!.padEnd(width)} | ` : undefined;
+      // One that makes its own certificate may exit once it has, so that a kubelet starts it again.
+      const restartsAlways =
+        request.restartsAlways ??
+        (options.sandbox && options.watch !== false && member.ownDeployment?.makesCertificate);
       const onOutput = output?.add.bind(output);
       drivers.push(
         await openEditLoop(

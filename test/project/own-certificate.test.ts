@@ -16,14 +16,15 @@ import { deployment, goModule } from './layouts.js';
 const GROUP = 'shop.example.com';
 const NO_BUBBLEWRAP = { bwrap: '#!/bin/sh\nexit 1' };
 
-/** Does what cert-controller does: fills its Secret, waits for the files, and puts its authority everywhere. */
+/** Does what cert-controller does: fills its Secret and exits, then waits for the files, and puts its authority everywhere. */
 const operator = (top: string, ca: string) => `
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 const kubectl = (words, body) => execFileSync('kubectl', words.split(' '), { input: JSON.stringify(body) });
 const patch = (what, body) => kubectl('patch ' + what + ' --type=merge -p ' + JSON.stringify(body));
 const caBundle = '${btoa(ca)}';
-patch('secret/shop-cert -n shop-system', { data: { 'tls.key': caBundle } });
+const said = patch('secret/shop-cert -n shop-system', { data: { 'tls.key': caBundle } });
+if (!said.includes('no change')) process.exit(0);
 while (!existsSync('${top}/k8s-webhook-server/serving-certs/tls.crt')) await new Promise((done) => setTimeout(done, 50));
 function inject() {
   const hooks = JSON.parse(kubectl('get mutatingwebhookconfiguration shop-${GROUP} -o json'));
