@@ -10,8 +10,10 @@ import type { Dial } from './dialer.js';
 const LINGER_MS = 1000;
 /** It holds nothing back of this many bytes, since they fit into the reader's own buffer. */
 const WINDOW_BYTES = 32 * 1024;
-/** At our exit: the longest wait for a caller's last bytes, the wait while none move, and while none are known of. */
-const [DRAIN_MS, STUCK_MS, QUIET_MS] = [10_000, 2000, 50];
+/** At our exit, the wait for a caller's last bytes. */
+const DRAINING = { pauseMs: 10, timeoutMs: 10_000 };
+/** It ends after so many looks in a row that find its bytes stuck, or that find none. */
+const [STUCK_LOOKS, QUIET_LOOKS] = [200, 5];
 
 function reset(end: Duplex): void {
   if (end instanceof Socket && end.writable) end.resetAndDestroy();
@@ -41,14 +43,15 @@ export function join(caller: Socket, far: Duplex): void {
 
 /** A program may send its last bytes and exit at once. Small talk is no reason to wait. */
 function untilDrained(caller: Socket): Promise<unknown> {
-  let [read, movedAt] = [caller.bytesRead, performance.now()];
+  let [read, stuck, quiet] = [caller.bytesRead, 0, 0];
   const isDrained = () => {
-    if (caller.bytesRead - read > WINDOW_BYTES) movedAt = performance.now();
+    if (caller.bytesRead - read > WINDOW_BYTES) [stuck, quiet] = [0, 0];
+    else if (caller.readableFlowing && !caller.readableEnded) quiet++;
+    else [stuck, quiet] = [stuck + 1, 0];
     read = caller.bytesRead;
-    const isWaiting = !caller.readableFlowing || caller.readableEnded;
-    return caller.destroyed || performance.now() - movedAt > (isWaiting ? STUCK_MS : QUIET_MS);
+    return caller.destroyed || stuck > STUCK_LOOKS || quiet > QUIET_LOOKS;
   };
-  return poll(isDrained, { pauseMs: 10, timeoutMs: DRAIN_MS });
+  return poll(isDrained, DRAINING);
 }
 
 /** The connections that came through one door. */
