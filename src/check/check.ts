@@ -1,10 +1,9 @@
-import { dirname, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { abortForMany, onAbort } from '../base/abort.js';
 import { CleanupStack } from '../base/cleanup.js';
 import { abortedError, codeOf, explain, invalidOption } from '../base/errors.js';
 import { type Logger, silentLogger } from '../base/logger.js';
 import { listOf, type OneOrMany } from '../base/options/options.js';
-import { isFolder } from '../base/processes/programs.js';
 import { entryReader } from '../runner/environment/entries.js';
 import { CHECK_OPTIONS } from '../session/check-options.js';
 import { planOperator } from '../session/operator.js';
@@ -15,14 +14,16 @@ import { Examiner } from './examiner.js';
 import type { Lane } from './lane.js';
 import { Lanes } from './lanes.js';
 import { cleanFailure, Learner } from './learner.js';
+import { Ledger } from './ledger.js';
 import { type CheckOptions, type Settings, settingsOf } from './options.js';
 import { planTrials, shardOf } from './plan.js';
+import { projectFolders } from './project-folders.js';
 import { prepareReportFiles, writeReportFiles } from './report/files.js';
 import type { CheckReport } from './report/report.js';
 import { counted, inTime } from './report/words.js';
 import { Retries } from './retries.js';
 import type { Script } from './run.js';
-import { foldersFrom, sampleSteps } from './samples.js';
+import { sampleSteps } from './samples.js';
 import { readSteps, type Step } from './scenario.js';
 import { PATTERN_OF, type Trial } from './trial.js';
 
@@ -51,7 +52,7 @@ class Check {
   readonly #startedAt = performance.now();
   #steps: readonly Step[] = [];
   #planned: readonly Trial[] = [];
-  #examiner: Examiner | undefined;
+  #ledger: Ledger | undefined;
   #hasLearned!: () => void;
   /** Resolves after the first clean run. */
   readonly hasPlan = new Promise<void>((done) => (this.#hasLearned = done));
@@ -70,7 +71,7 @@ class Check {
   }
 
   report(problem?: string): CheckReport {
-    const { findings = [], results = [] } = this.#examiner?.conclude(this.#planned) ?? {};
+    const { findings = [], results = [] } = this.#ledger?.conclude(this.#planned) ?? {};
     const count = (outcome: string) => results.filter((each) => each.outcome === outcome).length;
     return {
       version: 1,
@@ -97,43 +98,40 @@ class Check {
     const first = await lanes.openFirst(cleanup);
     const death = first.death();
     if (death) throw cleanFailure(death, undefined, logger);
-    if (this.#steps.length === 0)
-      this.#steps = await sampleSteps(this.#projectFolder(), hooks.home, first, logger);
+    const folders = projectFolders(this.#named, hooks.home);
+    if (this.#steps.length === 0) this.#steps = await sampleSteps(folders, first, logger);
     this.#warnOfUnknownKinds(first);
     await first.prepare();
 
     const crew = cleanup.use(new Crew(lanes, replay === undefined ? jobs : 1, logger, signal));
     logger.info('learning from runs with no fault');
     const learner = new Learner({ steps: this.#steps, ignored, patienceMs, logger, signal });
-    const retries = new Retries(foldersFrom(this.#projectFolder(), hooks.home));
+    const ledger = (this.#ledger = new Ledger(learner));
     let all: readonly Trial[] = [];
     await learner.learn(first, () => {
       // So that a budget which ends before the trials can say how many it left out.
       all = planTrials(learner.baseline, this.#steps, learner.ignored);
       this.#planned = this.#choose(all);
-      this.#examiner = new Examiner(learner, retries, this.#steps, logger);
       this.#hasLearned();
     });
     this.#announce(all);
-    const examiner = this.#examiner!;
+    const examiner = new Examiner(learner, new Retries(folders), ledger, logger);
     this.hasBegunTrials = true;
     if (replay === undefined) {
-      cleanup.defer(this.#showProgress(examiner, crew));
+      cleanup.defer(this.#showProgress(ledger, crew));
       return crew.run({ learner, examiner, queue: [...this.#planned] }, first);
     }
-    const shown = await plan({ ...replayed, logger: silentLogger });
-    const lane = await lanes.openForReplay(
-      { ...shown, options: { ...shown.options, logger }, hooks: { ...hooks, ...(onReady && { onReady }) } },
-      cleanup,
-    );
-    await lane.prepare();
-    await examiner.replay(this.#planned[0]!, lane, { pause: hooks.pause });
+    async function openShown(): Promise<Lane> {
+      const shown = await plan({ ...replayed, logger: silentLogger });
+      const lane = await lanes.openForReplay(
+        { ...shown, options: { ...shown.options, logger }, hooks: { ...hooks, ...(onReady && { onReady }) } },
+        cleanup,
+      );
+      await lane.prepare();
+      return lane;
+    }
+    await examiner.replay(this.#planned[0]!, first, openShown, hooks.pause);
     return hooks.afterReplay?.(this.report());
-  }
-
-  #projectFolder(): string {
-    const path = resolve(typeof this.#named === 'string' ? this.#named : (this.#hooks.home ?? ''));
-    return isFolder(path) ? path : dirname(path);
   }
 
   #warnOfUnknownKinds({ world }: Lane): void {
@@ -176,12 +174,12 @@ class Check {
       logger.info('nothing stale is tried: none of the reads that the steps bear on allows old data');
   }
 
-  #showProgress(examiner: Examiner, crew: Crew): () => void {
+  #showProgress(ledger: Ledger, crew: Crew): () => void {
     let shown = '';
     const timer = setInterval(() => {
-      const { done, findings, typicalSeconds = Infinity } = examiner.progress;
+      const { done, findings, typicalMs = Infinity } = ledger.progress;
       const [now, total] = [performance.now(), this.#planned.length];
-      const byPace = (1000 * typicalSeconds * (total - done)) / crew.size;
+      const byPace = (typicalMs * (total - done)) / crew.size;
       const leftMs = Math.min(byPace, this.#startedAt + (this.budgetMs ?? Infinity) - now);
       const left =
         done === total

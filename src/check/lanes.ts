@@ -80,13 +80,14 @@ export class Lanes {
     if (sharesPorts && ownWebhookPort) return undefined;
     const logger = asDebug(this.#logger);
     const sandbox = cleanup.use(await this.#openSandbox(logger, signal));
-    const { enclosure, webhookPort = ownWebhookPort && (await freePort()) } =
-      (way && (await openEnclosure(way, sandbox.folder, ownWebhookPort, cleanup))) ?? {};
-    const privatePorts = new Map(webhookPort ? [[ownWebhookPort!, webhookPort]] : []);
+    const enclosed = way && (await openEnclosure(way, sandbox.folder, ownWebhookPort, cleanup));
+    // The port of this machine that leads to this copy's webhooks.
+    const webhookPort = ownWebhookPort && (enclosed?.webhookPort ?? (await freePort()));
+    const privatePorts = new Map(webhookPort ? [[ownWebhookPort, webhookPort]] : []);
     const { members, options } = this.#asBuilt(this.#operator);
     const request = {
       ...this.#operator,
-      members: members.map((member) => ({ ...member, enclosure })),
+      members: members.map((member) => ({ ...member, enclosure: enclosed?.enclosure })),
       options: { ...options, logger, ...(webhookPort && { webhookPort }) },
       hooks: { ...this.#operator.hooks, ...(hasOwnNetwork && { privatePorts }) },
     };

@@ -3,13 +3,14 @@ import { KdevproxyError } from '../base/errors.js';
 import type { Logger } from '../base/logger.js';
 import { hideSecrets } from '../observe/hiding/in-text.js';
 import { Baseline } from './baseline.js';
+import { isAmong } from './causes.js';
 import type { Lane } from './lane.js';
 import { describeDifference } from './report/words.js';
 import { type Failure, type Run, runScenario, type Script } from './run.js';
-import type { Step } from './scenario.js';
+import { firstStepLike, type Step } from './scenario.js';
 import type { Mismatch } from './state/compare.js';
-import type { IgnoredField } from './state/ignored.js';
-import { failureSymptom, hasClusters, type Symptom, symptomOf } from './symptoms.js';
+import { type IgnoredField, isIgnored } from './state/ignored.js';
+import { failureSymptom, hasClusters, type Symptom, symptomOf, symptomsOf } from './symptoms.js';
 
 const FIRST_CLEAN_RUNS = 3;
 const ADMISSION_RUNS = 3;
@@ -67,10 +68,10 @@ export class Learner {
   readonly #brief: Brief;
   readonly #ignored: IgnoredField[];
   readonly #doubted = new Set<string>();
+  /** Kinds of failure that came with no fault, and so prove nothing. */
+  readonly #flaky = new Set<Failure['type']>();
   #slowestMs = 0;
   baseline!: Baseline;
-  /** Kinds of failure that came with no fault, and so prove nothing. */
-  readonly flaky = new Set<Failure['type']>();
 
   constructor(brief: Brief) {
     this.#brief = brief;
@@ -102,6 +103,24 @@ export class Learner {
   /** The operator has put things right after a pause of this length. */
   notePause(pauseMs: number): void {
     this.#slowestMs = Math.max(this.#slowestMs, pauseMs);
+  }
+
+  /** It has failed as runs with no fault sometimes do. */
+  isFlaky({ failure }: Run): boolean {
+    return !!failure && this.#flaky.has(failure.type);
+  }
+
+  /** What is wrong with a run, by all that clean runs have shown so far. */
+  symptomsOf(run: Run): Symptom[] {
+    const { failure } = run;
+    const isHeartbeat = failure?.type === 'restless' && isIgnored(this.#ignored, failure.life, failure.path);
+    return isHeartbeat || this.isFlaky(run) ? [] : symptomsOf(run, this.baseline, this.#brief.steps);
+  }
+
+  /** What is wrong with both runs. */
+  recurring(run: Run, again: Run): Symptom[] {
+    const first = this.symptomsOf(run);
+    return this.symptomsOf(again).filter((symptom) => isAmong([symptom], first));
   }
 
   script(changes: Partial<Script> = {}): Script {
@@ -160,8 +179,8 @@ export class Learner {
 
   /** For a run that failed before anything was done to it. */
   noteFlaky(run: Run): void {
-    if (this.flaky.has(run.failure!.type)) return;
-    this.flaky.add(run.failure!.type);
+    if (this.#flaky.has(run.failure!.type)) return;
+    this.#flaky.add(run.failure!.type);
     this.#brief.logger.warn(
       `this happens now and then with no fault, so trials that end so are inconclusive: ${this.#inWords(run)}`,
     );
@@ -205,8 +224,8 @@ export class Learner {
       0,
       ...this.baseline.runs.flatMap(({ writes }) => writes.map(({ step }) => step)),
     );
-    const source = steps[lastAtWork - 1]?.source;
-    const repeated = steps.findIndex((each, index) => index > lastAtWork && each.source === source);
+    const isRepeat = (step: number) => firstStepLike(steps, step) === firstStepLike(steps, lastAtWork);
+    const repeated = steps.findIndex((_, index) => index > lastAtWork && isRepeat(index + 1));
     if (repeated < 0) return;
     const linger = { step: steps.length, ms: MIN_WAIT_MS };
     if ((await this.#runAgain(lane, { triesRestart: true, linger })).isRightAfterRestart !== false) return;

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Baseline } from './baseline.js';
 import type { Run } from './run.js';
-import type { Step } from './scenario.js';
+import { firstStepLike, type Step } from './scenario.js';
 import { type IgnoredField, isIgnored } from './state/ignored.js';
 import { addressKey, collectionKey, type Life, ownersOf } from './state/life.js';
 import type { Names } from './state/names.js';
@@ -108,7 +108,7 @@ export function planTrials(
     }
   }
   const isRepeat = (trial: Ranked) => {
-    const earlier = steps.findIndex(({ source }) => source === steps[trial.step - 1]!.source) + 1;
+    const earlier = firstStepLike(steps, trial.step);
     return (
       trial.mishap in MISHAP_RANK && earlier < trial.step && planned.has(idOf({ ...trial, step: earlier }))
     );

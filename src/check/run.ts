@@ -1,7 +1,7 @@
 import { Activity, MAX_PLAN_MS, plannedTime } from './activity.js';
 import type { Baseline, Verdict } from './baseline.js';
 import type { Lane } from './lane.js';
-import type { Step } from './scenario.js';
+import { firstStepLike, type Step } from './scenario.js';
 import type { IgnoredField } from './state/ignored.js';
 import { type Life, type Moment, momentOf } from './state/life.js';
 import type { Names } from './state/names.js';
@@ -266,8 +266,7 @@ class Pass {
   #firstQuietMs(step: number, since: number): number {
     const last = this.#writes.at(-1);
     const isCalled = [...this.#calls.heard].some((key) => key.startsWith(`${step} `));
-    const { steps } = this.#script;
-    const isNewWork = steps.findIndex(({ source }) => source === steps[step - 1]!.source) === step - 1;
+    const isNewWork = firstStepLike(this.#script.steps, step) === step;
     let factor = last?.step === step && isNewWork ? FIRST_FACTORS.working : 1;
     if (!last && isCalled) factor = FIRST_FACTORS.called;
     this.#pauseMs = Math.max(this.#pauseMs, this.#activity.timing(since).pauseMs);

@@ -1,9 +1,8 @@
 import { readdir } from 'node:fs/promises';
-import { join, relative, resolve } from 'node:path';
+import { join, relative } from 'node:path';
 import { explain, invalidOption } from '../base/errors.js';
 import { type Manifest, MANIFEST_NAME, readManifests } from '../base/files/manifests.js';
 import type { Logger } from '../base/logger.js';
-import { findUp } from '../base/processes/programs.js';
 import { Applier, checkAddress, groupOf, titleOf } from '../kube/apply.js';
 import { apiError, KubeClient } from '../kube/client.js';
 import type { Handler } from '../kube/handler.js';
@@ -36,15 +35,6 @@ async function manifestFilesIn(folder: string, depth = 0): Promise<string[]> {
       return MANIFEST_NAME.test(entry.name) && !MEANT_TO_FAIL.test(entry.name) ? [path] : [];
     });
   return (await Promise.all(found)).flat();
-}
-
-/** A program such as cmd/manager lies inside its project. */
-export function foldersFrom(start: string, home: string | undefined): string[] {
-  const roots = ['PROJECT', 'go.mod', 'pyproject.toml', 'Cargo.toml', 'pom.xml', 'package.json'].flatMap(
-    (name) => findUp(start, name) ?? [],
-  );
-  const [nearest = start] = roots.toSorted((one, other) => other.length - one.length);
-  return [...new Set([start, nearest, resolve(home ?? start)])];
 }
 
 /** All of a small config/samples. Otherwise, for each custom kind, the plainest file that has one. */
@@ -104,8 +94,7 @@ async function accepted(
 
 /** The scenario of a project that was given none: create its samples, delete them, and create them again. */
 export async function sampleSteps(
-  start: string,
-  home: string | undefined,
+  folders: readonly string[],
   { world, desk }: Lane,
   logger: Logger,
 ): Promise<Step[]> {
@@ -113,11 +102,11 @@ export async function sampleSteps(
     world.kinds.filter(({ isCustom }) => isCustom).map(({ kind, group }) => `${kind}.${group}`),
   );
   let samples: Manifest[] = [];
-  for (const folder of foldersFrom(start, home))
+  for (const folder of folders)
     if (samples.length === 0) samples = await accepted(await samplesIn(folder, kinds), desk, logger);
   if (samples.length === 0) {
     throw invalidOption(
-      `check has no steps, and found no sample of a custom resource in ${start}`,
+      `check has no steps, and found no sample of a custom resource in ${folders[0]}`,
       'Give the steps, as in --step sample.yaml --step "kubectl delete -f sample.yaml".',
     );
   }

@@ -22,6 +22,10 @@ export interface Step {
   run(where: { readonly desk: Desk }, limitMs: number, signal: AbortSignal): Promise<Failure | undefined>;
 }
 
+/** The first step that does the same as this one, which may be itself. Steps count from 1. */
+export const firstStepLike = (steps: readonly Step[], step: number): number =>
+  steps.findIndex(({ source }) => source === steps[step - 1]?.source) + 1;
+
 /** A command line as it may be shown. */
 export const hideInCommand = (text: string): string =>
   hideSecrets(

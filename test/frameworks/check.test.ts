@@ -138,6 +138,12 @@ describe('check: as a command', function () {
     expect(output).to.match(/http:\/\/127\.0\.0\.1:\d+/);
   });
 
+  it('waits as long for a retry in a replay as in a check', async () => {
+    const replay = ['-e', 'RETRY_MS=20000', '--replay', 'refusal-bcf323'];
+    const { status, output, report } = await check([...SAMPLE, ...replay]);
+    expect([status, report.results[0].outcome], output).to.eql([0, 'held']);
+  });
+
   it('waits for someone at the debugger, before the scenario and before the comparison', async function () {
     const [cwd, port] = [await project(), await freePort()];
     const replay = ['-e', 'BUG=crash', '--replay', 'crash-56b925', '--patience', '3s'];
