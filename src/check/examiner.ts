@@ -6,7 +6,7 @@ import type { Learner } from './learner.js';
 import { FLAKY, type Ledger } from './ledger.js';
 import { describeDifference, inTime } from './report/words.js';
 import type { Retries } from './retries.js';
-import { type Run, runScenario, type Script } from './run.js';
+import { isCutShort, type Run, runScenario, type Script } from './run.js';
 import type { Names } from './state/names.js';
 import { describeTrial, PATTERN_OF, type Trial } from './trial.js';
 
@@ -169,6 +169,14 @@ export class Examiner {
     for (const each of waiting) await this.#pursue(each, lane, signal, mayPutOff);
   }
 
+  /** If a command outlasted the first run, the operator has paused within it. */
+  #longestPause({ steps }: Run, first: Run): number {
+    const excessMs = steps.map(
+      ({ commandMs }, index) => commandMs - this.#learner.baseline.longest(index + 1, 'commandMs'),
+    );
+    return Math.max(0, ...steps.map(({ pauseMs }) => pauseMs), ...(isCutShort(first) ? excessMs : []));
+  }
+
   async #prove(suspect: Suspect, lane: Lane, signal: AbortSignal): Promise<void> {
     const [learner, { trial, run: first }] = [this.#learner, suspect];
     const patience = () => this.#patienceFor(suspect);
@@ -179,7 +187,7 @@ export class Examiner {
       if (this.#willHeal(suspect)) return this.#ledger.note(trial, 'held');
       if (typeof again === 'string')
         return this.#ledger.note(trial, 'inconclusive', `it went wrong once, and then ${again}`);
-      const pauseMs = Math.max(0, ...again.steps.map((end) => end.pauseMs));
+      const pauseMs = this.#longestPause(again, first);
       if (learner.symptomsOf(again).length === 0 && pauseMs > 0.7 * learner.waitMs(trial.step)) {
         if (pauseMs > LATE_MS && first.isRightAfterRestart) this.#retries.noteLate(PATTERN_OF[trial.mishap]);
         else learner.notePause(pauseMs);

@@ -34,7 +34,13 @@ export interface StepEnd {
 }
 
 export type Failure =
-  | { readonly type: 'died' | 'step'; readonly what: string; readonly output: string }
+  | {
+      readonly type: 'died' | 'step';
+      readonly what: string;
+      readonly output: string;
+      /** We ended the step's command, which may have been waiting for the operator. */
+      readonly isCutShort?: boolean;
+    }
   | { readonly type: 'restless'; readonly life: Life; readonly path: string };
 
 export interface Write extends Effect {
@@ -76,6 +82,8 @@ export interface Script {
   readonly signal: AbortSignal;
 }
 
+export const isCutShort = ({ failure }: Run): boolean => failure?.type === 'step' && !!failure.isCutShort;
+
 const STRIKES: Partial<Record<Trial['mishap'], typeof strikeWrite>> = { lag: strikeLag, stale: strikeStale };
 
 /** One pass through the scenario, clean or with one trial's mishap. */
@@ -114,7 +122,7 @@ class Pass {
   async run(): Promise<Run> {
     try {
       const run = await this.#takeSteps();
-      if (!this.#script.triesRestart || run.failure) return run;
+      if (!this.#script.triesRestart || (run.failure && !isCutShort(run))) return run;
       const { isFinal, mismatches } = this.#verdict()!;
       if (this.#script.trial && (!run.hasStruck || isFinal || mismatches.length === 0)) return run;
       await this.#lane.crash();

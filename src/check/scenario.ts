@@ -79,7 +79,7 @@ function programStep(source: string, command: Command): Step {
       stopListening();
       if (signal.aborted) throw abortedError(signal);
       const what = isLate ? `did not end within ${Math.round(limitMs / 1000)} s` : description;
-      return status === 0 ? undefined : { type: 'step', what, output: output.text };
+      return status === 0 ? undefined : { type: 'step', what, output: output.text, isCutShort: isLate };
     },
   };
 }
