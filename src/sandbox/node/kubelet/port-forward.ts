@@ -4,13 +4,15 @@ import { finished } from 'node:stream/promises';
 import { onAbort } from '../../../base/abort.js';
 import { explain } from '../../../base/errors.js';
 import { ignore } from '../../../base/ignore.js';
-import { splice } from '../../../http/listener/tunnel.js';
+import { closeGently, splice } from '../../../http/listener/tunnel.js';
 import type { RunningPod } from '../containers/running-pod.js';
 import { acceptSpdy, acceptWebSocket, isWebSocket, Refusal, type Upgrade } from './upgrades.js';
 
 const SPDY_PROTOCOL = /^portforward\.k8s\.io$/;
 /** A channel's number is one byte, and each port takes two. */
 const MAX_CHANNEL_PORTS = 127;
+/** As containerd does. So a download that its caller has left does not go on. */
+const LINGER_MS = 1000;
 
 const isPort = (port: number) => Number.isInteger(port) && port > 0 && port <= 0xffff;
 
@@ -19,7 +21,7 @@ async function forward(pod: RunningPod, port: number, data: Duplex, failure: Dup
   const sent = (stream: Duplex) => finished(stream, { readable: false }).catch(ignore);
   failure.resume();
   try {
-    splice(data, await pod.connect(port));
+    splice(data, await pod.connect(port), (open) => closeGently(open, LINGER_MS));
     await sent(data);
     await sent(failure.end());
   } catch (error) {
