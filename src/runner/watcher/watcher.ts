@@ -1,5 +1,5 @@
 import type { Stats } from 'node:fs';
-import { basename, relative } from 'node:path';
+import { basename, dirname, relative } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { explain } from '../../base/errors.js';
 import { type Entry, inTurns, pathsIn, statsOf } from '../../base/files/walk.js';
@@ -38,7 +38,7 @@ export interface Watcher {
   close(): Promise<void>;
 }
 
-const isNewer = (stats: Stats | undefined, time: number) => !!stats && stats.ctimeMs >= time - CLOCK_TICK_MS;
+const isNewer = ({ ctimeMs }: Stats, time: number) => ctimeMs >= time - CLOCK_TICK_MS;
 
 /** Leaves the rest to be read later, as `break` would not. */
 function take<T>(items: Iterator<T, unknown>, count: number): T[] {
@@ -101,13 +101,15 @@ export async function startWatcher(options: WatcherOptions): Promise<Watcher> {
   /** For entries that a build may have read at `readAt`, before they were watched. Gives the unread files. */
   async function catchUpWith(entries: Iterable<Entry>, readAt: number, onRemoval?: (folder: string) => void) {
     const unread: string[] = [];
-    function compare({ path, isFolder }: Entry): void {
-      if (isFolder) {
-        if (onRemoval && isNewer(statsOf(path), readAt) && !wasLastAddedTo(path)) onRemoval(path);
-      } else if (contents.meet(path)) {
-        if (isNewer(statsOf(path), readAt)) notice(path);
-        else unread.push(path);
-      }
+    function compare({ path, isFolder, isLink }: Entry): void {
+      if (!isFolder && !contents.meet(path)) return;
+      const stats = statsOf(path);
+      const isChanged = !!stats && isNewer(stats, readAt);
+      if (!stats && !isLink && !rules.ignores(path, isFolder)) onRemoval?.(dirname(path));
+      else if (isFolder && isChanged && !wasLastAddedTo(path)) onRemoval?.(path);
+      if (isFolder) return;
+      if (isChanged) notice(path);
+      else unread.push(path);
     }
     await inTurns(entries, compare, () => !onRemoval);
     return unread;

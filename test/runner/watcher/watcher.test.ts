@@ -83,11 +83,13 @@ describe('the watcher', () => {
       expect(await next()).to.eql(['y/kept.py']);
     });
 
-    it('hears of a removal then, though not of which file', async () => {
-      const { next, folder } = await watchingLarge();
-      rmSync(join(folder, 'z/last.py'));
-      expect(await next()).to.eql([]);
-    });
+    for (const removed of ['z/last.py', 'z', 'a/999.py']) {
+      it(`hears of the removal of ${removed} then, though not of which files`, async () => {
+        const { next, folder } = await watchingLarge();
+        rmSync(join(folder, removed), { recursive: true });
+        expect(await next()).to.eql([]);
+      });
+    }
   });
 
   it('hears of a save without waiting for a thread, so that the end of a build cannot overtake it', async () => {
