@@ -76,6 +76,11 @@ const CAUSES: readonly Cause[] = [
       "the operator's webhook server has no certificate. Name its webhook configurations with --webhooks PATH, and on a real cluster add --intercept to get their calls. Or turn it off, in kubebuilder with -e ENABLE_WEBHOOKS=false.",
   },
   {
+    signs: [/acquiring secret to update certificates: \w+ \\?"([\w.-]+)\\?" not found/],
+    hint: (secret) =>
+      `the operator keeps its certificate in the Secret ${secret}, which the cluster lacks. On a sandbox, give its manifests with --apply PATH --deployment NAME. On another cluster, install it first and add --deployment NAME.`,
+  },
+  {
     signs: [/flag provided but not defined: (-[\w.-]+)|unknown flag: (--[\w.-]+)/],
     hint: (flag) =>
       `the operator does not know the flag ${flag}. Arguments after -- replace those that were worked out.`,

@@ -18,6 +18,10 @@ describe("a crash's hint", () => {
     ['Error: listen EADDRINUSE: address already in use :::8080\n    at Server.listen', /^port 8080 /],
     ['java.net.BindException: Address already in use', /^a port that/],
     ['pods is forbidden: User "a" cannot list resource "pods"', /refused.*--rbac-out/],
+    [
+      'leader election lost\n{"error": "acquiring secret to update certificates: Secret \\"op-cert\\" not found"}',
+      /the Secret op-cert.*--deployment/,
+    ],
     ['unable to find leader election namespace: not running in-cluster', /elects a leader.*--in-pod/],
     ['problem running manager {"error": "leader election lost"}', /lost its Lease/],
     ['KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT must be defined', /pod's files.*--in-pod/],
