@@ -95,12 +95,14 @@ export function launch(request: LaunchRequest): Promise<Launched> {
     for (const [index, member] of members.entries()) {
       const host = hosts[index]!;
       const options = { ...request.options, ...member.options, hasClusterNetwork };
-      const onExit = (exit: ProcessExit) => void exits.push(exit);
       const outputPrefix = members.length > 1 ? `${member.name!.padEnd(width)} | ` : undefined;
-      // One that makes its own certificate may exit once it has, so that a kubelet starts it again.
-      const restartsAlways =
-        request.restartsAlways ??
-        (options.sandbox && options.watch !== false && member.ownDeployment?.makesCertificate);
+      // One that makes its own certificate may exit once it has, so that a kubelet starts it again. That is no crash.
+      let mayExitOnce = !!options.sandbox && !!member.ownDeployment?.makesCertificate;
+      const restartsAlways = request.restartsAlways ?? (mayExitOnce && options.watch !== false);
+      function onExit(exit: ProcessExit): void {
+        if (!mayExitOnce || !restartsAlways || exit.code !== 0) exits.push(exit);
+        mayExitOnce = false;
+      }
       const onOutput = output?.add.bind(output);
       drivers.push(
         await openEditLoop(

@@ -9,7 +9,7 @@ import { Survey } from '../../src/project/survey/survey.js';
 import { webhookFor, workload, yaml } from '../features/manifests/support.js';
 import { widgetCrd } from '../runner/support.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
-import { ROOT, run, startCli } from '../support/processes.js';
+import { ROOT, run, runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { deployment, goModule } from './layouts.js';
 
@@ -18,7 +18,7 @@ const NO_BUBBLEWRAP = { bwrap: '#!/bin/sh\nexit 1' };
 
 /** Does what cert-controller does: fills its Secret and exits, then waits for the files, and puts its authority everywhere. */
 const operator = (top: string, ca: string) => `
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
 const kubectl = (words, body) => execFileSync('kubectl', words.split(' '), { input: JSON.stringify(body) });
 const patch = (what, body) => kubectl('patch ' + what + ' --type=merge -p ' + JSON.stringify(body));
@@ -34,6 +34,7 @@ function inject() {
 }
 console.log('injected', inject(), inject());
 patch('crd/widgets.${GROUP}', { spec: { conversion: { webhook: { clientConfig: { caBundle } } } } });
+spawn('kubectl', ['get', 'configmaps', '--watch']);
 process.env.TMPDIR = '${top}';
 await import('${ROOT}fixtures/runner/webhook.js');
 `;
@@ -63,6 +64,13 @@ async function writeProject(top: string): Promise<string> {
   });
 }
 
+/** Stands for /tmp in the operator's fixed path. */
+function newTop(): string {
+  const top = `/tmp/kdp-test-${randomUUID()}`;
+  afterTest(() => rmSync(top, { recursive: true, force: true }));
+  return top;
+}
+
 describe('an operator that makes its own certificate', () => {
   async function startIn(top: string, scripts: Record<string, string>, kubectl: string) {
     const port = String(await freePort());
@@ -75,9 +83,8 @@ describe('an operator that makes its own certificate', () => {
     it(`starts with no settings and gets its webhooks' calls, with its files ${how}`, async function () {
       if (how === 'mounted') needProgram(this, 'bwrap');
       const kubectl = needProgram(this, 'kubectl');
-      const top = `/tmp/kdp-test-${randomUUID()}`;
+      const top = newTop();
       const certs = join(top, 'k8s-webhook-server/serving-certs');
-      afterTest(() => rmSync(top, { recursive: true, force: true }));
       if (how === 'linked') {
         // As a run that was killed leaves it.
         mkdirSync(dirname(certs), { recursive: true });
@@ -103,6 +110,17 @@ describe('an operator that makes its own certificate', () => {
       expect(existsSync(dirname(certs)) && readdirSync(dirname(certs))).to.eql(how === 'linked' && []);
     });
   }
+
+  it('does not fail `kdevproxy test` by its exit for the certificate', async function () {
+    const [kubectl, top, port] = [needProgram(this, 'kubectl'), newTop(), String(await freePort())];
+    const flags = ['--no-controllers', '--webhook-port', port, '--add-arg', port];
+    const { status, output } = await runCli(['test', ...flags, '.', '--', 'echo', 'the suite ran'], {
+      cwd: await writeProject(top),
+      env: { PATH: [dirname(kubectl), process.env.PATH].join(':') },
+    });
+    expect(output).to.contain('exited with status 0').and.contain('the suite ran');
+    expect(status, output).to.equal(0);
+  });
 
   it('is told what to do where its files can be neither mounted nor linked', async function () {
     const running = await startIn('/nowhere', NO_BUBBLEWRAP, needProgram(this, 'kubectl'));
