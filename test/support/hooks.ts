@@ -3,7 +3,11 @@ import { endRun, endTest, removeFolders } from './cleanup.js';
 // A worker of a parallel run gets `afterAll` after each file, and keeps its sandbox for the next. When it exits,
 // the sandbox's watchdog ends that.
 const isWorker = process.env.MOCHA_WORKER_ID !== undefined;
-if (isWorker) process.on('exit', removeFolders);
+if (isWorker) {
+  process.on('exit', removeFolders);
+  // The pool sends this a second after it has asked for the exit, which would cut the removal short.
+  process.on('SIGTERM', () => process.exit());
+}
 // A mocha that a test starts is no worker.
 delete process.env.MOCHA_WORKER_ID;
 
