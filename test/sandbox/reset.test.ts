@@ -3,7 +3,7 @@ import { request } from 'node:https';
 import { join } from 'node:path';
 import { CoreV1Api, makeInformer } from '@kubernetes/client-node';
 import { expect } from 'chai';
-import { poll, waitAtMost } from '../../src/base/waiting.js';
+import { waitAtMost } from '../../src/base/waiting.js';
 import { joinSandbox, type Proxy, type Sandbox, startProxy, startSandbox } from '../../src/index.js';
 import { REGISTERED_WEBHOOKS } from '../../src/kube/crd.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
@@ -177,34 +177,44 @@ describe("a sandbox's reset()", function () {
     expect(shared?.metadata.ownerReferences[0].name).to.equal('deleted');
   });
 
-  it('fails, and names the object, when an operator keeps undoing it', async () => {
-    const stop = new AbortController();
-    const write = async () => {
-      await api.create(configMaps('default'), configMap('stubborn'));
-    };
-    await write();
-    // Several workers, since on a busy machine one call can outlast the quiet that a reset waits for.
-    const work = () => poll(write, { pauseMs: 0, signal: stop.signal }).catch(() => {});
-    const operator = Promise.all(Array.from({ length: 6 }, work));
-    const error = await failureOf(sandbox.reset()).finally(() => stop.abort());
-    await operator;
-    expect(error.message).to.include('keeps writing configmaps/default/stubborn');
-    expect(error.hint).to.include('snapshot()');
-  });
-
-  it('also takes back a write that was under way when it began', async () => {
+  /** Sends the head of a create. What it gives sends the body, and gives the status. */
+  async function beginCreate(name: string) {
     const { url, ca, token } = endpointOf(sandbox.kubeconfigPath);
     const headers = {
       authorization: `Bearer ${token}`,
       'content-type': 'application/json',
       expect: '100-continue',
     };
-    const slow = request(url + configMaps('default'), { method: 'POST', ca, headers, agent: false });
-    await once(slow, 'continue');
+    const call = request(url + configMaps('default'), { method: 'POST', ca, headers, agent: false });
+    await once(call, 'continue');
+    return async () => {
+      const [answer] = await once(call.end(JSON.stringify(configMap(name))), 'response');
+      return answer.resume().statusCode;
+    };
+  }
+
+  it('fails, and names the object, when an operator keeps undoing it', async () => {
+    const stop = new AbortController();
+    let finish = await beginCreate('stubborn');
+    // Its writes overlap, so that even on a busy machine it is never quiet.
+    async function work() {
+      while (!stop.signal.aborted) {
+        const next = await beginCreate('stubborn');
+        await finish();
+        finish = next;
+      }
+      await finish();
+    }
+    const [error] = await Promise.all([failureOf(sandbox.reset()).finally(() => stop.abort()), work()]);
+    expect(error.message).to.include('keeps writing configmaps/default/stubborn');
+    expect(error.hint).to.include('snapshot()');
+  });
+
+  it('also takes back a write that was under way when it began', async () => {
+    const finish = await beginCreate('slow');
     const resetting = sandbox.reset();
     await waitAtMost(500, resetting);
-    const [answer] = await once(slow.end(JSON.stringify(configMap('slow'))), 'response');
-    expect(answer.resume().statusCode).to.equal(201);
+    expect(await finish()).to.equal(201);
     await resetting;
     expect((await clientOf(sandbox.kubeconfigPath).get(`${configMaps('default')}/slow`)).status).to.equal(
       404,
