@@ -57,6 +57,15 @@ describe('a Go project', () => {
     expect(['pkg/shared.go', 'ops/a/bin/controller-gen'].map(isWatched)).to.eql([true, false]);
   });
 
+  it("gives the toolchain more memory from the second build on, unless that is the user's setting", async () => {
+    const { build } = await planned(GENERATED);
+    const compiling = async () => (await build()).steps.at(-1)!.adaptEnv!;
+    expect((await compiling())({})).not.to.have.property('GOGC');
+    const later = await compiling();
+    expect([later({}).GOGC, later({ GOGC: '50' }).GOGC]).to.eql(['400', '50']);
+    expect((await build()).env).not.to.have.property('GOGC');
+  });
+
   it('watches packages that are named like output, but not the output', async () => {
     const { isWatched } = await planned(PROJECT);
     expect(

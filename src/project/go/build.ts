@@ -135,7 +135,9 @@ class Compiler {
     const GOTMPDIR = join(dirname(binary), '.go');
     rmSync(GOTMPDIR, { recursive: true, force: true });
     mkdirSync(GOTMPDIR);
-    const adaptEnv = (base: Environment) => ({ ...this.toolchain.adaptEnv!(base), GOTMPDIR });
+    // Fewer collections save a twentieth of a link. A first build would pay for them with too much memory.
+    const collector = this.#keeping && { GOGC: '400' };
+    const adaptEnv = (base: Environment) => ({ ...collector, ...this.toolchain.adaptEnv!(base), GOTMPDIR });
     // Like `go run`, it does not ask git for a version: that is slow in a large repository.
     const args = ['build', '-buildvcs=false', ...flags, '-o', binary, this.#package];
     await run(
