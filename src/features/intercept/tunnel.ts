@@ -8,6 +8,7 @@ import { ignore } from '../../base/ignore.js';
 import { socketPair } from '../../base/loopback.js';
 import { splice } from '../../http/listener/tunnel.js';
 import type { Message } from '../../pod/relay/contract.js';
+import { join } from '../network/links.js';
 import { answerCall } from './calls.js';
 import type { LocalPorts } from './local-ports.js';
 
@@ -20,6 +21,7 @@ const Said = v.object({
   check: v.optional(v.number()),
   failure: v.optional(v.string()),
   hasClientCertificate: v.optional(v.number()),
+  wasAway: v.optional(v.boolean()),
 });
 
 /** The laptop's end of one connection to one of the relay's Pods. */
@@ -86,14 +88,17 @@ export class Tunnel {
   #takeControl(stream: ServerHttp2Stream): void {
     stream.respond({ ':status': 200 });
     this.#control = stream;
+    const recallAll = () => this.#ports.routes.forEach((_, port) => this.#recallWhenListening(port));
     const lines = createInterface(stream).on('error', ignore);
     lines.on('line', (line) => {
-      const { check, failure, hasClientCertificate } = attempt(() => v.parse(Said, JSON.parse(line))) ?? {};
+      const { check, failure, hasClientCertificate, wasAway } =
+        attempt(() => v.parse(Said, JSON.parse(line))) ?? {};
       if (check) this.#checks.emit(String(check), failure);
+      if (wasAway) recallAll();
       if (hasClientCertificate)
         this.#ports.warnOfBytes(hasClientCertificate, 'its caller has a client certificate');
     });
-    for (const port of this.#ports.routes.keys()) this.#recallWhenListening(port);
+    recallAll();
   }
 
   #recallWhenListening(port: number): void {
@@ -111,6 +116,6 @@ export class Tunnel {
     if (!socket) this.#recallWhenListening(port);
     if (!isWanted()) return void socket?.destroy();
     stream.respond({ ':status': socket ? 200 : 503 }, { endStream: !socket });
-    if (socket) splice(stream, socket);
+    if (socket) join(socket, stream);
   }
 }

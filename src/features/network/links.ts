@@ -17,7 +17,8 @@ const [STUCK_LOOKS, QUIET_LOOKS] = [200, 5];
 
 function reset(end: Duplex): void {
   if (end instanceof Socket && end.writable) end.resetAndDestroy();
-  else end.destroy();
+  // Without an error, a stream of HTTP/2 would end plainly.
+  else end.destroy('rstCode' in end ? new Error('reset') : undefined);
 }
 
 /** A failure arrives as a reset, or half an answer would pass for a whole one. */

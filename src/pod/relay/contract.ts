@@ -50,6 +50,8 @@ export interface Message {
   readonly failure?: string | undefined;
   /** From the relay: a caller of this port has a client certificate, so its TLS now ends in the operator. */
   readonly hasClientCertificate?: number;
+  /** From the relay: the laptop has been silent, so connections may have gone to the deployed Pods. */
+  readonly wasAway?: boolean;
   /** From the laptop: no Service leads to the relay any more. */
   readonly isOver?: boolean;
 }

@@ -6,7 +6,7 @@ import { readFileSync } from 'node:fs';
 import { type IncomingMessage, request, type ServerResponse } from 'node:http';
 import { type ClientHttp2Session, connect as connectHttp2 } from 'node:http2';
 import { createServer as createHttpsServer } from 'node:https';
-import { connect, createServer, type Socket } from 'node:net';
+import { connect, createServer, Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import type { Duplex, Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
@@ -23,6 +23,8 @@ const [PATIENCE_MS, LONG_PATIENCE_MS] = [3000, 8000];
 const RESERVE_MS = 2000;
 /** After SIGTERM, until every node knows that this Pod is going. */
 const DRAIN_MS = 3000;
+/** Time for the kernel to deliver what it holds beyond these bytes. A reset would throw that away. */
+const [LINGER_MS, UNHELD_BYTES] = [1000, 32 * 1024];
 const MAX_EARLY_BYTES = 1024 * 1024;
 const MAX_BODY_BYTES = 16 * 1024 * 1024;
 const WINDOW_BYTES = 4 * 1024 * 1024;
@@ -52,6 +54,7 @@ let laptop: ClientHttp2Session | undefined;
 let tellLaptop: ((message: Message) => unknown) | undefined;
 let heardAt = performance.now();
 let callsUnderWay = 0;
+let wasAway = false;
 let isOver = false;
 let stoppedAt: number | undefined;
 
@@ -102,6 +105,33 @@ function offer(port: number, feed: (to: Writable) => void) {
   });
 }
 
+/** A sandbox's way to the deployed Pods is a Unix socket, which has no reset. */
+function reset(end: Duplex): void {
+  if (end instanceof Socket && end.remotePort && end.writable) end.resetAndDestroy();
+  else end.destroy(new Error('reset'));
+}
+
+/** A failure arrives as a reset, or half an answer would pass for a whole one. */
+function carry(from: Duplex, to: Duplex): void {
+  let hasFailed = false;
+  const passOnEnd = () => {
+    // Node takes a reset that comes together with bytes for a plain end. An empty write brings it out.
+    if (from instanceof Socket && from.writable && from.writableLength === 0) from.write('');
+    // The stream of a tunnel that is lost has an end too, but only after it has been destroyed.
+    hasFailed = !!from.errored || from.destroyed;
+    if (!hasFailed) to.end();
+  };
+  const passOnClose = () => {
+    hasFailed ||= !!from.errored || !(from.readableEnded || from instanceof Socket);
+    if (!hasFailed || !to.writable) return from.readableEnded ? to.end(() => to.destroy()) : to.destroy();
+    const rest: unknown = from.unpipe().read();
+    const waitMs = to instanceof Socket && to.bytesWritten > UNHELD_BYTES ? LINGER_MS : 0;
+    return to.write(rest ?? '', () => setTimeout(reset, waitMs, to));
+  };
+  from.on('end', passOnEnd).on('close', passOnClose).pipe(to, { end: false });
+  if (from.readableEnded) to.end();
+}
+
 function join(caller: Socket, far: Duplex, port: number, isOnLaptop: boolean): void {
   const joined: Connection = { caller, port, isOnLaptop, turns: 1, answeredAt: undefined, isRecalled: false };
   if (caller.destroyed) return void far.destroy();
@@ -115,8 +145,6 @@ function join(caller: Socket, far: Duplex, port: number, isOnLaptop: boolean): v
     joined.answeredAt = performance.now();
     if (isOnLaptop) hear();
   });
-  const carry = (from: Duplex, to: Duplex) =>
-    from.on('close', () => (from.readableEnded ? to.end(() => to.destroy()) : to.destroy())).pipe(to);
   carry(caller, far);
   carry(far, caller);
 }
@@ -250,6 +278,8 @@ function meetLaptop(socket: Socket): void {
     settings: { initialWindowSize: WINDOW_BYTES },
     maxSessionMemory: 64,
   });
+  // Or calls would wait for a laptop that was killed, as for one that is silent.
+  socket.on('end', () => session.destroy());
   session.on('error', ignore).on('connect', () => session.setLocalWindowSize(4 * WINDOW_BYTES));
   const control = session.request({ ':method': 'POST', ':path': '/control' }).on('error', ignore);
   const send = (message: Message) => control.writable && control.write(`${JSON.stringify(message)}\n`);
@@ -290,6 +320,8 @@ const isIdle = ({ caller, answeredAt = Infinity, turns }: Connection) =>
 function tick(): void {
   const isAway = silentMs() > AWAY_MS;
   if (isAway) for (const takeBack of offers) takeBack();
+  else if (wasAway) tellLaptop?.({ wasAway });
+  wasAway = isAway;
   if (silentMs() > GONE_MS) laptop?.destroy();
   for (const each of connections) {
     const mustEnd = each.isRecalled || stoppedAt !== undefined || (isAway && each.isOnLaptop);

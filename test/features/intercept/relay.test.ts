@@ -20,6 +20,7 @@ import { expand } from '../../../src/pod/variables.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { authority, eventually, listenForTest, serving } from '../../support/far-end.js';
 import { start } from '../../support/processes.js';
+import { outcome } from '../network/support.js';
 
 /** Says its word, and then sends back all that it gets, until the caller has finished. */
 const echoing = (word: string) =>
@@ -32,11 +33,11 @@ const echoing = (word: string) =>
 const dial = (port: number) => connect({ host: '127.0.0.1', port, allowHalfOpen: true });
 
 /** The Pod's own command line, which a sandbox never runs. */
-async function startRelay(webhookPort?: number) {
-  const port = webhookPort ?? (await echoing('deployed'));
+async function startRelay(deployedPort?: number, isWebhooks = !!deployedPort) {
+  const port = deployedPort ?? (await echoing('deployed'));
   const shape = {
     ports: [{ port }],
-    secrets: webhookPort ? [{ port, name: 'serving', cert: 'cert', key: 'key' }] : [],
+    secrets: isWebhooks ? [{ port, name: 'serving', cert: 'cert', key: 'key' }] : [],
     podLabels: {},
     placement: {},
     service: {},
@@ -104,11 +105,18 @@ describe("the relay's script", () => {
     await expectEchoes('deployed');
   });
 
-  it('gives a call that a silent laptop was offered to the deployed Pods', async () => {
+  it('gives a call that a silent laptop was offered to the deployed Pods, and recalls it when that is back', async () => {
     const relay = await startRelay();
-    const { connection } = await relay.connectLaptop([[relay.port, await echoing('local')]]);
+    const { laptop, connection } = await relay.connectLaptop([[relay.port, await echoing('local')]]);
+    // By then the laptop's first recall has been sent.
+    await text(relay.call().end());
     connection.cork();
+    const kept = relay.call();
     expect(await text(relay.call().end(' hello'))).to.equal('deployed hello');
+    expect(String(await once(kept, 'data'))).to.equal('deployed');
+    connection.uncork();
+    // On a busy machine the silence may outlast the tunnel, and a new one recalls anyway.
+    await Promise.race([once(kept, 'end'), laptop.closed]);
   });
 
   it('recalls an idle connection to the deployed Pods, but not one whose reader is slow', async () => {
@@ -123,6 +131,43 @@ describe("the relay's script", () => {
     await relay.connectLaptop([[relay.port, await echoing('local')]]);
     await once(idle.resume(), 'end');
     expect((await buffer(slow.end())).length).to.equal(30e6 + 'deployed'.length);
+  });
+
+  it('gives up a laptop as soon as its tunnel has ended', async () => {
+    const relay = await startRelay();
+    const socket = dial(relay.tunnel);
+    await once(socket, 'data');
+    await once(socket.end(), 'close');
+  });
+
+  for (const place of ['deployed Pods', 'laptop'])
+    it(`passes on a reset, after its bytes, from and to the ${place}`, async () => {
+      const server = createServer({ allowHalfOpen: true });
+      const port = await listenForTest(server);
+      const relay = await startRelay(port, false);
+      if (place === 'laptop') await relay.connectLaptop([[port, port]]);
+      // The relay's and the laptop's own checks connect too.
+      const accepted = new EventEmitter();
+      server.on('connection', (socket) =>
+        socket.on('error', () => {}).once('data', (word) => accepted.emit(String(word), socket)),
+      );
+      for (const resets of ['server', 'caller']) {
+        const caller = relay.call();
+        caller.write('hello');
+        const [far] = await once(accepted, 'hello');
+        const [one, other] = resets === 'server' ? [far, caller] : [caller, far];
+        one.write('half', () => one.resetAndDestroy());
+        expect(await outcome(other), resets).to.equal(`${resets === 'server' ? 4 : 9} ECONNRESET`);
+      }
+    });
+
+  it('resets a connection whose laptop is lost', async () => {
+    const relay = await startRelay();
+    const { connection } = await relay.connectLaptop([[relay.port, await echoing('local')]]);
+    const caller = relay.call();
+    await once(caller, 'data');
+    connection.destroy();
+    expect(await outcome(caller)).to.equal('5 ECONNRESET');
   });
 
   it('outlives bytes that are not its protocol, and a caller that resets', async () => {

@@ -7,6 +7,7 @@ import { ignore } from '../../../src/base/ignore.js';
 import { Links } from '../../../src/features/network/links.js';
 import { afterTest, closeAfterTest } from '../../support/cleanup.js';
 import { listenForTest } from '../../support/far-end.js';
+import { outcome } from './support.js';
 
 async function pair(): Promise<[Socket, Socket]> {
   const server = createServer({ allowHalfOpen: true });
@@ -22,15 +23,6 @@ async function linked() {
   const links = closeAfterTest(new Links());
   links.add(caller, async () => far);
   return { links, client, far, server };
-}
-
-/** How many bytes came, and how they ended. The write shows a reset that Node has taken for an end. */
-async function outcome(socket: Socket): Promise<string> {
-  const ended = await once(socket.resume(), 'end').then(
-    () => new Promise<any>((resolve) => socket.write('', resolve)),
-    (error) => error,
-  );
-  return `${socket.bytesRead} ${ended?.code ?? 'end'}`;
 }
 
 const closed = (socket: Socket) => new Promise((resolve) => socket.on('close', resolve));

@@ -1,4 +1,6 @@
 import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import type { Socket } from 'node:net';
 import { CORE, isReady, podOf } from '../../sandbox/node/support.js';
 import type { clientOf } from '../../sandbox/support.js';
 import { needProgram, skip } from '../../support/programs.js';
@@ -7,6 +9,15 @@ export type Client = ReturnType<typeof clientOf>;
 
 /** A Pod's process, which says its name on port 8080. */
 export const GREETER = `exec '${process.execPath}' -e 'net.createServer((socket) => socket.on("error", () => {}).end(process.env.KDEVPROXY_POD)).listen(process.env.KDEVPROXY_PORT_8080, "127.0.0.1")'`;
+
+/** How many bytes came, and how they ended. The write shows a reset that Node has taken for an end. */
+export async function outcome(socket: Socket): Promise<string> {
+  const ended = await once(socket.resume(), 'end').then(
+    () => new Promise<any>((resolve) => socket.write('', resolve)),
+    (error) => error,
+  );
+  return `${socket.bytesRead} ${ended?.code ?? 'end'}`;
+}
 
 /** Skips where an ordinary user can make no network namespace. */
 export function needNamespaces(context: Mocha.Context): void {
