@@ -5,6 +5,7 @@ import { ignore } from '../../base/ignore.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { Applier } from '../../kube/apply.js';
 import { KubeClient } from '../../kube/client.js';
+import { follow } from '../../kube/follow.js';
 import { unlessStatus } from '../../kube/refusals.js';
 import { ADMISSION_VERSION, pathIn, type WebhookConfiguration } from '../../kube/webhooks.js';
 import { RELAY_LABEL } from '../../pod/relay/contract.js';
@@ -125,6 +126,13 @@ export class Registry {
       if (!signal.aborted) await this.unregister(this.#me);
       throw error;
     });
+  }
+
+  /** Resolves when it is not there, and also when `signal` aborts. */
+  async untilGone({ kind, metadata }: WebhookConfiguration, signal: AbortSignal): Promise<void> {
+    const target = `/apis/${ADMISSION_VERSION}/${kind.toLowerCase()}s?fieldSelector=metadata.name%3D${metadata.name}`;
+    for await (const update of follow(this.#client, target, signal))
+      if (update.type === 'LISTED' ? update.items.length === 0 : update.type === 'DELETED') return;
   }
 
   async unregister(relay: string, kept: readonly string[] = []): Promise<void> {

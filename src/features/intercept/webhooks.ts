@@ -3,10 +3,16 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { aborted, isDeepStrictEqual } from 'node:util';
 import { abortedError, invalidOption } from '../../base/errors.js';
+import { ignore } from '../../base/ignore.js';
 import { listOf } from '../../base/options/options.js';
 import { userName } from '../../base/processes/programs.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { localHostOf, type RelayedWebhooks, WEBHOOK_PORT } from '../../kube/webhooks.js';
+import {
+  localHostOf,
+  type RelayedWebhooks,
+  WEBHOOK_PORT,
+  type WebhookConfiguration,
+} from '../../kube/webhooks.js';
 import { RELAY_LABEL } from '../../pod/relay/contract.js';
 import type { Run } from '../feature.js';
 import type { Options } from './feature.js';
@@ -27,8 +33,9 @@ export class RemoteWebhooks {
   #relays: Relays | undefined;
   #registry: Registry | undefined;
   #beginning: Promise<AbortSignal> | undefined;
-  /** Unknown after a failure. */
+  /** Unknown after a failure, or after someone has deleted one. */
   #registered: readonly object[] | undefined = [];
+  #watching = new AbortController();
 
   constructor(given: Options, run: Run) {
     const fenced = listOf(given.writeNamespace);
@@ -86,13 +93,27 @@ export class RemoteWebhooks {
     beginning.catch(() => (this.#beginning = undefined));
     const ended = await Promise.race([beginning, aborted(signal, beginning)]);
     if (signal.aborted) throw abortedError(signal);
-    if (ended?.aborted) return;
+    if (!ended || ended.aborted) return;
 
+    this.#watching.abort();
     this.#registered = undefined;
     await this.#registry!.register(wanted, signal);
     this.#registered = wanted;
+    this.#watching = new AbortController();
+    for (const each of wanted)
+      this.#watch(each, AbortSignal.any([ended, this.#watching.signal])).catch(ignore);
     this.#run.logger.info(
       `intercepting ${hooks.length} webhook${hooks.length === 1 ? '' : 's'} for ${namespaces.join(', ')} at 127.0.0.1:${local}`,
+    );
+  }
+
+  /** We do not put it back at once: whoever has deleted it may have had to. */
+  async #watch(configuration: WebhookConfiguration, signal: AbortSignal): Promise<void> {
+    await this.#registry!.untilGone(configuration, signal);
+    if (signal.aborted) return;
+    this.#registered = undefined;
+    this.#run.logger.warn(
+      `something has deleted the webhook configuration ${configuration.metadata.name}, so its calls no longer come here. Your next save registers it again.`,
     );
   }
 

@@ -7,7 +7,7 @@ import { expect } from 'chai';
 import { hasCode } from '../../../src/base/errors.js';
 import { freePort } from '../../../src/base/loopback.js';
 import { poll } from '../../../src/base/waiting.js';
-import { type ProxyOptions, startProxy } from '../../../src/index.js';
+import { type ProxyOptions, startOperator, startProxy } from '../../../src/index.js';
 import { isReady } from '../../sandbox/node/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf, listenForTest } from '../../support/far-end.js';
@@ -468,6 +468,28 @@ describe('--intercept', function () {
       await proxy.close();
       expect((await remote.api.get(registered)).body.items).to.eql([]);
       await mine.untilNoRelay();
+    });
+
+    it('says when someone deletes them, and registers them again at the next start', async () => {
+      const { namespace } = await remote.newNamespace();
+      const log = keptLog();
+      const options = {
+        kubeconfig: remote.sandbox.kubeconfigPath,
+        webhooks: webhooksFile(),
+        namespace,
+        intercept: true,
+      };
+      const operator = closeAfterTest(
+        await startOperator(['sleep', '600'], { ...options, logger: log.logger }),
+      );
+      const [{ metadata }] = (await remote.api.get(registered)).body.items;
+      await remote.api.delete(`${ADMISSION}/mutatingwebhookconfigurations/${metadata.name}`);
+      await eventually(() => log.warnings.length > 0);
+      await operator.restart();
+      expect((await remote.api.get(registered)).body.items).to.have.length(1);
+      await operator.close();
+      expect(log.warnings).to.have.length(1);
+      expect(log.warnings[0]).to.include(`something has deleted the webhook configuration ${metadata.name}`);
     });
 
     it('lets one of two runs that start together register, and names it to the other', async () => {
