@@ -19,15 +19,22 @@ const isPort = (port: number) => Number.isInteger(port) && port > 0 && port <= 0
 /** Resolves when the Pod has no more to send. */
 async function forward(pod: RunningPod, port: number, data: Duplex, failure: Duplex): Promise<void> {
   const sent = (stream: Duplex) => finished(stream, { readable: false }).catch(ignore);
+  const report = (error: unknown) =>
+    `error forwarding port ${port} to pod ${pod.pod.metadata.name}: ${explain(error)}`;
   failure.resume();
   try {
-    splice(data, await pod.connect(port), (open) => closeGently(open, LINGER_MS));
+    const socket = await pod.connect(port);
+    // Node takes a reset that comes together with bytes for a plain end. An empty write brings it out.
+    socket.once('end', () => socket.writable && socket.writableLength === 0 && socket.write(''));
+    splice(data, socket, (open) => {
+      // As containerd does, and before the data ends.
+      if (open === data && data.writable && socket.errored) failure.write(report(socket.errored));
+      closeGently(open, LINGER_MS);
+    });
     await sent(data);
     await sent(failure.end());
   } catch (error) {
-    await sent(
-      failure.end(`error forwarding port ${port} to pod ${pod.pod.metadata.name}: ${explain(error)}`),
-    );
+    await sent(failure.end(report(error)));
     data.destroy();
   }
   failure.destroy();
