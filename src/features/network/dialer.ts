@@ -8,18 +8,30 @@ import type { PodName, PortForwarder } from '../../kube/port-forward.js';
 import { hasStatus } from '../../kube/refusals.js';
 import { BALANCER_NETWORK, POD_NETWORK } from '../../sandbox/node/addresses.js';
 import type { Run } from '../feature.js';
-import { type Directory, type Owner, type Service, type ServiceName, shown } from './directory.js';
-import { isClusterOnly, type Reading, readingsOf, type Records, recordsOf } from './names.js';
+import {
+  type Directory,
+  type Endpoint,
+  type Owner,
+  type Service,
+  type ServiceName,
+  shown,
+} from './directory.js';
+import { isClusterOnly, MAX_ALIASES, type Reading, readingsOf, type Records, recordsOf } from './names.js';
 
 /** Makes one more connection to the same destination. */
 export type Dial = () => Promise<Duplex>;
+
+interface PodPort {
+  readonly pod: PodName;
+  readonly port: number;
+}
 
 /** A node that has died still has ready Pods for a while. */
 const PODS_TO_TRY = 3;
 /** Pods come and go, and each has a new address. */
 const KEPT = 10_000;
 const FOREIGN_MS = 10_000;
-const SANDBOX_ADDRESS = new RegExp(`^(${POD_NETWORK}|${BALANCER_NETWORK}|10.43)\\.`);
+const SANDBOX_ADDRESS = new RegExp(`^(${POD_NETWORK}|10.43)\\.`);
 
 /** Where clusters have their Pods and Services. 34.118.224.0/20 is GKE's. */
 const PRIVATE = new BlockList();
@@ -105,6 +117,8 @@ export class Dialer {
     const given = this.#given.get(host);
     const known = directory.knownOwnerOf(host);
     if (known) return known;
+    // A real load balancer is reached from outside the cluster, and a sandbox's only from here.
+    if (this.#run.isSandbox && host.startsWith(`${BALANCER_NETWORK}.`)) return directory.balancedAt(host);
     if (!given && (this.#foreign.has(host) || !PRIVATE.check(host, familyOf(host)))) return 'foreign';
     const service = given && 'name' in given ? await directory.service(given) : undefined;
     if (service?.addresses.includes(host)) return { service };
@@ -128,30 +142,45 @@ export class Dialer {
   }
 
   /** Always in the same order, so that connections share a session. */
-  async #podsBehind(name: ServiceName, wanted: number | string) {
+  async #podsBehind(name: ServiceName, wanted: number | string, aliases = 0): Promise<PodPort[]> {
     const service = await this.directory.service(name);
     if (!service) throw refusal('there is no such Service');
-    if (service.alias) throw refusal(`the Service is only another name for ${service.alias}`);
+    if (service.alias) {
+      const [other] = isClusterOnly(service.alias) ? readingsOf(service.alias, name.namespace) : [];
+      if (other && 'name' in other && other.host.length === 0 && aliases < MAX_ALIASES)
+        return this.#podsBehind(other, wanted, aliases + 1);
+      throw refusal(`the Service is only another name for ${service.alias}`);
+    }
     const portName = service.ports.find((each) => each.port === wanted || each.name === wanted)?.name;
-    if (portName === undefined) {
+    // A headless Service's name leads to every port of its Pods.
+    const podsPort = service.addresses.length === 0 && typeof wanted === 'number' ? wanted : undefined;
+    if (portName === undefined && !podsPort) {
       const ports = service.ports.map(({ port }) => port).join(', ');
       throw refusal(`the Service has no such TCP port${ports && `, only ${ports}`}`);
     }
-    const pods = service.endpoints.flatMap(({ pod, isReady, ports }) => {
-      const port = ports.get(portName);
+    const endpoints = await this.#withPods(service);
+    const pods = endpoints.flatMap(({ pod, isReady, ports }) => {
+      const port = portName === undefined ? podsPort : ports.get(portName);
       return pod && isReady && port ? [{ pod, port }] : [];
     });
-    if (service.endpoints.length > 0 && service.endpoints.every(({ pod }) => !pod))
+    if (endpoints.length > 0 && endpoints.every(({ pod }) => !pod))
       throw refusal('its endpoints are not Pods, and port-forward reaches nothing else');
     if (pods.length === 0) throw refusal('the Service has no ready Pod');
     return pods.toSorted((one, other) => one.pod.name.localeCompare(other.pod.name)).slice(0, PODS_TO_TRY);
   }
 
-  async #reported(
-    what: string,
-    destination: string,
-    find: () => Promise<{ pod: PodName; port: number }[]>,
-  ): Promise<Duplex> {
+  /** Whoever fills in a Service that has no selector may give only its Pods' addresses. */
+  async #withPods({ endpoints, namespace }: Service): Promise<readonly Endpoint[]> {
+    const ready = endpoints.filter(({ isReady }) => isReady);
+    if (ready.length === 0 || ready.some(({ pod }) => pod)) return endpoints;
+    const finding = ready.slice(0, PODS_TO_TRY).map(async (each) => {
+      const owner = await this.directory.ownerOf(each.address, [namespace]);
+      return owner && 'pod' in owner ? { ...each, ...owner } : each;
+    });
+    return Promise.all(finding);
+  }
+
+  async #reported(what: string, destination: string, find: () => Promise<PodPort[]>): Promise<Duplex> {
     const complain = (error: unknown, trouble = 'cannot connect') =>
       this.#say('warn', what, `${trouble} to ${what}: ${explain(error)}`);
     const { events } = this.#run;

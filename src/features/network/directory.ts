@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import * as v from 'valibot';
 import { abortForMany } from '../../base/abort.js';
+import { ignore } from '../../base/ignore.js';
 import type { KubeClient } from '../../kube/client.js';
 import { follow } from '../../kube/follow.js';
 import type { PodName } from '../../kube/port-forward.js';
@@ -42,6 +43,10 @@ const PodObject = v.object({
   metadata: Named,
   spec: v.object({ hostNetwork: v.optional(v.boolean()) }),
   status: v.object({ phase: v.optional(v.string()) }),
+});
+const Balanced = v.object({
+  metadata: Named,
+  status: v.object({ loadBalancer: v.object({ ingress: listed(v.object({ ip: v.optional(v.string()) })) }) }),
 });
 const Counted = v.object({ metadata: v.object({ remainingItemCount: v.optional(v.number(), 0) }) });
 
@@ -153,12 +158,13 @@ export class Directory {
     const known = this.known({ namespace, name });
     if (known) return known;
 
-    const [object, slices] = await Promise.all([
-      this.#client
-        .json('GET', `${servicesIn(namespace)}/${name}`, ServiceObject, LOOKUP)
-        .catch(unlessStatus(404)),
-      this.#list(`${slicesIn(namespace)}?labelSelector=${SERVICE_LABEL}%3D${name}`, Slice),
-    ]);
+    const listing = this.#list(`${slicesIn(namespace)}?labelSelector=${SERVICE_LABEL}%3D${name}`, Slice);
+    // If both fail, it is always with the same reason, which the log then has once.
+    listing.catch(ignore);
+    const object = await this.#client
+      .json('GET', `${servicesIn(namespace)}/${name}`, ServiceObject, LOOKUP)
+      .catch(unlessStatus(404));
+    const slices = await listing;
     if (object) this.#watch(namespace, [object], slices);
     return object && serviceOf(object, slices);
   }
@@ -193,6 +199,13 @@ export class Directory {
     );
     if (pod) this.#foundPods.set(address, pod.metadata);
     return service ? { service: service.metadata } : pod && { pod: pod.metadata };
+  }
+
+  /** The Service whose load balancer has this address. */
+  async balancedAt(address: string): Promise<Owner | undefined> {
+    const all = await this.#list(servicesIn(ALL), Balanced);
+    const found = all.find(({ status }) => status.loadBalancer.ingress.some(({ ip }) => ip === address));
+    return found && { service: found.metadata };
   }
 
   close(): void {

@@ -17,7 +17,7 @@ import type { Run } from '../feature.js';
 import type { Admit } from './admit.js';
 import type { Dialer } from './dialer.js';
 import { join } from './links.js';
-import { isClusterOnly } from './names.js';
+import { isClusterOnly, MAX_ALIASES } from './names.js';
 
 const ROLE = { name: 'the server', hint: 'This call came through the proxy of --cluster-network.' };
 
@@ -47,7 +47,7 @@ export async function openHttpProxy(
   admit: Admit,
   run: Run,
 ): Promise<string> {
-  async function reach(url: URL, { host, port }: Address, aliasesLeft = 5): Promise<Way> {
+  async function reach(url: URL, { host, port }: Address, aliasesLeft = MAX_ALIASES): Promise<Way> {
     const records = isIP(host) ? { addresses: [host] } : await dialer.resolve(host, namespace);
     if (records?.alias && aliasesLeft > 0) return reach(url, { host: records.alias, port }, aliasesLeft - 1);
     if (!records && isClusterOnly(host)) throw new Error(`the cluster does not know the name ${host}`);

@@ -3,6 +3,8 @@ import { isIP } from 'node:net';
 import type { Service, ServiceName } from './directory.js';
 
 export const CLUSTER_DOMAIN = 'cluster.local';
+/** ExternalName Services can form a ring. */
+export const MAX_ALIASES = 5;
 
 /** One thing that a name may mean. `host` holds the labels before the Service's own. */
 export type Reading =
@@ -50,20 +52,23 @@ export function recordsOf(service: Service, host: readonly string[]): Records | 
   const whole = `${service.name}.${service.namespace}.svc.${CLUSTER_DOMAIN}`;
   const ready = service.endpoints.filter(({ isReady }) => isReady);
   const [first, protocol] = host;
+  const serversAt = ({ name, port }: Service['ports'][number]) =>
+    addresses.length > 0
+      ? [{ host: whole, port }]
+      : ready.map((each) => ({
+          host: `${each.hostname ?? dashed(each.address)}.${whole}`,
+          port: each.ports.get(name) ?? port,
+        }));
   if (protocol) {
     const port = protocol === '_tcp' && ports.find(({ name }) => `_${name}` === first);
-    if (!port) return undefined;
-    if (addresses.length > 0) return { servers: [{ host: whole, port: port.port }] };
-    const servers = ready.map((each) => ({
-      host: `${each.hostname ?? dashed(each.address)}.${whole}`,
-      port: each.ports.get(port.name) ?? port.port,
-    }));
-    return { servers };
+    return port ? { servers: serversAt(port) } : undefined;
   }
   if (!first && alias) return { alias };
-  if (!first && addresses.length > 0) return { addresses };
+  // Peers of a StatefulSet find each other by these, also if the Service has no port.
+  const servers = first ? [] : (ports.length > 0 ? ports : [{ name: '', port: 0 }]).flatMap(serversAt);
+  if (!first && addresses.length > 0) return { addresses, servers };
   const meant = ready.filter(({ hostname, address }) =>
     [undefined, hostname, dashed(address)].includes(first),
   );
-  return meant.length > 0 ? { addresses: meant.map(({ address }) => address) } : undefined;
+  return meant.length > 0 ? { addresses: meant.map(({ address }) => address), servers } : undefined;
 }

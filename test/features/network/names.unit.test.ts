@@ -2,8 +2,10 @@ import { createSocket } from 'node:dgram';
 import { Resolver } from 'node:dns/promises';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
 import { listenOnLoopback } from '../../../src/base/loopback.js';
+import { Directory } from '../../../src/features/network/directory.js';
 import { type Records, readingsOf } from '../../../src/features/network/names.js';
 import { lookupOrder, NameServer, resolverSettings } from '../../../src/features/network/namespace/dns.js';
 import { parseForwards, wantsClusterNetwork } from '../../../src/features/network/options.js';
@@ -81,6 +83,21 @@ describe("the child's name server, asked by c-ares", () => {
     expect(lookupOrder('passwd: files\nhosts: resolve [!UNAVAIL=return] dns\n')).to.equal(
       'passwd: files\nhosts: files dns resolve [!UNAVAIL=return] dns\n',
     );
+  });
+});
+
+describe('a look-up of which both calls fail', () => {
+  it('gives the same reason whichever fails first, so that the log has it once', async () => {
+    for (const slow of ['/services', '/endpointslices']) {
+      const json = async (_: string, target: string) => {
+        if (target.includes(slow)) await setImmediate();
+        throw new Error(target);
+      };
+      const directory = new Directory({ json } as any);
+      expect(await directory.service({ namespace: 'shop', name: 'db' }).catch(String)).to.include(
+        '/services/db',
+      );
+    }
   });
 });
 

@@ -18,7 +18,7 @@ import { keptLog } from '../../support/log.js';
 import { runCli } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { addUser } from '../../support/rancher-users.js';
-import { addPod, addService, type Client, GREETER, untilReady } from './support.js';
+import { addPod, addService, type Client, GREETER, outcome, untilReady } from './support.js';
 
 const dial = (port: number) => text(connect(port, '127.0.0.1')).catch(({ code }) => code);
 
@@ -37,7 +37,9 @@ describe("a cluster's network without a network namespace", function () {
   this.timeout(180_000);
   const mirror = createHttpServer({ keepAliveTimeout: 0 }, async (call, answer) => {
     const { url, headers } = call;
-    answer.end(JSON.stringify({ url, login: headers['proxy-authorization'], body: await text(call) }));
+    answer.end(
+      JSON.stringify({ url, login: headers['proxy-authorization'], body: await text(call).catch(String) }),
+    );
   });
   let [sandbox, client, mirrorPort, podAddress, serviceAddress] = [] as unknown as [
     OpenSandbox,
@@ -113,6 +115,48 @@ describe("a cluster's network without a network namespace", function () {
       expect(log.warnings.join()).to.include('lost a connection to default/brief:80');
     });
 
+    it("passes on a Pod's reset, after its bytes", async () => {
+      await addService(client, 'rude', 'web', 1, { ports: [{ port: 80, targetPort: 9000 }] });
+      const socket = connect({ port: (await forward('rude:80')).port, allowHalfOpen: true });
+      socket.write('PUT / HTTP/1.1\r\nHost: rude\r\nContent-Length: 1\r\n\r\n');
+      const [{ socket: pods }] = await once(mirror, 'request');
+      pods.write('half', () => pods.resetAndDestroy());
+      expect(await outcome(socket)).to.equal('4 ECONNRESET');
+    });
+
+    it('follows an ExternalName Service within the cluster', async () => {
+      const aliases = {
+        near: 'web.default.svc.cluster.local',
+        far: 'wiki.office.test',
+        loop: 'loop.default.svc',
+      };
+      for (const [name, externalName] of Object.entries(aliases)) {
+        await client.make(`${CORE}/services`, {
+          metadata: { name },
+          spec: { type: 'ExternalName', externalName },
+        });
+        expect(await dial((await forward(`${name}:80`)).port), name).to.equal(
+          name === 'near' ? 'web' : 'ECONNRESET',
+        );
+      }
+    });
+
+    it("takes any port of a headless Service's Pods", async () => {
+      await addService(client, 'portless', 'web', 1, { clusterIP: 'None', ports: [] });
+      expect(await dial((await forward('portless:8080')).port)).to.equal('web');
+    });
+
+    it("reaches a Pod that a Service's own EndpointSlice gives only by its address", async () => {
+      await client.make('/apis/discovery.k8s.io/v1/namespaces/default/endpointslices', {
+        metadata: { name: 'by-hand', labels: { 'kubernetes.io/service-name': 'by-hand' } },
+        addressType: 'IPv4',
+        ports: [{ name: 'http', port: 8080 }],
+        endpoints: [{ addresses: [podAddress], conditions: { ready: true } }],
+      });
+      await addService(client, 'by-hand', '', 1, { selector: undefined });
+      expect(await dial((await forward('by-hand:80')).port)).to.equal('web');
+    });
+
     it('says nothing of a connection that its own end cuts', async () => {
       await addService(client, 'held', 'web', 1, { ports: [{ port: 80, targetPort: 9000 }] });
       const { port, proxy, log } = await forward('held:80');
@@ -173,6 +217,20 @@ describe("a cluster's network without a network namespace", function () {
       const call = viaProxy(proxy, 'DELETE', `http://${podAddress}:9000/a/../b?c`);
       call.setHeader('Transfer-Encoding', 'chunked').end('sent');
       expect(await json((await once(call, 'response'))[0])).to.eql({ url: '/a/../b?c', body: 'sent' });
+    });
+
+    it("lead to a LoadBalancer's address in a sandbox, where nothing else does", async () => {
+      await addService(client, 'balanced', 'web', 1, { type: 'LoadBalancer' });
+      const { status } = await client.until(
+        `${CORE}/services/balanced`,
+        (service) => service.status.loadBalancer.ingress,
+      );
+      const { proxy } = await start({
+        clusterNetwork: true,
+        kubeconfig: undefined,
+        sandbox: { kubeconfigPath: sandbox.kubeconfigPath },
+      });
+      expect(await tunnel(proxy, `${status.loadBalancer.ingress[0].ip}:80`)).to.equal('200 web');
     });
 
     it('find an address for the owner of a Rancher project', async () => {

@@ -1,7 +1,7 @@
 // Run by namespace.test.ts, inside a network namespace of its own.
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer, isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { buffer, text } from 'node:stream/consumers';
@@ -9,6 +9,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
 import * as dns from 'dns-packet';
+import { attempt } from '../../../src/base/attempt.js';
 import { poll } from '../../../src/base/waiting.js';
 import { type RunningOperator, startOperator } from '../../../src/index.js';
 import { type OpenSandbox, openSandbox } from '../../../src/sandbox/open.js';
@@ -17,6 +18,7 @@ import { planOperator } from '../../../src/session/operator.js';
 import { CORE, podOf } from '../../sandbox/node/support.js';
 import { clientOf } from '../../sandbox/support.js';
 import { afterRun, closeAfterTest, tempFolder } from '../../support/cleanup.js';
+import { eventually } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
 import { runCli, startCli } from '../../support/processes.js';
 import { addPod, addService, type Client, GREETER, untilReady } from './support.js';
@@ -110,9 +112,10 @@ describe('--cluster-network', function () {
     const byAddress = `${addresses.db1.replaceAll('.', '-')}.default.pod.cluster.local`;
     for (const name of ['db-1.db', 'db-1.db.default', 'db-1.db.default.svc.cluster.local', byAddress])
       expect(await ask('dial', name, 8080), name).to.equal('db-1');
-    expect(await ask('servers', '_http._tcp.db.default.svc.cluster.local')).to.eql(
-      ['db-0', 'db-1'].map((name) => `${name}.db.default.svc.cluster.local:8080`),
-    );
+    for (const port of ['_http._tcp.', ''])
+      expect(await ask('servers', `${port}db.default.svc.cluster.local`), port).to.eql(
+        ['db-0', 'db-1'].map((name) => `${name}.db.default.svc.cluster.local:8080`),
+      );
   });
 
   it('reaches what was made after its start by address, on a port that nothing declares', async () => {
@@ -141,6 +144,7 @@ describe('--cluster-network', function () {
     const spec = { type: 'ExternalName', externalName: 'wiki.office.test' };
     await client.make(`${CORE}/services`, { metadata: { name: 'other-name' }, spec });
     expect(await ask('dial', 'other-name.default.svc', 7000)).to.equal('far away');
+    expect(await ask('alias', 'other-name.default.svc')).to.eql(['wiki.office.test']);
   });
 
   it('sends all else where it went before', async () => {
@@ -265,6 +269,28 @@ describe('--cluster-network', function () {
     }
     expect(operator.exits).to.eql([]);
     expect(operator.proxy.calls({ name: 'web', status: 101 })).to.have.length(1);
+  });
+
+  it('goes on when its helpers in the namespaces are killed', async () => {
+    const helpers = () =>
+      readFileSync(`/proc/self/task/${process.pid}/children`, 'utf8')
+        .split(' ')
+        .filter((pid) =>
+          attempt(() => readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes('agent-program')),
+        );
+    const killed = helpers();
+    expect(killed).to.have.length(2);
+    for (const pid of killed) process.kill(Number(pid), 'SIGKILL');
+    for (const [host, port, words] of [
+      ['web', 80, 'web'],
+      ['localhost', 7001, 'a mock'],
+    ] as const)
+      await eventually(async () => (await ask('dial', host, port).catch(() => '')) === words);
+    expect(log.warnings.join()).to.include('was killed');
+    await operator.crash();
+    await untilUp(ask);
+    await ask('serve', 7300, 'new');
+    expect([await ask('dial', 'web', 80), await text(connect(7300, '127.0.0.1'))]).to.eql(['web', 'new']);
   });
 
   it('obeys the guards', async () => {

@@ -1,6 +1,6 @@
 // An operator that makes the connections that it is asked for, on the port of its argument. It knows nothing of kdevproxy.
 import { createSocket } from 'node:dgram';
-import { lookup, resolveSrv } from 'node:dns/promises';
+import { lookup, resolveCname, resolveSrv } from 'node:dns/promises';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -62,6 +62,7 @@ const deeds = {
   },
   lookup: async (name) => (await lookup(name, { all: true })).map(({ address }) => address).toSorted(),
   servers: async (name) => (await resolveSrv(name)).map((each) => `${each.name}:${each.port}`).toSorted(),
+  alias: resolveCname,
   read: (path) => readFileSync(path, 'utf8'),
   self: () => ({ pid: process.pid, uid: process.getuid(), cwd: process.cwd() }),
 };

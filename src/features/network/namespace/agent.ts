@@ -19,40 +19,44 @@ export const agentCommand = (): string[] => [
 
 /** Our end of `agent-program.ts`. */
 export class Agent implements Side {
-  readonly pid: number;
-  readonly ready: Promise<unknown>;
-  readonly #process: ChildProcess;
-  readonly #ended: Promise<never>;
+  pid = 0;
+  /** Rejects when the present process has ended. */
+  ended!: Promise<never>;
+  #process!: ChildProcess;
   readonly #waiting = new Map<number, { resolve(handle: unknown): void; reject(error: Error): void }>();
-  readonly #accepting = new Map<number, (socket: Socket) => void>();
+  readonly #accepting = new Map<number, { binding: Binding; accept(socket: Socket): void }>();
   #lastId = 0;
 
-  constructor(process: ChildProcess) {
+  /** Resolves when the process is in its namespace. If it follows one that has died, it has that one's listeners. */
+  async use(process: ChildProcess): Promise<void> {
     this.#process = process;
-    this.pid = process.pid!;
-    this.ready = new Promise((resolve, reject) => this.#waiting.set(0, { resolve, reject }));
-    this.#ended = text(process.stderr!).then((said) =>
+    const ready = new Promise((resolve, reject) => this.#waiting.set(0, { resolve, reject }));
+    this.ended = text(process.stderr!).then((said) =>
       Promise.reject(new Error(said || 'its process has ended')),
     );
-    this.#ended.catch((error: Error) => this.#waiting.forEach((each) => each.reject(error)));
+    this.ended.catch((error: Error) => this.#waiting.forEach((each) => each.reject(error)));
     process.on('message', ({ id, isAccepted, failure }: Report, handle) => {
       if (handle instanceof Socket) handle.on('error', ignore).allowHalfOpen = true;
-      if (isAccepted) return handle instanceof Socket && this.#accepting.get(id)?.(handle);
+      if (isAccepted) return handle instanceof Socket && this.#accepting.get(id)?.accept(handle);
       if (failure) this.#waiting.get(id)?.reject(new Error(failure));
       else this.#waiting.get(id)?.resolve(handle);
       this.#waiting.delete(id);
     });
+    for (const [id, { binding }] of this.#accepting)
+      this.#ask({ type: 'listen', id, ...binding }).catch(ignore);
+    await ready;
+    this.pid = process.pid!;
   }
 
   async listen(binding: Binding, accept: (socket: Socket) => void): Promise<Closable> {
     const listener = ++this.#lastId;
     const forget = () => this.#accepting.delete(listener);
-    this.#accepting.set(listener, accept);
+    this.#accepting.set(listener, { binding, accept });
     await this.#ask({ type: 'listen', id: listener, ...binding }).catch((error: unknown) => {
       forget();
       throw error;
     });
-    return { close: () => this.#ask({ type: 'close', id: ++this.#lastId, listener }).then(forget, ignore) };
+    return { close: () => this.#ask({ type: 'close', id: ++this.#lastId, listener }).then(forget, forget) };
   }
 
   connect(address: Address): Promise<Socket> {
@@ -70,7 +74,7 @@ export class Agent implements Side {
   }
 
   #ask(order: Order): Promise<unknown> {
-    if (!this.#process.connected) return this.#ended;
+    if (!this.#process.connected) return this.ended;
     return new Promise((resolve, reject) => {
       this.#waiting.set(order.id, { resolve, reject });
       this.#process.send(order, ignore);

@@ -8,12 +8,11 @@ import * as dns from 'dns-packet';
 import type { Address } from '../../../base/address.js';
 import { ignore } from '../../../base/ignore.js';
 import { addressOf } from '../../../cluster/routes/dial.js';
-import { isClusterOnly, type Records } from '../names.js';
+import { isClusterOnly, MAX_ALIASES, type Records } from '../names.js';
 
 const SERVER_MS = 2000;
 /** `example.com` could be a Service, but must still be found while the cluster does not answer. */
 const CLUSTER_MS = 1500;
-const MAX_ALIASES = 5;
 const MAX_UDP_BYTES = 512;
 const [FAILED, NO_SUCH_NAME] = [2, 3];
 
@@ -57,7 +56,11 @@ async function ask({ host, port }: Address, query: Buffer, isTcp: boolean): Prom
 }
 
 /** None may be cached, since Services come and go. */
-function answersTo({ name, type }: dns.Question, { addresses = [], servers = [] }: Records): dns.Answer[] {
+function answersTo(
+  { name, type }: dns.Question,
+  { addresses = [], servers = [], alias }: Records,
+): dns.Answer[] {
+  if (alias) return [{ name, type: 'CNAME', data: alias, ttl: 0 }];
   if (type === 'A' || type === 'AAAA')
     return addresses.filter(type === 'A' ? isIPv4 : isIPv6).map((data) => ({ name, type, data, ttl: 0 }));
   if (type !== 'SRV') return [];
@@ -102,9 +105,9 @@ export class NameServer {
 
   async #answer(query: Buffer, isTcp: boolean): Promise<Buffer> {
     const asked = dns.decode(query);
-    const { name } = asked.questions![0]!;
+    const { name, type } = asked.questions![0]!;
     const isOurs = isClusterOnly(name);
-    const finding = this.#find(name).catch(() => FAILED);
+    const finding = (type === 'CNAME' ? this.#resolve(name) : this.#find(name)).catch(() => FAILED);
     const found = await (isOurs
       ? finding
       : Promise.race([finding, sleep(CLUSTER_MS, undefined, { ref: false })]));

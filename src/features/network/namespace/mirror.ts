@@ -37,7 +37,7 @@ class Face {
 
   constructor(side: Side, listen: (image: Image) => Promise<Closable>) {
     this.side = side;
-    this.tables = new SocketTables(side.pid);
+    this.tables = new SocketTables(side);
     this.#listen = listen;
   }
 

@@ -1,10 +1,11 @@
 // Makes a network namespace with no root, out of util-linux and iproute2. docs/network.md tells how its parts work.
 import type { ChildProcess, StdioOptions } from 'node:child_process';
-import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, mkdtempSync, openSync, readFileSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { basename, join } from 'node:path';
 import type { Address } from '../../../base/address.js';
 import { CleanupStack } from '../../../base/cleanup.js';
+import { explain } from '../../../base/errors.js';
 import { onceEach } from '../../../base/logger.js';
 import { findProgram } from '../../../base/processes/programs.js';
 import { backToPwd, tryOut } from '../../../pod/bubblewrap.js';
@@ -78,21 +79,38 @@ async function makeNamespaces(around: readonly string[], parts: NamespaceParts, 
     cleanup.defer(() => (child.kill('SIGKILL'), ended));
     return child;
   }
-  async function startAgent(...wrapper: string[]): Promise<Agent> {
-    const agent = new Agent(start([...wrapper, ...agentCommand()], ['ignore', 'ignore', 'pipe', 'ipc']));
-    await agent.ready;
-    return agent;
-  }
 
   // Root needs no user namespace, and would lose its powers in one. Others are root in it, apart from the child.
   const isRoot = process.geteuid?.() === 0;
   const forRoot = (...words: string[]) => (isRoot ? [] : words);
-  const enter = ({ pid }: Agent) => [
-    nsenter,
-    `--target=${pid}`,
-    '--net',
-    ...forRoot('--user', '--preserve-credentials'),
-  ];
+  /** By a file of ours, a namespace outlives its processes. */
+  function hold({ pid }: Agent, kind: string): string {
+    const file = openSync(`/proc/${pid}/ns/${kind}`, 'r');
+    cleanup.defer(() => closeSync(file));
+    return `/proc/${process.pid}/fd/${file}`;
+  }
+  async function runAgent(agent: Agent, wrapper: readonly string[], wayBack: () => readonly string[]) {
+    const running = start([...wrapper, ...agentCommand()], ['ignore', 'ignore', 'pipe', 'ipc']);
+    await agent.use(running);
+    const enter = wayBack();
+    agent.ended.catch(() => {
+      if (running.killed) return;
+      parts.run.logger.warn("a helper for the cluster's network was killed, and is started again");
+      runAgent(agent, enter, () => enter).catch((error: unknown) =>
+        parts.run.logger.error(`the operator has lost its network: ${explain(error)}`),
+      );
+    });
+    return enter;
+  }
+  async function startAgent(...wrapper: string[]) {
+    const agent = new Agent();
+    const enter = await runAgent(agent, wrapper, () => [
+      nsenter,
+      `--net=${hold(agent, 'net')}`,
+      ...forRoot(`--user=${hold(agent, 'user')}`, '--preserve-credentials'),
+    ]);
+    return { agent, enter };
+  }
   const make = [unshare, ...forRoot('--map-root-user'), '--net', '--mount', '--propagation=slave'];
   const child = await startAgent(
     ...around,
@@ -104,10 +122,10 @@ async function makeNamespaces(around: readonly string[], parts: NamespaceParts, 
     ...writeNameSettings(parts),
     '--',
   );
-  const gateway = await startAgent(...enter(child), unshare, '--net', '/bin/sh', '-c', AS_ROUTER, 'sh');
+  const gateway = await startAgent(...child.enter, unshare, '--net', '/bin/sh', '-c', AS_ROUTER, 'sh');
   const startIp: StartIp = (side, words) =>
     start(
-      [...enter({ child, gateway }[side]), '/bin/sh', '-c', `exec "$0" ${words} 2>&1`, ip],
+      [...{ child, gateway }[side].enter, '/bin/sh', '-c', `exec "$0" ${words} 2>&1`, ip],
       ['pipe', 'pipe', 'ignore'],
     );
   const asUser = forRoot(
@@ -117,10 +135,10 @@ async function makeNamespaces(around: readonly string[], parts: NamespaceParts, 
     '--',
   );
   return {
-    child,
-    gateway,
+    child: child.agent,
+    gateway: gateway.agent,
     routes: new Routes(startIp, [...new Set(machinesAddresses())]),
-    wrapper: [...enter(child), '--mount', '--', ...asUser, ...backToPwd()],
+    wrapper: [...child.enter, `--mount=${hold(child.agent, 'mnt')}`, '--', ...asUser, ...backToPwd()],
   };
 }
 

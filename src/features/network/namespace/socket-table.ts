@@ -64,17 +64,22 @@ async function listenersIn(path: string, protocol: Port['protocol']): Promise<Po
  * milliseconds to read and the counts of sockets microseconds, so a table is read when those have changed.
  */
 export class SocketTables {
-  readonly #folder: string;
+  /** Another process may take its place. */
+  readonly #process: { readonly pid: number };
   /** They stay open, since that makes a look ten times as cheap. */
   readonly #countFiles: number[];
   readonly #read = new Map<string, { sign: string; at: number; ports: readonly Port[] }>();
 
-  constructor(pid: number) {
-    this.#folder = `/proc/${pid}/net`;
+  constructor(process: { readonly pid: number }) {
+    this.#process = process;
     // A kernel without IPv6 has no files for it.
     this.#countFiles = COUNTS.flatMap(
       (name) => attempt(() => openSync(`${this.#folder}/${name}`, 'r')) ?? [],
     );
+  }
+
+  get #folder(): string {
+    return `/proc/${this.#process.pid}/net`;
   }
 
   get listeners(): Port[] {
