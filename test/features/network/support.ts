@@ -13,7 +13,7 @@ export const GREETER = `exec '${process.execPath}' -e 'net.createServer((socket)
 /** How many bytes came, and how they ended. The write shows a reset that Node has taken for an end. */
 export async function outcome(socket: Socket): Promise<string> {
   const ended = await once(socket.resume(), 'end').then(
-    () => new Promise<any>((resolve) => socket.write('', resolve)),
+    () => new Promise<any>((resolve) => socket.on('error', resolve).write('', resolve)),
     (error) => error,
   );
   return `${socket.bytesRead} ${ended?.code ?? 'end'}`;
