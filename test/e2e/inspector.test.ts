@@ -4,12 +4,13 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
-import { freePort, listenOnLoopback } from '../../src/base/loopback.js';
+import { listenOnLoopback } from '../../src/base/loopback.js';
 import { type ProxyOptions, startOperator, startProxy } from '../../src/index.js';
 import { openSandbox } from '../../src/sandbox/open.js';
 import { addPod, addService } from '../features/network/support.js';
 import { clientOf as clientOfSandbox } from '../sandbox/support.js';
 import { closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { clientOf, configMap, configMaps, sandboxProxy, scripted } from '../support/proxied.js';
@@ -423,7 +424,7 @@ describe('the live page in Chromium', () => {
     );
     await addPod(clientOfSandbox(sandbox), 'web');
     await addService(clientOfSandbox(sandbox), 'web', 'web', 1);
-    const [web, absent] = [await freePort(), await freePort()];
+    const [web, absent] = [await sparePort(), await sparePort()];
     const forward = [`${web}:default/web:80`, `${absent}:default/absent:80`];
     const proxy = closeAfterTest(
       await startProxy({ kubeconfig: sandbox.kubeconfigPath, inspect: true, forward }),

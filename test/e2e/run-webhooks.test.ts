@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import { finishRun, widgetCrd } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
+import { sparePort } from '../support/ports.js';
 import { ROOT, run, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { direct } from '../support/sandbox.js';
@@ -52,7 +52,7 @@ describe('run --webhooks', () => {
       'hooks/service.yaml': 'kind: Service',
       'crd.yaml': convertedCrd(),
     });
-    const port = String(await freePort());
+    const port = String(await sparePort());
     const flags = ['--sandbox', '--webhooks', 'hooks', '--webhook-port', port, '--crds', 'crd.yaml'];
     const running = startCli(['run', ...flags, `${ROOT}fixtures/runner/webhook.js`, '--', port], {
       cwd,

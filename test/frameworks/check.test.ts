@@ -2,10 +2,10 @@ import { cpSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect } from 'chai';
 import { ignore } from '../../src/base/ignore.js';
-import { freePort } from '../../src/base/loopback.js';
 import { poll } from '../../src/base/waiting.js';
 import { VAULTS } from '../check/support.js';
 import { tempFolder } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { ROOT, runCli, startCli, startOnTerminal } from '../support/processes.js';
 import { needPrograms, PATIENCE_MS } from './support.js';
 import { kopfEnvironment, kubebuilderScaffold, QUICK_GO } from './toolchains.js';
@@ -145,7 +145,7 @@ describe('check: as a command', function () {
   });
 
   it('waits for someone at the debugger, before the scenario and before the comparison', async function () {
-    const [cwd, port] = [await project(), await freePort()];
+    const [cwd, port] = [await project(), await sparePort()];
     const replay = ['-e', 'BUG=crash', '--replay', 'crash-56b925', '--patience', '3s'];
     const running = startOnTerminal(this, ['check', 'node', ...SAMPLE, ...replay, `--debug-port=${port}`], {
       cwd,
@@ -163,7 +163,7 @@ describe('check: as a command', function () {
   for (const broken of [[], ['bwrap'], ['bwrap', 'unshare']]) {
     it(`never takes a fixed port for a finding${broken.map((name) => `, with no ${name}`).join('')}`, async () => {
       const stubs = tempFolder(Object.fromEntries(broken.map((name) => [name, '#!/bin/sh\nexit 1\n'])));
-      const args = [...SAMPLE, '-e', `PORT=${await freePort()}`, '--pattern', 'crash', '--jobs', '3'];
+      const args = [...SAMPLE, '-e', `PORT=${await sparePort()}`, '--pattern', 'crash', '--jobs', '3'];
       const { status, output, report } = await check(args, 'node', {
         PATH: stubs + delimiter + process.env.PATH,
       });
@@ -173,7 +173,15 @@ describe('check: as a command', function () {
   }
 
   it("runs copies with a fixed port side by side, also with the cluster's network", async () => {
-    const args = ['-e', `PORT=${await freePort()}`, '--pattern', 'crash', '--jobs', '3', '--cluster-network'];
+    const args = [
+      '-e',
+      `PORT=${await sparePort()}`,
+      '--pattern',
+      'crash',
+      '--jobs',
+      '3',
+      '--cluster-network',
+    ];
     const { status, output, report } = await check([...SAMPLE, ...args]);
     expect([status, report.inconclusive], output).to.eql([0, 0]);
     expect(output).not.to.match(/one at a time|a further sandbox has failed/);

@@ -3,10 +3,10 @@ import { readlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import { poll } from '../../src/base/waiting.js';
 import { needNamespaces } from '../features/network/support.js';
 import { tempFolder } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { isRunning } from '../support/processes.js';
 import { findProgram } from '../support/programs.js';
 import { expectCleanEnd, needPrograms, PATIENCE_MS, runInSandbox } from './support.js';
@@ -45,7 +45,7 @@ describe('Delve in a namespace', function () {
   it("traces an operator that has a pod's files, and ends with it", async function () {
     needPrograms(this, 'go', 'bwrap');
     const cwd = tempFolder({ 'go.mod': 'module example.com/operator\n\ngo 1.22\n', 'main.go': MAIN });
-    const args = ['--in-pod', '--debug', '--debug-port', `${await freePort()}`, '.'];
+    const args = ['--in-pod', '--debug', '--debug-port', `${await sparePort()}`, '.'];
     const running = runInSandbox(args, { cwd, env: { PATH: await pathWithDelve() } });
     await running.started();
     const [, tracer, namespace, pid] = await running.waitFor(/TracerPid:\s+(\d+)[^]*^in "(.*)" as (\d+)/m);
@@ -58,7 +58,7 @@ describe('Delve in a namespace', function () {
     needPrograms(this, 'go');
     needNamespaces(this);
     const cwd = tempFolder({ 'go.mod': 'module example.com/operator\n\ngo 1.22\n', 'main.go': MAIN });
-    const port = await freePort();
+    const port = await sparePort();
     const args = ['--cluster-network', '--debug', '--debug-port', `${port}`, '.'];
     const running = runInSandbox(args, { cwd, env: { PATH: await pathWithDelve() } });
     const halt = () => poll(() => haltAt(port).catch(() => false as const), { pauseMs: 50 });

@@ -1,11 +1,11 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import { createAuthority } from '../../src/base/pki/authority.js';
 import { keepWriting } from '../features/intercept/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { eventually } from '../support/far-end.js';
+import { sparePort } from '../support/ports.js';
 import { run, startCli } from '../support/processes.js';
 import { needPrograms, PATIENCE_MS } from './support.js';
 import { edit, QUICK_GO, writeKubebuilderProject } from './toolchains.js';
@@ -88,7 +88,7 @@ describe('--intercept, with a kubebuilder operator', function () {
 
     edit(join(cwd, WEBHOOK), '"defaulted"', '"from-the-laptop"');
     edit(join(cwd, 'api/v2/widget_conversion.go'), '"converted"', '"converted-here"');
-    const [webhookPort, metricsPort] = [`--webhook-port=${await freePort()}`, await freePort()];
+    const [webhookPort, metricsPort] = [`--webhook-port=${await sparePort()}`, await sparePort()];
     const own = [
       '--leader-elect',
       webhookPort,
@@ -129,7 +129,7 @@ describe('--intercept, with a kubebuilder operator', function () {
     const { kubectl, verdict, start } = await remoteCluster();
     await kubectl('create namespace mine');
     await kubectl(`apply -f ${cwd}/config/crd/bases`);
-    const own = [`--webhook-port=${await freePort()}`, '--health-probe-bind-address=0'];
+    const own = [`--webhook-port=${await sparePort()}`, '--health-probe-bind-address=0'];
     const laptop = start(cwd, ['--intercept', '-n', 'mine', '.', '--', ...own]);
     await laptop.waitFor(/Starting workers/, 1, STEP_MS);
     expect(await verdict('refused', 'mine')).to.include('that name is taken');

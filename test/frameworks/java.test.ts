@@ -1,9 +1,9 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import { startOperator } from '../../src/index.js';
 import { closeAfterTest } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { start } from '../support/processes.js';
 import { findProgram } from '../support/programs.js';
 import { direct, newNamespace, sharedSandbox, until } from '../support/sandbox.js';
@@ -65,7 +65,7 @@ describe('Java Operator SDK', function () {
 
   it('is built by Gradle, stops at a breakpoint, and restarts from there with the same port', async function () {
     needPrograms(this, 'java', 'jdb', findProgram('micromamba') ? 'micromamba' : 'gradle');
-    const [cwd, port] = [copyOfFixture('java'), await freePort()];
+    const [cwd, port] = [copyOfFixture('java'), await sparePort()];
     rmSync(join(cwd, 'pom.xml'));
     const env = { GRADLE_OPTS: '-Dorg.gradle.daemon=false', PATH: await pathWith('gradle', gradleFolder) };
     const running = runInSandbox(['--debug', '--debug-port', `${port}`, '.'], { cwd, env });

@@ -4,8 +4,8 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { isRunning } from '../support/processes.js';
 import {
   expectCleanEnd,
@@ -37,7 +37,7 @@ async function project(folder = tempFolder()): Promise<string> {
 
 /** The scaffold's servers get ports that nothing else holds. */
 async function onFreePorts(ours: string[], operators: string[] = []): Promise<string[]> {
-  const webhooks = `--webhook-port=${await freePort()}`;
+  const webhooks = `--webhook-port=${await sparePort()}`;
   return [webhooks, ...ours, '--', webhooks, '--health-probe-bind-address=0', ...operators];
 }
 
@@ -97,7 +97,7 @@ describe('kubebuilder', function () {
     needPrograms(this, 'bwrap');
     const cwd = await project();
     const args = ['--apply', 'config/default', '--deployment', 'widgets-system/widgets-controller-manager'];
-    const webhooks = `--webhook-port=${await freePort()}`;
+    const webhooks = `--webhook-port=${await sparePort()}`;
     edit(join(cwd, 'config/default/manager_webhook_patch.yaml'), '--webhook-port=9443', webhooks);
     edit(join(cwd, 'config/default/manager_metrics_patch.yaml'), '=:8443', '=127.0.0.1:0');
     edit(join(cwd, 'config/manager/manager.yaml'), '=:8081', '=127.0.0.1:0');
@@ -144,7 +144,7 @@ describe('kubebuilder', function () {
     edit(controller, '"first-build"', 'build.Word');
     edit(controller, '"context"', '"context"\n\t"example.com/words/build"');
     const PATH = await pathWith('dlv', delveFolder);
-    const port = await freePort();
+    const port = await sparePort();
     const args = ['--no-generate', '--debug', '--debug-port', `${port}`, 'operators/widgets'];
     const running = runInSandbox(await onFreePorts(args), { cwd, env: { PATH } });
     await running.started();

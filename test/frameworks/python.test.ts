@@ -3,8 +3,8 @@ import { readFileSync, symlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import { afterTest } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { run } from '../support/processes.js';
 import {
   copyOfFixture,
@@ -65,7 +65,7 @@ describe('kopf', function () {
   });
 
   it('leads its peers, reconciles, validates and restarts, with a corporate proxy in the environment', async () => {
-    const [cwd, env] = [await kopfProject(), { ...DEAD_PROXY, WEBHOOK_PORT: `${await freePort()}` }];
+    const [cwd, env] = [await kopfProject(), { ...DEAD_PROXY, WEBHOOK_PORT: `${await sparePort()}` }];
     const running = runInSandbox(['.', '--', '--peering=default'], { cwd, env });
     await running.started();
     await running.create({
@@ -86,9 +86,9 @@ describe('kopf', function () {
   });
 
   it('keeps to the namespace of -n, stops at a breakpoint, and restarts from there with the same port', async () => {
-    const [cwd, port] = [await kopfProject(), await freePort()];
+    const [cwd, port] = [await kopfProject(), await sparePort()];
     const args = ['-n', 'kube-public', '--debug', '--debug-port', `${port}`, '.', '--', '--verbose'];
-    const running = runInSandbox(args, { cwd, env: { WEBHOOK_PORT: `${await freePort()}` } });
+    const running = runInSandbox(args, { cwd, env: { WEBHOOK_PORT: `${await sparePort()}` } });
     const watching = /Starting the watch-stream for notes\S+ in 'kube-public'/;
     await running.waitFor(watching);
     const source = join(cwd, 'handlers.py');

@@ -1,7 +1,7 @@
 import { delimiter, join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import { tempFolder } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { expectCleanEnd, needPrograms, PATIENCE_MS, runInSandbox } from './support.js';
 import { edit, writeKubebuilderProject } from './toolchains.js';
 
@@ -15,7 +15,7 @@ describe('kubebuilder where there is no bubblewrap, as on a Mac', function () {
     needPrograms(this, 'go', 'make');
     const cwd = tempFolder();
     await writeKubebuilderProject(cwd);
-    const webhooks = `--webhook-port=${await freePort()}`;
+    const webhooks = `--webhook-port=${await sparePort()}`;
     edit(join(cwd, 'config/default/manager_webhook_patch.yaml'), '--webhook-port=9443', webhooks);
     edit(join(cwd, 'config/default/manager_metrics_patch.yaml'), '=:8443', '=127.0.0.1:0');
     edit(join(cwd, 'config/manager/manager.yaml'), '=:8081', '=127.0.0.1:0');

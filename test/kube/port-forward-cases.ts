@@ -4,11 +4,12 @@ import { createServer } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { expect } from 'chai';
-import { freePort, listenOnLoopback } from '../../src/base/loopback.js';
+import { listenOnLoopback } from '../../src/base/loopback.js';
 import { poll } from '../../src/base/waiting.js';
 import type { Handler } from '../../src/kube/handler.js';
 import { PortForwarder } from '../../src/kube/port-forward.js';
 import { afterRun, afterTest, closeAfterTest } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 
 export const POD = { namespace: 'default', name: 'talker' };
 
@@ -27,7 +28,7 @@ export async function startApplication() {
   return {
     echo: await listenOnLoopback(echo),
     greeter: await listenOnLoopback(greeter),
-    closed: await freePort(),
+    closed: await sparePort(),
   };
 }
 

@@ -4,9 +4,10 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { WebSocket } from 'ws';
-import { freePort, listenOnLoopback } from '../../src/base/loopback.js';
+import { listenOnLoopback } from '../../src/base/loopback.js';
 import { startRun } from '../runner/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { planned, refusal } from './support.js';
 
 const operator = (word: string) =>
@@ -37,7 +38,7 @@ async function stopAtLine(port: number, lineNumber: number): Promise<number | un
 
 describe('--debug', () => {
   it('stops Node at a breakpoint, and restarts it from there on the same port, whatever the grace', async () => {
-    const [cwd, port] = [tempFolder({ 'package.json': PACKAGE, 'op.js': operator('v1') }), await freePort()];
+    const [cwd, port] = [tempFolder({ 'package.json': PACKAGE, 'op.js': operator('v1') }), await sparePort()];
     const running = await startRun(['--debug', '--debug-port', `${port}`, '--grace', '600', '.'], { cwd });
     await running.waitFor(/up v1/);
     expect(await stopAtLine(port, 3)).to.equal(3);

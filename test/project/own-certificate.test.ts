@@ -2,13 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import { createAuthority } from '../../src/base/pki/authority.js';
 import { findingsFor } from '../../src/project/findings.js';
 import { Survey } from '../../src/project/survey/survey.js';
 import { webhookFor, workload, yaml } from '../features/manifests/support.js';
 import { widgetCrd } from '../runner/support.js';
 import { afterTest, tempFolder } from '../support/cleanup.js';
+import { sparePort } from '../support/ports.js';
 import { ROOT, run, runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 import { deployment, goModule } from './layouts.js';
@@ -73,7 +73,7 @@ function newTop(): string {
 
 describe('an operator that makes its own certificate', () => {
   async function startIn(top: string, scripts: Record<string, string>, kubectl: string) {
-    const port = String(await freePort());
+    const port = String(await sparePort());
     const PATH = [tempFolder(scripts), dirname(kubectl), process.env.PATH].join(':');
     const flags = ['--sandbox', '--no-controllers', '--webhook-port', port];
     return startCli(['run', ...flags, '.', '--', port], { cwd: await writeProject(top), env: { PATH } });
@@ -112,7 +112,7 @@ describe('an operator that makes its own certificate', () => {
   }
 
   it('does not fail `kdevproxy test` by its exit for the certificate', async function () {
-    const [kubectl, top, port] = [needProgram(this, 'kubectl'), newTop(), String(await freePort())];
+    const [kubectl, top, port] = [needProgram(this, 'kubectl'), newTop(), String(await sparePort())];
     const flags = ['--no-controllers', '--webhook-port', port, '--add-arg', port];
     const { status, output } = await runCli(['test', ...flags, '.', '--', 'echo', 'the suite ran'], {
       cwd: await writeProject(top),

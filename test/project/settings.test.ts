@@ -1,6 +1,5 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { freePort } from '../../src/base/loopback.js';
 import {
   east,
   groupForTest,
@@ -12,6 +11,7 @@ import {
 import { finishRun } from '../runner/support.js';
 import { tempFolder } from '../support/cleanup.js';
 import { CRDS } from '../support/operator.js';
+import { sparePort } from '../support/ports.js';
 import { run, runCli, startCli } from '../support/processes.js';
 import { needProgram } from '../support/programs.js';
 
@@ -87,7 +87,7 @@ describe('run --sandbox on a project', () => {
     const flags = [
       '--apply=account.yaml',
       '--service-account=system/op',
-      `--webhook-port=${await freePort()}`,
+      `--webhook-port=${await sparePort()}`,
     ];
     const running = startCli(['run', '--sandbox', '--no-controllers', ...flags, '.'], { cwd, env });
     await running.waitFor(/Username +system:serviceaccount:system:op/);

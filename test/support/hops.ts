@@ -4,9 +4,9 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
-import { freePort } from '../../src/base/loopback.js';
 import { afterTest, tempFolder } from './cleanup.js';
 import { eventually, listenForTest } from './far-end.js';
+import { sparePort } from './ports.js';
 import { start } from './processes.js';
 import { needProgram } from './programs.js';
 
@@ -20,7 +20,7 @@ const accepts = (port: number) => {
 
 /** Both proxies want the user `me` with the password `p-w.1`. */
 export async function startTinyproxy(test: Mocha.Context) {
-  const port = await freePort();
+  const port = await sparePort();
   const folder = tempFolder({ conf: `Port ${port}\nListen 127.0.0.1\nBasicAuth me p-w.1\nMaxClients 200\n` });
   start(needProgram(test, 'tinyproxy'), ['-d', '-c', join(folder, 'conf')]);
   await eventually(() => accepts(port));
@@ -28,7 +28,7 @@ export async function startTinyproxy(test: Mocha.Context) {
 }
 
 export async function startMicrosocks(test: Mocha.Context) {
-  const port = await freePort();
+  const port = await sparePort();
   const program = start(needProgram(test, 'microsocks'), [
     '-i',
     '127.0.0.1',
@@ -67,7 +67,7 @@ export async function startBastion(test: Mocha.Context, { passphrase = '', setti
   }
   // Started by root, Debian's sshd insists on this folder, which only its service creates.
   if (userInfo().uid === 0 && process.platform === 'linux') mkdirSync('/run/sshd', { recursive: true });
-  const serverPort = await freePort();
+  const serverPort = await sparePort();
   writeFileSync(
     file('sshd_config'),
     `ListenAddress 127.0.0.1:${serverPort}\nHostKey ${file('host')}\nAuthorizedKeysFile ${file('user.pub')}\n` +

@@ -5,7 +5,6 @@ import { createServer as createTlsServer } from 'node:tls';
 import { inspect } from 'node:util';
 import { expect } from 'chai';
 import { explain } from '../../../src/base/errors.js';
-import { freePort } from '../../../src/base/loopback.js';
 import type { RemoteAccess } from '../../../src/cluster/access.js';
 import {
   configFor,
@@ -20,6 +19,7 @@ import {
   startFarEnd,
 } from '../../support/far-end.js';
 import { startBastion, startMicrosocks, startTinyproxy } from '../../support/hops.js';
+import { sparePort } from '../../support/ports.js';
 
 async function expectEveryKindOfCall(end: FarEnd, { handler }: RemoteAccess): Promise<void> {
   expect((await send(handler, 'GET', '/version')).status).to.equal(200);
@@ -73,7 +73,7 @@ describe('a proxy', () => {
         await expectEveryKindOfCall(end, (await via('me:p%2Dw.1@', end.origin)).connection);
       }
 
-      const nowhere = `https://127.0.0.1:${await freePort()}`;
+      const nowhere = `https://127.0.0.1:${await sparePort()}`;
       const failure = async (login: string) => failureOf((await via(login, nowhere)).status());
       expect(explain(await failure(''))).to.include('wants a user name and password');
       expect(inspect(await failure('me:hunter2@'), { depth: 9 }))
@@ -194,7 +194,7 @@ describe('a bastion', () => {
       );
     const wrongKey = bastion.options.bastionOption.with(0, `IdentityFile=${bastion.file('other')}`);
     expect(await failure({ bastionOption: wrongKey })).to.match(/refused the login.*ssh-add/);
-    expect(await failure({ bastion: `127.0.0.1:${await freePort()}` })).to.match(
+    expect(await failure({ bastion: `127.0.0.1:${await sparePort()}` })).to.match(
       /cannot reach the bastion.*refused/,
     );
     expect(await failure({})).to.match(/prohibited.*allow TCP forwarding/);
@@ -206,7 +206,7 @@ describe('a bastion', () => {
     setEnv({ HTTPS_PROXY: address, NO_PROXY: 'other.test' });
     await (await connectTo(configFor('https://cluster.test'), bastion.options)).status();
     expect([asked, bastion.logins()]).to.deep.equal([['cluster.test:443'], 1]);
-    setEnv({ HTTPS_PROXY: `socks5://127.0.0.1:${await freePort()}` });
+    setEnv({ HTTPS_PROXY: `socks5://127.0.0.1:${await sparePort()}` });
     const { status } = await connectTo(configFor('https://cluster.test'), bastion.options);
     expect(explain(await failureOf(status()))).to.match(
       /bastion .* cannot reach the proxy .*refused.*--ignore-proxy-env/,

@@ -4,7 +4,6 @@ import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { explain } from '../../../src/base/errors.js';
-import { freePort } from '../../../src/base/loopback.js';
 import { createAuthority } from '../../../src/base/pki/authority.js';
 import { unreachable } from '../../../src/cluster/routes/dial.js';
 import { tempFolder } from '../../support/cleanup.js';
@@ -17,6 +16,7 @@ import {
   setEnv,
   startFarEnd,
 } from '../../support/far-end.js';
+import { sparePort } from '../../support/ports.js';
 import { needProgram, skip } from '../../support/programs.js';
 
 /** A root, an intermediate and a server's certificate, as an inspecting gateway has them. */
@@ -125,7 +125,7 @@ describe('TLS to the cluster', () => {
   it('explains a closed port, a server without TLS and a lack of files', async () => {
     const failure = async (port: number) =>
       explain(await failureOf((await connectTo(configFor(`https://127.0.0.1:${port}`))).status()));
-    expect(await failure(await freePort())).to.match(
+    expect(await failure(await sparePort())).to.match(
       /cannot reach the cluster at 127.0.0.1:\d+: connection refused/,
     );
     expect(await failure((await startFarEnd({ tls: false })).port)).to.include('does not speak TLS');

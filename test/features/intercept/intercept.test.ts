@@ -5,13 +5,13 @@ import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect } from 'chai';
 import { hasCode } from '../../../src/base/errors.js';
-import { freePort } from '../../../src/base/loopback.js';
 import { poll } from '../../../src/base/waiting.js';
 import { type ProxyOptions, startOperator, startProxy } from '../../../src/index.js';
 import { isReady } from '../../sandbox/node/support.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { eventually, failureOf, listenForTest } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
+import { sparePort } from '../../support/ports.js';
 import { startCli } from '../../support/processes.js';
 import { addUser } from '../../support/rancher-users.js';
 import { sharedSandbox } from '../../support/sandbox.js';
@@ -438,7 +438,7 @@ describe('--intercept', function () {
 
     it('registers them for one namespace, so that they are passed over when the laptop has gone', async () => {
       const [mine, theirs] = [await remote.newNamespace(), await remote.newNamespace()];
-      const [webhooks, webhookPort] = [webhooksFile(), await freePort()];
+      const [webhooks, webhookPort] = [webhooksFile(), await sparePort()];
       const laptop = await serve(
         '--webhooks',
         webhooks,
@@ -494,7 +494,7 @@ describe('--intercept', function () {
 
     it('lets one of two runs that start together register, and names it to the other', async () => {
       const mine = await remote.newNamespace();
-      const options = { webhooks: webhooksFile(), webhookPort: await freePort(), namespace: mine.namespace };
+      const options = { webhooks: webhooksFile(), webhookPort: await sparePort(), namespace: mine.namespace };
       const runs = await Promise.allSettled([open(options), open(options)]);
       const outcomes = runs.map((run) => (run.status === 'fulfilled' ? 'registered' : run.reason.code));
       expect(outcomes).to.have.members(['registered', 'PLACE_TAKEN']);

@@ -10,7 +10,6 @@ import { buffer, text } from 'node:stream/consumers';
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect } from 'chai';
 import { silentLogger } from '../../../src/base/logger.js';
-import { freePort } from '../../../src/base/loopback.js';
 import { createAuthority, type KeyPair } from '../../../src/base/pki/authority.js';
 import { LocalPorts } from '../../../src/features/intercept/local-ports.js';
 import { podTemplate } from '../../../src/features/intercept/relay-objects.js';
@@ -19,6 +18,7 @@ import { relayScriptPath, STATUS_PORT, TUNNEL_PORT } from '../../../src/pod/rela
 import { expand } from '../../../src/pod/variables.js';
 import { afterTest, closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { authority, eventually, listenForTest, serving } from '../../support/far-end.js';
+import { sparePort } from '../../support/ports.js';
 import { start } from '../../support/processes.js';
 import { outcome } from '../network/support.js';
 
@@ -48,7 +48,7 @@ async function startRelay(deployedPort?: number, isWebhooks = !!deployedPort) {
   const script = readFileSync(relayScriptPath(), 'utf8');
   const [container] = podTemplate('relay', shape, { image: 'node', script, isOpenShift: false, deployed })
     .spec.containers;
-  const [calls, tunnel, status] = [await freePort(), await freePort(), await freePort()];
+  const [calls, tunnel, status] = [await sparePort(), await sparePort(), await sparePort()];
   const root = tempFolder();
   function mount({ cert, key }: KeyPair): void {
     const folder = join(root, container!.volumeMounts[0]!.mountPath);
@@ -66,7 +66,10 @@ async function startRelay(deployedPort?: number, isWebhooks = !!deployedPort) {
   const args = container!.command.slice(1).map((word) => expand(word, new Map()));
   const relay = start(process.execPath, args, { env });
   afterTest(() => relay.child.kill('SIGKILL'));
-  await eventually(() => text(dial(status).end()).catch(() => ''));
+  await eventually(() => {
+    expect(relay.child.exitCode, relay.seen.output).to.equal(null);
+    return text(dial(status).end()).catch(() => '');
+  });
 
   async function connectLaptop(routes: [number, number][]) {
     const ports = closeAfterTest(

@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { freePort } from '../../../src/base/loopback.js';
 import { runScript, widgetCrd } from '../../runner/support.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { failureOf } from '../../support/far-end.js';
+import { sparePort } from '../../support/ports.js';
 import { ROOT, start } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { newNamespace, until } from '../../support/sandbox.js';
@@ -166,7 +166,7 @@ describe('--apply', () => {
   it("holds a sample back until the operator's webhook answers", async function () {
     needProgram(this, 'kubectl');
     const root = installation();
-    const webhookPort = await freePort();
+    const webhookPort = await sparePort();
     const apply = [`${root}/config/default`, `${root}/samples`];
     const { launch, lines, webhooksAnswer } = await asOnSandbox({
       namespace,

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { freePort } from '../../../src/base/loopback.js';
 import { widgetCrd } from '../../runner/support.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { eventually } from '../../support/far-end.js';
+import { sparePort } from '../../support/ports.js';
 import { ROOT, run, runCli, start, startCli } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { scriptedCluster } from '../../support/proxied.js';
@@ -60,7 +60,7 @@ describe('an operator that an IDE starts', () => {
       cwd: tempFolder({ ...scaffold('a.example.com'), 'sample.yaml': yaml(sample) }),
       env: { KUBECACHEDIR: tempFolder() },
     };
-    const port = String(await freePort());
+    const port = String(await sparePort());
     await runCli(['init'], place);
     const flags = ['--no-controllers', '--apply=sample.yaml', '--webhook-port', port, '--write-env=ide.env'];
     const sandbox = startCli(['sandbox', ...flags], place);

@@ -4,7 +4,7 @@ import { createServer as createHttpServer, request } from 'node:http';
 import { connect } from 'node:net';
 import { json, text } from 'node:stream/consumers';
 import { expect } from 'chai';
-import { freePort, listenOnLoopback } from '../../../src/base/loopback.js';
+import { listenOnLoopback } from '../../../src/base/loopback.js';
 import { Directory } from '../../../src/features/network/directory.js';
 import { type Proxy, startProxy } from '../../../src/index.js';
 import { KubeClient } from '../../../src/kube/client.js';
@@ -15,6 +15,7 @@ import { clientOf } from '../../sandbox/support.js';
 import { closeAfterTest, tempFolder } from '../../support/cleanup.js';
 import { connectTo, eventually } from '../../support/far-end.js';
 import { keptLog } from '../../support/log.js';
+import { sparePort } from '../../support/ports.js';
 import { runCli } from '../../support/processes.js';
 import { needProgram } from '../../support/programs.js';
 import { addUser } from '../../support/rancher-users.js';
@@ -67,7 +68,7 @@ describe("a cluster's network without a network namespace", function () {
 
   describe('--forward', () => {
     async function forward(to: string, options = {}) {
-      const port = await freePort();
+      const port = await sparePort();
       return { port, ...(await start({ forward: `${port}:default/${to}`, ...options })) };
     }
 

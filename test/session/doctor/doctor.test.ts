@@ -1,7 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { expect } from 'chai';
 import { explain } from '../../../src/base/errors.js';
-import { freePort } from '../../../src/base/loopback.js';
 import { checkWatch } from '../../../src/session/doctor/cluster.js';
 import { diagnose, type DiagnoseOptions } from '../../../src/session/doctor/doctor.js';
 import { runScript } from '../../runner/support.js';
@@ -14,6 +13,7 @@ import {
   startFarEnd,
   steeredPlugin,
 } from '../../support/far-end.js';
+import { sparePort } from '../../support/ports.js';
 import { runCli } from '../../support/processes.js';
 import { direct, type SharedSandbox, sharedSandbox } from '../../support/sandbox.js';
 
@@ -120,7 +120,7 @@ describe('doctor', () => {
     [
       'route',
       /connection refused/,
-      async () => withCluster({ server: `https://127.0.0.1:${await freePort()}` }),
+      async () => withCluster({ server: `https://127.0.0.1:${await sparePort()}` }),
     ],
     [
       'tls',
