@@ -26,6 +26,8 @@ const DEPLOYMENTS = '/apis/apps/v1/namespaces/default/deployments';
 
 type Client = ReturnType<typeof clientOf>;
 
+const BARE = 'bare etcd and kube-apiserver ready';
+const WITH_CONTROLLERS = 'sandbox with controllers ready';
 const seconds = new Map<string, number[]>();
 const median = (values: number[]) => values.toSorted((one, other) => one - other)[values.length >> 1]!;
 
@@ -128,7 +130,7 @@ try {
   // The first start of a release leaves its seed in the cache.
   await (await openSandbox()).close();
   for (let round = 1; round <= ROUNDS; round++) {
-    const stopBare = await timed('bare etcd and kube-apiserver ready', () => startBare(binaries));
+    const stopBare = await timed(BARE, () => startBare(binaries));
     await stopBare();
     const stopExample = await timed('run --sandbox on the example, until it has reconciled', runExample);
     await stopExample();
@@ -136,7 +138,7 @@ try {
     await timed('first call to the management cluster', () => clientOf(plain, 'local').get('/version'));
     await plain.close();
 
-    const sandbox = await timed('sandbox with controllers ready', () => openSandbox({ controllers: true }));
+    const sandbox = await timed(WITH_CONTROLLERS, () => openSandbox({ controllers: true }));
     try {
       const api = clientOf(sandbox, 'c-m-sandbox', POLL_MS);
       await timed('Deployment of 3 available', () => rollOut(api, 'few', 3));
@@ -168,8 +170,8 @@ try {
     );
     console.log(`${title}: ${middle} s${values.length > 1 ? ` (${least} to ${most})` : ''}`);
   }
-  const [bare, , , withControllers] = [...seconds.values()].map(median);
-  console.log(`with controllers against bare: ${(withControllers! / bare!).toFixed(2)} times`);
+  const ratio = median(seconds.get(WITH_CONTROLLERS)!) / median(seconds.get(BARE)!);
+  console.log(`with controllers against bare: ${ratio.toFixed(2)} times`);
 } finally {
   await endRun();
 }
